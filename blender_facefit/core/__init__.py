@@ -1,0 +1,1 @@
+"""The fitting core: numpy in, numpy out. Nothing here imports bpy."""

@@ -1,0 +1,1 @@
+"""Cameras, residual terms, the solver, and the fits built from them."""

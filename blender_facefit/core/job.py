@@ -1,0 +1,67 @@
+"""What the user asks for. Needs numpy alone."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+METHODS = ("full", "merge", "joint")
+MEASURES = ("normal", "weighted_normal", "mahalanobis", "euclidean", "image")
+LANDMARKERS = ("face-mesh", "face-landmarker")
+MATCHERS = ("flow", "vgg16")
+
+
+@dataclass(frozen=True)
+class Pin:
+    """A surface point, and the pixel where the artist says it belongs."""
+
+    triangle: int  # a row of `MorphableModel.triangles`
+    weights: tuple[float, float, float]
+    pixel: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Photo:
+    """One image, and what the user says about it. Pixels are those of the upright photo."""
+
+    path: Path
+    frame: int | None = None  # for a video: which frame
+    for_shape: bool = True
+    for_texture: bool = True
+    face: tuple[float, float] | None = None  # a pixel on the wanted face, in a group photo
+    focal_mm: float | None = None  # a locked 35 mm equivalent focal length
+    mask: np.ndarray | None = None  # (h, w) bool over the whole photo, at any resolution: True where to ignore it
+    pins: tuple[Pin, ...] = ()
+    disabled_landmarks: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class SegmentSettings:
+    measure: str = "normal"
+    threshold: float | None = None  # in the measure's unit; None drops by the model's own normal distance
+    count: int | None = None  # None keeps all that pass
+    forced_in: frozenset[int] = frozenset()  # indices of photos
+    forced_out: frozenset[int] = frozenset()
+
+
+@dataclass(frozen=True)
+class TextureSettings:
+    size: int = 2048
+    photo: int | None = None  # project only the photo with this index; None blends them all
+    keep_light: bool = False
+
+
+@dataclass(frozen=True)
+class Settings:
+    model: str = "makehuman"  # a built-in name or a file
+    method: str = "full"
+    landmarker: str = LANDMARKERS[0]
+    matcher: str = MATCHERS[0]
+    stiffness: float = 1.0  # scales the pull towards the average face
+    same_expression: bool = False
+    same_camera: bool = False
+    eye_distance_mm: float | None = None  # between the pupils, as measured
+    segments: tuple[SegmentSettings, ...] = (SegmentSettings(),) * 4  # in the order of `Segment`
+    texture: TextureSettings | None = TextureSettings()  # None makes the shape alone

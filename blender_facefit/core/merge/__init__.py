@@ -1,0 +1,1 @@
+"""Quality measures, ranking and the blend of the four segments."""

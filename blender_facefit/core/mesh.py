@@ -1,0 +1,56 @@
+"""Small free functions on meshes. Needs numpy alone."""
+
+from __future__ import annotations
+
+import numpy as np
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-20)
+
+
+def smoothstep(low: float, high: float, values: np.ndarray) -> np.ndarray:
+    """0 at `low`, 1 at `high`, and flat at both. `low` may be the larger."""
+    t = np.clip((values - low) / (high - low), 0, 1)
+    return t * t * (3 - 2 * t)
+
+
+def triangulate(faces: np.ndarray) -> np.ndarray:
+    """(T, 3) indices into `faces.ravel()`: each face's first triangle, then each quad's second."""
+    starts = 4 * np.arange(len(faces))[:, None]
+    return np.concatenate([starts + np.array([0, 1, 2]), (starts + np.array([0, 2, 3]))[faces[:, 3] >= 0]])
+
+
+def edges_of(triangles: np.ndarray) -> np.ndarray:
+    """(N, 2) vertex pairs, each edge once."""
+    pairs = np.sort(np.stack([triangles.ravel(), np.roll(triangles, -1, axis=1).ravel()], 1), axis=1).astype(np.int64)
+    count = int(pairs.max()) + 1
+    return np.stack(np.divmod(np.unique(pairs[:, 0] * count + pairs[:, 1]), count), 1)
+
+
+def area_normals(vertices: np.ndarray, triangles: np.ndarray) -> np.ndarray:
+    """(T, 3) normals whose length is twice the triangle's area."""
+    a, b, c = (vertices[corner] for corner in triangles.T)
+    return np.cross(b - a, c - a)
+
+
+def vertex_normals(vertices: np.ndarray, triangles: np.ndarray) -> np.ndarray:
+    normals = np.repeat(area_normals(vertices, triangles), 3, axis=0)
+    return unit(np.stack([np.bincount(triangles.ravel(), column, len(vertices)) for column in normals.T], 1))
+
+
+def vertex_areas(vertices: np.ndarray, triangles: np.ndarray) -> np.ndarray:
+    areas = np.linalg.norm(area_normals(vertices, triangles), axis=1) / 6
+    return np.bincount(triangles.ravel(), np.repeat(areas, 3), len(vertices))
+
+
+def similarity(
+    source: np.ndarray, target: np.ndarray, weights: np.ndarray | None = None
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """The scale, rotation and shift that best take `source` to `target`: scale * x @ rotation.T + shift."""
+    share = np.full(len(source), 1 / len(source)) if weights is None else weights / weights.sum()
+    a, b = source - share @ source, target - share @ target
+    u, singular, vt = np.linalg.svd((b * share[:, None]).T @ a)
+    signs = np.array([1, 1, np.sign(np.linalg.det(u @ vt))])
+    rotation, scale = (u * signs) @ vt, float(singular @ signs / (share @ (a * a).sum(1)))
+    return scale, rotation, share @ target - scale * rotation @ (share @ source)

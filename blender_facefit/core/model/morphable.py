@@ -1,0 +1,80 @@
+"""The morphable model: a mean head, linear identity and expression bases, and what is known of its surface.
+
+Lengths are metres. +Y is up, the face looks along +Z, and +X is the person's left. The origin lies inside the head,
+level with the eyes.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+
+import numpy as np
+
+from ..mesh import triangulate
+
+
+class Part(IntEnum):
+    SKIN = 0
+    EYE_LEFT = 1
+    EYE_RIGHT = 2
+    TEETH = 3
+    TONGUE = 4
+    MOUTH = 5  # gums and the lining of the mouth
+    SOCKET = 6  # the lining behind the eyelids
+
+
+class Segment(IntEnum):
+    EYES = 0
+    NOSE = 1
+    MOUTH = 2
+    SURROUND = 3
+
+
+@dataclass(frozen=True)
+class SurfacePoints:
+    """Points that ride on a mesh, whatever its shape."""
+
+    triangles: np.ndarray  # (N,) rows of `MorphableModel.triangles`
+    weights: np.ndarray  # (N, 3) barycentric
+
+    def at(self, values: np.ndarray, triangles: np.ndarray) -> np.ndarray:
+        """Interpolate per-vertex `values` (..., V, C) to (..., N, C)."""
+        return np.einsum("...nkc,nk->...nc", values[..., triangles[self.triangles], :], self.weights)
+
+
+@dataclass(frozen=True, eq=False)
+class MorphableModel:
+    name: str
+    mean: np.ndarray  # (V, 3)
+    identity: np.ndarray  # (K, V, 3), for coefficients drawn from N(0, 1)
+    expressions: np.ndarray  # (E, V, 3)
+    expression_names: tuple[str, ...]  # ARKit names mean weights in [0, 1]; any other name means N(0, 1)
+    faces: np.ndarray  # (F, 4) quads; a triangle has -1 in its last column
+    uvs: np.ndarray  # (F, 4, 2) for each corner, in one tile, v up, no overlap
+    parts: np.ndarray  # (V,) Part
+    segments: np.ndarray  # (V,) Segment; everything outside the eyes, nose and mouth is SURROUND
+    regions: dict[str, np.ndarray]  # (V,) weights in [0, 1]: face, lips, eyelids, ears, scalp, neck
+    mirror: np.ndarray  # (V,) each vertex's twin on the other side
+    landmarks: SurfacePoints  # MediaPipe's 478 points; the last ten are on the irises
+    threshold_deg: float  # the normal distance above which a fit counts as failed
+    colour_mean: np.ndarray | None = None  # (V, 3) linear RGB, where the source has a colour model
+    colour_modes: np.ndarray | None = None  # (C, V, 3)
+
+    @cached_property
+    def triangles(self) -> np.ndarray:
+        """(T, 3) vertex indices."""
+        return self.faces.ravel()[triangulate(self.faces)]
+
+    @cached_property
+    def triangle_uvs(self) -> np.ndarray:
+        """(T, 3, 2)."""
+        return self.uvs.reshape(-1, 2)[triangulate(self.faces)]
+
+    def shape(self, identity: np.ndarray) -> np.ndarray:
+        """The neutral head, S = mean + sum(alpha_i * s_i)."""
+        return self.mean + np.tensordot(identity.astype(self.identity.dtype), self.identity, 1)
+
+    def express(self, neutral: np.ndarray, expression: np.ndarray) -> np.ndarray:
+        return neutral + np.tensordot(expression.astype(self.expressions.dtype), self.expressions, 1)

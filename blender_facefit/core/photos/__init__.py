@@ -1,0 +1,1 @@
+"""From files to observations: decoding, video frames, faces, landmarks and masks."""

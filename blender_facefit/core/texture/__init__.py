@@ -1,0 +1,1 @@
+"""From photos and a fitted head to texture maps."""
