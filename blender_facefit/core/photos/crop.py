@@ -1,0 +1,49 @@
+"""The part of a photo that later stages keep, with its masks."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+
+from ..observation import Crop
+from . import nets
+from .decode import Decoded
+from .resample import Window
+
+HEAD_SIDE = 1.6  # in face windows: 2.4 faces from brow to chin, which holds hair, neck and a profile's skull
+PERSON_NET_SIZE = 256
+
+
+def crop_head(image: Decoded, face: Window | None, ignored: np.ndarray | None, max_side: int) -> Crop:
+    """Around the face, or the whole photo if there is none. `ignored` is the artist's mask."""
+    size = np.array(image.size)
+    low, high = np.zeros(2, int), size
+    if face is not None:
+        reach = HEAD_SIDE * face.side / 2
+        low = np.clip(np.floor(face.centre - reach), 0, size - 1).astype(int)
+        high = np.clip(np.ceil(face.centre + reach), low + 1, size).astype(int)
+    scale = min(1.0, max_side / float((high - low).max()))
+
+    def cut(whole: np.ndarray) -> np.ndarray:
+        # Given as a factor, the scale is exact on both axes; given as a size, it would be rounded on each.
+        part = whole[low[1] : high[1], low[0] : high[0]]
+        return cv2.resize(part, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+
+    pixels = cut(image.pixels)
+    usable = np.ones(pixels.shape[:2], bool)
+    if image.opaque is not None:
+        usable &= cut(image.opaque * np.uint8(255)) == 255
+    if ignored is not None:
+        rows, columns = (
+            ((low[axis] + (np.arange(count) + 0.5) / scale) / size[axis] * cells).astype(int).clip(0, cells - 1)
+            for axis, count, cells in zip((1, 0), usable.shape, ignored.shape)
+        )
+        usable &= ~ignored[np.ix_(rows, columns)]
+    return Crop(pixels, low.astype(float), scale, _person(pixels), usable)
+
+
+def _person(pixels: np.ndarray) -> np.ndarray:
+    small = cv2.resize(pixels, (PERSON_NET_SIZE,) * 2, interpolation=cv2.INTER_AREA)
+    (chance,) = nets.run("person", small, ("activation_10",))
+    mask = np.round(chance * 255).astype(np.uint8).reshape(PERSON_NET_SIZE, PERSON_NET_SIZE)
+    return cv2.resize(mask, pixels.shape[1::-1], interpolation=cv2.INTER_LINEAR)

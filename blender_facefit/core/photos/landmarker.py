@@ -1,0 +1,98 @@
+"""478 points on a face, the same wherever the face is in the frame and however large or tilted."""
+
+from __future__ import annotations
+
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+
+from . import nets
+from .detector import Detector
+from .resample import Window, look
+
+# Input size, then the names of the points and of the logit that a face is present.
+MESH_NETS = {"face-mesh": (192, "conv2d_21", "conv2d_31"), "face-landmarker": (256, "Identity", "Identity_1")}
+WINDOW_MARGIN = 1.5  # what the nets were trained with
+EYE_MARGIN = 2.3
+# The iris net's first 16 points, for the eye on the image's left and then on its right. 0 and 8 are the corners.
+EYELIDS = (
+    [33, 7, 163, 144, 145, 153, 154, 155, 133, 246, 161, 160, 159, 158, 157, 173],
+    [263, 249, 390, 373, 374, 380, 381, 382, 362, 466, 388, 387, 386, 385, 384, 398],
+)
+# Right, down, scale and turn of the windows whose results are averaged: a net's error changes with its window.
+VARIATIONS = ((0.012, 0.007, 0.97, 0.0), (-0.012, 0.007, 1.0, 0.0), (0.0, -0.014, 1.03, 0.0))
+
+
+@dataclass(frozen=True)
+class Face:
+    points: np.ndarray  # (468 or 478, 3)
+    presence: float  # a logit: above 0, the net sees a face
+
+    @property
+    def window(self) -> Window:
+        """The upright square in which the nets expect this face."""
+        flat = self.points[:468, :2]
+        across, down = flat[263] - flat[33], flat[152] - flat[10]
+        # The eye line alone gives no roll in a side view, where it is short; the line from brow to chin does.
+        roll = float(np.arctan2(across[1] - down[0], across[0] + down[1]))
+        axes = Window(np.zeros(2), 1, roll).axes
+        upright = flat @ axes.T
+        low, high = upright.min(0), upright.max(0)
+        return Window((low + high) / 2 @ axes, WINDOW_MARGIN * float((high - low).max()), roll)
+
+
+def find_landmarks(pixels: np.ndarray, landmarker: str) -> np.ndarray | None:
+    """(478, 3) pixels and depth for an image of one face, or None."""
+    with closing(Detector()) as detector:
+        detections = detector.detect(pixels)
+    for detection in detections:
+        if face := locate(pixels, detection.window, landmarker):
+            return refine(pixels, face, landmarker)
+    return None
+
+
+def locate(pixels: np.ndarray, window: Window, landmarker: str) -> Face | None:
+    """The face in a roughly placed window, if the net still sees one after it has centred the window itself."""
+    face = _mesh(pixels, _mesh(pixels, window, landmarker).window, landmarker)
+    return face if face.presence > 0 else None
+
+
+def refine(pixels: np.ndarray, face: Face, landmarker: str) -> np.ndarray:
+    """(478, 3) from a located face."""
+    window = _mesh(pixels, face.window, landmarker).window
+    points = np.mean([_mesh(pixels, window.varied(*step), landmarker).points for step in VARIATIONS], axis=0)
+    return points if len(points) == 478 else _with_irises(pixels, points, window.roll)
+
+
+def _mesh(pixels: np.ndarray, window: Window, landmarker: str) -> Face:
+    size, *outputs = MESH_NETS[landmarker]
+    points, presence = nets.run(landmarker, look(pixels, window, size), tuple(outputs))
+    points = points.reshape(-1, 3) / size
+    return Face(np.column_stack([window.to_image(points[:, :2]), points[:, 2] * window.side]), float(presence[0]))
+
+
+def _with_irises(pixels: np.ndarray, mesh: np.ndarray, roll: float) -> np.ndarray:
+    """The 468 points with finer eyelids, then each iris: its centre, right, top, left and bottom."""
+    points = np.vstack([mesh, np.zeros((10, 3))])
+    for eye, lids in enumerate(EYELIDS):
+        outer, inner = mesh[lids[0]], mesh[lids[8]]
+        window = Window((outer + inner)[:2] / 2, EYE_MARGIN * float(np.linalg.norm(outer - inner)), roll)
+        found = np.mean([_eye(pixels, window.varied(*step), mirrored=eye == 1) for step in VARIATIONS], axis=0)
+        points[lids, :2] = found[:16]
+        iris = slice(468 + 5 * eye, 473 + 5 * eye)
+        points[iris, :2] = found[16:]
+        points[iris, 2] = mesh[lids, 2].mean()
+    return points
+
+
+def _eye(pixels: np.ndarray, window: Window, mirrored: bool) -> np.ndarray:
+    """(21, 2): the lids, then the iris. The net knows only one eye, so the other is shown to it in a mirror."""
+    seen = look(pixels, window, 64)
+    outputs = ("output_eyes_contours_and_brows", "output_iris")
+    lids, iris = (
+        out.reshape(-1, 3)[:, :2] / 64 for out in nets.run("iris", seen[:, ::-1] if mirrored else seen, outputs)
+    )
+    if mirrored:
+        return window.to_image(np.vstack([lids[:16], iris[[0, 3, 2, 1, 4]]]) * [-1, 1] + [1, 0])
+    return window.to_image(np.vstack([lids[:16], iris]))

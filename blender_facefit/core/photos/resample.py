@@ -1,0 +1,61 @@
+"""Square, turned windows on an image: what the nets look through. The top left corner of an image is (0, 0)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Window:
+    centre: np.ndarray  # (2,) pixels
+    side: float  # pixels
+    roll: float = 0.0  # radians from the image's x axis to the window's, clockwise
+
+    @property
+    def axes(self) -> np.ndarray:
+        """The window's x and y directions, as rows."""
+        cos, sin = np.cos(self.roll), np.sin(self.roll)
+        return np.array([[cos, sin], [-sin, cos]])
+
+    def to_image(self, points: np.ndarray) -> np.ndarray:
+        """Image pixels of points given from 0 to 1 across the window."""
+        return self.centre + (points - 0.5) * self.side @ self.axes
+
+    def varied(self, right: float = 0.0, down: float = 0.0, scale: float = 1.0, turn: float = 0.0) -> Window:
+        """Moved by shares of its side, scaled, and turned by radians."""
+        return Window(self.to_image(np.array([0.5 + right, 0.5 + down])), self.side * scale, self.roll + turn)
+
+
+def look(pixels: np.ndarray, window: Window, size: int, border: int = cv2.BORDER_REPLICATE) -> np.ndarray:
+    """The window's content as a (size, size) image, each pixel the mean of the area that it covers."""
+    reach = window.side / 2 * np.abs(window.axes[0]).sum() + window.side / size + 2
+    bounds = np.array(pixels.shape[1::-1])
+    low = np.clip(np.floor(window.centre - reach), 0, bounds - 1).astype(int)
+    high = np.clip(np.ceil(window.centre + reach), low + 1, bounds).astype(int)
+    part = pixels[low[1] : high[1], low[0] : high[0]]
+
+    # Warping only samples points, so it is done at twice the size from an image no finer than that, then halved.
+    fine = 2 * size
+    step = window.side / fine
+    if step > 1:
+        width, height = np.maximum(np.round((high - low) / step), 1).astype(int)
+        part = cv2.resize(part, (width, height), interpolation=cv2.INTER_AREA)
+    scale = np.array(part.shape[1::-1]) / (high - low)
+    first = (window.to_image(np.full(2, 0.5 / fine)) - low) * scale - 0.5
+    to_part = np.column_stack([window.axes.T * step * scale[:, None], first])
+    warped = cv2.warpAffine(
+        part, to_part, (fine, fine), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, borderMode=border
+    )
+    return cv2.resize(warped, (size, size), interpolation=cv2.INTER_AREA)
+
+
+def shrink(pixels: np.ndarray, max_side: int) -> np.ndarray:
+    """The image with its long side at most `max_side`."""
+    scale = max_side / max(pixels.shape[:2])
+    if scale >= 1:
+        return pixels
+    size = max(round(pixels.shape[1] * scale), 1), max(round(pixels.shape[0] * scale), 1)
+    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
