@@ -5,23 +5,30 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
+from .. import assets
 from ..observation import Crop
 from . import nets
 from .decode import Decoded
 from .resample import Window
 
-HEAD_SIDE = 1.6  # in face windows: 2.4 faces from brow to chin, which holds hair, neck and a profile's skull
 PERSON_NET_SIZE = 256
 
 
-def crop_head(image: Decoded, face: Window | None, ignored: np.ndarray | None, max_side: int) -> Crop:
-    """Around the face, or the whole photo if there is none. `ignored` is the artist's mask."""
+def head_window(face: Window, ears: np.ndarray) -> Window:
+    """A square that holds the hair, the neck and the back of the skull, from the point between the ears."""
+    # The further the head is turned, the further the ears lie from the middle of the face, and the skull beyond them.
+    turn = min(abs(float((ears - face.centre) @ face.axes[0])) / face.side, 0.3)
+    return Window(ears, face.side * (1.6 + 2 * turn))
+
+
+def crop_head(image: Decoded, head: Window | None, ignored: np.ndarray | None, max_side: int) -> Crop:
+    """The square around the head, or the whole photo if there is none. `ignored` is the artist's mask."""
     size = np.array(image.size)
     low, high = np.zeros(2, int), size
-    if face is not None:
-        reach = HEAD_SIDE * face.side / 2
-        low = np.clip(np.floor(face.centre - reach), 0, size - 1).astype(int)
-        high = np.clip(np.ceil(face.centre + reach), low + 1, size).astype(int)
+    if head is not None:
+        reach = head.side / 2
+        low = np.clip(np.floor(head.centre - reach), 0, size - 1).astype(int)
+        high = np.clip(np.ceil(head.centre + reach), low + 1, size).astype(int)
     scale = min(1.0, max_side / float((high - low).max()))
 
     def cut(whole: np.ndarray) -> np.ndarray:
@@ -44,6 +51,6 @@ def crop_head(image: Decoded, face: Window | None, ignored: np.ndarray | None, m
 
 def _person(pixels: np.ndarray) -> np.ndarray:
     small = cv2.resize(pixels, (PERSON_NET_SIZE,) * 2, interpolation=cv2.INTER_AREA)
-    (chance,) = nets.run("person", small, ("activation_10",))
+    (chance,) = nets.run(assets.PERSON, small, ("activation_10",))
     mask = np.round(chance * 255).astype(np.uint8).reshape(PERSON_NET_SIZE, PERSON_NET_SIZE)
     return cv2.resize(mask, pixels.shape[1::-1], interpolation=cv2.INTER_LINEAR)

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from types import ModuleType
 
 import cv2
 import numpy as np
 
+from .. import assets
 from . import nets
 from .resample import Window, look
 
@@ -18,34 +24,62 @@ LOWEST_SCORE = 0.25  # low enough for profiles; the landmarker rejects what is n
 class Detection:
     window: Window  # upright on the face, and half as large again
     score: float
+    ears: np.ndarray  # (2,) the point between them
 
 
 class Detector:
     """MediaPipe's full-range face detector. Close it after use. Threads may share one: it queues their calls."""
 
     def __init__(self) -> None:
-        from mediapipe.tasks.python import BaseOptions, vision
-
-        net = BaseOptions(model_asset_buffer=nets.weights("detector"))
-        options = vision.FaceDetectorOptions(net, min_detection_confidence=LOWEST_SCORE)
-        self._task = vision.FaceDetector.create_from_options(options)
+        self._mediapipe = _import_mediapipe()
+        tasks = self._mediapipe.tasks
+        net = tasks.BaseOptions(model_asset_buffer=nets.weights(assets.DETECTOR))
+        options = tasks.vision.FaceDetectorOptions(net, min_detection_confidence=LOWEST_SCORE)
+        with _native_log_hidden():
+            self._task = tasks.vision.FaceDetector.create_from_options(options)
+            self.detect(np.zeros((1, 1, 3), np.uint8))  # the graph starts, and logs, in the background
 
     def close(self) -> None:
         self._task.close()
 
     def detect(self, pixels: np.ndarray, window: Window | None = None) -> list[Detection]:
         """The faces in a window, or in the whole image, likeliest first."""
-        import mediapipe
-
         window = window or Window(np.array(pixels.shape[1::-1]) / 2, max(pixels.shape[:2]))
-        image = mediapipe.Image(mediapipe.ImageFormat.SRGB, look(pixels, window, INPUT_SIZE, cv2.BORDER_CONSTANT))
+        seen = look(pixels, window, INPUT_SIZE, cv2.BORDER_CONSTANT)
         found = []
-        for detection in self._task.detect(image).detections:
+        for detection in self._task.detect(self._mediapipe.Image(self._mediapipe.ImageFormat.SRGB, seen)).detections:
             box = detection.bounding_box
             centre = np.array([box.origin_x + box.width / 2, box.origin_y + box.height / 2]) / INPUT_SIZE
-            left, right, _, mouth = (np.array([point.x, point.y]) for point in detection.keypoints[:4])
+            left, right, _, mouth, *ears = (np.array([point.x, point.y]) for point in detection.keypoints)
             across, down = right - left, mouth - (left + right) / 2
             roll = window.roll + float(np.arctan2(across[1] - down[0], across[0] + down[1]))
             side = 1.5 * max(box.width, box.height) / INPUT_SIZE * window.side
-            found.append(Detection(Window(window.to_image(centre), side, roll), detection.categories[0].score))
+            face = Window(window.to_image(centre), side, roll)
+            found.append(Detection(face, detection.categories[0].score, window.to_image(np.mean(ears, axis=0))))
         return sorted(found, key=lambda detection: -detection.score)
+
+
+def _import_mediapipe() -> ModuleType:
+    # Only its drawing helpers use matplotlib, which takes longer to import than finding the faces does, and which the
+    # zips leave out. Empty modules stand in for it during the import.
+    stand_ins = {name: ModuleType(name) for name in ("matplotlib", "matplotlib.pyplot") if name not in sys.modules}
+    sys.modules.update(stand_ins)
+    try:
+        import mediapipe
+    finally:
+        for name in stand_ins:
+            del sys.modules[name]
+    return mediapipe
+
+
+@contextmanager
+def _native_log_hidden() -> Iterator[None]:
+    """MediaPipe's library writes notes that read like faults straight to descriptor 2, and has no switch for it."""
+    saved = os.dup(2)
+    try:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)

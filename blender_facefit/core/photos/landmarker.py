@@ -7,12 +7,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .. import assets
 from . import nets
 from .detector import Detector
 from .resample import Window, look
 
-# Input size, then the names of the points and of the logit that a face is present.
-MESH_NETS = {"face-mesh": (192, "conv2d_21", "conv2d_31"), "face-landmarker": (256, "Identity", "Identity_1")}
+# The net, its input size, then the names of the points and of the logit that a face is present.
+MESH_NETS = {
+    "face-mesh": (assets.FACE_MESH, 192, "conv2d_21", "conv2d_31"),
+    "face-landmarker": (assets.FACE_LANDMARKER, 256, "Identity", "Identity_1"),
+}
 WINDOW_MARGIN = 1.5  # what the nets were trained with
 EYE_MARGIN = 2.3
 # The iris net's first 16 points, for the eye on the image's left and then on its right. 0 and 8 are the corners.
@@ -66,8 +70,8 @@ def refine(pixels: np.ndarray, face: Face, landmarker: str) -> np.ndarray:
 
 
 def _mesh(pixels: np.ndarray, window: Window, landmarker: str) -> Face:
-    size, *outputs = MESH_NETS[landmarker]
-    points, presence = nets.run(landmarker, look(pixels, window, size), tuple(outputs))
+    net, size, *outputs = MESH_NETS[landmarker]
+    points, presence = nets.run(net, look(pixels, window, size), tuple(outputs))
     points = points.reshape(-1, 3) / size
     return Face(np.column_stack([window.to_image(points[:, :2]), points[:, 2] * window.side]), float(presence[0]))
 
@@ -91,7 +95,7 @@ def _eye(pixels: np.ndarray, window: Window, mirrored: bool) -> np.ndarray:
     seen = look(pixels, window, 64)
     outputs = ("output_eyes_contours_and_brows", "output_iris")
     lids, iris = (
-        out.reshape(-1, 3)[:, :2] / 64 for out in nets.run("iris", seen[:, ::-1] if mirrored else seen, outputs)
+        out.reshape(-1, 3)[:, :2] / 64 for out in nets.run(assets.IRIS, seen[:, ::-1] if mirrored else seen, outputs)
     )
     if mirrored:
         return window.to_image(np.vstack([lids[:16], iris[[0, 3, 2, 1, 4]]]) * [-1, 1] + [1, 0])

@@ -8,7 +8,7 @@ from contextlib import closing
 from ..errors import FaceFitError
 from ..job import Photo
 from ..observation import Observation, Skipped
-from .crop import crop_head
+from .crop import crop_head, head_window
 from .decode import read_photo
 from .detector import Detector
 from .landmarker import locate, refine
@@ -38,9 +38,13 @@ def _observe(photo: Photo, detector: Detector, landmarker: str, crop_side: int) 
     detections = detector.detect(image.pixels)
     for detection in detections:
         if face := locate(image.pixels, detection.window, landmarker):
-            crop = crop_head(image, face.window, photo.mask, crop_side)
+            crop = crop_head(
+                image, head_window(face.window, face.points[[234, 454], :2].mean(0)), photo.mask, crop_side
+            )
             return Observation(photo, image.size, crop, refine(image.pixels, face, landmarker), image.focal_mm)
-    crop = crop_head(image, detections[0].window if detections else None, photo.mask, crop_side)
+    crop = crop_head(
+        image, head_window(detections[0].window, detections[0].ears) if detections else None, photo.mask, crop_side
+    )
     if photo.pins or (crop.person > 127).mean() > 0.05:
         return Observation(photo, image.size, crop, None, image.focal_mm)
     return Skipped(photo, "no face found")
