@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from types import ModuleType
 
@@ -13,6 +10,7 @@ import cv2
 import numpy as np
 
 from .. import assets
+from ..quiet import STDERR, silenced
 from . import nets
 from .resample import Window, look
 
@@ -35,7 +33,7 @@ class Detector:
         tasks = self._mediapipe.tasks
         net = tasks.BaseOptions(model_asset_buffer=nets.weights(assets.DETECTOR))
         options = tasks.vision.FaceDetectorOptions(net, min_detection_confidence=LOWEST_SCORE)
-        with _native_log_hidden():
+        with silenced(STDERR):
             self._task = tasks.vision.FaceDetector.create_from_options(options)
             self.detect(np.zeros((1, 1, 3), np.uint8))  # the graph starts, and logs, in the background
 
@@ -70,16 +68,3 @@ def _import_mediapipe() -> ModuleType:
         for name in stand_ins:
             del sys.modules[name]
     return mediapipe
-
-
-@contextmanager
-def _native_log_hidden() -> Iterator[None]:
-    """MediaPipe's library writes notes that read like faults straight to descriptor 2, and has no switch for it."""
-    saved = os.dup(2)
-    try:
-        with open(os.devnull, "wb") as nowhere:
-            os.dup2(nowhere.fileno(), 2)
-        yield
-    finally:
-        os.dup2(saved, 2)
-        os.close(saved)

@@ -1,0 +1,178 @@
+"""The command line. Exit status: 0 with a head, 1 when none could be made, 2 for a wrong call."""
+
+from __future__ import annotations
+
+import math
+import signal
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from .arguments import make_parser
+from .core import assets
+from .core.errors import FaceFitError
+from .core.job import Photo, SegmentSettings, Settings, TextureSettings
+from .core.quiet import STDOUT, silenced
+from .core.results import Result
+
+SceneWriter = Callable[[Result, Path, Sequence[str]], None]
+SYSTEM_LIBRARIES = "libgl1 libegl1 libgles2 libglib2.0-0 libxi6 libxkbcommon0 libsm6 libxrender1 libxfixes3 libxxf86vm1"
+INTERRUPTED = 128 + signal.SIGINT
+
+
+class WrongCall(FaceFitError):
+    """The arguments parse, but do not fit the files."""
+
+
+def main(argv: Sequence[str] | None = None, write_scene: SceneWriter | None = None) -> int:
+    """`write_scene` writes the files that need Blender; by default the bpy module does, in this process."""
+    try:
+        arguments = make_parser().parse_args(argv)
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    try:
+        with _unwinding_on_terminate():
+            _run(arguments, write_scene)
+    except FaceFitError as error:
+        return _fail(str(error), 2 if isinstance(error, WrongCall) else 1)
+    except KeyboardInterrupt:
+        return _fail("Stopped.", INTERRUPTED)
+    except (ImportError, OSError) as error:
+        if "cannot open shared object file" in str(error):
+            install = f"sudo apt-get install {SYSTEM_LIBRARIES}"
+            return _fail(f"A system library is missing ({error}). On Debian or Ubuntu, run:\n  {install}")
+        if isinstance(error, ImportError):
+            raise
+        return _fail(str(error))
+    return 0
+
+
+def _run(arguments: Namespace, write_scene: SceneWriter | None) -> None:
+    from .core import pipeline
+    from .core.model.library import load_model, prepared_path
+    from .core.output import folder
+    from .core.output.report import report
+
+    if arguments.shape_only and arguments.format:
+        raise WrongCall("--shape-only writes just head.obj, so it cannot go with --format.")
+    try:
+        prepared_path(arguments.model)
+    except FaceFitError as error:
+        raise WrongCall(str(error)) from error
+    formats = () if arguments.shape_only else tuple(dict.fromkeys(["blend", "glb", *arguments.format]))
+    names = [*folder.SHAPE_FILES, *(folder.TEXTURE_FILES if formats else ()), *(f"head.{kind}" for kind in formats)]
+    folder.check_folder(arguments.out, names, overwrite=arguments.overwrite)
+    if formats and write_scene is None:
+        from .scene.files import write_scene  # now, so that a missing system library shows before the long wait
+
+    progress = _progress(arguments.quiet)
+    photos = _photos(arguments)
+    result = pipeline.reconstruct(
+        photos,
+        _settings(arguments, photos),
+        stop_after="texture" if formats else "shape",
+        preview=bool(formats),
+        progress=progress,
+        on_fit=lambda index, fit: None,
+    )
+
+    progress(1.0, "Writing the files")
+    started, model = time.perf_counter(), load_model(arguments.model)
+    with TemporaryDirectory(prefix="facefit-") as scratch:
+        folder.write_files(result, model, Path(scratch))
+        if formats and write_scene:
+            with silenced(STDOUT):
+                write_scene(result, Path(scratch), formats)
+        result = replace(result, timings={**result.timings, "files": time.perf_counter() - started})
+        written = folder.publish(Path(scratch), report(result, model), arguments.out, overwrite=arguments.overwrite)
+    _summarise(result, written)
+
+
+def _photos(arguments: Namespace) -> list[Photo]:
+    from .core.photos.sources import gather
+
+    paths = map(assets.fetch, assets.EXAMPLE_PHOTOS) if arguments.command == "example" else arguments.inputs
+    photos = [replace(photo, focal_mm=arguments.focal) for photo in gather(list(paths))]
+    for name, *pixel in arguments.face:
+        try:
+            x, y = map(float, pixel)
+        except ValueError:
+            x = y = math.nan
+        if not math.isfinite(x + y):
+            raise WrongCall(f"--face needs a photo and then two numbers, not {' '.join(pixel)!r}.")
+        index = _index_of(name, photos)
+        photos[index] = replace(photos[index], face=(x, y))
+    return photos
+
+
+def _index_of(name: str, photos: Sequence[Photo]) -> int:
+    """The photo that a path or a bare file name means. For a video, its first chosen frame."""
+    paths = [photo.path.resolve() for photo in photos]
+    matches = {Path(name).resolve()} & set(paths) or {path for path, p in zip(paths, photos) if p.path.name == name}
+    if len(matches) != 1:
+        raise WrongCall(f"{name!r} names {'several' if matches else 'none'} of the photos given.")
+    return paths.index(matches.pop())
+
+
+def _settings(arguments: Namespace, photos: Sequence[Photo]) -> Settings:
+    chosen = None if arguments.texture_photo is None else _index_of(arguments.texture_photo, photos)
+    return Settings(
+        model=arguments.model,
+        method=arguments.method,
+        landmarker=arguments.landmarker,
+        matcher=arguments.matcher,
+        stiffness=arguments.stiffness,
+        same_expression=arguments.same_expression,
+        same_camera=arguments.same_camera,
+        eye_distance_mm=arguments.eye_distance,
+        segments=(SegmentSettings(arguments.measure, arguments.threshold, arguments.count),) * 4,
+        texture=None if arguments.shape_only else TextureSettings(arguments.texture_size, chosen, arguments.keep_light),
+    )
+
+
+def _progress(quiet: bool) -> Callable[[float, str], None]:
+    last = ""
+
+    def show(fraction: float, message: str) -> None:
+        nonlocal last
+        if not quiet and message != last:
+            _say(f"{fraction:4.0%}  {message}")
+        last = message
+
+    return show
+
+
+def _summarise(result: Result, written: Sequence[Path]) -> None:
+    for photo, reason in zip(result.photos, result.reasons):
+        if reason:
+            _say(f"Left out {photo.path}{'' if photo.frame is None else f', frame {photo.frame}'}: {reason}")
+    for advice in (*result.merged.notes, *result.head.advice):
+        _say(f"Note: {advice}")
+    _say(f"Made a head from {result.reasons.count(None)} of {len(result.photos)} photos. Wrote:")
+    for path in written:
+        _say(f"  {path.absolute()}")
+
+
+def _say(text: str) -> None:
+    """File names may hold control characters, which a terminal would obey."""
+    print("".join(c if c >= " " or c == "\n" else repr(c)[1:-1] for c in text), file=sys.stderr, flush=True)
+
+
+def _fail(message: str, status: int = 1) -> int:
+    _say(f"facefit: {message}")
+    return status
+
+
+@contextmanager
+def _unwinding_on_terminate() -> Iterator[None]:
+    """Take a kill as Ctrl+C, so that scratch files are removed on the way out."""
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)

@@ -1,0 +1,1 @@
+"""The files of an output folder that need no Blender."""

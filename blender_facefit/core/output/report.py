@@ -1,0 +1,67 @@
+"""What report.json says about a result."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..camera import Camera, focal_in_mm
+from ..model.morphable import MorphableModel, Segment
+from ..results import Result
+
+REPORT_VERSION = 1
+SEGMENTS = tuple(segment.name.lower() for segment in Segment)
+
+
+def report(result: Result, model: MorphableModel) -> dict[str, Any]:
+    settings = result.settings
+    return {
+        "generator": "FaceFit",
+        "version": REPORT_VERSION,
+        "model": settings.model,
+        "landmarker": settings.landmarker,
+        "method": settings.method,
+        "matcher": None if settings.method == "merge" else settings.matcher,
+        "threshold_deg": _plain(model.threshold_deg),
+        "advice": [*result.merged.notes, *result.head.advice],
+        "timings": {stage: round(seconds, 3) for stage, seconds in result.timings.items()},
+        "photos": [_photo(result, model, index) for index in range(len(result.photos))],
+    }
+
+
+def _photo(result: Result, model: MorphableModel, index: int) -> dict[str, Any]:
+    photo, size, reason, merged = result.photos[index], result.sizes[index], result.reasons[index], result.merged
+    fit, pose = result.fits[index], result.head.poses[index]
+    pose = pose or (fit.pose if fit else None)
+    quality = {name: dict(zip((*SEGMENTS, "face"), _plain(table[index]))) for name, table in merged.quality.items()}
+    return {
+        "path": str(photo.path),
+        "frame": photo.frame,
+        "used": reason is None,
+        "reason": reason,
+        "size": _plain(size) if size else None,
+        "camera": _camera(pose.camera, size) if pose and size else None,
+        "expression": dict(zip(model.expression_names, _plain(pose.expression))) if pose else None,
+        "quality": quality if fit else None,
+        "ranks": {name: rank if rank >= 0 else None for name, rank in zip(SEGMENTS, merged.ranks[index].tolist())},
+        "weights": dict(zip(SEGMENTS, _plain(merged.weights[index]))),
+    }
+
+
+def _camera(camera: Camera, size: tuple[int, int]) -> dict[str, Any]:
+    return {
+        "rotation": _plain(camera.rotation),
+        "translation": _plain(camera.translation),
+        "focal_px": _plain(camera.focal),
+        "focal_mm": _plain(focal_in_mm(camera.focal, size)),
+        "principal": _plain(camera.principal),
+    }
+
+
+def _plain(values: Any) -> Any:
+    """Numbers and nested lists as JSON holds them: it has no NaN and no infinity."""
+    if np.ndim(values):
+        return [_plain(value) for value in values]
+    return round(np.asarray(values).item(), 6) if math.isfinite(values) else None

@@ -1,0 +1,68 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from blender_facefit.core import assets
+from blender_facefit.core.job import Photo, Settings, TextureSettings
+
+ROOT = Path(__file__).parent.parent
+SHARED = ROOT.parent / "shared"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of test photos, scans and models beside the checkout."""
+    if not SHARED.is_dir():
+        pytest.skip(f"{SHARED} is missing")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def london(shared):
+    return shared / "photos" / "london"
+
+
+@pytest.fixture
+def shared_models(shared, monkeypatch):
+    """Makes ICT-FaceKit and the Face Landmarker available with no download."""
+    monkeypatch.setenv("FACEFIT_MODELS", str(shared / "models"))
+
+
+@pytest.fixture(scope="session")
+def portraits(tmp_path_factory):
+    """Paths of three photos of one person, alone in a folder."""
+    folder = tmp_path_factory.mktemp("portraits")
+    for asset in assets.EXAMPLE_PHOTOS:
+        (folder / asset.name).write_bytes(assets.fetch(asset).read_bytes())
+    return [folder / asset.name for asset in assets.EXAMPLE_PHOTOS]
+
+
+@pytest.fixture(scope="session")
+def stranger():
+    """The path of a photo of someone else."""
+    return assets.fetch(assets.EXAMPLE_STRANGER)
+
+
+@pytest.fixture(scope="session")
+def model():
+    from blender_facefit.core.model.library import load_model
+
+    return load_model(Settings().model)
+
+
+@pytest.fixture(scope="session")
+def result(portraits):
+    """The whole job on the portraits, with a small texture and a preview."""
+    from blender_facefit.core.pipeline import reconstruct
+
+    return reconstruct(
+        [Photo(path) for path in portraits],
+        Settings(texture=TextureSettings(size=1024)),
+        preview=True,
+        progress=lambda fraction, message: None,
+        on_fit=lambda index, fit: None,
+    )
