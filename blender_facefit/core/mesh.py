@@ -54,3 +54,14 @@ def similarity(
     signs = np.array([1, 1, np.sign(np.linalg.det(u @ vt))])
     rotation, scale = (u * signs) @ vt, float(singular @ signs / (share @ (a * a).sum(1)))
     return scale, rotation, share @ target - scale * rotation @ (share @ source)
+
+
+def spread_evenly(points: np.ndarray, count: int, density: np.ndarray | float = 1) -> tuple[np.ndarray, float]:
+    """Indices of `count` points, each the furthest from those before; and the widest gap left, times its density."""
+    chosen, gaps = [int(points[:, 2].argmax())], np.full(len(points), np.inf)
+    while True:
+        offsets = points - points[chosen[-1]]
+        gaps = np.minimum(gaps, np.sqrt(np.einsum("ni,ni->n", offsets, offsets)) * density)
+        if len(chosen) == count:
+            return np.array(chosen), float(gaps.max())
+        chosen.append(int(gaps.argmax()))

@@ -59,8 +59,8 @@ class MorphableModel:
     mirror: np.ndarray  # (V,) each vertex's twin on the other side
     landmarks: SurfacePoints  # MediaPipe's 478 points; the last ten are on the irises
     threshold_deg: float  # the normal distance above which a fit counts as failed
-    colour_mean: np.ndarray | None = None  # (V, 3) linear RGB, where the source has a colour model
-    colour_modes: np.ndarray | None = None  # (C, V, 3)
+    colour_mean: np.ndarray  # (V, 3) albedo, linear RGB
+    colour_modes: np.ndarray  # (C, V, 3), for coefficients drawn from N(0, 1)
 
     @cached_property
     def triangles(self) -> np.ndarray:

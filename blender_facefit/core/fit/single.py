@@ -1,0 +1,69 @@
+"""The model fitted to one photo: landmarks first, then the image, with the landmarks' weight falling."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..camera import Camera
+from ..job import Settings
+from ..mesh import similarity
+from ..model.morphable import MorphableModel
+from ..observation import Observation
+from ..results import PhotoFit, Pose
+from .appearance import Look, describe, fit_appearance, image_term
+from .landmarks import ON_OUTLINE, expected_offsets, landmark_points, landmark_term, measure_offsets, pin_terms
+from .priors import ShapePrior, expected_focal, view_prior
+from .sight import Sight
+from .solver import Term, solve
+from .space import identity_space
+from .state import State
+
+# For each round: the weight of the landmarks and of the image.
+ROUNDS = ((1.0, 0.0), (1.0, 0.0), (0.8, 0.05), (0.6, 0.1))
+
+
+def first_pose(model: MorphableModel, observation: Observation) -> Pose:
+    """From the similarity that takes the mean's landmarks to the net's own 3D points."""
+    assert observation.landmarks is not None
+    principal, focal = np.array(observation.size) / 2, expected_focal(observation)
+    marks = (observation.landmarks - [*principal, 0]) * [1, -1, -1]
+    scale, rotation, shift = similarity(landmark_points(model).at(model.mean), marks, 1.0 - 0.9 * ON_OUTLINE)
+    camera = Camera(rotation, np.array([shift[0], shift[1], min(shift[2] - focal, -0.25 * scale)]) / scale, focal, principal)
+    return Pose(camera, np.zeros(len(model.expressions)))
+
+
+def fit_landmarks(model: MorphableModel, observation: Observation, settings: Settings) -> State:
+    """A rough fit, from which what is hidden and where the outline runs can be told."""
+    state = State.start(identity_space(model), np.zeros(0), (first_pose(model, observation),))
+    for weight in (0.02, 0.3):
+        seen = measure_offsets(state, 0, observation, None)
+        terms: list[Term] = [
+            ShapePrior(np.full(state.space.size, np.sqrt(settings.stiffness))),
+            view_prior(state, 0, observation, settled=False),
+            landmark_term(0, seen, settings.landmarker, weight, robust=False),
+        ]
+        state = solve(state, terms, steps=2)
+    return state
+
+
+def fit_photo(model: MorphableModel, observation: Observation, settings: Settings) -> PhotoFit:
+    state = fit_landmarks(model, observation, settings)
+    sight = Sight(state, 0)
+    look = Look(observation, sight)
+    for landmark_weight, image_weight in ROUNDS:
+        terms: list[Term] = [
+            ShapePrior(np.full(state.space.size, np.sqrt(settings.stiffness))),
+            view_prior(state, 0, observation),
+            landmark_term(0, measure_offsets(state, 0, observation, sight), settings.landmarker, landmark_weight),
+            *pin_terms(state, 0, observation),
+        ]
+        if image_weight:
+            terms.append(image_term(state, 0, look, fit_appearance(model, look, sight), image_weight))
+        state = solve(state, terms)
+        sight = Sight(state, 0)
+
+    seen = measure_offsets(state, 0, observation, sight)
+    errors = seen.offsets - expected_offsets(seen, settings.landmarker)[0]
+    fitted = seen.pixels - np.einsum("nkc,nk->nc", seen.axes, errors) / (seen.axes[0, 0] ** 2).sum()
+    appearance = describe(model, fit_appearance(model, look, sight))
+    return PhotoFit(observation.size, state.poses[0], state.shape, *appearance, seen.pixels, fitted, seen.trust > 0.01)

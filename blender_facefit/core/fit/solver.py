@@ -1,0 +1,117 @@
+"""Levenberg-Marquardt over one shape and any number of views.
+
+Each kind of evidence is a term that gives whitened residuals and their analytic Jacobian. A view that no term ties to
+another view is eliminated by its Schur complement, which keeps the cost linear in the number of photos.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from .state import State
+
+DAMPINGS = (1e-7, 1e-4, 1e-2, 1.0)
+CONVERGED = 1e-3  # a relative fall in cost
+
+
+@dataclass(frozen=True)
+class Jacobian:
+    shared: np.ndarray  # (R, n) for the first n shared parameters
+    views: dict[int, np.ndarray]  # (R, view size)
+
+
+class Term(Protocol):
+    def residuals(self, state: State) -> np.ndarray: ...
+
+    def jacobian(self, state: State) -> Jacobian: ...
+
+
+class NormalEquations:
+    def __init__(self, state: State, terms: Sequence[Term]) -> None:
+        count, shared, size = len(state.poses), state.shared_size, state.view_size
+        self.cost = 0.0
+        self.shared, self.shared_gradient = np.zeros((shared, shared)), np.zeros(shared)
+        self.mixed, self.own = np.zeros((count, shared, size)), np.zeros((count, size, size))
+        self.gradients = np.zeros((count, size))
+        self.pairs: dict[tuple[int, int], np.ndarray] = {}
+        for term in terms:
+            self._add(term.residuals(state), term.jacobian(state))
+
+    def _add(self, residuals: np.ndarray, jacobian: Jacobian) -> None:
+        self.cost += float(residuals @ residuals)
+        by_shared, width = jacobian.shared, jacobian.shared.shape[1]
+        self.shared[:width, :width] += by_shared.T @ by_shared
+        self.shared_gradient[:width] += residuals.astype(by_shared.dtype) @ by_shared
+        for view, by_view in jacobian.views.items():
+            self.mixed[view, :width] += by_shared.T @ by_view.astype(by_shared.dtype)
+            self.own[view] += by_view.T @ by_view
+            self.gradients[view] += residuals @ by_view
+            for other, by_other in jacobian.views.items():
+                if other != view:
+                    self.pairs[view, other] = self.pairs.get((view, other), 0) + by_view.T @ by_other
+
+    def _reduce(self, damping: float) -> tuple[np.ndarray, np.ndarray, dict[int, slice], dict[int, np.ndarray]]:
+        """The system over the shared parameters and the tied views; where those views are; and the others' solves."""
+        shared, size = self.mixed.shape[1:]
+        tied = sorted({view for view, _ in self.pairs})
+        places = {view: slice(shared + size * i, shared + size * (i + 1)) for i, view in enumerate(tied)}
+        matrix = np.zeros((shared + size * len(tied),) * 2)
+        gradient = np.concatenate([self.shared_gradient, *self.gradients[tied]])
+        matrix[:shared, :shared] = _damped(self.shared, damping)
+        eliminated = {}
+        for view, (mixed, own) in enumerate(zip(self.mixed, self.own)):
+            if view in places:
+                place = places[view]
+                matrix[place, place], matrix[:shared, place], matrix[place, :shared] = _damped(own, damping), mixed, mixed.T
+            else:
+                solved = eliminated[view] = np.linalg.solve(_damped(own, damping), np.c_[mixed.T, self.gradients[view]])
+                matrix[:shared, :shared] -= mixed @ solved[:, :-1]
+                gradient[:shared] -= mixed @ solved[:, -1]
+        for (view, other), block in self.pairs.items():
+            matrix[places[view], places[other]] = block
+        return matrix, gradient, places, eliminated
+
+    def step(self, damping: float) -> tuple[np.ndarray, np.ndarray]:
+        matrix, gradient, places, eliminated = self._reduce(damping)
+        step = -cho_solve(cho_factor(matrix, check_finite=False), gradient, check_finite=False)
+        shared = step[: len(self.shared)]
+        by_view = [
+            step[places[view]] if view in places else -eliminated[view] @ np.append(shared, 1)
+            for view in range(len(self.own))
+        ]
+        return shared, np.array(by_view)
+
+    def shared_covariance(self) -> np.ndarray:
+        """What is left unknown of the shared parameters, with every view marginalised."""
+        return np.linalg.inv(self._reduce(DAMPINGS[0])[0])[: len(self.shared), : len(self.shared)]
+
+
+def _damped(matrix: np.ndarray, damping: float) -> np.ndarray:
+    return matrix + np.diag(damping * np.diag(matrix) + 1e-6)
+
+
+def cost(state: State, terms: Sequence[Term]) -> float:
+    return float(sum((term.residuals(state) ** 2).sum() for term in terms))
+
+
+def solve(state: State, terms: Sequence[Term], steps: int = 1) -> State:
+    for _ in range(steps):
+        equations = NormalEquations(state, terms)
+        for damping in DAMPINGS:
+            try:
+                trial = state.stepped(*equations.step(damping))
+            except np.linalg.LinAlgError:  # rounding left the matrix indefinite: more damping mends that
+                continue
+            if (reached := cost(trial, terms)) < equations.cost:
+                break
+        else:
+            return state
+        state = trial
+        if reached > (1 - CONVERGED) * equations.cost:
+            break
+    return state

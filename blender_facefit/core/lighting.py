@@ -1,0 +1,33 @@
+"""Second-order spherical-harmonic lighting, and sRGB. Needs numpy alone."""
+
+from __future__ import annotations
+
+import numpy as np
+
+LUMINANCE = np.array([0.2126, 0.7152, 0.0722], np.float32)
+
+
+def harmonics(normals: np.ndarray) -> np.ndarray:
+    """(..., 9). The bands are not normalised: `harmonics(normals) @ lighting` is what multiplies the albedo."""
+    x, y, z = np.moveaxis(normals, -1, 0)
+    return np.stack([np.ones_like(x), x, y, z, x * y, x * z, y * z, x * x - y * y, 3 * z * z - 1], -1)
+
+
+def harmonic_gradients(normals: np.ndarray) -> np.ndarray:
+    """(N, 3, 9) derivatives of `harmonics` by the normal."""
+    x, y, z = normals.T
+    o, i = np.zeros_like(x), np.ones_like(x)
+    rows = [[o, i, o, o, y, z, o, 2 * x, o], [o, o, i, o, x, o, z, -2 * y, o], [o, o, o, i, o, x, y, o, 6 * z]]
+    return np.array(rows).transpose(2, 0, 1)
+
+
+def to_linear(srgb: np.ndarray) -> np.ndarray:
+    """From uint8."""
+    levels = np.arange(256, dtype=np.float32) / 255
+    return np.where(levels < 0.04045, levels / 12.92, ((levels + 0.055) / 1.055) ** 2.4)[srgb]
+
+
+def to_srgb(linear: np.ndarray) -> np.ndarray:
+    """To uint8."""
+    linear = linear.clip(0, 1)
+    return (255 * np.where(linear < 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055) + 0.5).astype(np.uint8)

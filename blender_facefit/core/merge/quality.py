@@ -1,0 +1,99 @@
+"""The five quality measures of Piotraschke and Blanz (CVPR 2016). Lower is better. Needs numpy alone.
+
+The mean face scores zero, so these find failed fits; they do not measure accuracy.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from ..mesh import vertex_areas, vertex_normals
+from ..model.morphable import MorphableModel, Segment
+from ..results import PhotoFit
+
+SAMPLED_FACES = 200
+SEGMENT_NOISE_M = 5e-4
+
+
+@dataclass(frozen=True)
+class _Yardstick:
+    """What every fit of one model is measured against. Rows of five are each Segment, then the whole face."""
+
+    face: np.ndarray  # (N,) the vertices of the face's skin
+    shares: np.ndarray  # (5, N) each vertex's share of the area
+    typical: np.ndarray  # (N,) mean angle over random faces
+    resolution: np.ndarray  # (5, K, K) takes coefficients to the part of them that shows in the segment
+
+
+def _degrees(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.degrees(2 * np.arcsin((np.linalg.norm(a - b, axis=-1) / 2).clip(0, 1)))
+
+
+def face_shares(model: MorphableModel) -> np.ndarray:
+    """(5, V) each vertex's share of the skin of each Segment, then of the whole face."""
+    areas = vertex_areas(model.mean, model.triangles) * (model.regions["face"] > 0.5)
+    shares = areas * np.array([*(model.segments == segment for segment in Segment), np.ones(len(areas))])
+    return shares / shares.sum(1, keepdims=True)
+
+
+@lru_cache(maxsize=2)
+def _yardstick(model: MorphableModel) -> _Yardstick:
+    shares = face_shares(model)
+    face = np.flatnonzero(shares[-1])
+    shares, count = shares[:, face], len(model.identity)
+
+    # Random faces tilt the normals little enough to linearise: one triangle at each vertex gives the tilt per mode.
+    owner = np.zeros(len(model.mean), int)
+    owner[model.triangles] = np.arange(len(model.triangles))[:, None]
+    a, b, c = model.triangles[owner[face]].T
+    u, v = model.mean[b] - model.mean[a], model.mean[c] - model.mean[a]
+    area = np.cross(u, v)
+    rise_u, rise_v = (np.einsum("kni,ni->kn", model.identity[:, e] - model.identity[:, a], area) for e in (b, c))
+    draws = np.random.default_rng(0).standard_normal((SAMPLED_FACES, count), np.float32)
+    p, q = draws @ rise_u, draws @ rise_v
+    squares = p * p * (v * v).sum(1) - 2 * p * q * (u * v).sum(1) + q * q * (u * u).sum(1)
+    typical = np.degrees(np.arctan(np.sqrt(squares.clip(0)) / (area * area).sum(1).clip(1e-30))).mean(0)
+
+    resolution = []
+    for share in shares[:-1]:
+        seen = (model.identity[:, face[share > 0]] * np.sqrt(share[share > 0, None], dtype=np.float32)).reshape(count, -1)
+        gram = (seen @ seen.T).astype(float)
+        resolution.append(np.linalg.solve(gram + SEGMENT_NOISE_M**2 / count * np.eye(count), gram))
+    return _Yardstick(face, shares, typical, np.array([*resolution, np.eye(count)]))
+
+
+def typical_deviation(model: MorphableModel) -> np.ndarray:
+    """(5,) the normal distance of an average random face, in degrees."""
+    return _yardstick(model).shares @ _yardstick(model).typical
+
+
+@lru_cache(maxsize=2)
+def _mean_normals(model: MorphableModel) -> np.ndarray:
+    return vertex_normals(model.mean, model.triangles)
+
+
+def normal_deviation(model: MorphableModel, neutral: np.ndarray) -> np.ndarray:
+    """(V,) degrees between each vertex's normal and the mean face's."""
+    return _degrees(vertex_normals(neutral, model.triangles), _mean_normals(model))
+
+
+@lru_cache(maxsize=512)
+def _rate_shape(model: MorphableModel, coefficients: bytes) -> dict[str, np.ndarray]:
+    stick, identity = _yardstick(model), np.frombuffer(coefficients)
+    neutral = model.shape(identity)
+    angles = normal_deviation(model, neutral)[stick.face]
+    steadiness = 1 - (stick.typical - stick.typical.min()) / np.ptp(stick.typical)
+    return {
+        "normal": stick.shares @ angles,
+        "weighted_normal": stick.shares @ (steadiness * angles),
+        "mahalanobis": ((stick.resolution @ identity) ** 2).sum(1),
+        "euclidean": 1000 * np.sqrt(stick.shares @ ((neutral - model.mean)[stick.face] ** 2).sum(1)),
+    }
+
+
+def rate(model: MorphableModel, fit: PhotoFit) -> dict[str, np.ndarray]:
+    """Each of `job.MEASURES`, for each Segment and then the whole face. The Euclidean one is RMS millimetres."""
+    return _rate_shape(model, fit.identity.astype(float).tobytes()) | {"image": fit.image_error}

@@ -1,0 +1,19 @@
+"""What was learned from real photos, by the programs in `tools/`.
+
+Positions are on ICT-FaceKit's mean head. The default model is registered to it, and other models are warped to it.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+DATA = Path(__file__).parents[1] / "data"
+
+
+@cache
+def read(name: str) -> dict[str, np.ndarray]:
+    with np.load(DATA / f"{name}.npz") as arrays:
+        return dict(arrays)

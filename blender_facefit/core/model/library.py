@@ -1,0 +1,62 @@
+"""Models by name or file, converted once and cached. Needs numpy alone until a model has to be converted."""
+
+from __future__ import annotations
+
+from functools import cache, lru_cache
+from hashlib import sha256
+from pathlib import Path
+
+from .. import assets
+from ..errors import FaceFitError
+from .calibration import DATA
+from .morphable import MorphableModel
+from .store import FORMAT_VERSION, read_model, save_model
+
+BUILT_IN = ("makehuman", "ict")
+# Raise this when an importer changes what it makes, so that cached models are made again.
+RECIPE = 1
+INGREDIENTS = ("makehuman_prior.npz", "surface.npz", "thresholds.npz")
+
+
+@cache
+def _recipe() -> bytes:
+    return sha256(f"{FORMAT_VERSION}.{RECIPE}".encode() + b"".join((DATA / n).read_bytes() for n in INGREDIENTS)).digest()
+
+
+def prepared_path(name_or_file: str) -> Path:
+    """Where the prepared model is, or will be."""
+    file, origin = Path(name_or_file), name_or_file
+    if name_or_file not in BUILT_IN:
+        if not file.is_file():
+            raise FaceFitError(f"There is no model {name_or_file!r}: give {', '.join(BUILT_IN)}, or a model file.")
+        if file.suffix.lower() == ".npz":
+            return file
+        status = file.stat()
+        origin = f"{file.resolve()} {status.st_size} {status.st_mtime_ns}"
+    key = sha256(_recipe() + origin.encode(errors="replace")).hexdigest()[:12]
+    name = f"{file.stem}-{key}.npz"
+    return assets.find(name) or assets.cache_folder() / name
+
+
+def _convert(name_or_file: str) -> MorphableModel:
+    from . import assemble, ict, makehuman
+
+    if name_or_file in BUILT_IN:
+        return assemble.assemble(name_or_file, (ict if name_or_file == "ict" else makehuman).read_source())
+    from .foreign import import_model
+
+    return import_model(Path(name_or_file))
+
+
+def prepare_model(name_or_file: str) -> Path:
+    path = prepared_path(name_or_file)
+    if not path.is_file():
+        save_model(_convert(name_or_file), path)
+    return path
+
+
+_read_once = lru_cache(maxsize=2)(read_model)
+
+
+def load_model(name_or_file: str) -> MorphableModel:
+    return _read_once(prepare_model(name_or_file))

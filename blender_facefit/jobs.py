@@ -1,0 +1,156 @@
+"""The work that the child process does for a person: what to ask it, and how its answer enters the project.
+
+The panel runs a job without blocking, and `run` blocks. Either way the project changes only once the answer is there.
+"""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import bpy
+
+from .core.delivery import Delivery, Picture
+from .core.errors import FaceFitError
+from .core.job import Photo
+from .scene import head, objects, photos, project, results, shape, stored, textures
+from .scene.project import Person
+from .worker.process import Child
+
+
+@dataclass(frozen=True)
+class Job:
+    task: str  # a function in worker.tasks
+    arguments: Mapping[str, Any]
+    apply: Callable[[Person, Any], Iterator[None]]  # in steps, between which the window may redraw
+    rows: Sequence[int] = ()  # the job's photos in the person's list
+
+
+def start(task: str, arguments: Mapping[str, Any], *, quiet: bool = True) -> Child:
+    if not Path(__file__).with_name("wheels").is_dir():  # installed by pip, with its libraries beside it
+        return Child(task, arguments, quiet=quiet)
+    libraries = Path(bpy.utils.extension_path_user(__package__, path="libraries", create=True))
+    return Child(task, arguments, libraries=libraries, online=bpy.app.online_access, quiet=quiet)
+
+
+def answer(job: Job) -> Any:
+    child = start(job.task, job.arguments)
+    try:
+        return deque(child.wait(), 1)[0][1]
+    finally:
+        child.close()
+
+
+def run(person: Person, job: Job) -> None:
+    deque(job.apply(person, answer(job)), 0)
+
+
+def add_photos(paths: Sequence[str | os.PathLike[str]] = (), images: Sequence[bpy.types.Image] = ()) -> Job:
+    """From files, folders and videos, and from images in this .blend."""
+    for image in images:
+        if not image.packed_file and image.source not in ("FILE", "MOVIE"):
+            raise FaceFitError(f"{image.name} is neither a file nor packed: save it or pack it first")
+    packed = {stored.image_file(image): image.name_full for image in images if image.packed_file}
+    files = [stored.image_file(image) for image in images if not image.packed_file]
+    files += [project.absolute(os.fspath(path)) for path in paths]
+
+    def apply(person: Person, pictures: Sequence[Picture]) -> Iterator[None]:
+        project.require(project.why_closed(person))
+        known = {(photo.path, photo.frame) for photo in map(stored.photo, person.photos)}
+        new = [picture for picture in pictures if (picture.photo.path, picture.photo.frame) not in known]
+        person.notice = "" if new else "These photos are in the list already"
+        for picture in new:
+            entry = photos.add(person, picture)
+            if name := packed.get(picture.photo.path):
+                entry.packed = next((image for image in bpy.data.images if image.name_full == name), None)
+                entry.path = entry.packed.filepath if entry.packed else entry.path
+            yield
+
+    return Job("read_photos", {"paths": files, "photos": [Photo(path) for path in packed]}, apply)
+
+
+def relink(person: Person, place: Path) -> Job:
+    """Find the missing photos by name under a folder. A file stands for the selected photo, or else the first missing
+    one, and the others are looked for beside it."""
+    lost = {row: project.absolute(entry.path) for row, entry in enumerate(person.photos) if project.is_missing(entry)}
+    project.require("" if lost else "No photo is missing")
+    moves = {}
+    if place.is_file():
+        if all(path.name != place.name for path in lost.values()):
+            moves[lost.get(person.active, next(iter(lost.values())))] = place
+        place = place.parent
+
+    def apply(person: Person, found: Mapping[int, Picture]) -> Iterator[None]:
+        person.notice = ""
+        for row, picture in found.items():
+            person.photos[row].path = str(picture.photo.path)
+            photos.set_picture(person.photos[row], picture)
+            yield
+
+    wanted = {row: replace(stored.photo(person.photos[row]), path=moves.get(path, path)) for row, path in lost.items()}
+    return Job("find_photos", {"photos": wanted, "folder": place}, apply)
+
+
+def load_model(name: str) -> Job:
+    return Job("prepare_model", {"model": name}, lambda person, nothing: iter(()))
+
+
+def reconstruct(person: Person, stop_after: str = "texture") -> Job:
+    """`stop_after` is "fit", "shape" or "texture". A photo is fitted again only if something about it has changed."""
+    project.require(project.why_no_fit(person))
+    rows = [row for row, entry in enumerate(person.photos) if entry.use]
+    entries = [person.photos[row] for row in rows]
+    given, settings = [stored.photo(entry) for entry in entries], stored.settings(person, entries)
+    if stop_after == "texture":
+        _check_texture_photo(person, settings.texture.photo if settings.texture else None)
+    inputs = {index: stored.fit_inputs(photo, settings) for index, photo in enumerate(given)}
+    known, poses = {}, {}
+    if settings.model == person.fitted_model and not stored.why_no_model(person):
+        for index, entry in enumerate(entries):
+            if entry.fit and entry.fit_inputs == inputs[index]:
+                known[index] = stored.load(entry.fit)
+                del inputs[index]
+            if given[index].pins:
+                poses[index] = stored.pose(entry, stored.model(person))
+
+    def apply(person: Person, delivery: Delivery) -> Iterator[None]:
+        if stop_after == "fit":
+            return results.apply_fits(person, rows, delivery.result, inputs)
+        return results.apply_head(person, rows, delivery, inputs)
+
+    arguments = {"photos": given, "settings": settings, "known_fits": known, "start_poses": poses}
+    return Job("reconstruct", arguments | {"stop_after": stop_after}, apply, rows)
+
+
+def texture(person: Person) -> Job:
+    """Project the photos onto the head as the artist has it."""
+    project.require(project.why_no_head(person) or project.why_no_fit(person))
+    model = stored.model(person)
+    entries = [entry for entry in person.photos if entry.use]
+    settings = replace(stored.settings(person, entries), model=person.fitted_model)
+    _check_texture_photo(person, settings.texture.photo if settings.texture else None)
+    with objects.editable(person.head):
+        intact = head.is_intact(person.head, model)
+        vertices = head.sculpted(person.head) if intact else shape.fitted(person)
+
+    def apply(person: Person, maps: Mapping[str, bytes]) -> Iterator[None]:
+        person.notice = "" if intact else "The topology has changed, so the photos were projected onto the fitted shape"
+        return textures.update(person, maps)
+
+    arguments = {
+        "photos": [stored.photo(entry) for entry in entries],
+        "settings": settings,
+        "neutral_vertices": vertices,
+        "poses": [stored.pose(entry, model) if entry.posed else None for entry in entries],
+        "colours": stored.load(person.shape).colours,
+    }
+    return Job("retexture", arguments, apply)
+
+
+def _check_texture_photo(person: Person, index: int | None) -> None:
+    if person.texture_photo and index is None:
+        raise FaceFitError(f"The texture is to come only from {person.texture_photo}, which is switched off")

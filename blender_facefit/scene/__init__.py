@@ -1,0 +1,1 @@
+"""The project as Blender data: properties, planes, cameras, meshes, attributes and materials."""

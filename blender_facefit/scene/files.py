@@ -1,0 +1,70 @@
+"""Writes a result that was made outside Blender as a .blend with the whole project, and as exports."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Sequence
+from pathlib import Path
+
+import bpy
+from mathutils import Euler
+
+from ..core.delivery import Delivery, Picture
+from ..core.errors import FaceFitError
+from ..core.results import Result
+from . import export, photos, project, properties, results, stored
+
+
+def write_scene(result: Result, folder: Path, formats: Sequence[str]) -> None:
+    """Write `folder`/head.<format> for each format. Whatever Blender has open is closed."""
+    from ..core.encode import delivery  # needs Pillow, which Blender's own Python lacks
+
+    write_delivery(delivery(result, with_pictures="blend" in formats), folder, formats)
+
+
+def write_delivery(delivery: Delivery, folder: Path, formats: Sequence[str]) -> None:
+    result = delivery.result
+    bpy.ops.wm.read_homefile(use_empty=True, use_factory_startup=True)
+    properties.register()
+    scene = bpy.context.scene
+    person = project.add_person(scene)
+    for picture in delivery.pictures or [Picture(photo, problem="Not read") for photo in result.photos]:
+        photos.add(person, picture)
+    stored.adopt(person, result.photos, result.settings)
+    rows = range(len(result.photos))
+    settings = stored.settings(person, list(person.photos))
+    inputs = {row: stored.fit_inputs(stored.photo(person.photos[row]), settings) for row in rows if result.fits[row]}
+    deque(results.apply_head(person, rows, delivery, inputs), 0)
+    for entry, photo in zip(person.photos, result.photos):
+        stored.set_pins(entry, photo.pins)
+    _present(scene, person)
+    for suffix in formats:
+        path = folder / f"head.{suffix}"
+        if suffix != "blend":
+            export.export_head(person.head, path)
+            continue
+        try:
+            bpy.ops.wm.save_as_mainfile(filepath=str(path.absolute()), copy=True, compress=True, relative_remap=False)
+        except RuntimeError as error:
+            raise FaceFitError(f"Could not write {path}: {str(error).strip()}") from error
+
+
+def _present(scene: bpy.types.Scene, person: project.Person) -> None:
+    """Open on the textured head, with the first photo's camera and frame ready to render."""
+    bpy.context.view_layer.objects.active = person.head
+    person.head.select_set(True)
+    if entry := next((entry for entry in person.photos if entry.posed and entry.camera), None):
+        scene.camera = entry.camera
+        scene.render.resolution_x, scene.render.resolution_y = entry.size
+    for screen in bpy.data.screens:
+        for area in screen.areas:
+            if area.type == "VIEW_3D":
+                face_head(area.spaces.active, person)
+
+
+def face_head(space: bpy.types.SpaceView3D, person: project.Person) -> None:
+    """Turn a viewport to the person from the front, and let it show textures."""
+    view = space.region_3d
+    view.view_perspective, view.view_rotation = "PERSP", Euler((1.5708, 0, 0)).to_quaternion()
+    view.view_location, view.view_distance = (person.origin[0] + 0.42, *person.origin[1:]), 0.95
+    space.shading.color_type = "TEXTURE"

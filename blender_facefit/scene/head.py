@@ -1,0 +1,115 @@
+"""The head object.
+
+Its mesh remembers the shape that FaceFit last gave it. A new shape is applied as the difference from that one, to the
+mesh and to every shape key, so whatever the artist has sculpted rides along and nothing else on the object is touched.
+"""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+import bpy
+import numpy as np
+from mathutils import Matrix
+
+from ..core.mesh import similarity
+from ..core.model import rig
+from ..core.model.morphable import MorphableModel
+from . import eyes, objects
+
+GIVEN = ".facefit_shape"  # the dot hides it from the attribute list
+WEIGHT_LEVELS = 255
+
+
+def build(name: str, model: MorphableModel, neutral: np.ndarray, collection: bpy.types.Collection) -> bpy.types.Object:
+    mesh = objects.new_mesh(name, model, neutral)
+    objects.write(mesh.uv_layers.new(name="UVMap").uv, "vector", model.uvs[model.faces >= 0])
+    objects.set_attribute(mesh, GIVEN, neutral)
+    head = objects.new_object(name, mesh, collection)
+    head.shape_key_add(name="Basis")
+    for key_name, offsets in zip(model.expression_names, _expressions(model, neutral)):
+        key = head.shape_key_add(name=key_name, from_mix=False)
+        key.value = 0
+        objects.write(key.points, "co", objects.to_blender(neutral + offsets))
+    for group_name, weights in rig.vertex_groups(model).items():
+        group, levels = head.vertex_groups.new(name=group_name), np.rint(weights * float(WEIGHT_LEVELS))
+        for level in np.unique(levels[levels > 0]):
+            group.add(np.flatnonzero(levels == level).tolist(), level / WEIGHT_LEVELS, "REPLACE")
+    eyes.build(head, model, collection)
+    eyes.place(head, model, neutral, Matrix())
+    return head
+
+
+def is_intact(head: bpy.types.Object, model: MorphableModel) -> bool:
+    """Whether it still has the model's vertices and faces, so that a new shape can be applied."""
+    return head.type == "MESH" and GIVEN in head.data.attributes and objects.has_topology(head.data, model)
+
+
+def given(head: bpy.types.Object) -> np.ndarray:
+    """The shape that FaceFit last gave it, in the core's space."""
+    return objects.read_vectors(head.data.attributes[GIVEN].data, "vector")
+
+
+def sculpted(head: bpy.types.Object) -> np.ndarray:
+    """The neutral shape as the artist has it, in the core's space."""
+    inverse = np.array(frame(head).inverted())
+    return objects.to_core(_positions(head) @ inverse[:3, :3].T + inverse[:3, 3])
+
+
+def frame(head: bpy.types.Object) -> Matrix:
+    """How the whole mesh has been moved inside its object, by Apply Transform or Set Origin."""
+    attribute = head.data.attributes.get(GIVEN)
+    if attribute is None or not len(attribute.data):
+        return Matrix()
+    before, after = objects.to_blender(given(head)).astype(float), _positions(head).astype(float)
+    moved = np.median(np.linalg.norm(after - before, axis=1))
+    if moved < 1e-6:
+        return Matrix()
+    kept = np.ones(len(before))
+    for _ in range(4):  # each round keeps the half that fits best, which leaves out what was sculpted
+        scale, rotation, shift = similarity(before, after, kept)
+        left = np.linalg.norm(scale * before @ rotation.T + shift - after, axis=1)
+        kept = (left <= np.median(left)).astype(float)
+    return objects.affine(scale * rotation, shift) if np.median(left) < moved / 4 else Matrix()
+
+
+def reshape(head: bpy.types.Object, model: MorphableModel, neutral: np.ndarray) -> None:
+    mesh, old, placed = head.data, given(head), frame(head)
+    into_mesh = (np.array(placed.to_3x3()) @ objects.AXES).T.astype(np.float32)
+    neutral = neutral.astype(np.float32)
+    change = neutral - old
+    if mesh.shape_keys:
+        before, after = _expressions(model, old), _expressions(model, neutral)
+        rows = {name: row for row, name in enumerate(model.expression_names)}
+        for key in mesh.shape_keys.key_blocks:
+            row = rows.get(key.name)
+            moves = change if row is None else change + after[row] - before[row]
+            objects.write(key.points, "co", objects.read_vectors(key.points, "co") + moves @ into_mesh)
+    positions = mesh.attributes["position"].data
+    objects.write(positions, "vector", objects.read_vectors(positions, "vector") + change @ into_mesh)
+    objects.set_attribute(mesh, GIVEN, neutral)
+    mesh.update()
+    eyes.place(head, model, neutral, placed)
+
+
+def set_expression(head: bpy.types.Object, model: MorphableModel, expression: np.ndarray) -> None:
+    keys = head.data.shape_keys.key_blocks if head.data.shape_keys else {}
+    for name, value in zip(model.expression_names, expression.tolist()):
+        if key := keys.get(name):
+            key.slider_min, key.slider_max = min(key.slider_min, value), max(key.slider_max, value)
+            key.value = value
+
+
+def _positions(head: bpy.types.Object) -> np.ndarray:
+    if keys := head.data.shape_keys:
+        return objects.read_vectors(keys.reference_key.points, "co")
+    return objects.read_vectors(head.data.attributes["position"].data, "vector")
+
+
+def _expressions(model: MorphableModel, neutral: np.ndarray) -> np.ndarray:
+    return _adapted(model, neutral.astype(np.float32).tobytes())
+
+
+@lru_cache(maxsize=2)  # one move of a slider starts from the shape that the last one gave
+def _adapted(model: MorphableModel, neutral: bytes) -> np.ndarray:
+    return rig.shape_keys(model, np.frombuffer(neutral, np.float32).reshape(-1, 3)).astype(np.float32)

@@ -1,0 +1,134 @@
+"""Small builders of Blender data from arrays.
+
+The core has +Y up and the face looking along +Z. Blender has +Z up, and its Front view sees a face looking along -Y.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import bpy
+import numpy as np
+from mathutils import Matrix
+
+from ..core.camera import Camera
+from ..core.model.morphable import MorphableModel
+
+AXES = np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]], np.float32)  # core to Blender
+SENSOR_MM = 36
+
+
+def to_blender(vectors: np.ndarray) -> np.ndarray:
+    return vectors @ AXES.T
+
+
+def to_core(vectors: np.ndarray) -> np.ndarray:
+    return vectors @ AXES
+
+
+def affine(linear: np.ndarray, shift: np.ndarray) -> Matrix:
+    return Matrix.Translation(shift) @ Matrix(linear.tolist()).to_4x4()
+
+
+def read_vectors(items: bpy.types.bpy_prop_collection, field: str) -> np.ndarray:
+    values = np.empty((len(items), 3), np.float32)
+    items.foreach_get(field, values.ravel())
+    return values
+
+
+def write(items: bpy.types.bpy_prop_collection, field: str, values: np.ndarray) -> None:
+    items.foreach_set(field, np.ravel(values).astype(np.float32 if values.dtype.kind == "f" else np.int32))
+
+
+def new_mesh(name: str, model: MorphableModel, vertices: np.ndarray) -> bpy.types.Mesh:
+    mesh = bpy.data.meshes.new(name)
+    corners = model.faces >= 0
+    mesh.vertices.add(len(vertices))
+    mesh.loops.add(int(corners.sum()))
+    mesh.polygons.add(len(model.faces))
+    write(mesh.attributes["position"].data, "vector", to_blender(vertices))
+    write(mesh.loops, "vertex_index", model.faces[corners])
+    write(mesh.polygons, "loop_start", np.cumsum(corners.sum(1)) - corners.sum(1))
+    mesh.update(calc_edges=True)
+    mesh.shade_smooth()
+    set_attribute(mesh, "segment", model.segments.astype(int))
+    return mesh
+
+
+def has_topology(mesh: bpy.types.Mesh, model: MorphableModel) -> bool:
+    corners = np.empty(len(mesh.loops), np.int32)
+    mesh.loops.foreach_get("vertex_index", corners)
+    return len(mesh.vertices) == len(model.mean) and np.array_equal(corners, model.faces[model.faces >= 0])
+
+
+def set_attribute(mesh: bpy.types.Mesh, name: str, values: np.ndarray) -> None:
+    """A point attribute of integers, floats or vectors."""
+    kind = "FLOAT_VECTOR" if values.ndim == 2 else "FLOAT" if values.dtype.kind == "f" else "INT"
+    attribute = mesh.attributes.get(name) or mesh.attributes.new(name, kind, "POINT")
+    write(attribute.data, "vector" if values.ndim == 2 else "value", values)
+
+
+def new_object(
+    name: str, data: bpy.types.ID | None, collection: bpy.types.Collection, *, hidden: bool = False
+) -> bpy.types.Object:
+    made = bpy.data.objects.new(name, data)
+    collection.objects.link(made)
+    if hidden:
+        hide(made)
+    return made
+
+
+def hide(thing: bpy.types.Object) -> None:
+    """Close its eye in the Outliner. It stays evaluated, so that a hidden camera still follows its parent."""
+    if thing.visible_get():
+        thing.hide_set(True)
+
+
+def remove(thing: bpy.types.Object | None) -> None:
+    if thing:
+        data = None if thing.type == "EMPTY" else thing.data
+        bpy.data.objects.remove(thing)
+        if data and not data.users:
+            bpy.data.batch_remove([data])
+
+
+def new_camera(name: str, image: bpy.types.Image | None, collection: bpy.types.Collection) -> bpy.types.Object:
+    data = bpy.data.cameras.new(name)
+    data.clip_start, data.display_size, data.show_background_images = 0.01, 0.1, True
+    background = data.background_images.new()
+    background.image, background.frame_method, background.alpha = image, "FIT", 1
+    return new_object(name, data, collection, hidden=True)
+
+
+def place_camera(thing: bpy.types.Object, camera: Camera, size: tuple[int, int]) -> None:
+    """Relative to its parent. The sensor spans the photo's longer side."""
+    thing.matrix_basis = affine(AXES @ camera.rotation.T, to_blender(camera.position))
+    data, longer = thing.data, max(size)
+    data.sensor_fit, data.sensor_width, data.lens = "AUTO", SENSOR_MM, camera.focal * SENSOR_MM / longer
+    data.shift_x = (size[0] / 2 - camera.principal[0]) / longer
+    data.shift_y = (camera.principal[1] - size[1] / 2) / longer
+
+
+def packed_image(name: str, data: bytes, suffix: str) -> bpy.types.Image:
+    """From an encoded file's bytes. Blender decodes them only when it first needs the pixels."""
+    image = bpy.data.images.new(name, 1, 1)
+    image.filepath_raw = f"//textures/{bpy.path.clean_name(image.name)}{suffix}"
+    image.pack(data=data, data_len=len(data))
+    image.source = "FILE"
+    return image
+
+
+@contextmanager
+def editable(thing: bpy.types.Object) -> Iterator[None]:
+    """Edit Mode and dynamic topology work on their own copy of the mesh, so step out of them for a moment."""
+    mode = thing.mode
+    if mode != "EDIT" and not thing.use_dynamic_topology_sculpting:
+        yield
+        return
+    bpy.ops.object.mode_set(mode="OBJECT")
+    try:
+        yield
+    finally:
+        if bpy.context.view_layer.objects.active.visible_get():
+            bpy.ops.object.mode_set(mode=mode)

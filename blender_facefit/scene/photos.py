@@ -1,0 +1,158 @@
+"""The photos in the scene: for each a row in the list, a reference plane, a camera, and its own fit."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+
+import bpy
+import numpy as np
+from mathutils import Matrix, Vector
+
+from ..core.delivery import THUMBNAIL_SIDE, Picture
+from ..core.merge.quality import normal_deviation
+from . import head, objects, project, stored
+from .project import Entry, Person
+from .properties import SEGMENT_NAMES
+
+# The gallery stands beside the head: rows of photos, each above its own fit. Metres.
+COLUMNS = 5
+CELL = (0.3, 0.68)
+FIRST_PLANE = Vector((0.36, 0, 0.2))
+PLANE_TO_FIT = Vector((0, 0, -0.31))
+PLANE_SIDE = 0.28
+SHOWN = 2 * COLUMNS  # later photos start hidden: each one shown costs a texture and a mesh on the graphics card
+
+
+def plane_location(entry: Entry) -> Vector:
+    row, column = divmod(entry.slot, COLUMNS)
+    return Vector(project.owner(entry).origin) + FIRST_PLANE + Vector((column * CELL[0], 0, -row * CELL[1]))
+
+
+def fit_location(entry: Entry) -> Vector:
+    return plane_location(entry) + PLANE_TO_FIT
+
+
+def add(person: Person, picture: Picture) -> Entry:
+    path, frame = picture.photo.path, picture.photo.frame
+    # A name that isn't valid UTF-8 can't be a Blender name.
+    name = path.name.encode(errors="replace").decode() + ("" if frame is None else f" #{frame}")
+    names = itertools.chain([name], (f"{name} ({count})" for count in itertools.count(2)))
+    free_name, slots = next(n for n in names if n not in person.photos), {entry.slot for entry in person.photos}
+    entry = person.photos.add()
+    entry.name, entry.slot = free_name, next(slot for slot in itertools.count() if slot not in slots)
+    entry.path, entry.frame = str(path.absolute()), -1 if frame is None else frame
+    for segment in SEGMENT_NAMES:
+        entry.ratings.add().name = segment
+    set_picture(entry, picture)
+    return entry
+
+
+def set_picture(entry: Entry, picture: Picture) -> None:
+    entry.reason = picture.problem
+    if picture.problem:
+        return
+    image = objects.packed_image(f"{entry.name} view", picture.jpeg, ".jpg")
+    preview = image.preview_ensure()
+    preview.image_size = preview.icon_size = (THUMBNAIL_SIDE, THUMBNAIL_SIDE)
+    for pixels in (preview.image_pixels, preview.icon_pixels):
+        pixels.foreach_set(np.frombuffer(picture.thumbnail, np.int32))
+    if old := entry.image:
+        old.user_remap(image)
+        bpy.data.images.remove(old)
+    entry.image, entry.size = image, picture.size
+    restore(entry)
+
+
+def remove(person: Person, row: int) -> None:
+    entry = person.photos[row]
+    for name in ("fit_camera", "fit_object", "camera", "plane"):
+        objects.remove(getattr(entry, name))
+    image = entry.image
+    if person.texture_photo == entry.name:
+        person.texture_photo = ""
+    person.photos.remove(row)
+    person.active = max(0, min(person.active, len(person.photos) - 1))
+    if image and not image.users:
+        bpy.data.images.remove(image)
+
+
+def restore(entry: Entry) -> None:
+    """Put back whichever of the photo's objects are not in the scene."""
+    gallery = project.gallery(project.owner(entry))
+    for thing in (entry.plane, entry.camera, entry.fit_object, entry.fit_camera):
+        if thing and not project.present(thing):
+            gallery.objects.link(thing)
+    if entry.image and not entry.plane:
+        entry.plane = plane = objects.new_object(entry.name, None, gallery, hidden=entry.slot >= SHOWN)
+        plane.empty_display_type, plane.empty_display_size, plane.data = "IMAGE", PLANE_SIDE, entry.image
+        plane.location, plane.rotation_euler = plane_location(entry), (np.pi / 2, 0, 0)
+    if entry.image and not entry.camera:
+        entry.camera = objects.new_camera(f"{entry.name} Camera", entry.image, gallery)
+    place_camera(entry)
+    if entry.fit and not (entry.fit_object and entry.fit_camera):
+        show_fit(entry)
+
+
+def place_camera(entry: Entry, frame: Matrix | None = None) -> None:
+    """`frame` is the head's, where the caller has it already."""
+    person, camera = project.owner(entry), entry.camera
+    if camera:
+        camera.parent = person.head
+        camera.matrix_parent_inverse = frame or (
+            head.frame(person.head) if person.head else Matrix.Translation(person.origin)
+        )
+        objects.place_camera(camera, stored.camera(entry), tuple(entry.size))
+
+
+def place_cameras(person: Person) -> None:
+    frame = head.frame(person.head) if person.head else None
+    for entry in person.photos:
+        place_camera(entry, frame)
+
+
+def show_fit(entry: Entry) -> None:
+    """The photo's own fit, with its expression, and the camera that lines it up on the photo."""
+    person, fit = project.owner(entry), stored.load(entry.fit)
+    if fit is None:
+        objects.remove(entry.fit_camera)
+        objects.remove(entry.fit_object)
+        return
+    model, gallery = stored.model(person), project.gallery(person)
+    neutral = model.shape(fit.identity)
+    mesh = objects.new_mesh(f"{entry.name} Fit", model, model.express(neutral, fit.pose.expression))
+    objects.set_attribute(mesh, "normal_deviation", normal_deviation(model, neutral))
+    mesh["facefit_digest"] = _digest(mesh)
+    if entry.fit_object and _replaceable(entry.fit_object):
+        old = entry.fit_object.data
+        for material in old.materials:
+            mesh.materials.append(material)
+        entry.fit_object.data, name = mesh, old.name
+        bpy.data.meshes.remove(old)
+        mesh.name = name
+    else:
+        if entry.fit_object:
+            project.tell(person, f"You edited {entry.fit_object.name}, so it is kept, hidden, and the fit is a new object")
+            objects.hide(entry.fit_object)
+        entry.fit_object = objects.new_object(mesh.name, mesh, gallery, hidden=entry.slot >= SHOWN)
+        entry.fit_object.location = fit_location(entry)
+    if not entry.fit_camera:
+        entry.fit_camera = objects.new_camera(f"{entry.name} Fit Camera", entry.image, gallery)
+    entry.fit_camera.parent = entry.fit_object
+    objects.place_camera(entry.fit_camera, fit.pose.camera, fit.size)
+
+
+def restore_all(person: Person) -> Iterator[None]:
+    for entry in person.photos:
+        restore(entry)
+        yield
+
+
+def _digest(mesh: bpy.types.Mesh) -> str:
+    return stored.digest(objects.read_vectors(mesh.attributes["position"].data, "vector").tobytes())
+
+
+def _replaceable(thing: bpy.types.Object) -> bool:
+    mesh = thing.data
+    untouched = thing.mode == "OBJECT" and not mesh.shape_keys and mesh.get("facefit_digest") == _digest(mesh)
+    return untouched and mesh.users == 1

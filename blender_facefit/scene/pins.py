@@ -1,0 +1,69 @@
+"""Pins on a photo, and the drag that moves one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..core.camera import rotation_matrix
+from ..core.fit import drag
+from ..core.job import Pin
+from . import photos, project, shape, stored
+from .project import Entry, Person
+
+
+def posed_head(entry: Entry) -> np.ndarray:
+    """The fitted head with this photo's expression."""
+    person = project.owner(entry)
+    model = stored.model(person)
+    return model.express(shape.fitted(person), stored.pose(entry, model).expression)
+
+
+def pick(entry: Entry, pixel: Sequence[float]) -> Pin | None:
+    return drag.pick(stored.model(project.owner(entry)), posed_head(entry), stored.camera(entry), pixel)
+
+
+def on_head(entry: Entry) -> np.ndarray:
+    """(pins, 2): the pixels where the pinned points of the head are now."""
+    triangles = stored.model(project.owner(entry)).triangles
+    return stored.camera(entry).project(drag.pin_points(stored.pins(entry)).at(posed_head(entry), triangles))
+
+
+def turn(entry: Entry, angle: float) -> None:
+    """Turn the head about its own axis, in radians, to bring the side of it into reach of a pin."""
+    pose = stored.pose(entry, stored.model(project.owner(entry)))
+    rotation = pose.camera.rotation @ rotation_matrix(np.array([0, angle, 0]))
+    entry.pose, entry.posed = stored.dump(replace(pose, camera=replace(pose.camera, rotation=rotation))), False
+    photos.place_camera(entry)
+
+
+class Drag:
+    """One pin on the move. The project changes only at `commit`."""
+
+    def __init__(self, person: Person, row: int, pins: tuple[Pin, ...], index: int) -> None:
+        entry = person.photos[row]
+        self.row, self.pins, self._index = row, pins, index
+        self._model = stored.model(person)
+        self.neutral = shape.fitted(person)
+        self.poses = {row: stored.pose(entry, self._model)}
+        self._vertices = posed_head(entry)
+        # Until a fit has placed the photo, or where it has no say in the shape, its pins move the camera alone.
+        self._solver = None
+        if entry.posed and shape.shapes_head(entry):
+            self._solver = shape.pin_solver(person, {row: drag.PinnedView(self.poses[row], pins)})
+
+    def move(self, pixel: Sequence[float]) -> None:
+        moved = replace(self.pins[self._index], pixel=(float(pixel[0]), float(pixel[1])))
+        self.pins = (*self.pins[: self._index], moved, *self.pins[self._index + 1 :])
+        if self._solver:
+            self.neutral, self.poses = self._solver.solve({self.row: self.pins})
+        else:
+            pose = self.poses[self.row]
+            self.poses = {self.row: replace(pose, camera=drag.place(self._model, self._vertices, pose.camera, self.pins))}
+
+    def commit(self, person: Person) -> None:
+        stored.set_pins(person.photos[self.row], self.pins)
+        shape.store(person, self.neutral, self.poses)
+        shape.show(person)

@@ -1,0 +1,123 @@
+"""The people in a scene, and what state their projects are in. The panel asks on every redraw, so no numpy here."""
+
+from __future__ import annotations
+
+import json
+import os
+from pathlib import Path
+
+import bpy
+
+from ..core.errors import FaceFitError
+from .properties import FORMAT_VERSION, SEGMENT_NAMES
+from .properties import FaceFitPerson as Person
+from .properties import FaceFitPhoto as Entry
+
+PERSON_SPACING_M = 2.2
+
+
+def people(scene: bpy.types.Scene) -> list[Person]:
+    return [collection.facefit for collection in scene.collection.children_recursive if collection.facefit.version]
+
+
+def active_person(scene: bpy.types.Scene) -> Person | None:
+    everyone = people(scene)
+    return next((p for p in everyone if p.id_data == scene.facefit_person), everyone[0] if everyone else None)
+
+
+def active_photo(person: Person | None) -> Entry | None:
+    return person.photos[person.active] if person and 0 <= person.active < len(person.photos) else None
+
+
+def add_person(scene: bpy.types.Scene, name: str = "Person") -> Person:
+    left = min((person.origin[0] - PERSON_SPACING_M for person in people(scene)), default=0)
+    collection = bpy.data.collections.new(name)
+    scene.collection.children.link(collection)
+    scene.facefit_person = collection
+    person = collection.facefit
+    person.version, person.origin = FORMAT_VERSION, (left, 0, 0)
+    for segment in SEGMENT_NAMES:
+        person.segments.add().name = segment
+    return person
+
+
+def owner(entry: Entry) -> Person:
+    return entry.id_data.facefit
+
+
+def gallery(person: Person) -> bpy.types.Collection:
+    """The collection of planes, fits and cameras, which is no part of a render."""
+    if not person.gallery:
+        person.gallery = bpy.data.collections.new(f"{person.id_data.name} Photos")
+        person.gallery.hide_render = True
+    if person.gallery not in person.id_data.children_recursive:
+        person.id_data.children.link(person.gallery)
+    return person.gallery
+
+
+def present(thing: bpy.types.Object | None) -> bool:
+    """An object that the artist deletes stays in the file, in no collection, while the project points at it."""
+    return thing is not None and bool(thing.users_collection)
+
+
+def absolute(path: str, holder: bpy.types.ID | None = None) -> Path:
+    return Path(os.path.abspath(bpy.path.abspath(path, library=holder.library if holder else None)))
+
+
+def is_missing(entry: Entry) -> bool:
+    return not (entry.packed and entry.packed.packed_file) and not os.path.isfile(absolute(entry.path))
+
+
+def missing_photos(person: Person) -> list[Entry]:
+    return [entry for entry in person.photos if entry.use and is_missing(entry)]
+
+
+def deleted_objects(entry: Entry) -> list[str]:
+    """The names of the photo's objects that are no longer in the scene."""
+    expected = {"plane": entry.plane, "camera": entry.camera} if entry.image else {}
+    expected |= {"fit": entry.fit_object, "fit's camera": entry.fit_camera} if entry.fit else {}
+    return [name for name, thing in expected.items() if not present(thing)]
+
+
+def pin_rows(entry: Entry) -> list[list]:
+    return json.loads(entry.pins).get(owner(entry).topology, [])
+
+
+def chosen_model(person: Person) -> str:
+    return str(absolute(person.model_file)) if person.model == "FILE" else person.model
+
+
+def why_closed(person: Person) -> str:
+    """Why nothing may change in this project, or an empty string. The other `why_` functions answer likewise."""
+    if person.version > FORMAT_VERSION:
+        return "A newer FaceFit saved this person: update the add-on"
+    return "This person is linked from another file: append them instead" if person.id_data.library else ""
+
+
+def why_no_fit(person: Person | None) -> str:
+    if not person or not person.photos:
+        return "Add photos first"
+    if not any(entry.use for entry in person.photos):
+        return "Every photo is switched off"
+    if missing := missing_photos(person):
+        return f"{missing[0].name} has been moved or deleted: relink it, or switch it off"
+    if person.model == "FILE" and not os.path.isfile(chosen_model(person)):
+        return "The model's file is not there: choose it in the settings"
+    return why_closed(person)
+
+
+def why_no_head(person: Person | None) -> str:
+    if not person or not person.shape:
+        return "Reconstruct the head first"
+    return why_closed(person) if present(person.head) else "The head was deleted: restore it, or reconstruct"
+
+
+def require(problem: str) -> None:
+    if problem:
+        raise FaceFitError(problem)
+
+
+def tell(person: Person, message: str) -> None:
+    """Add a line to the notice in the panel."""
+    if message not in person.notice:
+        person.notice = f"{person.notice}\n{message}".strip()

@@ -1,0 +1,267 @@
+# mypy: disable-error-code="valid-type"
+"""What the .blend stores. A person is a collection, and their project is its `facefit` property.
+
+This is loaded when the add-on is enabled, so it imports no numpy.
+"""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+import bpy
+from bpy.props import (
+    BoolProperty,
+    CollectionProperty,
+    EnumProperty,
+    FloatProperty,
+    FloatVectorProperty,
+    IntProperty,
+    IntVectorProperty,
+    PointerProperty,
+    StringProperty,
+)
+from bpy.types import Collection, Image, Object, PropertyGroup
+
+from ..core.errors import FaceFitError
+
+FORMAT_VERSION = 1
+SEGMENT_NAMES = ("Eyes", "Nose", "Mouth", "Surround")
+RELATIVE_PATH = {"PATH_SUPPORTS_BLEND_RELATIVE"} if bpy.app.version >= (4, 5) else set()
+
+
+def _control(kind: Callable[..., Any], name: str, description: str, **options: Any) -> Any:
+    """A property that the artist sets. None can be animated."""
+    return kind(name=name, description=description, **{"options": set(), **options})
+
+
+def _calls(module: str, function: str) -> Callable[[PropertyGroup, bpy.types.Context], None]:
+    """An update callback that passes the person on. Blender would only print an error, so the panel shows it."""
+
+    def update(self: PropertyGroup, context: bpy.types.Context) -> None:
+        person = self.id_data.facefit
+        if person.shape:
+            try:
+                getattr(import_module(f".{module}", __package__), function)(person)
+            except FaceFitError as error:
+                person.notice = str(error)
+
+    return update
+
+
+_remerge, _reshape = _calls("shape", "remerge"), _calls("shape", "show")
+
+
+class FaceFitRating(PropertyGroup):
+    """One photo's fit in one segment."""
+
+    force: _control(
+        EnumProperty,
+        "Force",
+        "Whether this photo's fit counts in this segment",
+        items=[
+            ("AUTO", "Auto", "Let its score decide", "AUTO", 0),
+            ("IN", "In", "Always use this fit here", "CHECKMARK", 1),
+            ("OUT", "Out", "Never use this fit here", "X", 2),
+        ],
+        update=_remerge,
+    )
+    rank: IntProperty(default=-1)  # from 0; -1 where dropped
+    weight: FloatProperty()
+    score: FloatProperty()  # by the segment's measure
+
+
+class FaceFitPhoto(PropertyGroup):
+    path: _control(StringProperty, "File", "The photo or video", subtype="FILE_PATH", options=RELATIVE_PATH)
+    frame: IntProperty(default=-1)  # of a video
+    packed: PointerProperty(type=Image)  # read in place of the file
+    use: _control(BoolProperty, "Use", "Use this photo", default=True, update=_remerge)
+    for_shape: _control(BoolProperty, "Shape", "Let this photo shape the head", default=True, update=_remerge)
+    for_texture: _control(BoolProperty, "Texture", "Take the texture from this photo too", default=True)
+    lock_focal: _control(BoolProperty, "Lock Focal Length", "Use this focal length instead of estimating it")
+    focal_mm: _control(FloatProperty, "Focal Length", "35 mm equivalent, in millimetres", default=50, min=8, max=2000)
+    face: FloatVectorProperty(size=2, default=(-1, -1))  # a pixel on the chosen face
+    pins: StringProperty(default="{}")  # JSON: for each model's topology, rows of triangle, weights and pixel
+    disabled_landmarks: StringProperty(default="[]")  # JSON
+    mask: StringProperty()  # archived
+    ratings: CollectionProperty(type=FaceFitRating)
+
+    size: IntVectorProperty(size=2)  # zero where the file could not be read
+    reason: StringProperty()  # why it was skipped
+    fit: StringProperty()  # archived PhotoFit
+    fit_inputs: StringProperty()  # a digest of all that the fit depends on
+    pose: StringProperty()  # archived Pose of the head
+    posed: BoolProperty()  # whether a fit gave that pose, rather than the artist
+    score: FloatProperty()  # the whole face's normal distance, degrees
+
+    slot: IntProperty()  # its place in the gallery
+    image: PointerProperty(type=Image)
+    plane: PointerProperty(type=Object)
+    camera: PointerProperty(type=Object)  # lines the head up on the photo
+    fit_object: PointerProperty(type=Object)
+    fit_camera: PointerProperty(type=Object)
+
+
+class FaceFitSegment(PropertyGroup):
+    measure: _control(
+        EnumProperty,
+        "Measure",
+        "How the fits are scored in this segment. Lower is better",
+        items=[
+            ("normal", "Normal", "Mean angle to the average face's normals, in degrees"),
+            ("weighted_normal", "Weighted Normal", "The same angle, counting most where faces vary least"),
+            ("mahalanobis", "Mahalanobis", "How unlikely the face is under the model"),
+            ("euclidean", "Euclidean", "Distance from the average face"),
+            ("image", "Image", "Colour difference between the fit and its photo"),
+        ],
+        update=_remerge,
+    )
+    use_threshold: _control(
+        BoolProperty, "Own Threshold", "Drop fits by your threshold instead of the model's", update=_remerge
+    )
+    threshold: _control(FloatProperty, "Threshold", "Drop fits that score more", default=11, min=0, update=_remerge)
+    count: _control(IntProperty, "Count", "Keep this many of the best fits. 0 keeps all", min=0, update=_remerge)
+    strength: _control(
+        FloatProperty,
+        "Strength",
+        "0 is the average face, 1 is the fit, and more exaggerates it",
+        default=1,
+        min=0,
+        max=4,
+        soft_max=2,
+        update=_reshape,
+    )
+    locked: _control(
+        BoolProperty, "Lock", "Keep this region as it is through fits, pins and sliders", update=_calls("shape", "lock")
+    )
+
+
+class FaceFitPerson(PropertyGroup):
+    version: IntProperty()  # of the format; 0 on a collection that is no person
+    photos: CollectionProperty(type=FaceFitPhoto)
+    active: _control(IntProperty, "Photo", "The selected photo")
+    segments: CollectionProperty(type=FaceFitSegment)
+
+    model: _control(
+        EnumProperty,
+        "Model",
+        "The morphable model that is fitted to the photos",
+        items=[
+            ("makehuman", "MakeHuman", "A light quad head with ears, eyes and teeth (CC0)"),
+            ("ict", "ICT-FaceKit", "A dense head learned from scans (MIT), downloaded on first use"),
+            ("FILE", "Own File", "A FLAME (.pkl) or Basel (.h5) model that you have a licence for"),
+        ],
+    )
+    model_file: _control(
+        StringProperty, "File", "A FLAME .pkl or Basel .h5 file", subtype="FILE_PATH", options=RELATIVE_PATH
+    )
+    method: _control(
+        EnumProperty,
+        "Method",
+        "How the photos become one head",
+        items=[
+            ("full", "Merge and Refine", "Merge the best segments, then refine the head against all photos"),
+            ("merge", "Merge", "Fit each photo alone and merge the best segments"),
+            ("joint", "Joint", "Fit one head to all photos at once"),
+        ],
+    )
+    landmarker: _control(
+        EnumProperty,
+        "Landmarker",
+        "The network that finds the face's landmarks",
+        items=[
+            ("face-mesh", "Face Mesh", "MediaPipe's Face Mesh"),
+            ("face-landmarker", "Face Landmarker", "MediaPipe's newer Face Landmarker"),
+        ],
+    )
+    matcher: _control(
+        EnumProperty,
+        "Matcher",
+        "How skin is matched between photos",
+        items=[
+            ("flow", "Optical Flow", "Dense optical flow"),
+            ("vgg16", "VGG16", "Features of the VGG16 network, a large download on first use"),
+        ],
+    )
+    stiffness: _control(
+        FloatProperty,
+        "Stiffness",
+        "How hard the next fit or drag is pulled towards the average face",
+        default=1,
+        min=0.05,
+        max=20,
+    )
+    same_expression: _control(BoolProperty, "Same Expression", "All photos were taken at the same moment")
+    same_camera: _control(BoolProperty, "Same Camera", "All photos were taken with one lens, uncropped")
+    use_eye_distance: _control(BoolProperty, "Measured Eye Distance", "Set the head's size from a measurement")
+    eye_distance_mm: _control(
+        FloatProperty, "Eye Distance", "Between the pupils, in millimetres", default=63, min=35, max=90, precision=1
+    )
+    symmetry: _control(
+        FloatProperty, "Symmetry", "Even out the two sides", min=0, max=1, subtype="FACTOR", update=_reshape
+    )
+    texture_size: _control(
+        EnumProperty,
+        "Size",
+        "The side of the texture maps",
+        items=[(str(1024 * k), f"{k}K", f"{1024 * k} pixels square") for k in (1, 2, 4, 8)],
+        default="2048",
+    )
+    texture_photo: _control(StringProperty, "Only From", "Project this one photo. Leave it empty to blend them all")
+    keep_light: _control(BoolProperty, "Keep the Photos' Light", "Leave shading and highlights in the texture")
+    heat_map: _control(
+        EnumProperty,
+        "Heat Map",
+        "Colour the head and the fits by a measure",
+        items=[
+            ("NONE", "Off", "Show the texture"),
+            ("normal_deviation", "Deviation", "The angle between each normal and the average face's"),
+            ("confidence", "Confidence", "Where the photos measured the head, and where it is a guess"),
+        ],
+        update=lambda self, context: import_module(".heat", __package__).switch(self),
+    )
+
+    head: _control(
+        PointerProperty,
+        "Head",
+        "The mesh that FaceFit updates. Pick a copy to carry on with that one",
+        type=Object,
+        poll=lambda self, candidate: candidate.type == "MESH",
+    )
+    origin: FloatVectorProperty()  # where new objects go
+    gallery: PointerProperty(type=Collection)
+    colour: PointerProperty(type=Image)
+    normal: PointerProperty(type=Image)
+    roughness: PointerProperty(type=Image)
+
+    fitted_model: StringProperty()  # the name or file of the model behind all that is stored
+    model_digest: StringProperty()
+    topology: StringProperty()  # a digest of that model's faces
+    shape: StringProperty()  # archived Head: the fit, before the sliders and the artist's sculpting
+    merged: StringProperty()  # archived vertices of the plain merge inside that fit
+    held: StringProperty()  # archived vertices that the locks hold on to
+    advice: StringProperty()  # one piece on each line
+    notice: StringProperty()
+
+
+CLASSES = (FaceFitRating, FaceFitPhoto, FaceFitSegment, FaceFitPerson)
+
+
+def register() -> None:
+    if hasattr(Collection, "facefit"):  # a script may have written a scene before it enabled the add-on
+        return
+    for kind in CLASSES:
+        bpy.utils.register_class(kind)
+    Collection.facefit = PointerProperty(type=FaceFitPerson)
+    bpy.types.Scene.facefit_person = _control(
+        PointerProperty,
+        "Person",
+        "The person that the panel works on",
+        type=Collection,
+        poll=lambda scene, candidate: candidate.facefit.version > 0 and candidate in scene.collection.children_recursive,
+    )
+
+
+def unregister() -> None:
+    del bpy.types.Scene.facefit_person, Collection.facefit
+    for kind in reversed(CLASSES):
+        bpy.utils.unregister_class(kind)

@@ -1,0 +1,137 @@
+"""From the stored fits to the head in the scene.
+
+    fitted = the merge of the photos' fits + what refining and pins added
+    given  = fitted, through the segments' strengths, the symmetry and the locks
+    mesh   = given + what the artist sculpted
+
+Each layer can change while the others stay.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..core.fit.drag import PinnedView, PinSolver
+from ..core.merge import adjust
+from ..core.merge.quality import normal_deviation
+from ..core.merge.ranking import merge
+from ..core.model.morphable import MorphableModel
+from ..core.results import Merged, Pose
+from . import head, heat, objects, photos, project, stored, textures
+from .project import Entry, Person
+
+
+def fitted(person: Person) -> np.ndarray:
+    return stored.load(person.shape).vertices
+
+
+def shapes_head(entry: Entry) -> bool:
+    return entry.use and entry.for_shape and not entry.reason
+
+
+def rate(person: Person) -> Merged:
+    """Merge the stored fits as the controls say, and note each photo's ranks and weights."""
+    entries = list(person.photos)
+    fits = [stored.load(entry.fit) if shapes_head(entry) else None for entry in entries]
+    project.require("" if any(fits) else "No fitted photo is left for the shape, so the head stays as it is")
+    merged = merge(stored.model(person), fits, stored.segments(person, entries))
+    for row, entry in enumerate(entries):
+        if fits[row]:
+            entry.score = merged.quality["normal"][row, -1]
+        for column, (segment, rating) in enumerate(zip(person.segments, entry.ratings)):
+            rating.rank, rating.weight = int(merged.ranks[row, column]), merged.weights[row, column]
+            rating.score = merged.quality[segment.measure][row, column] if fits[row] else 0
+    return merged
+
+
+def remerge(person: Person) -> None:
+    """Follow a change of the segment controls with no new fit. What refining added stays, as an offset."""
+    merged = rate(person)
+    change = merged.vertices - stored.load(person.merged)
+    person.merged, person.notice = stored.dump(merged.vertices), "\n".join(merged.notes)
+    if change.any():
+        store(person, fitted(person) + change)
+        settle(person)
+        show(person)
+
+
+def store(person: Person, vertices: np.ndarray, poses: dict[int, Pose] | None = None) -> None:
+    person.shape = stored.dump(replace(stored.load(person.shape), vertices=vertices.astype(np.float32)))
+    for row, pose in (poses or {}).items():
+        person.photos[row].pose = stored.dump(pose)
+
+
+def pin_solver(person: Person, changed: dict[int, PinnedView] | None = None) -> PinSolver:
+    model = stored.model(person)
+    views = {
+        row: PinnedView(stored.pose(entry, model), stored.pins(entry))
+        for row, entry in enumerate(person.photos)
+        if entry.posed and shapes_head(entry) and project.pin_rows(entry)
+    }
+    freedom = 1 - adjust.lock_weights(model, _locks(person))
+    return PinSolver(model, fitted(person), views | (changed or {}), stiffness=person.stiffness, freedom=freedom)
+
+
+def settle(person: Person) -> None:
+    """Bring the pins exactly onto their pixels: a fit only weighs them against its other evidence."""
+    if any(project.pin_rows(entry) for entry in person.photos):
+        store(person, *pin_solver(person).solve())
+
+
+def lock(person: Person) -> None:
+    """Take hold of the shape as it is now."""
+    model = stored.model(person)
+    if person.head:
+        with objects.editable(person.head):
+            person.held = stored.dump(head.given(person.head) if head.is_intact(person.head, model) else fitted(person))
+    show(person)
+
+
+def show(person: Person, *, create: bool = False) -> None:
+    """Give the head its shape. A deleted head is made again only with `create`."""
+    model = stored.model(person)
+    vertices = adjust.exaggerate(model, fitted(person), [segment.strength for segment in person.segments])
+    vertices = adjust.symmetrise(model, vertices, person.symmetry)
+    if person.held:
+        vertices = adjust.hold(model, vertices, stored.load(person.held), _locks(person))
+    if project.present(person.head):
+        with objects.editable(person.head):
+            if head.is_intact(person.head, model):
+                head.reshape(person.head, model, vertices)
+            else:
+                _new_head(person, model, vertices)
+            _describe(person, model, vertices)
+    elif create:
+        _new_head(person, model, vertices)
+        _describe(person, model, vertices)
+    photos.place_cameras(person)
+
+
+def restore_head(person: Person) -> None:
+    if person.head and not project.present(person.head):
+        person.id_data.objects.link(person.head)
+    show(person, create=True)
+
+
+def _locks(person: Person) -> list[bool]:
+    return [segment.locked for segment in person.segments]
+
+
+def _new_head(person: Person, model: MorphableModel, vertices: np.ndarray) -> None:
+    old = person.head
+    person.head = new = head.build(f"{person.id_data.name} Head", model, vertices, person.id_data)
+    new.location = person.origin
+    if project.present(old):
+        new.matrix_world = old.matrix_world @ head.frame(old)
+        objects.hide(old)
+        old.hide_render = True
+        project.tell(person, f"{old.name} has another topology, so it is kept, hidden, and {new.name} is the new head")
+    textures.dress(person, model)
+
+
+def _describe(person: Person, model: MorphableModel, vertices: np.ndarray) -> None:
+    objects.set_attribute(person.head.data, "normal_deviation", normal_deviation(model, vertices))
+    objects.set_attribute(person.head.data, "confidence", stored.load(person.shape).confidence)
+    heat.paint(person.head, person.heat_map)

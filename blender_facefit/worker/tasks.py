@@ -1,0 +1,112 @@
+"""What the child process can be asked to do. Each task imports only what it needs, to start quickly."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ..core.delivery import Delivery, Picture
+from ..core.errors import FaceFitError
+from ..core.job import Photo
+from ..core.results import Result
+from .mailbox import Mailbox
+from .process import POLL_S
+
+
+class Parent:
+    def __init__(self, folder: Path) -> None:
+        self.send = Mailbox(folder, "out").send
+        self.progress = partial(self.send, "progress")
+        self._inbox = Mailbox(folder, "in")
+
+    def wait(self) -> tuple[Any, ...]:
+        while (message := next(self._inbox.receive(), None)) is None:
+            time.sleep(POLL_S)
+        return message
+
+
+def read_photos(parent: Parent, paths: Sequence[Path] = (), photos: Sequence[Photo] = ()) -> list[Picture]:
+    from ..core.encode import picture
+    from ..core.photos.sources import gather
+
+    parent.progress(0.05, "Looking for photos")
+    found = [*photos, *(gather(paths) if paths else ())]
+    pictures = []
+    for index, photo in enumerate(found):
+        parent.progress(index / len(found), f"Reading {photo.path.name}")
+        pictures.append(picture(photo))
+    return pictures
+
+
+def find_photos(parent: Parent, photos: Mapping[int, Photo], folder: Path) -> dict[int, Picture]:
+    """Each photo that is there, or that has a namesake somewhere under `folder`."""
+    from ..core.encode import picture
+
+    parent.progress(0.05, "Looking for the photos")
+    files = [Path(root, name) for root, _, names in os.walk(folder) for name in names]
+    found = {}
+    for key, photo in photos.items():
+        namesakes = [path for path in files if path.name == photo.path.name]
+        # Cameras reuse names, so the one whose folders are named most like the old ones wins.
+        namesakes.sort(key=lambda path: -len(os.path.commonprefix([path.parts[::-1], photo.path.parts[::-1]])))
+        if paths := [photo.path] if photo.path.is_file() else namesakes:
+            found[key] = picture(replace(photo, path=paths[0]))
+    if not found:
+        raise FaceFitError(f"None of the missing photos is in {folder}")
+    return found
+
+
+def prepare_model(parent: Parent, model: str) -> None:
+    from ..core.model import library
+
+    parent.progress(0.1, "Preparing the face model")
+    library.prepare_model(model)
+
+
+def reconstruct(parent: Parent, **arguments: Any) -> Delivery:
+    from ..core import encode, pipeline
+
+    result = pipeline.reconstruct(**arguments, progress=parent.progress, on_fit=partial(parent.send, "fit"))
+    return encode.delivery(result, with_pictures=False)
+
+
+def retexture(parent: Parent, **arguments: Any) -> dict[str, bytes]:
+    from ..core import encode, pipeline
+
+    return encode.maps(pipeline.retexture(**arguments, progress=parent.progress))
+
+
+def command(parent: Parent, argv: Sequence[str]) -> int | str | None:
+    """The command line, with the part that needs bpy handed back to Blender."""
+    from .. import cli
+
+    def write_scene(result: Result, folder: Path, formats: Sequence[str]) -> None:
+        from ..core.encode import delivery
+
+        parent.send("scene", delivery(result, with_pictures="blend" in formats), folder.resolve(), formats)
+        if problem := parent.wait()[0]:
+            raise FaceFitError(problem)
+
+    try:
+        return cli.main(list(argv), write_scene=write_scene)
+    except SystemExit as stop:  # how argparse ends a wrong call, or --help
+        return stop.code
+
+
+TASKS: dict[str, Callable[..., Any]] = {
+    task.__name__: task for task in (read_photos, find_photos, prepare_model, reconstruct, retexture, command)
+}
+
+
+def serve(folder: Path) -> None:
+    parent = Parent(folder)
+    task, arguments = parent.wait()
+    try:
+        parent.send("done", TASKS[task](parent, **arguments))
+    except FaceFitError as error:
+        parent.send("error", str(error))
