@@ -24,6 +24,7 @@ from .state import State
 
 FACE_CENTRE = np.array([0, -0.03, 0.08])
 SIDE_VIEW = 0.65  # the sine of the yaw of a three-quarter photo: the furthest that the calibration reaches
+PROFILE_YAW_DEG = 62
 PIXEL_NOISE = 0.35
 OUTLIER_SIGMAS = 3.0
 SLIDES_BELOW = 0.3  # an outline point that faces the camera less than this is on the silhouette
@@ -46,6 +47,10 @@ def yaw_degrees(camera: Camera) -> float:
     """Positive where the camera sees the person's left side."""
     x, _, z = view_direction(camera)
     return float(np.degrees(np.arctan2(x, z)))
+
+
+def is_profile(camera: Camera) -> bool:
+    return abs(yaw_degrees(camera)) > PROFILE_YAW_DEG
 
 
 @dataclass(frozen=True)

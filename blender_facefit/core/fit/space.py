@@ -23,6 +23,7 @@ DETAIL_SYMMETRY = 0.85  # correlation between the two sides of the face
 @dataclass(frozen=True, eq=False)
 class ShapeSpace:
     model: MorphableModel
+    mean: np.ndarray  # (V, 3)
     basis: np.ndarray  # (3V, N) for coefficients drawn from N(0, 1)
 
     @property
@@ -48,7 +49,7 @@ class ShapeSpace:
         return vertex_areas(self.model.mean, self.model.triangles)
 
     def vertices(self, shape: np.ndarray) -> np.ndarray:
-        return self.model.mean + (self.basis @ shape.astype(np.float32)).reshape(-1, 3)
+        return self.mean + (self.basis @ shape.astype(np.float32)).reshape(-1, 3)
 
     def expression_offsets(self, expressions: np.ndarray) -> np.ndarray:
         return np.tensordot(expressions.astype(np.float32), self.model.expressions, 1)
@@ -60,7 +61,7 @@ def _columns(modes: np.ndarray) -> np.ndarray:
 
 @lru_cache(maxsize=1)
 def identity_space(model: MorphableModel) -> ShapeSpace:
-    return ShapeSpace(model, _columns(model.identity))
+    return ShapeSpace(model, model.mean, _columns(model.identity))
 
 
 def _detail_modes(model: MorphableModel) -> np.ndarray:
@@ -101,4 +102,9 @@ def _detail_modes(model: MorphableModel) -> np.ndarray:
 
 @lru_cache(maxsize=1)
 def detail_space(model: MorphableModel) -> ShapeSpace:
-    return ShapeSpace(model, np.hstack([identity_space(model).basis, _detail_modes(model).reshape(-1, DETAIL_MODES)]))
+    return ShapeSpace(model, model.mean, np.hstack([identity_space(model).basis, _detail_modes(model).reshape(-1, DETAIL_MODES)]))
+
+
+def fixed_space(model: MorphableModel, vertices: np.ndarray) -> ShapeSpace:
+    """One head that does not change, for fitting cameras and expressions to it."""
+    return ShapeSpace(model, vertices.astype(np.float32), np.zeros((vertices.size, 1), np.float32))

@@ -1,0 +1,219 @@
+"""The whole job: photos, observations, a fit for each photo, the merged head, the refined head, the texture."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from threading import Lock
+from types import MappingProxyType
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from .errors import FaceFitError
+from .fit.joint import View, line_up, refine
+from .fit.landmarks import is_profile
+from .fit.single import fit_photo
+from .job import Photo, Settings, TextureSettings
+from .merge.ranking import merge
+from .model.library import load_model
+from .model.morphable import MorphableModel
+from .observation import Observation, Skipped
+from .parallel import each
+from .photos.observe import observe
+from .results import Head, Merged, PhotoFit, Pose, Result, Textures
+
+Progress = Callable[[float, str], None]
+STAGES = {"model": 0.03, "observe": 0.12, "fit": 0.12, "merge": 0.01, "refine": 0.32, "texture": 0.35, "preview": 0.05}
+SHAPE_CROP_SIDE = 1100
+CROP_PIXELS = 1.5e8  # all the photos' crops together
+NO_FACE = "no face found"
+NOT_WANTED = "switched off for both shape and texture"
+
+
+class _Stages:
+    """Times each stage, and turns its own progress into the job's."""
+
+    def __init__(self, progress: Progress, last: str) -> None:
+        self.timings: dict[str, float] = {}
+        self._progress, self._total = progress, self._before(last) + STAGES[last]
+
+    @staticmethod
+    def _before(stage: str) -> float:
+        return sum(list(STAGES.values())[: list(STAGES).index(stage)])
+
+    @contextmanager
+    def __call__(self, stage: str, message: str) -> Iterator[Progress]:
+        def progress(fraction: float, message: str) -> None:
+            self._progress(min((self._before(stage) + fraction * STAGES[stage]) / self._total, 1), message)
+
+        started = time.perf_counter()
+        progress(0, message)
+        # The stages run photos side by side, which is faster than threads within each small matrix product.
+        with threadpool_limits(1, "blas"):
+            yield progress
+        self.timings[stage] = time.perf_counter() - started
+
+
+def _quietly(*_: object) -> None:
+    pass
+
+
+def reconstruct(
+    photos: Sequence[Photo],
+    settings: Settings,
+    *,
+    known_fits: Mapping[int, PhotoFit] = MappingProxyType({}),
+    start_poses: Mapping[int, Pose] = MappingProxyType({}),
+    stop_after: str = "texture",
+    preview: bool = False,
+    progress: Progress = _quietly,
+    on_fit: Callable[[int, PhotoFit], None] = _quietly,
+) -> Result:
+    """`stop_after` is "fit", "shape" or "texture". Mappings are by the photo's index."""
+    texture = settings.texture if stop_after == "texture" else None
+    stage = _Stages(progress, "preview" if texture else "merge" if stop_after == "fit" else "refine")
+    with stage("model", "Preparing the face model"):
+        model = load_model(settings.model)
+    with stage("observe", "Finding faces") as report:
+        found = observe(photos, settings.landmarker, crop_side=_crop_side(len(photos), texture), progress=report)
+    observations = [seen if isinstance(seen, Observation) else None for seen in found]
+    with stage("fit", "Fitting each photo") as report:
+        fits = _fit_each(model, observations, settings, known_fits, report, on_fit)
+    if not any(fits):
+        raise FaceFitError(_nothing_usable(found))
+    with stage("merge", "Merging the best of each fit"):
+        merged = merge(model, _for_merging(photos, fits), settings.segments)
+    with stage("refine", "Refining the head against all the photos") as report:
+        head = make_head(model, observations, fits, merged, settings, start_poses, stop_after != "fit", report)
+
+    textures, picture = None, None
+    if texture:
+        with stage("texture", "Making the texture") as report:
+            textures = _textures(model, head.vertices, head.colours, observations, head.poses, texture, report)
+        if preview:
+            from .preview import make_preview
+
+            with stage("preview", "Drawing the preview"):
+                picture = make_preview(model, head, textures, observations)
+    sizes = tuple(seen.size if seen else None for seen in observations)
+    reasons = tuple(map(_reason, found, head.poses))
+    return Result(settings, tuple(photos), sizes, reasons, tuple(fits), merged, head, textures, picture, stage.timings)
+
+
+def make_head(
+    model: MorphableModel,
+    observations: Sequence[Observation | None],
+    fits: Sequence[PhotoFit | None],
+    merged: Merged,
+    settings: Settings,
+    start_poses: Mapping[int, Pose] = MappingProxyType({}),
+    refined: bool = True,
+    progress: Progress = _quietly,
+) -> Head:
+    """The head by the chosen method, lined up on every photo."""
+    views = []
+    for index, (seen, fit) in enumerate(zip(observations, fits)):
+        pose = start_poses.get(index) if seen and seen.photo.pins else None
+        kept = (merged.ranks[index] >= 0) | (settings.method == "joint")
+        wanted = seen is not None and (seen.photo.for_shape or seen.photo.for_texture)
+        views.append(View(seen, pose or (fit.pose if fit else None), kept) if seen and wanted else None)
+    if settings.method == "merge" or not refined:
+        return line_up(model, views, merged, settings)
+    return refine(model, views, merged, settings, progress)
+
+
+def retexture(
+    photos: Sequence[Photo],
+    settings: Settings,
+    neutral_vertices: np.ndarray,
+    poses: Sequence[Pose | None],
+    colours: np.ndarray,
+    *,
+    progress: Progress = _quietly,
+) -> Textures:
+    """Project the photos again, onto a head that may have been sculpted."""
+    model, texture = load_model(settings.model), settings.texture or TextureSettings()
+    found = observe(
+        photos,
+        settings.landmarker,
+        crop_side=_crop_side(len(photos), texture),
+        progress=lambda fraction, message: progress(0.25 * fraction, message),
+    )
+    observations = [seen if isinstance(seen, Observation) else None for seen in found]
+    with threadpool_limits(1, "blas"):
+        return _textures(
+            model,
+            neutral_vertices,
+            colours,
+            observations,
+            poses,
+            texture,
+            lambda fraction, message: progress(0.25 + 0.75 * fraction, message),
+        )
+
+
+def _crop_side(count: int, texture: TextureSettings | None) -> int:
+    return int(min(max(SHAPE_CROP_SIDE, texture.size if texture else 0), np.sqrt(CROP_PIXELS / max(count, 1))))
+
+
+def _fit_each(
+    model: MorphableModel,
+    observations: Sequence[Observation | None],
+    settings: Settings,
+    known: Mapping[int, PhotoFit],
+    progress: Progress,
+    on_fit: Callable[[int, PhotoFit], None],
+) -> list[PhotoFit | None]:
+    reporting, done = Lock(), []
+
+    def fit(index: int) -> PhotoFit | None:
+        seen = observations[index]
+        if seen is None or seen.landmarks is None:
+            return None
+        if index in known:
+            return known[index]
+        fitted = fit_photo(model, seen, settings)
+        with reporting:
+            done.append(index)
+            on_fit(index, fitted)
+            progress(len(done) / len(observations), "Fitting each photo")
+        return fitted
+
+    return each(fit, range(len(observations)))
+
+
+def _for_merging(photos: Sequence[Photo], fits: Sequence[PhotoFit | None]) -> list[PhotoFit | None]:
+    """Landmarks drift in a true profile, so its fit is merged only where there is no other."""
+    wanted = [fit if photo.for_shape else None for photo, fit in zip(photos, fits)]
+    frontal = [fit if fit and not is_profile(fit.pose.camera) else None for fit in wanted]
+    return frontal if any(frontal) else wanted
+
+
+def _textures(
+    model: MorphableModel,
+    vertices: np.ndarray,
+    colours: np.ndarray,
+    observations: Sequence[Observation | None],
+    poses: Sequence[Pose | None],
+    settings: TextureSettings,
+    progress: Progress,
+) -> Textures:
+    from .texture.bake import make_textures
+
+    views = [(seen, pose) if seen and pose and seen.photo.for_texture else None for seen, pose in zip(observations, poses)]
+    return make_textures(model, vertices, colours, views, settings, progress)
+
+
+def _reason(seen: Observation | Skipped, pose: Pose | None) -> str | None:
+    if isinstance(seen, Skipped):
+        return seen.reason
+    if not (seen.photo.for_shape or seen.photo.for_texture):
+        return NOT_WANTED
+    return None if pose else NO_FACE
+
+
+def _nothing_usable(found: Sequence[Observation | Skipped]) -> str:
+    lines = [f"  {seen.photo.path.name}: {_reason(seen, None)}" for seen in found]
+    return "\n".join(["No photo can be used: at least one has to show the face from the front or half turned.", *lines])
