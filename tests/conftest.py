@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -66,3 +67,11 @@ def result(portraits):
         progress=lambda fraction, message: None,
         on_fit=lambda index, fit: None,
     )
+
+
+@pytest.fixture(scope="session")
+def linux_zip(tmp_path_factory):
+    """The path of the built extension. FACEFIT_ZIP names one that is built already."""
+    from tools.build_extension import build
+
+    return Path(os.environ.get("FACEFIT_ZIP") or build("linux-x64", tmp_path_factory.mktemp("dist"), quick=True))
