@@ -1,0 +1,67 @@
+"""Principled materials for the skin, the eyes and the inside of the mouth.
+
+Each map is linked straight to its socket, which is the form that all of Blender's exporters understand.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import bpy
+import numpy as np
+
+from ..core.model.morphable import MorphableModel, Part
+
+# Red light travels furthest under the skin. The radii are shares of the scale, which is in metres.
+SCATTERING = {"Subsurface Radius": (1.0, 0.4, 0.25), "Subsurface Scale": 0.0025}
+SURFACES: dict[str, dict[str, Any]] = {
+    "Skin": {"IOR": 1.4, "Subsurface Weight": 0.6, **SCATTERING},
+    "Eyes": {"IOR": 1.38},
+    "Mouth": {"IOR": 1.4},
+}
+SURFACE_OF_PART = {
+    Part.SKIN: "Skin",
+    Part.SOCKET: "Skin",
+    Part.EYE_LEFT: "Eyes",
+    Part.EYE_RIGHT: "Eyes",
+    Part.TEETH: "Mouth",
+    Part.TONGUE: "Mouth",
+    Part.MOUTH: "Mouth",
+}
+
+
+def make_materials(name: str, images: Mapping[str, bpy.types.Image]) -> list[bpy.types.Material]:
+    """From the "colour", "normal" and "roughness" maps, in the order that `material_indices` counts."""
+    return [_material(f"{name} {surface}", images, values) for surface, values in SURFACES.items()]
+
+
+def material_indices(model: MorphableModel) -> np.ndarray:
+    """(F,) the slot of each face."""
+    slots = np.array([list(SURFACES).index(SURFACE_OF_PART[part]) for part in Part], np.int32)
+    return slots[model.parts[model.faces[:, :3]].max(1)]
+
+
+def _material(name: str, images: Mapping[str, bpy.types.Image], values: Mapping[str, Any]) -> bpy.types.Material:
+    material = bpy.data.materials.new(name)
+    if material.node_tree is None:  # before Blender 5
+        material.use_nodes = True
+    nodes, links = material.node_tree.nodes, material.node_tree.links
+    shader = next(node for node in nodes if node.type == "BSDF_PRINCIPLED")
+    # The head is an open shell with more shells inside it, which a random walk would leak out of.
+    shader.subsurface_method = "BURLEY"
+    sockets = {socket.identifier: socket for socket in shader.inputs}
+    for socket, value in values.items():
+        sockets[socket].default_value = value
+
+    bumps = nodes.new("ShaderNodeNormalMap")
+    bumps.location = (-300, -300)
+    links.new(bumps.outputs[0], sockets["Normal"])
+    targets = {"colour": sockets["Base Color"], "roughness": sockets["Roughness"], "normal": bumps.inputs[1]}
+    for row, (kind, target) in enumerate(targets.items()):
+        node = nodes.new("ShaderNodeTexImage")
+        node.name = node.label = kind.capitalize()
+        node.image, node.location = images[kind], (-620, 300 - 300 * row)
+        links.new(node.outputs[0], target)
+    nodes.active = nodes["Colour"]  # the one that Solid view shows and Texture Paint paints
+    return material
