@@ -14,12 +14,17 @@ from typing import Any
 
 import bpy
 
+from . import IS_EXTENSION
 from .core.delivery import Delivery, Picture
 from .core.errors import FaceFitError
 from .core.job import Photo
 from .scene import head, objects, photos, project, results, shape, stored, textures
 from .scene.project import Person
 from .worker.process import Child
+
+
+class Outdated(FaceFitError):
+    """The answer is to a question that the project no longer asks."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +36,7 @@ class Job:
 
 
 def start(task: str, arguments: Mapping[str, Any], *, quiet: bool = True) -> Child:
-    if not Path(__file__).with_name("wheels").is_dir():  # installed by pip, with its libraries beside it
+    if not IS_EXTENSION:  # installed by pip, with its libraries beside it
         return Child(task, arguments, quiet=quiet)
     libraries = Path(bpy.utils.extension_path_user(__package__, path="libraries", create=True))
     return Child(task, arguments, libraries=libraries, online=bpy.app.online_access, quiet=quiet)
@@ -117,7 +122,10 @@ def reconstruct(person: Person, stop_after: str = "texture") -> Job:
             if given[index].pins:
                 poses[index] = stored.pose(entry, stored.model(person))
 
+    asked = _inputs(person)
+
     def apply(person: Person, delivery: Delivery) -> Iterator[None]:
+        _check_unchanged(person, asked)
         if stop_after == "fit":
             return results.apply_fits(person, rows, delivery.result, inputs)
         return results.apply_head(person, rows, delivery, inputs)
@@ -137,7 +145,10 @@ def texture(person: Person) -> Job:
         intact = head.is_intact(person.head, model)
         vertices = head.sculpted(person.head) if intact else shape.fitted(person)
 
+    asked = _inputs(person)
+
     def apply(person: Person, maps: Mapping[str, bytes]) -> Iterator[None]:
+        _check_unchanged(person, asked)
         person.notice = "" if intact else "The topology has changed, so the photos were projected onto the fitted shape"
         return textures.update(person, maps)
 
@@ -149,6 +160,18 @@ def texture(person: Person) -> Job:
         "colours": stored.load(person.shape).colours,
     }
     return Job("retexture", arguments, apply)
+
+
+def _inputs(person: Person) -> tuple[Any, ...]:
+    """All that a job's answer depends on, to tell whether it still holds when it comes."""
+    names = ("name", "use", "for_shape", "lock_focal", "focal_mm", "pins", "disabled_landmarks", "mask")
+    rows = [(*entry.face, *(getattr(entry, name) for name in names)) for entry in person.photos]
+    return replace(stored.settings(person, list(person.photos)), texture=None), rows
+
+
+def _check_unchanged(person: Person, asked: tuple[Any, ...]) -> None:
+    if _inputs(person) != asked:
+        raise Outdated("The photos or settings changed while FaceFit worked, so its result was not used")
 
 
 def _check_texture_photo(person: Person, index: int | None) -> None:

@@ -7,12 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import bpy
-from mathutils import Euler
 
 from ..core.delivery import Delivery, Picture
 from ..core.errors import FaceFitError
 from ..core.results import Result
-from . import export, photos, project, properties, results, stored
+from . import export, photos, project, properties, results, stored, viewport
 
 
 def write_scene(result: Result, folder: Path, formats: Sequence[str]) -> None:
@@ -27,6 +26,8 @@ def write_delivery(delivery: Delivery, folder: Path, formats: Sequence[str]) -> 
     bpy.ops.wm.read_homefile(use_empty=True, use_factory_startup=True)
     properties.register()
     scene = bpy.context.scene
+    sizes = (size for size, pose in zip(result.sizes, result.head.poses) if pose)
+    scene.render.resolution_x, scene.render.resolution_y = next(filter(None, sizes))
     person = project.add_person(scene)
     for picture in delivery.pictures or [Picture(photo, problem="Not read") for photo in result.photos]:
         photos.add(person, picture)
@@ -50,21 +51,9 @@ def write_delivery(delivery: Delivery, folder: Path, formats: Sequence[str]) -> 
 
 
 def _present(scene: bpy.types.Scene, person: project.Person) -> None:
-    """Open on the textured head, with the first photo's camera and frame ready to render."""
+    """Open on the textured head, with the first photo's camera ready to render."""
     bpy.context.view_layer.objects.active = person.head
-    person.head.select_set(True)
-    if entry := next((entry for entry in person.photos if entry.posed and entry.camera), None):
-        scene.camera = entry.camera
-        scene.render.resolution_x, scene.render.resolution_y = entry.size
-    for screen in bpy.data.screens:
-        for area in screen.areas:
-            if area.type == "VIEW_3D":
-                face_head(area.spaces.active, person)
-
-
-def face_head(space: bpy.types.SpaceView3D, person: project.Person) -> None:
-    """Turn a viewport to the person from the front, and let it show textures."""
-    view = space.region_3d
-    view.view_perspective, view.view_rotation = "PERSP", Euler((1.5708, 0, 0)).to_quaternion()
-    view.view_location, view.view_distance = (person.origin[0] + 0.42, *person.origin[1:]), 0.95
-    space.shading.color_type = "TEXTURE"
+    scene.camera = next((entry.camera for entry in person.photos if entry.posed), None)
+    for area in bpy.data.screens["Layout"].areas:
+        if area.type == "VIEW_3D":
+            viewport.face_person(area, person)

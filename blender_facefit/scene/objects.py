@@ -96,18 +96,22 @@ def remove(thing: bpy.types.Object | None) -> None:
 def new_camera(name: str, image: bpy.types.Image | None, collection: bpy.types.Collection) -> bpy.types.Object:
     data = bpy.data.cameras.new(name)
     data.clip_start, data.display_size, data.show_background_images = 0.01, 0.1, True
+    data.show_passepartout = False
     background = data.background_images.new()
     background.image, background.frame_method, background.alpha = image, "FIT", 1
     return new_object(name, data, collection, hidden=True)
 
 
 def place_camera(thing: bpy.types.Object, camera: Camera, size: tuple[int, int]) -> None:
-    """Relative to its parent. The sensor spans the photo's longer side."""
+    """Relative to its parent. The whole photo fits the scene's frame, as the camera's background does."""
     thing.matrix_basis = affine(AXES @ camera.rotation.T, to_blender(camera.position))
-    data, longer = thing.data, max(size)
-    data.sensor_fit, data.sensor_width, data.lens = "AUTO", SENSOR_MM, camera.focal * SENSOR_MM / longer
-    data.shift_x = (size[0] / 2 - camera.principal[0]) / longer
-    data.shift_y = (camera.principal[1] - size[1] / 2) / longer
+    data, render = thing.data, bpy.context.scene.render
+    narrower = size[0] * render.resolution_y <= size[1] * render.resolution_x
+    data.sensor_fit, side = ("VERTICAL", size[1]) if narrower else ("HORIZONTAL", size[0])
+    data.sensor_width, data.sensor_height = (SENSOR_MM * length / max(size) for length in size)
+    data.lens = camera.focal * SENSOR_MM / max(size)
+    data.shift_x = (size[0] / 2 - camera.principal[0]) / side
+    data.shift_y = (camera.principal[1] - size[1] / 2) / side
 
 
 def packed_image(name: str, data: bytes, suffix: str) -> bpy.types.Image:

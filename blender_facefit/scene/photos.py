@@ -11,21 +11,23 @@ from mathutils import Matrix, Vector
 
 from ..core.delivery import THUMBNAIL_SIDE, Picture
 from ..core.merge.quality import normal_deviation
-from . import head, objects, project, stored
+from . import head, objects, project, stored, viewport
 from .project import Entry, Person
 from .properties import SEGMENT_NAMES
 
-# The gallery stands beside the head: rows of photos, each above its own fit. Metres.
-COLUMNS = 5
-CELL = (0.3, 0.68)
-FIRST_PLANE = Vector((0.36, 0, 0.2))
-PLANE_TO_FIT = Vector((0, 0, -0.31))
-PLANE_SIDE = 0.28
-SHOWN = 2 * COLUMNS  # later photos start hidden: each one shown costs a texture and a mesh on the graphics card
+# The gallery is a contact sheet beside the head: columns of photos, each with a small copy of its own fit. Metres.
+ROWS = 3
+CELL = (0.23, 0.12)
+FIRST_PLANE = Vector((0.21, 0, 0.1))
+PLANE_TO_FIT = Vector((0.108, 0, 0.01))
+PLANE_SIDE = 0.112
+FIT_SCALE = 0.34
+SHOWN = 4 * ROWS  # later photos start hidden: each one shown costs a texture and a mesh on the graphics card
+HEAD_CENTRE, HEAD_SPAN = np.array([0, -0.015, 0.03]), np.array([0.3, 0.33])  # in the core's space
 
 
 def plane_location(entry: Entry) -> Vector:
-    row, column = divmod(entry.slot, COLUMNS)
+    column, row = divmod(entry.slot, ROWS)
     return Vector(project.owner(entry).origin) + FIRST_PLANE + Vector((column * CELL[0], 0, -row * CELL[1]))
 
 
@@ -132,14 +134,30 @@ def show_fit(entry: Entry) -> None:
         mesh.name = name
     else:
         if entry.fit_object:
-            project.tell(person, f"You edited {entry.fit_object.name}, so it is kept, hidden, and the fit is a new object")
+            project.tell(
+                person, f"You edited {entry.fit_object.name}, so it is kept, hidden, and the fit is a new object"
+            )
             objects.hide(entry.fit_object)
         entry.fit_object = objects.new_object(mesh.name, mesh, gallery, hidden=entry.slot >= SHOWN)
-        entry.fit_object.location = fit_location(entry)
+        entry.fit_object.location, entry.fit_object.scale = fit_location(entry), (FIT_SCALE,) * 3
     if not entry.fit_camera:
         entry.fit_camera = objects.new_camera(f"{entry.name} Fit Camera", entry.image, gallery)
     entry.fit_camera.parent = entry.fit_object
     objects.place_camera(entry.fit_camera, fit.pose.camera, fit.size)
+
+
+def look_through(area: bpy.types.Area, person: Person) -> None:
+    """Show the selected photo, closing in on the head where that has been placed."""
+    entry = project.active_photo(person)
+    if not (entry and entry.image):
+        return
+    if not project.present(entry.camera):
+        restore(entry)
+    centre, span = np.array(entry.size) / 2, 1.1 * np.array(entry.size)
+    if entry.posed:
+        camera = stored.camera(entry)
+        centre, span = camera.project(HEAD_CENTRE), HEAD_SPAN * camera.focal / camera.depth(HEAD_CENTRE)
+    viewport.look_through(area, entry, tuple(centre), tuple(span))
 
 
 def restore_all(person: Person) -> Iterator[None]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -21,8 +22,31 @@ def posed_head(entry: Entry) -> np.ndarray:
     return model.express(shape.fitted(person), stored.pose(entry, model).expression)
 
 
-def pick(entry: Entry, pixel: Sequence[float]) -> Pin | None:
-    return drag.pick(stored.model(project.owner(entry)), posed_head(entry), stored.camera(entry), pixel)
+def why_not(entry: Entry) -> str:
+    person = project.owner(entry)
+    if not person.shape:
+        return "Reconstruct the head first"
+    return stored.why_no_model(person) if entry.image else f"{entry.name} could not be read"
+
+
+def grab(entry: Entry, pixel: Sequence[float], reach: float = 0) -> Drag | None:
+    """Take the pin within `reach` pixels, or else put a new one on the head. None off the head."""
+    project.require(why_not(entry))
+    pins, index = stored.pins(entry), nearest(entry, pixel, reach)
+    if index is not None:
+        return Drag(entry, pins, index)
+    new = drag.pick(stored.model(project.owner(entry)), posed_head(entry), stored.camera(entry), pixel)
+    return new and Drag(entry, (*pins, new), len(pins))
+
+
+def nearest(entry: Entry, pixel: Sequence[float], reach: float) -> int | None:
+    distances = [math.dist(pin.pixel, pixel) for pin in stored.pins(entry)]
+    return distances.index(min(distances)) if distances and min(distances) < reach else None
+
+
+def can_refine(entry: Entry) -> bool:
+    """Whether a fit has enough to go on in this photo."""
+    return entry.use and (entry.posed or len(stored.pins(entry)) >= drag.PINS_TO_PLACE)
 
 
 def on_head(entry: Entry) -> np.ndarray:
@@ -42,8 +66,9 @@ def turn(entry: Entry, angle: float) -> None:
 class Drag:
     """One pin on the move. The project changes only at `commit`."""
 
-    def __init__(self, person: Person, row: int, pins: tuple[Pin, ...], index: int) -> None:
-        entry = person.photos[row]
+    def __init__(self, entry: Entry, pins: tuple[Pin, ...], index: int) -> None:
+        project.require(why_not(entry))
+        person, row = project.owner(entry), project.row_of(entry)
         self.row, self.pins, self._index = row, pins, index
         self._model = stored.model(person)
         self.neutral = shape.fitted(person)
@@ -51,7 +76,7 @@ class Drag:
         self._vertices = posed_head(entry)
         # Until a fit has placed the photo, or where it has no say in the shape, its pins move the camera alone.
         self._solver = None
-        if entry.posed and shape.shapes_head(entry):
+        if entry.posed and project.shapes_head(entry):
             self._solver = shape.pin_solver(person, {row: drag.PinnedView(self.poses[row], pins)})
 
     def move(self, pixel: Sequence[float]) -> None:
@@ -61,7 +86,9 @@ class Drag:
             self.neutral, self.poses = self._solver.solve({self.row: self.pins})
         else:
             pose = self.poses[self.row]
-            self.poses = {self.row: replace(pose, camera=drag.place(self._model, self._vertices, pose.camera, self.pins))}
+            self.poses = {
+                self.row: replace(pose, camera=drag.place(self._model, self._vertices, pose.camera, self.pins))
+            }
 
     def commit(self, person: Person) -> None:
         stored.set_pins(person.photos[self.row], self.pins)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import bpy
@@ -13,7 +14,7 @@ from .properties import FORMAT_VERSION, SEGMENT_NAMES
 from .properties import FaceFitPerson as Person
 from .properties import FaceFitPhoto as Entry
 
-PERSON_SPACING_M = 2.2
+PERSON_SPACING_M = 1.4
 
 
 def people(scene: bpy.types.Scene) -> list[Person]:
@@ -45,6 +46,10 @@ def owner(entry: Entry) -> Person:
     return entry.id_data.facefit
 
 
+def row_of(entry: Entry) -> int:
+    return list(owner(entry).photos).index(entry)
+
+
 def gallery(person: Person) -> bpy.types.Collection:
     """The collection of planes, fits and cameras, which is no part of a render."""
     if not person.gallery:
@@ -64,19 +69,48 @@ def absolute(path: str, holder: bpy.types.ID | None = None) -> Path:
     return Path(os.path.abspath(bpy.path.abspath(path, library=holder.library if holder else None)))
 
 
+def photo_path(entry: Entry) -> Path:
+    """Where the photo was last seen, or else the same place relative to the .blend, if they moved together."""
+    path = absolute(entry.path)
+    return absolute(entry.beside) if entry.beside and not path.exists() and absolute(entry.beside).exists() else path
+
+
+def remember_paths(blend: str) -> None:
+    """Before the file is saved under this name."""
+    for collection in bpy.data.collections:
+        for entry in collection.facefit.photos if not why_closed(collection.facefit) else ():
+            if not entry.packed and not is_missing(entry):
+                entry.path = str(photo_path(entry))
+                with suppress(ValueError):  # on another drive
+                    entry.beside = bpy.path.relpath(entry.path, start=os.path.dirname(blend))
+
+
 def is_missing(entry: Entry) -> bool:
-    return not (entry.packed and entry.packed.packed_file) and not os.path.isfile(absolute(entry.path))
+    return not (entry.packed and entry.packed.packed_file) and not os.path.isfile(photo_path(entry))
 
 
 def missing_photos(person: Person) -> list[Entry]:
     return [entry for entry in person.photos if entry.use and is_missing(entry)]
 
 
-def deleted_objects(entry: Entry) -> list[str]:
-    """The names of the photo's objects that are no longer in the scene."""
-    expected = {"plane": entry.plane, "camera": entry.camera} if entry.image else {}
-    expected |= {"fit": entry.fit_object, "fit's camera": entry.fit_camera} if entry.fit else {}
+def deleted(person: Person) -> list[str]:
+    """The person's objects that are no longer in the scene, as the artist would call them."""
+    expected = {"the head": person.head} if person.shape else {}
+    for entry in person.photos:
+        if entry.image:
+            expected |= {f"{entry.name}'s plane": entry.plane, f"{entry.name}'s camera": entry.camera}
+        if entry.fit:
+            expected |= {f"{entry.name}'s fit": entry.fit_object, f"{entry.name}'s fit camera": entry.fit_camera}
     return [name for name, thing in expected.items() if not present(thing)]
+
+
+def gaze_target(person: Person) -> bpy.types.Object | None:
+    aims = [modifier.object_to for modifier in person.head.modifiers if modifier.type == "WARP" and modifier.object_to]
+    return next((rule.target for aim in aims for rule in aim.constraints if rule.type == "DAMPED_TRACK"), None)
+
+
+def shapes_head(entry: Entry) -> bool:
+    return entry.use and entry.for_shape and not entry.reason
 
 
 def pin_rows(entry: Entry) -> list[list]:
@@ -110,6 +144,10 @@ def why_no_head(person: Person | None) -> str:
     if not person or not person.shape:
         return "Reconstruct the head first"
     return why_closed(person) if present(person.head) else "The head was deleted: restore it, or reconstruct"
+
+
+def why_no_pose(entry: Entry | None) -> str:
+    return "" if entry and entry.posed else "The head has not been fitted to this photo"
 
 
 def require(problem: str) -> None:

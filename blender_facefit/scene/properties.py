@@ -48,6 +48,11 @@ def _calls(module: str, function: str) -> Callable[[PropertyGroup, bpy.types.Con
     return update
 
 
+def _follow_selection(person: PropertyGroup, context: bpy.types.Context) -> None:
+    if import_module(".viewport", __package__).looked_at(context.space_data, person):
+        import_module(".photos", __package__).look_through(context.area, person)
+
+
 _remerge, _reshape = _calls("shape", "remerge"), _calls("shape", "show")
 
 
@@ -72,6 +77,7 @@ class FaceFitRating(PropertyGroup):
 
 class FaceFitPhoto(PropertyGroup):
     path: _control(StringProperty, "File", "The photo or video", subtype="FILE_PATH", options=RELATIVE_PATH)
+    beside: StringProperty()  # the same path, relative to the .blend as it was last saved
     frame: IntProperty(default=-1)  # of a video
     packed: PointerProperty(type=Image)  # read in place of the file
     use: _control(BoolProperty, "Use", "Use this photo", default=True, update=_remerge)
@@ -91,7 +97,7 @@ class FaceFitPhoto(PropertyGroup):
     fit_inputs: StringProperty()  # a digest of all that the fit depends on
     pose: StringProperty()  # archived Pose of the head
     posed: BoolProperty()  # whether a fit gave that pose, rather than the artist
-    score: FloatProperty()  # the whole face's normal distance, degrees
+    score: FloatProperty()  # the whole face's normal distance in degrees; 0 where the fit is not in the merge
 
     slot: IntProperty()  # its place in the gallery
     image: PointerProperty(type=Image)
@@ -138,7 +144,7 @@ class FaceFitSegment(PropertyGroup):
 class FaceFitPerson(PropertyGroup):
     version: IntProperty()  # of the format; 0 on a collection that is no person
     photos: CollectionProperty(type=FaceFitPhoto)
-    active: _control(IntProperty, "Photo", "The selected photo")
+    active: _control(IntProperty, "Photo", "The selected photo", update=_follow_selection)
     segments: CollectionProperty(type=FaceFitSegment)
 
     model: _control(
@@ -213,7 +219,7 @@ class FaceFitPerson(PropertyGroup):
         "Heat Map",
         "Colour the head and the fits by a measure",
         items=[
-            ("NONE", "Off", "Show the texture"),
+            ("NONE", "Colour", "Show the texture"),
             ("normal_deviation", "Deviation", "The angle between each normal and the average face's"),
             ("confidence", "Confidence", "Where the photos measured the head, and where it is a guess"),
         ],
@@ -257,7 +263,9 @@ def register() -> None:
         "Person",
         "The person that the panel works on",
         type=Collection,
-        poll=lambda scene, candidate: candidate.facefit.version > 0 and candidate in scene.collection.children_recursive,
+        poll=lambda scene, candidate: (
+            candidate.facefit.version > 0 and candidate in scene.collection.children_recursive
+        ),
     )
 
 

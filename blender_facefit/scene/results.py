@@ -26,7 +26,7 @@ def apply_fits(person: Person, rows: Sequence[int], result: Result, inputs: Mapp
             photos.show_fit(entry)
             heat.paint(entry.fit_object, person.heat_map)
             yield
-    if any(entry.fit and shape.shapes_head(entry) for entry in person.photos):
+    if any(entry.fit and project.shapes_head(entry) for entry in person.photos):
         shape.rate(person)
 
 

@@ -20,15 +20,11 @@ from ..core.merge.ranking import merge
 from ..core.model.morphable import MorphableModel
 from ..core.results import Merged, Pose
 from . import head, heat, objects, photos, project, stored, textures
-from .project import Entry, Person
+from .project import Person, shapes_head
 
 
 def fitted(person: Person) -> np.ndarray:
     return stored.load(person.shape).vertices
-
-
-def shapes_head(entry: Entry) -> bool:
-    return entry.use and entry.for_shape and not entry.reason
 
 
 def rate(person: Person) -> Merged:
@@ -38,11 +34,10 @@ def rate(person: Person) -> Merged:
     project.require("" if any(fits) else "No fitted photo is left for the shape, so the head stays as it is")
     merged = merge(stored.model(person), fits, stored.segments(person, entries))
     for row, entry in enumerate(entries):
-        if fits[row]:
-            entry.score = merged.quality["normal"][row, -1]
+        entry.score = np.nan_to_num(merged.quality["normal"][row, -1])
         for column, (segment, rating) in enumerate(zip(person.segments, entry.ratings)):
             rating.rank, rating.weight = int(merged.ranks[row, column]), merged.weights[row, column]
-            rating.score = merged.quality[segment.measure][row, column] if fits[row] else 0
+            rating.score = np.nan_to_num(merged.quality[segment.measure][row, column])
     return merged
 
 

@@ -24,6 +24,7 @@ from ..core.results import Pose
 from . import project
 from .project import Entry, Person
 
+NOT_LOADED = "The face model is not loaded on this computer yet"
 UNPLACED_VIEW_M = 0.45  # how much of the photo's shorter side a head is assumed to stand in
 
 
@@ -51,7 +52,7 @@ def prepared_model(name: str) -> tuple[MorphableModel, str]:
     """The model, and a digest of its shapes."""
     path = prepared_path(name)
     if not path.is_file():
-        raise FaceFitError("The face model is not loaded on this computer yet")
+        raise FaceFitError(NOT_LOADED)
     return _read_model(path, path.stat().st_mtime_ns)
 
 
@@ -104,7 +105,9 @@ def camera(entry: Entry) -> Camera:
     if entry.pose:
         return load(entry.pose).camera
     focal = focal_in_pixels(entry.focal_mm, tuple(entry.size))
-    return Camera(np.eye(3), np.array([0, 0, -UNPLACED_VIEW_M * focal / min(entry.size)]), focal, np.array(entry.size) / 2)
+    return Camera(
+        np.eye(3), np.array([0, 0, -UNPLACED_VIEW_M * focal / min(entry.size)]), focal, np.array(entry.size) / 2
+    )
 
 
 def pose(entry: Entry, of: MorphableModel) -> Pose:
@@ -130,7 +133,7 @@ def image_file(image: bpy.types.Image) -> Path:
 def photo(entry: Entry) -> Photo:
     person = project.owner(entry)
     return Photo(
-        image_file(entry.packed) if entry.packed and entry.packed.packed_file else project.absolute(entry.path),
+        image_file(entry.packed) if entry.packed and entry.packed.packed_file else project.photo_path(entry),
         frame=entry.frame if entry.frame >= 0 else None,
         for_shape=entry.for_shape,
         for_texture=entry.for_texture,

@@ -81,7 +81,7 @@ def retexture(parent: Parent, **arguments: Any) -> dict[str, bytes]:
     return encode.maps(pipeline.retexture(**arguments, progress=parent.progress))
 
 
-def command(parent: Parent, argv: Sequence[str]) -> int | str | None:
+def command(parent: Parent, argv: Sequence[str]) -> int:
     """The command line, with the part that needs bpy handed back to Blender."""
     from .. import cli
 
@@ -92,10 +92,7 @@ def command(parent: Parent, argv: Sequence[str]) -> int | str | None:
         if problem := parent.wait()[0]:
             raise FaceFitError(problem)
 
-    try:
-        return cli.main(list(argv), write_scene=write_scene)
-    except SystemExit as stop:  # how argparse ends a wrong call, or --help
-        return stop.code
+    return cli.main(list(argv), write_scene=write_scene)
 
 
 TASKS: dict[str, Callable[..., Any]] = {

@@ -1,0 +1,168 @@
+"""The calls that scripts use. Each blocks until it is done, and raises FaceFitError with a message for the user.
+
+A person is a collection's `facefit` property, and a photo is an item of `person.photos`. The panel's controls are
+properties of those two. Pixels count from the top left corner of the upright photo.
+"""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Iterable, Sequence
+
+import bpy
+import numpy as np
+
+from . import jobs
+from .core.errors import FaceFitError
+from .scene import export as exporters
+from .scene import head, heat, photos, pins, project, shape, stored
+from .scene.project import Entry, Person
+
+AnyPath = str | os.PathLike[str]
+Pixel = Sequence[float]
+
+
+def people() -> list[Person]:
+    return project.people(bpy.context.scene)
+
+
+def add_person(name: str = "Person") -> Person:
+    return project.add_person(bpy.context.scene, name)
+
+
+def add_photos(person: Person, *sources: AnyPath | bpy.types.Image) -> None:
+    """From files, folders, videos, and images in this .blend."""
+    images = [source for source in sources if isinstance(source, bpy.types.Image)]
+    jobs.run(person, jobs.add_photos([source for source in sources if source not in images], images))
+
+
+def remove_photo(photo: Entry) -> None:
+    person = _open(photo)
+    photos.remove(person, project.row_of(photo))
+    if person.shape:
+        try:
+            shape.remerge(person)
+        except FaceFitError as error:
+            person.notice = str(error)
+
+
+def relink(person: Person, place: AnyPath) -> None:
+    """Find the missing photos by name, anywhere under a folder."""
+    jobs.run(person, jobs.relink(person, project.absolute(os.fspath(place))))
+
+
+def restore(person: Person) -> None:
+    """Put back the head, planes, cameras and fits that were deleted."""
+    project.require(project.why_closed(person))
+    if person.shape:
+        shape.restore_head(person)
+    deque(photos.restore_all(person), 0)
+
+
+def reconstruct(person: Person) -> bpy.types.Object:
+    """Fit, merge and texture. Returns the head."""
+    jobs.run(person, jobs.reconstruct(person))
+    return person.head
+
+
+def fit(person: Person) -> None:
+    """Fit each photo that is new or has changed, and leave the head as it is."""
+    jobs.run(person, jobs.reconstruct(person, "fit"))
+
+
+def merge(person: Person) -> bpy.types.Object:
+    """Make the shape from the fits, and refine it against all photos and pins. Returns the head."""
+    jobs.run(person, jobs.reconstruct(person, "shape"))
+    return person.head
+
+
+def texture(person: Person) -> None:
+    """Project the photos onto the head as it is now, sculpting included."""
+    jobs.run(person, jobs.texture(person))
+
+
+def add_pin(photo: Entry, at: Pixel, to: Pixel | None = None) -> int:
+    """Pin the point of the head that is now over pixel `at`, and drag it `to` another. Returns the pin's index."""
+    _drag(pins.grab(photo, _pixel(at)), photo, at if to is None else to)
+    return len(stored.pins(photo)) - 1
+
+
+def move_pin(photo: Entry, index: int, to: Pixel) -> None:
+    _drag(pins.Drag(photo, stored.pins(photo), _pin_index(photo, index)), photo, to)
+
+
+def remove_pin(photo: Entry, index: int) -> None:
+    """The head lets go of it at the next `merge`."""
+    _open(photo)
+    kept = list(stored.pins(photo))
+    del kept[_pin_index(photo, index)]
+    stored.set_pins(photo, tuple(kept))
+
+
+def pin_pixels(photo: Entry) -> np.ndarray:
+    """(pins, 2, 2): for each pin, the pixel it was put on and the pixel where its point of the head is."""
+    project.require(pins.why_not(photo))
+    return np.stack([np.reshape([pin.pixel for pin in stored.pins(photo)], (-1, 2)), pins.on_head(photo)], 1)
+
+
+def landmarks(photo: Entry) -> np.ndarray:
+    """(478, 2): the pixels of MediaPipe's landmarks."""
+    project.require("" if photo.fit else f"{photo.name} has no fit, and so no landmarks")
+    return stored.load(photo.fit).landmarks.copy()
+
+
+def disable_landmarks(photo: Entry, indices: Iterable[int]) -> None:
+    """Leave these landmarks out of the next fit, and use all the others."""
+    _open(photo)
+    chosen, count = {int(index) for index in indices}, len(landmarks(photo))
+    project.require("" if chosen <= set(range(count)) else f"Landmarks are numbered from 0 to {count - 1}")
+    stored.set_disabled_landmarks(photo, chosen)
+
+
+def set_mask(photo: Entry, mask: np.ndarray | None) -> None:
+    """`mask` covers the whole photo at any resolution, top row first, and is True where to ignore it."""
+    _open(photo)
+    project.require("" if mask is None or np.ndim(mask) == 2 else "A mask is an array of rows and columns")
+    stored.set_mask(photo, None if mask is None else np.asarray(mask, bool))
+
+
+def use_expression(person: Person, photo: Entry | None) -> None:
+    """Set the shape keys to a photo's expression, or with None to neutral."""
+    project.require(project.why_no_head(person) or (project.why_no_pose(photo) if photo else ""))
+    model = stored.model(person)
+    values = stored.pose(photo, model).expression if photo else np.zeros(len(model.expressions))
+    head.set_expression(person.head, model, values)
+
+
+def export(person: Person, path: AnyPath) -> None:
+    """Write the head in the format that the file's extension names."""
+    project.require(project.why_no_head(person))
+    heat.paint(person.head, "NONE")
+    try:
+        exporters.export_head(person.head, project.absolute(os.fspath(path)))
+    finally:
+        heat.paint(person.head, person.heat_map)
+
+
+def _open(photo: Entry) -> Person:
+    project.require(project.why_closed(project.owner(photo)))
+    return project.owner(photo)
+
+
+def _pixel(given: Pixel) -> Pixel:
+    project.require("" if np.shape(given) == (2,) and np.isfinite(given).all() else f"{given} is not a pixel's x and y")
+    return given
+
+
+def _pin_index(photo: Entry, index: int) -> int:
+    count = len(stored.pins(photo))
+    project.require("" if -count <= index < count else f"{photo.name} has {count} pins, so there is no pin {index}")
+    return index % count
+
+
+def _drag(drag: pins.Drag | None, photo: Entry, to: Pixel) -> None:
+    if drag is None:
+        raise FaceFitError(f"The head does not cover that pixel of {photo.name}")
+    drag.move(_pixel(to))
+    drag.commit(project.owner(photo))

@@ -1,0 +1,52 @@
+"""Brush strokes on a photo. The project changes only at `commit`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from . import stored
+from .project import Entry
+
+MASK_SIDE = 1536
+
+
+def near_line(points: np.ndarray, start: Sequence[float], end: Sequence[float], radius: float) -> np.ndarray:
+    """Which of the points (..., 2) a round brush touches on its way."""
+    offsets, way = points - np.asarray(start), np.subtract(end, start)
+    along = (offsets @ way / max(way @ way, 1e-12)).clip(0, 1)
+    return ((offsets - along[..., None] * way) ** 2).sum(-1) <= radius**2
+
+
+class MaskStroke:
+    def __init__(self, entry: Entry, *, ignore: bool) -> None:
+        self._size, self._ignore = np.array(entry.size), ignore
+        known = stored.mask(entry)
+        cells = np.ceil(self._size * min(1, MASK_SIDE / self._size.max())).astype(int)
+        self.mask = np.zeros(cells[::-1], bool) if known is None else known
+
+    def paint(self, start: Sequence[float], end: Sequence[float], radius: float) -> None:
+        cells = np.array(self.mask.shape[::-1])
+        cell = self._size / cells
+        radius = max(radius, cell.max())
+        left, top = ((np.minimum(start, end) - radius) / cell).clip(0, cells).astype(int)
+        right, bottom = ((np.maximum(start, end) + radius) / cell + 1).clip(0, cells).astype(int)
+        centres = (np.stack(np.meshgrid(np.arange(left, right), np.arange(top, bottom)), -1) + 0.5) * cell
+        self.mask[top:bottom, left:right][near_line(centres, start, end, radius)] = self._ignore
+
+    def commit(self, entry: Entry) -> None:
+        stored.set_mask(entry, self.mask)
+
+
+class LandmarkStroke:
+    def __init__(self, entry: Entry, *, ignore: bool) -> None:
+        self._points, self._ignore = stored.load(entry.fit).landmarks, ignore
+        self.disabled = set(stored.disabled_landmarks(entry))
+
+    def paint(self, start: Sequence[float], end: Sequence[float], radius: float) -> None:
+        touched = set(np.flatnonzero(near_line(self._points, start, end, radius)).tolist())
+        self.disabled = self.disabled | touched if self._ignore else self.disabled - touched
+
+    def commit(self, entry: Entry) -> None:
+        stored.set_disabled_landmarks(entry, self.disabled)

@@ -1,0 +1,46 @@
+"""The sidebar, the operators and what is drawn in the viewport.
+
+Enabling the add-on has to be instant, so whatever needs numpy is imported by the function that uses it.
+"""
+
+from __future__ import annotations
+
+import os
+
+import bpy
+
+from .. import IS_EXTENSION
+from ..scene import properties
+from . import command, gestures, head_operators, lists, live, panels, photo_operators, preferences, refine_panels, tools
+
+CLASSES = (
+    tools.FaceFitTools,
+    *photo_operators.CLASSES,
+    *head_operators.CLASSES,
+    *gestures.CLASSES,
+    *lists.CLASSES,
+    *panels.CLASSES,
+    *refine_panels.CLASSES,
+    preferences.FaceFitPreferences,
+)
+HOOKS = (command, gestures, live)
+
+
+def register() -> None:
+    if IS_EXTENSION:  # an extension writes only to its own folder
+        os.environ.setdefault("FACEFIT_CACHE", bpy.utils.extension_path_user(preferences.ADD_ON, path="models"))
+    properties.register()
+    for kind in CLASSES:
+        bpy.utils.register_class(kind)
+    bpy.types.WindowManager.facefit = bpy.props.PointerProperty(type=tools.FaceFitTools)
+    for module in HOOKS:
+        module.register()
+
+
+def unregister() -> None:
+    for module in HOOKS:
+        module.unregister()
+    del bpy.types.WindowManager.facefit
+    for kind in reversed(CLASSES):
+        bpy.utils.unregister_class(kind)
+    properties.unregister()

@@ -1,0 +1,41 @@
+"""`blender --command facefit`: the command line runs in the child process, and Blender writes the scene for it."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import bpy
+
+from ..core.errors import FaceFitError
+
+_handles: list[Any] = []
+
+
+def execute(argv: list[str]) -> int:
+    from .. import jobs
+    from ..scene.files import write_delivery
+
+    child = jobs.start("command", {"argv": argv}, quiet=False)
+    try:
+        for kind, *values in child.wait():
+            if kind == "scene":
+                try:
+                    write_delivery(*values)
+                    child.reply("")
+                except FaceFitError as error:
+                    child.reply(str(error))
+        return values[0]
+    except FaceFitError as error:
+        print(f"facefit: {error}", file=sys.stderr)
+        return 1
+    finally:
+        child.close()
+
+
+def register() -> None:
+    _handles.append(bpy.utils.register_cli_command("facefit", execute))
+
+
+def unregister() -> None:
+    bpy.utils.unregister_cli_command(_handles.pop())

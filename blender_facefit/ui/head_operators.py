@@ -1,0 +1,201 @@
+# mypy: disable-error-code="valid-type"
+"""Operators that make the head, animate it and export it."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+import bpy
+from bpy.props import BoolProperty, EnumProperty, StringProperty
+
+from ..scene import project
+from ..scene.project import Person
+from .base import Action, JobAction
+
+if TYPE_CHECKING:
+    from ..jobs import Job
+
+PIN_UNDO_STEP = "Edit Pins"
+FORMATS = [
+    ("glb", "glTF", "One .glb file, with textures and shape keys"),
+    ("fbx", "FBX", "One .fbx file, with textures and shape keys"),
+    ("obj", "OBJ", "An .obj file, with its material and textures beside it. The format has no shape keys"),
+    ("usdz", "USD", "One .usdz file, with textures and shape keys"),
+]
+
+
+class Fitting(JobAction):
+    stop_after = "texture"
+
+    @classmethod
+    def why_not(cls, context: bpy.types.Context, person: Person | None) -> str:
+        return project.why_no_fit(person)
+
+    def job(self, person: Person) -> "Job":
+        from .. import jobs
+
+        return jobs.reconstruct(person, self.stop_after)
+
+
+class FACEFIT_OT_reconstruct(Fitting):
+    """Make the textured head from the photos. Your sculpting, materials and painted textures are kept"""
+
+    bl_idname, bl_label = "facefit.reconstruct", "Reconstruct"
+
+
+class FACEFIT_OT_fit(Fitting):
+    """Fit the model to each photo that is new or has changed, and leave the head as it is"""
+
+    bl_idname, bl_label, stop_after = "facefit.fit", "Fit", "fit"
+
+
+class FACEFIT_OT_merge(Fitting):
+    """Make the head's shape from the fits and your pins, and leave the texture as it is"""
+
+    bl_idname, bl_label, stop_after = "facefit.merge", "Merge", "shape"
+
+
+class FACEFIT_OT_refine(Fitting):
+    """Fit the head to all photos again after a pin has changed"""
+
+    bl_idname, bl_label, stop_after, gives_way = "facefit.refine", "Refine", "shape", True
+    # Its undo step takes the place of the drag's, so that one undo takes back both.
+    bl_options: ClassVar[set[str]] = {"UNDO_GROUPED", "INTERNAL"}
+    bl_undo_group = PIN_UNDO_STEP
+
+
+class FACEFIT_OT_texture(JobAction):
+    """Project the photos onto the head as it is now, with your sculpting"""
+
+    bl_idname, bl_label = "facefit.texture", "Texture"
+
+    @classmethod
+    def why_not(cls, context: bpy.types.Context, person: Person | None) -> str:
+        return project.why_no_head(person) or project.why_no_fit(person)
+
+    def job(self, person: Person) -> "Job":
+        from .. import jobs
+
+        return jobs.texture(person)
+
+
+class FACEFIT_OT_load_model(JobAction):
+    """Prepare the face model that this head was made with, so that pins and sliders work on this computer"""
+
+    bl_idname, bl_label = "facefit.load_model", "Load the Model"
+
+    @classmethod
+    def why_not(cls, context: bpy.types.Context, person: Person | None) -> str:
+        return "" if person and person.fitted_model else "Reconstruct the head first"
+
+    def job(self, person: Person) -> "Job":
+        from .. import jobs
+
+        return jobs.load_model(person.fitted_model)
+
+
+class OnHead(Action):
+    interrupts = False
+
+    @classmethod
+    def why_not(cls, context: bpy.types.Context, person: Person | None) -> str:
+        return project.why_no_head(person)
+
+
+class FACEFIT_OT_use_expression(OnHead):
+    """Set the head's shape keys to the expression in the selected photo"""
+
+    bl_idname, bl_label = "facefit.use_expression", "Photo's Expression"
+
+    @classmethod
+    def why_not(cls, context: bpy.types.Context, person: Person | None) -> str:
+        return project.why_no_head(person) or project.why_no_pose(project.active_photo(person))
+
+    def act(self, context: bpy.types.Context, person: Person) -> None:
+        from .. import api
+
+        api.use_expression(person, project.active_photo(person))
+
+
+class FACEFIT_OT_clear_expression(OnHead):
+    """Set the expression shape keys back to zero"""
+
+    bl_idname, bl_label = "facefit.clear_expression", "Neutral"
+
+    def act(self, context: bpy.types.Context, person: Person) -> None:
+        from .. import api
+
+        api.use_expression(person, None)
+
+
+class FACEFIT_OT_select_gaze(OnHead):
+    """Select the target that the eyes follow, to move or animate it"""
+
+    bl_idname, bl_label = "facefit.select_gaze", "Aim the Eyes"
+
+    @classmethod
+    def why_not(cls, context: bpy.types.Context, person: Person | None) -> str:
+        if problem := project.why_no_head(person):
+            return problem
+        if not (person and project.present(project.gaze_target(person))):
+            return "This head has no target for its eyes"
+        return "" if context.mode == "OBJECT" else "Switch to Object Mode first"
+
+    def act(self, context: bpy.types.Context, person: Person) -> None:
+        target = project.gaze_target(person)
+        in_view = target and target.name in context.view_layer.objects
+        project.require("" if in_view else "The person's collection is excluded from this view layer")
+        assert target
+        for thing in context.selected_objects:
+            thing.select_set(False)
+        target.hide_set(False)
+        target.select_set(True)
+        context.view_layer.objects.active = target
+
+
+class FACEFIT_OT_export(OnHead):
+    """Write the head to a file, with its textures"""
+
+    bl_idname, bl_label = "facefit.export", "Export Head"
+    bl_options: ClassVar[set[str]] = set()
+
+    filepath: StringProperty(subtype="FILE_PATH", options={"HIDDEN", "SKIP_SAVE"})
+    check_existing: BoolProperty(default=True, options={"HIDDEN"})
+    format: EnumProperty(name="Format", description="The kind of file", items=FORMATS, options={"SKIP_SAVE"})
+
+    def invoke(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
+        person = project.active_person(context.scene)
+        assert person
+        self.filepath = f"{bpy.path.clean_name(person.head.name)}.{self.format}"
+        context.window_manager.fileselect_add(self)
+        return {"RUNNING_MODAL"}
+
+    def check(self, context: bpy.types.Context) -> bool:
+        """The file browser calls this, so that it warns of the file that will really be replaced."""
+        before, path = self.filepath, Path(self.filepath)
+        if path.suffix.lower()[1:] in (name for name, *_ in FORMATS):
+            self.filepath = before.removesuffix(path.suffix)
+        self.filepath += f".{self.format}"
+        return self.filepath != before
+
+    def act(self, context: bpy.types.Context, person: Person) -> None:
+        from .. import api
+
+        project.require("" if self.filepath else "Give the file to write")
+        if self.properties.is_property_set("format"):
+            self.check(context)
+        api.export(person, self.filepath)
+        self.report({"INFO"}, f"Wrote {self.filepath}")
+
+
+CLASSES = (
+    FACEFIT_OT_reconstruct,
+    FACEFIT_OT_fit,
+    FACEFIT_OT_merge,
+    FACEFIT_OT_refine,
+    FACEFIT_OT_texture,
+    FACEFIT_OT_load_model,
+    FACEFIT_OT_use_expression,
+    FACEFIT_OT_clear_expression,
+    FACEFIT_OT_select_gaze,
+    FACEFIT_OT_export,
+)

@@ -1,0 +1,137 @@
+"""What is drawn over the viewport: a photo with the mesh and the artist's marks, fits as they arrive, and a legend."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+import blf
+import bpy
+import gpu
+import numpy as np
+from mathutils import Matrix
+
+from ..core.camera import Camera
+from ..core.fit.drag import pin_points
+from ..core.mesh import vertex_normals
+from ..core.model.morphable import MorphableModel, Part
+from ..scene import heat, objects, photos, pins, project, stored, strokes, viewport
+from ..scene.project import Entry
+from . import live, paint
+from .gestures import BRUSHES
+from .run import Run
+
+BACKDROP = (0.11, 0.11, 0.11, 1)
+WIRE = (0.45, 0.9, 1)
+PIN = (1, 0.62, 0.1, 1)
+MASK = (1, 0.15, 0.25, 0.45)
+WHITE, BLACK = (1, 1, 1, 1), (0, 0, 0, 0.8)
+DEPTH_RANGE_M = 0.5  # on either side of the head's centre
+WIRE_LIFT_M = 0.002
+LARGE_ERROR_M = 0.004  # a landmark this far from the fit is drawn red
+
+
+def draw_photo(context: bpy.types.Context, entry: Entry) -> None:
+    """It covers the scene, and is drawn in the photo's own pixels."""
+    tools, gesture, region = context.window_manager.facefit, live.now.gesture, context.region
+    canvas = viewport.canvas(context.area, entry)
+    dot = context.preferences.system.ui_scale / canvas.scale
+    x, y = 2 / region.width, 2 / region.height
+    rows = [[x * canvas.scale, 0, 0, x * canvas.left - 1], [0, -y * canvas.scale, 0, y * canvas.top - 1]]
+    with gpu.matrix.push_pop(), gpu.matrix.push_pop_projection():
+        gpu.matrix.load_identity()
+        gpu.matrix.load_projection_matrix(Matrix())
+        with paint.state(depth_test="ALWAYS", write_depth=True):
+            paint.triangles(np.array([[-1, -1, 0.999], [3, -1, 0.999], [-1, 3, 0.999]]), paint.QUAD[:1], BACKDROP)
+        gpu.matrix.load_projection_matrix(Matrix([*rows, [0, 0, 1 / DEPTH_RANGE_M, 0], [0, 0, 0, 1]]))
+        with paint.state():
+            paint.image(entry.image, entry.size)
+            _draw_mask(entry, gesture.mask if isinstance(gesture, strokes.MaskStroke) else stored.mask(entry))
+        if not pins.why_not(entry) and (entry.posed or tools.tool == "PINS"):
+            _draw_head(entry, gesture if isinstance(gesture, pins.Drag) else None, tools.opacity, dot)
+        with paint.state():
+            if entry.fit and (tools.show_landmarks or tools.tool == "LANDMARKS"):
+                brushing = isinstance(gesture, strokes.LandmarkStroke)
+                _draw_landmarks(entry, list(gesture.disabled if brushing else stored.disabled_landmarks(entry)), dot)
+            if entry.face[0] >= 0 and tools.tool == "FACE":
+                paint.ring(entry.face, 24 * dot, PIN, 3)
+            if tools.tool in BRUSHES:
+                mouse = canvas.to_photo(live.now.mouse[0] - region.x, live.now.mouse[1] - region.y)
+                paint.ring(mouse, tools.radius / canvas.scale, WHITE)
+
+
+def draw_fits(run: Run) -> None:
+    """In clay, where their objects will stand."""
+    model = stored.prepared_model(run.model)[0]
+    with paint.state(depth_test="LESS_EQUAL", write_depth=True):
+        for place, fit in run.fits:
+            vertices = model.express(model.shape(fit.identity), fit.pose.expression)
+            light = 0.3 + 0.5 * (vertex_normals(vertices, model.triangles) @ [-0.3, 0.4, 0.87]).clip(0)
+            points = photos.FIT_SCALE * objects.to_blender(vertices) + place
+            paint.triangles(points, model.triangles, np.stack([light, light, light, np.ones(len(light))], 1))
+
+
+def draw_legend(context: bpy.types.Context, attribute: str) -> None:
+    scale, unit = heat.SCALES[attribute], context.preferences.system.ui_scale
+    left, bottom, width = 90 * unit, 50 * unit, 260 * unit
+    edges = left + np.linspace(0, width, 65)
+    bar = np.stack([edges[:-1], np.full(64, bottom), edges[1:], np.full(64, bottom + 14 * unit)], 1)
+    with paint.state():
+        paint.boxes(np.array([[left, bottom, left + width, bottom]]) + unit * np.array([-14, -28, 14, 44]), BLACK)
+        paint.boxes(bar, heat.colours(np.linspace(0, 1, 64)))
+    blf.size(0, 12 * unit)
+    blf.color(0, *WHITE)
+    blf.position(0, left, bottom + 23 * unit, 0)
+    blf.draw(0, scale.title)
+    for share, label in zip(np.linspace(0, 1, len(scale.labels)), scale.labels):
+        blf.position(0, left + share * (width - blf.dimensions(0, label)[0]), bottom - 17 * unit, 0)
+        blf.draw(0, label)
+
+
+def _draw_head(entry: Entry, drag: pins.Drag | None, opacity: float, dot: float) -> None:
+    model = stored.model(project.owner(entry))
+    if drag:
+        pose = drag.poses[drag.row]
+        vertices, camera, marks = model.express(drag.neutral, pose.expression), pose.camera, drag.pins
+    else:
+        vertices, camera, marks = pins.posed_head(entry), stored.camera(entry), stored.pins(entry)
+    _draw_wire(model, vertices, camera, opacity)
+    if marks:
+        wanted = np.array([pin.pixel for pin in marks])
+        with paint.state():
+            paint.segments(wanted, camera.project(pin_points(marks).at(vertices, model.triangles)), PIN, 2)
+            paint.discs(wanted, 6.5 * dot, BLACK)
+            paint.discs(wanted, 5 * dot, PIN)
+
+
+def _draw_wire(model: MorphableModel, vertices: np.ndarray, camera: Camera, opacity: float) -> None:
+    points = np.column_stack([camera.project(vertices), camera.depth(vertices) + camera.translation[2]])
+    with paint.state(depth_test="LESS_EQUAL", write_depth=True):
+        paint.triangles(points + np.array([0, 0, WIRE_LIFT_M]), model.triangles, (0, 0, 0, 0))  # hides the far side
+    with paint.state(depth_test="LESS_EQUAL"):
+        paint.lines(points, _skin_edges(model), (*WIRE, opacity))
+
+
+@lru_cache(maxsize=1)
+def _skin_edges(model: MorphableModel) -> np.ndarray:
+    faces = model.faces[model.parts[model.faces[:, 0]] == Part.SKIN]
+    faces = np.where(faces < 0, faces[:, :1], faces).astype(np.int64)
+    following, count = np.roll(faces, 1, 1), len(model.mean)
+    return np.stack(np.divmod(np.unique(np.minimum(faces, following) * count + np.maximum(faces, following)), count), 1)
+
+
+def _draw_mask(entry: Entry, mask: np.ndarray | None) -> None:
+    if mask is not None:
+        rows, columns = np.nonzero(np.diff(mask, axis=1, prepend=False, append=False))  # each run's start, then its end
+        runs = np.stack([columns[::2], rows[::2], columns[1::2], rows[::2] + 1], 1)
+        paint.boxes(runs * np.tile(np.array(entry.size) / mask.shape[::-1], 2), MASK)
+
+
+def _draw_landmarks(entry: Entry, disabled: list[int], dot: float) -> None:
+    fit = stored.load(entry.fit)
+    used = fit.landmarks_used & ~np.isin(np.arange(len(fit.landmarks)), disabled)
+    found, fitted, camera = fit.landmarks[used], fit.landmarks_fitted[used], fit.pose.camera
+    metres = np.linalg.norm(found - fitted, axis=1) * -camera.translation[2] / camera.focal
+    paint.segments(found, fitted, WHITE)
+    paint.discs(found, 2.2 * dot, heat.colours(metres / LARGE_ERROR_M))
+    for arm in 3 * dot * np.array([[1, 1], [1, -1]]):
+        paint.segments(fit.landmarks[disabled] - arm, fit.landmarks[disabled] + arm, (*MASK[:3], 1), 1.5)

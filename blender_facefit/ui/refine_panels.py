@@ -1,0 +1,114 @@
+"""The later panels of the tab: the artist's hands on the head, then animation and export."""
+
+from __future__ import annotations
+
+import math
+from typing import ClassVar
+
+import bpy
+
+from ..scene import project, viewport
+from ..scene.project import Entry, Person
+from . import widgets
+from .gestures import BRUSHES
+from .head_operators import FORMATS
+from .tools import HINTS
+from .widgets import Panel, paragraph
+
+
+class FACEFIT_PT_look(Panel):
+    bl_label = "Pins and Masks"
+
+    def draw(self, context: bpy.types.Context) -> None:
+        layout, tools = self.layout, context.window_manager.facefit
+        entry = viewport.looked_at(context.space_data, project.active_person(context.scene))
+        row = layout.row(align=True)
+        row.scale_y = row.scale_x = 1.25
+        row.operator("facefit.look", text="", icon="TRIA_LEFT").step = -1
+        if entry:
+            row.operator("facefit.overview", depress=True)
+        else:
+            row.operator("facefit.look", icon="CAMERA_DATA")
+        row.operator("facefit.look", text="", icon="TRIA_RIGHT").step = 1
+        if not entry:
+            return
+        row = layout.row(align=True)
+        row.prop(tools, "tool", expand=True)
+        paragraph(layout, _hint(context, entry), faint=True)
+        if tools.tool == "PINS" and not entry.posed and project.owner(entry).shape:
+            row = layout.row(align=True)
+            row.operator("facefit.turn", text="Turn Left").angle = -math.pi / 6
+            row.operator("facefit.turn", text="Turn Right").angle = math.pi / 6
+        column = layout.column(align=True)
+        if tools.tool in BRUSHES:
+            column.prop(tools, "radius")
+        column.prop(tools, "opacity")
+        if tools.tool == "PINS":
+            column.separator()
+            column.prop(tools, "show_landmarks")
+            column.prop(tools, "auto_refine")
+        layout.operator("facefit.clear", text=f"Reset {tools.tool.title()}", icon="TRASH").what = tools.tool
+
+
+def _hint(context: bpy.types.Context, entry: Entry) -> str:
+    tool = context.window_manager.facefit.tool
+    if context.mode != "OBJECT":
+        return "Switch to Object Mode to work on the photo."
+    if tool != "PINS":
+        return f"{HINTS[tool]} Then reconstruct."
+    if not project.owner(entry).shape:
+        return "Reconstruct first: pins move the head."
+    if not entry.posed:
+        return "Four pins place this photo. Turn the head to match, then drag its nose, eye, chin and ear into place."
+    return HINTS[tool]
+
+
+class FACEFIT_PT_shape(Panel):
+    bl_label = "Shape"
+
+    @classmethod
+    def shows(cls, person: Person) -> bool:
+        return bool(person.shape)
+
+    def fill(self, context: bpy.types.Context, layout: bpy.types.UILayout, person: Person) -> None:
+        column = layout.column(align=True)
+        for segment in person.segments:
+            row = column.row(align=True)
+            slider = row.row(align=True)
+            slider.active = not segment.locked
+            slider.prop(segment, "strength", text=segment.name, slider=True)
+            row.prop(segment, "locked", text="", icon="LOCKED" if segment.locked else "UNLOCKED")
+        layout.prop(person, "symmetry")
+
+
+class FACEFIT_PT_ranking(FACEFIT_PT_shape):
+    bl_label, bl_parent_id = "Fits by Segment", "FACEFIT_PT_shape"
+    bl_options: ClassVar[set[str]] = {"DEFAULT_CLOSED"}
+
+    def fill(self, context: bpy.types.Context, layout: bpy.types.UILayout, person: Person) -> None:
+        tools = context.window_manager.facefit
+        layout.row().prop(tools, "segment", expand=True)
+        layout.template_list("FACEFIT_UL_ranking", "", person, "photos", person, "active", rows=3)
+        segment = person.segments[tools.segment]
+        row = layout.row(align=True)
+        row.prop(segment, "measure", text="")
+        row.prop(segment, "count")
+        widgets.optional(layout, segment, "use_threshold", "threshold", "Own Threshold")
+
+
+class FACEFIT_PT_finish(FACEFIT_PT_shape):
+    bl_label = "Animate and Export"
+
+    def fill(self, context: bpy.types.Context, layout: bpy.types.UILayout, person: Person) -> None:
+        column = layout.column(align=True)
+        row = column.split(factor=0.62, align=True)
+        row.operator("facefit.use_expression", icon="SHAPEKEY_DATA")
+        row.operator("facefit.clear_expression")
+        column.operator("facefit.select_gaze", icon="HIDE_OFF")
+        row = layout.row(align=True)
+        row.scale_y = 1.25
+        for name, label, _ in FORMATS:
+            row.operator("facefit.export", text=label).format = name
+
+
+CLASSES = (FACEFIT_PT_look, FACEFIT_PT_shape, FACEFIT_PT_ranking, FACEFIT_PT_finish)

@@ -1,0 +1,69 @@
+"""A job that runs while the window stays in use."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+
+import bpy
+from mathutils import Vector
+
+from .. import jobs
+from ..core.errors import FaceFitError
+from ..core.results import PhotoFit
+from ..scene import photos, project
+from ..scene.project import Person
+
+TICK_S = 0.05
+SLICE_S = 0.03  # no new step of putting the answer into the scene starts after this much of a tick
+
+
+class Run:
+    def __init__(self, context: bpy.types.Context, person: Person | None, job: jobs.Job, *, gives_way: bool) -> None:
+        """A job that `gives_way` ends as soon as the artist does something else."""
+        self.gives_way = gives_way
+        self.fraction, self.message = 0.0, "Starting"
+        self.fits: list[tuple[Vector, PhotoFit]] = []  # those that have arrived, and where each will stand
+        self.model = project.chosen_model(person) if person else ""
+        self.steps: Iterator[None] | None = None  # once the answer is there
+        self._job = job
+        # A person can be deleted meanwhile, so no reference to one is kept.
+        self._person = person.id_data.session_uid if person else None
+        entries = [person.photos[row] for row in job.rows] if person else []
+        self._places = {
+            index: photos.fit_location(entry)
+            for index, entry in enumerate(entries)
+            if entry.slot < photos.SHOWN and not entry.fit_object
+        }
+        self._child = jobs.start(job.task, job.arguments)
+        self._timer = context.window_manager.event_timer_add(TICK_S, window=context.window)
+
+    def advance(self, scene: bpy.types.Scene) -> bool:
+        """Do a little, and say whether the job is done."""
+        if self.steps is None:
+            self._listen(scene)
+            return False
+        started = time.perf_counter()
+        return not any(time.perf_counter() - started > SLICE_S for _ in self.steps)
+
+    def close(self) -> None:
+        bpy.context.window_manager.event_timer_remove(self._timer)
+        self._child.close()
+
+    def _listen(self, scene: bpy.types.Scene) -> None:
+        for kind, *values in self._child.poll():
+            if kind == "progress":
+                self.fraction, self.message = values
+            elif kind == "fit" and values[0] in self._places:
+                self.fits.append((self._places[values[0]], values[1]))
+            elif kind == "done":
+                self.steps = self._job.apply(self._find_person(scene), values[0])
+                self.fraction, self.message, self.fits = 1.0, "Updating the scene", []
+
+    def _find_person(self, scene: bpy.types.Scene) -> Person:
+        if self._person is None:
+            return project.add_person(scene)
+        for person in project.people(scene):
+            if person.id_data.session_uid == self._person:
+                return person
+        raise FaceFitError("The person left the scene while FaceFit worked, so its result was not used")

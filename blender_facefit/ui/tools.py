@@ -1,0 +1,49 @@
+# mypy: disable-error-code="valid-type"
+"""How the artist is working, as opposed to what on. The window manager holds it, so it is not saved or undone."""
+
+import bpy
+from bpy.props import BoolProperty, EnumProperty, FloatProperty, IntProperty
+
+from ..scene.properties import SEGMENT_NAMES
+from . import live
+
+HINTS = {
+    "PINS": "Drag the mesh to where it belongs. Right-click a pin to remove it.",
+    "MASK": "Paint over glasses, hair or hands. The right button erases.",
+    "LANDMARKS": "Brush over wrong landmarks to switch them off. The right button switches them on.",
+    "FACE": "Click this person's face. Right-click to let FaceFit choose.",
+}
+
+
+class FaceFitTools(bpy.types.PropertyGroup):
+    tool: EnumProperty(
+        name="Tool",
+        description="What the mouse does on the photo",
+        items=[(name, name.title(), hint.rstrip(".")) for name, hint in HINTS.items()],
+        update=live.redraw,
+    )
+    opacity: FloatProperty(
+        name="Wireframe",
+        description="How strongly the mesh is drawn over the photo",
+        default=0.4,
+        min=0,
+        max=1,
+        subtype="FACTOR",
+        update=live.redraw,
+    )
+    show_landmarks: BoolProperty(
+        name="Show Landmarks",
+        description="Draw each detected landmark, with a line to where the photo's own fit puts it",
+        update=live.redraw,
+    )
+    radius: IntProperty(name="Brush", description="The brush's radius", default=20, min=2, max=300, subtype="PIXEL")
+    auto_refine: BoolProperty(
+        name="Refine After Each Pin",
+        description="When you let go of a pin, fit the head to all photos again, in the background",
+        default=True,
+    )
+    segment: EnumProperty(
+        name="Segment",
+        description="The part of the face whose fits are listed",
+        items=[(name, name, f"List the fits for the {name.lower()}") for name in SEGMENT_NAMES],
+    )

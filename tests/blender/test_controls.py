@@ -1,0 +1,151 @@
+"""Pins, masks and the segments' controls, none of which needs a new fit."""
+
+from dataclasses import replace
+
+import bpy
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from blender_facefit import api, jobs
+from blender_facefit.core.camera import rotation_matrix
+from blender_facefit.core.errors import FaceFitError
+from blender_facefit.core.fit import drag
+from blender_facefit.scene import head, pins, stored, strokes
+
+NOSE_TIP, CHIN, CHEEK = 4, 199, 50
+reusing = settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=10)
+
+
+def misses(photo):
+    pixels = api.pin_pixels(photo)
+    return np.linalg.norm(pixels[:, 0] - pixels[:, 1], axis=1)
+
+
+def test_pins_in_several_photos_all_land_and_outlast_a_refit_and_a_reopen(person, refit, reopen):
+    before = head.given(person.head)
+    for photo, landmark, move in zip([*person.photos, person.photos[0]], (NOSE_TIP, CHIN, CHEEK, CHIN), (5, -4, 3, -3)):
+        at = api.landmarks(photo)[landmark]
+        api.add_pin(photo, at, at + move)
+    assert np.abs(head.given(person.head) - before).max() > 0.001
+    assert max(misses(photo).max() for photo in person.photos) < 0.5
+    refit(person)
+    assert [(misses(photo) < 0.5).tolist() for photo in reopen().photos] == [[True, True], [True], [True]]
+
+
+@reusing
+@given(st.tuples(st.floats(-20, 20), st.floats(-20, 20)))
+def test_a_pin_follows_the_mouse(person, move):
+    photo = person.photos[0]
+    at = api.landmarks(photo)[NOSE_TIP]
+    if not stored.pins(photo):
+        api.add_pin(photo, at)
+    api.move_pin(photo, 0, at + move)
+    assert api.pin_pixels(photo)[0] == pytest.approx(np.array([at + move] * 2), abs=0.5)
+
+
+def test_wrong_pin_calls_say_why_and_change_nothing(person):
+    photo = person.photos[0]
+    for call, message in [
+        (lambda: api.add_pin(photo, (1, 1)), "does not cover"),
+        (lambda: api.add_pin(photo, api.landmarks(photo)[CHIN], (np.nan, 0)), "not a pixel"),
+        (lambda: api.move_pin(photo, 0, (5, 5)), "no pin 0"),
+        (lambda: api.disable_landmarks(photo, [478]), "0 to 477"),
+    ]:
+        with pytest.raises(FaceFitError, match=message):
+            call()
+    assert not len(api.pin_pixels(photo))
+
+
+@pytest.mark.parametrize("yaw", [-1.4, -0.6, 0.9, 1.5])
+def test_four_pins_place_a_photo_with_no_face(person, model, yaw):
+    photo = person.photos[0]
+    photo.pose, photo.posed = "", False
+    start, vertices = stored.camera(photo), pins.posed_head(photo)
+    truth = replace(start, rotation=rotation_matrix(np.array([0.1, yaw, 0.1])), translation=start.translation * 0.8)
+    centre, side = truth.project(np.zeros(3)), truth.focal / truth.depth(np.zeros(3))
+    spots = centre + side * np.array([[0.04, -0.03], [-0.04, -0.02], [0.03 * np.sign(yaw), 0.07], [0, 0.02]])
+    wanted = tuple(drag.pick(model, vertices, truth, spot) for spot in spots)
+    stored.set_pins(photo, wanted)
+    api.move_pin(photo, 3, wanted[3].pixel)
+    assert np.abs(stored.camera(photo).project(vertices) - truth.project(vertices)).max() < 2
+    assert jobs.reconstruct(person).arguments["start_poses"].keys() == {0}
+
+
+def test_only_a_photo_that_changed_is_fitted_again(person):
+    def known():
+        return set(jobs.reconstruct(person).arguments["known_fits"])
+
+    assert known() == {0, 1, 2}
+    person.photos[0].for_texture = False
+    api.set_mask(person.photos[1], np.eye(9, dtype=bool))
+    assert known() == {0, 2}
+    api.disable_landmarks(person.photos[2], [CHIN])
+    assert known() == {0}
+    given = jobs.reconstruct(person).arguments["photos"]
+    assert (given[1].mask == np.eye(9)).all() and given[2].disabled_landmarks == (CHIN,)
+    person.active = 1
+    bpy.ops.facefit.clear(what="MASK")
+    assert known() == {0, 1}
+
+
+def test_a_stroke_masks_what_it_covers_and_the_eraser_takes_it_back(person):
+    photo = person.photos[0]
+    for ignore, area in [(True, 200 * 60 + np.pi * 30**2), (False, 0)]:
+        stroke = strokes.MaskStroke(photo, ignore=ignore)
+        stroke.paint((100, 100), (100, 300), 30)
+        stroke.paint((-900, -900), (-500, -500), 30)
+        stroke.commit(photo)
+        assert stroke.mask.mean() * np.prod(photo.size) == pytest.approx(area, rel=0.03)
+    assert stored.mask(photo) is None
+
+
+def test_forcing_a_fit_changes_its_segment_at_once_and_can_be_taken_back(person, model):
+    before = head.given(person.head)
+    best = min(person.photos, key=lambda photo: photo.ratings["Nose"].score)
+    best.ratings["Nose"].force = "OUT"
+    moved = np.linalg.norm(head.given(person.head) - before, axis=1)
+    assert best.ratings["Nose"].weight == 0
+    assert moved[model.segments == 1].mean() > 10 * moved[model.regions["ears"] > 0.5].mean()
+    best.ratings["Nose"].force = "AUTO"
+    assert head.given(person.head) == pytest.approx(before, abs=1e-6)
+
+
+def test_count_measure_and_threshold_choose_the_fits(person, result):
+    def weights():
+        return [photo.ratings["Eyes"].weight for photo in person.photos]
+
+    eyes = person.segments["Eyes"]
+    eyes.use_threshold, eyes.threshold, eyes.measure, eyes.count = True, 1000, "image", 1
+    scores = result.merged.quality["image"][:, 0]
+    assert weights() == (scores == scores.min()).tolist()
+    eyes.count, eyes.threshold = 0, np.sort(scores)[1:].mean()
+    assert sorted(weights()) == pytest.approx([0, 1 / 3, 2 / 3])
+
+
+def test_strength_runs_from_the_average_through_the_fit_to_an_exaggeration(person, model):
+    shapes = []
+    for strength in (0, 1, 2):
+        for segment in person.segments:
+            segment.strength = strength
+        shapes.append(head.given(person.head))
+    assert shapes[1] == pytest.approx((shapes[0] + shapes[2]) / 2, abs=1e-6)
+    ratios = (
+        np.linalg.norm(shapes[0] - shapes[0][0], axis=1)[1:] / np.linalg.norm(model.mean - model.mean[0], axis=1)[1:]
+    )
+    assert np.ptp(ratios) < 1e-3
+
+
+def test_full_symmetry_makes_the_sides_mirror_each_other(person, model):
+    person.symmetry = 1
+    vertices = head.given(person.head)
+    assert vertices[model.mirror] * [-1, 1, 1] == pytest.approx(vertices, abs=1e-6)
+
+
+def test_switching_every_photo_off_keeps_the_head_and_says_so(person):
+    for photo in person.photos:
+        photo.use = False
+    assert "No fitted photo" in person.notice and person.head
+    with pytest.raises(RuntimeError, match="switched off"):
+        bpy.ops.facefit.reconstruct()

@@ -1,0 +1,131 @@
+"""The operators that start a child process, run as a script runs them."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import bpy
+import numpy as np
+import pytest
+from PIL import Image
+
+from blender_facefit import api, jobs
+from blender_facefit.core.errors import FaceFitError
+from blender_facefit.scene import head, project, stored
+
+
+def test_from_a_folder_to_a_shape_step_by_step_with_undo(add_on, portraits, tmp_path):
+    shutil.copy(portraits[0], tmp_path / "é 人.JPG")
+    (tmp_path / "broken.jpg").write_bytes(b"not a photo")
+    Image.new("RGB", (400, 300), "grey").save(tmp_path / "wall.png")
+    bpy.ops.facefit.add_photos(directory=str(tmp_path))
+    (person,) = api.people()
+    person.method = "merge"
+    bpy.ops.facefit.fit()
+    assert {photo.name: bool(photo.fit_object) for photo in person.photos if not photo.reason} == {"é 人.JPG": True}
+    assert "no face" in person.photos["wall.png"].reason and person.photos["broken.jpg"].reason
+    assert not person.head
+
+    first = person.photos["é 人.JPG"].fit_object.data
+    api.add_photos(person, portraits[1], tmp_path / "wall.png")
+    bpy.ops.ed.undo_push()
+    assert bpy.ops.facefit.merge("EXEC_DEFAULT", True) == {"FINISHED"}
+    assert len(person.photos) == 4 and person.photos[3].fit and person.photos["é 人.JPG"].fit_object.data == first
+    shape = head.given(person.head)
+    bpy.ops.ed.undo()
+    assert not api.people()[0].head
+    bpy.ops.ed.redo()
+    assert (head.given(api.people()[0].head) == shape).all()
+
+
+def test_with_no_usable_photo_nothing_changes(add_on, tmp_path):
+    Image.new("RGB", (400, 300), "grey").save(tmp_path / "wall.png")
+    person = api.add_person()
+    api.add_photos(person, tmp_path)
+    names = bpy.data.objects.keys()
+    with pytest.raises(RuntimeError, match="no face"):
+        bpy.ops.facefit.reconstruct()
+    assert bpy.data.objects.keys() == names and not person.shape
+
+
+def test_packed_images_and_relative_paths_are_read(add_on, portraits, tmp_path):
+    for path in portraits[:2]:
+        shutil.copy(path, tmp_path)
+    bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "work.blend"))
+    image = bpy.data.images.load(str(tmp_path / portraits[0].name))
+    image.pack()
+    (tmp_path / portraits[0].name).unlink()
+    person = api.add_person()
+    api.add_photos(person, image, f"//{portraits[1].name}")
+    assert [stored.photo(photo).path.read_bytes() for photo in person.photos] == [p.read_bytes() for p in portraits[:2]]
+    assert not project.why_no_fit(person)
+
+
+def test_photos_move_with_the_blend_and_are_relinked_when_they_do_not(add_on, portraits, tmp_path):
+    shutil.copytree(portraits[0].parent, tmp_path / "a" / "photos")
+    bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "a" / "work.blend"))
+    api.add_photos(api.add_person(), "//photos")
+    bpy.ops.wm.save_mainfile()
+    (tmp_path / "a").rename(tmp_path / "b")
+    bpy.ops.wm.open_mainfile(filepath=str(tmp_path / "b" / "work.blend"))
+    (person,) = api.people()
+    assert not project.missing_photos(person)
+
+    (tmp_path / "b" / "photos").rename(tmp_path / "elsewhere")
+    with pytest.raises(RuntimeError, match=r"obama\.jpg has been moved"):
+        bpy.ops.facefit.reconstruct()
+    with pytest.raises(FaceFitError, match="None of the missing"):
+        api.relink(person, tmp_path / "b")
+    bpy.ops.facefit.relink(filepath=str(tmp_path))
+    assert [project.photo_path(photo) for photo in person.photos] == [
+        tmp_path / "elsewhere" / p.name for p in portraits
+    ]
+
+
+def test_a_second_person_leaves_the_first_alone(person, portraits, refit):
+    before, second = head.given(person.head), api.add_person("Other")
+    api.add_photos(second, *portraits)
+    refit(second)
+    assert (head.given(person.head) == before).all() and second.colour != person.colour
+    assert second.head.location.x < -0.5 and project.active_person(bpy.context.scene) == second
+
+
+def test_removing_a_photo_takes_its_objects_and_its_weight(person):
+    count = len(bpy.data.objects)
+    bpy.ops.facefit.remove_photo()
+    assert len(bpy.data.objects) == count - 4
+    assert np.sum([[rating.weight for rating in photo.ratings] for photo in person.photos], 0) == pytest.approx(1)
+
+
+def test_an_answer_that_comes_after_the_project_changed_is_refused(person):
+    job = jobs.reconstruct(person)
+    api.remove_photo(person.photos[0])
+    with pytest.raises(jobs.Outdated):
+        job.apply(person, None)
+
+
+def test_a_crash_in_the_child_is_an_error_message(person):
+    job = jobs.reconstruct(person)
+    child = jobs.start(job.task, job.arguments)
+    child.process.kill()
+    with pytest.raises(FaceFitError, match="stopped unexpectedly"):
+        list(child.wait())
+    child.close()
+
+
+def test_the_child_ends_with_a_parent_that_is_killed():
+    script = """
+import os
+from blender_facefit.worker.process import Child
+from blender_facefit.worker.mailbox import Mailbox
+Mailbox.send = lambda *message: None  # so that the child would wait for ever
+child = Child("", {}, quiet=False)
+print(child._temporary.name, flush=True)
+os._exit(0)
+"""
+    # The child holds this pipe too, so reading it to the end waits for the child.
+    folder = subprocess.run(
+        [sys.executable, "-c", script], stdout=subprocess.PIPE, text=True, timeout=60
+    ).stdout.strip()
+    assert folder and not Path(folder).exists()

@@ -1,0 +1,48 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tools import real_blender
+
+pytestmark = pytest.mark.skipif(not real_blender.is_ready(), reason="run `python tools/real_blender.py setup` first")
+
+
+@pytest.fixture(scope="module")
+def seen(tmp_path_factory, linux_zip, portraits):
+    folder = tmp_path_factory.mktemp("window")
+    shutil.copytree(portraits[0].parent, folder / "photos")
+    real_blender.install(folder, linux_zip)
+    log = real_blender.drive(folder, Path(__file__).with_name("window_session.py"))
+    return json.loads((folder / "seen.json").read_text()) | {"log": log}
+
+
+def test_the_buttons_add_a_folder_and_make_a_textured_head(seen, portraits):
+    assert seen["photos"] == [path.name for path in portraits]
+    assert seen["packed texture"]
+
+
+def test_a_fit_shows_while_the_job_runs_and_esc_leaves_the_scene_as_it_was(seen):
+    assert seen["fit shown at"] < 0.9
+    assert seen["cancelled"]
+
+
+@pytest.mark.parametrize("when", ["on release", "after refining", "after redo", "after reopening"])
+def test_a_dragged_pin_lands_within_two_pixels(seen, when):
+    assert seen["zoomed"] and seen["refining"] and seen["moved mm"] > 0.5
+    assert seen["pixels off"][when] < 2
+
+
+def test_one_undo_takes_back_a_drag_and_its_refining(seen):
+    assert seen["undone"]
+
+
+def test_the_other_tools_and_keys_work_on_the_photo(seen):
+    assert seen["pins left"] == 0
+    assert seen["masked"] and seen["landmark off"] and seen["face off"] < 3
+    assert seen["next photo"] and seen["left"]
+
+
+def test_no_panel_or_overlay_raised(seen):
+    assert "Traceback" not in seen["log"]

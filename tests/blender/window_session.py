@@ -1,0 +1,105 @@
+"""An artist's session, played inside a real Blender window. It writes what it saw to seen.json."""
+
+import json
+from pathlib import Path
+
+import bpy
+import numpy as np
+import window
+from bpy_extras.view3d_utils import location_3d_to_region_2d
+
+NOSE_TIP = 4
+seen = {}
+
+
+def person():
+    return window.add_on("api").people()[0]
+
+
+def vertices():
+    return window.add_on("scene.head").sculpted(person().head)
+
+
+def pinned_point_on_screen():
+    """Of the head object itself, by Blender's own projection."""
+    stored, photo = window.add_on("scene.stored"), person().photos[0]
+    (pin,) = stored.pins(photo)
+    model = stored.model(person())
+    posed = model.express(vertices(), stored.pose(photo, model).expression)
+    point = window.add_on("scene.objects").to_blender(pin.weights @ posed[model.triangles[pin.triangle]])
+    region = window.region()
+    x, y = location_3d_to_region_2d(region, region.data, point)
+    return np.array([region.x + x, region.y + y])
+
+
+def session():
+    live = window.add_on("ui.live").now
+    yield from window.open_sidebar()
+    yield from window.add_photos("/mnt/photos")
+    seen["photos"] = [photo.name for photo in person().photos]
+
+    before = set(bpy.data.objects.keys())
+    yield from window.click("facefit.reconstruct")
+    yield from window.until(lambda: not live.run or live.run.fits)
+    seen["fit shown at"] = live.run.fraction
+    yield from window.screenshot("fitting")
+    child = live.run._child.process
+    yield from window.press("ESC")
+    seen["cancelled"] = not live.run and child.poll() is not None and set(bpy.data.objects.keys()) == before
+
+    person().texture_size = "1024"
+    yield from window.click("facefit.reconstruct")
+    yield from window.job()
+    yield from window.screenshot("head")
+    seen["packed texture"] = person().colour.packed_file is not None
+    first = vertices()
+
+    yield from window.click("facefit.look")
+    photo, api = person().photos[0], window.add_on("api")
+    nose = api.landmarks(photo)[NOSE_TIP]
+    unzoomed = window.add_on("scene.viewport").canvas(window.area(), photo)
+    yield from window.move(window.on_screen(photo, nose))
+    yield from window.press("WHEELUPMOUSE")
+    yield from window.drag((400, 400), (420, 420), (440, 430), button="MIDDLEMOUSE", shift=True)
+    seen["zoomed"] = window.add_on("scene.viewport").canvas(window.area(), photo).scale > unzoomed.scale
+    start = np.floor(window.on_screen(photo, nose))
+    end = start + np.array([16, -10])
+    yield from window.drag(start, (start + end) / 2, end)
+    seen["refining"] = live.run is not None
+    misses = seen["pixels off"] = {"on release": np.linalg.norm(pinned_point_on_screen() - end - 0.5)}
+    yield from window.job()
+    misses["after refining"] = np.linalg.norm(pinned_point_on_screen() - end - 0.5)
+    seen["moved mm"] = 1000 * float(np.abs(vertices() - first).max())
+    yield from window.screenshot("pin")
+
+    yield from window.press("Z", ctrl=True)
+    seen["undone"] = len(api.pin_pixels(person().photos[0])) == 0 and np.allclose(vertices(), first, atol=1e-7)
+    yield from window.press("Z", ctrl=True, shift=True)
+    misses["after redo"] = np.linalg.norm(pinned_point_on_screen() - end - 0.5)
+
+    bpy.ops.wm.save_as_mainfile(filepath="/mnt/session.blend")
+    bpy.ops.wm.open_mainfile(filepath="/mnt/session.blend")
+    yield from window.pause(10)
+    misses["after reopening"] = np.linalg.norm(pinned_point_on_screen() - end - 0.5)
+
+    tools = bpy.context.window_manager.facefit
+    tools.auto_refine = False
+    yield from window.drag(end, button="RIGHTMOUSE")
+    seen["pins left"] = len(api.pin_pixels(person().photos[0]))
+    for tool in ("MASK", "LANDMARKS", "FACE"):
+        tools.tool = tool
+        yield from window.drag(start, end)
+        yield from window.screenshot(tool.lower())
+    given = window.add_on("scene.stored").photo(person().photos[0])
+    column, row = (nose / person().photos[0].size * given.mask.shape[::-1]).astype(int)
+    seen["masked"] = bool(given.mask[row, column] and given.mask.mean() < 0.01)
+    seen["landmark off"] = NOSE_TIP in given.disabled_landmarks
+    seen["face off"] = float(np.linalg.norm(given.face - nose))
+    yield from window.press("RIGHT_ARROW")
+    seen["next photo"] = window.area().spaces.active.camera == person().photos[1].camera
+    yield from window.press("ESC")
+    seen["left"] = not window.area().spaces.active.use_local_camera
+    Path("seen.json").write_text(json.dumps(seen))
+
+
+window.play(session())
