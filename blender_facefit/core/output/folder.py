@@ -51,7 +51,7 @@ def check_folder(folder: Path, names: Iterable[str], *, overwrite: bool) -> None
         raise FaceFitError(f"Cannot write {folder / folders[0]}: a folder has that name.")
     if overwrite:
         return
-    written = _written(folder)
+    written = written_files(folder)
     changed = [
         name
         for name in present
@@ -68,7 +68,7 @@ def publish(scratch: Path, report: Mapping[str, Any], folder: Path, *, overwrite
     """Move the scratch folder's files, and the report, into `folder`: all of them or none."""
     sums = {path.name: file_sha256(path) for path in sorted(scratch.iterdir())}
     earlier = {
-        name: old for name, old in (_written(folder) or {}).items() if name not in sums and (folder / name).exists()
+        name: old for name, old in (written_files(folder) or {}).items() if name not in sums and (folder / name).exists()
     }
     content = {**report, "files": sums, "earlier_files": earlier}
     (scratch / REPORT).write_bytes(json.dumps(content, indent=1, allow_nan=False).encode() + b"\n")
@@ -81,7 +81,7 @@ def publish(scratch: Path, report: Mapping[str, Any], folder: Path, *, overwrite
     return [folder / name for name in sorted(names)]
 
 
-def _written(folder: Path) -> dict[str, str] | None:
+def written_files(folder: Path) -> dict[str, str] | None:
     """The sums in the folder's report, or None if it has no report that this release can read."""
     try:
         report = json.loads((folder / REPORT).read_bytes())

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import cv2
 import numpy as np
 
@@ -34,6 +36,8 @@ def crop_head(image: Decoded, head: Window | None, ignored: np.ndarray | None, m
     def cut(whole: np.ndarray) -> np.ndarray:
         # Given as a factor, the scale is exact on both axes; given as a size, it would be rounded on each.
         part = whole[low[1] : high[1], low[0] : high[0]]
+        if min(part.shape[:2]) * scale < 1:  # a sliver would shrink to nothing
+            part = np.repeat(part, math.ceil(1 / scale), axis=int(np.argmin(part.shape[:2])))
         return cv2.resize(part, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
 
     pixels = cut(image.pixels)
@@ -46,10 +50,11 @@ def crop_head(image: Decoded, head: Window | None, ignored: np.ndarray | None, m
             for axis, count, cells in zip((1, 0), usable.shape, ignored.shape)
         )
         usable &= ~ignored[np.ix_(rows, columns)]
-    return Crop(pixels, low.astype(float), scale, _person(pixels), usable)
+    return Crop(pixels, low.astype(float), scale, person_mask(pixels), usable)
 
 
-def _person(pixels: np.ndarray) -> np.ndarray:
+def person_mask(pixels: np.ndarray) -> np.ndarray:
+    """uint8 of the same size: 255 on a person."""
     small = cv2.resize(pixels, (PERSON_NET_SIZE,) * 2, interpolation=cv2.INTER_AREA)
     (chance,) = nets.run(assets.PERSON, small, ("activation_10",))
     mask = np.round(chance * 255).astype(np.uint8).reshape(PERSON_NET_SIZE, PERSON_NET_SIZE)

@@ -1,6 +1,6 @@
 """128 numbers that stay close for one person's face: dlib's ResNet descriptor (Davis King, public domain).
 
-The net is small enough to run in numpy, several times faster than in dlib's own portable build and with no wheel to ship.
+The net is small enough to run in numpy, so there is no dlib wheel to ship.
 """
 
 from __future__ import annotations
@@ -17,10 +17,12 @@ from .resample import Window, look
 CHIP_SIZE = 150
 MEAN_COLOUR = np.array([122.782, 117.001, 104.298], np.float32)
 # The residual blocks: how many channels each gives, and whether it halves the image.
-BLOCKS = [(channels, index == 0 and channels > 32) for channels, count in ((32, 3), (64, 4), (128, 3), (256, 3), (256, 1)) for index in range(count)]
+LEVELS = ((32, 3), (64, 4), (128, 3), (256, 3), (256, 1))
+BLOCKS = [(channels, index == 0 and channels > 32) for channels, count in LEVELS for index in range(count)]
 # dlib's alignment: the corners of the eyes and the base of the nose, and where they lie in a chip.
 ANCHORS = [263, 362, 33, 133, 2]
-ANCHORS_IN_CHIP = (np.array([[0.8596, 0.2135], [0.6461, 0.2290], [0.1206, 0.2137], [0.3341, 0.2291], [0.4901, 0.6278]]) + 0.25) / 1.5
+TEMPLATE = np.array([[0.8596, 0.2135], [0.6461, 0.2290], [0.1206, 0.2137], [0.3341, 0.2291], [0.4901, 0.6278]])
+ANCHORS_IN_CHIP = (TEMPLATE + 0.25) / 1.5
 
 Layer = tuple[np.ndarray, np.ndarray]  # (k, k, channels in, channels out) filters, and biases
 

@@ -34,6 +34,12 @@ class Face:
     presence: float  # a logit: above 0, the net sees a face
 
     @property
+    def yaw_deg(self) -> float:
+        """Positive when the face points to the right of the image."""
+        across = self.points[454] - self.points[234]
+        return float(np.degrees(np.arctan2(across[2], np.hypot(*across[:2]))))
+
+    @property
     def window(self) -> Window:
         """The upright square in which the nets expect this face."""
         flat = self.points[:468, :2]
@@ -58,8 +64,12 @@ def find_landmarks(pixels: np.ndarray, landmarker: str) -> np.ndarray | None:
 
 def locate(pixels: np.ndarray, window: Window, landmarker: str) -> Face | None:
     """The face in a roughly placed window, if the net still sees one after it has centred the window itself."""
-    face = _mesh(pixels, _mesh(pixels, window, landmarker).window, landmarker)
+    face = settle(pixels, window, landmarker)
     return face if face.presence > 0 else None
+
+
+def settle(pixels: np.ndarray, window: Window, landmarker: str) -> Face:
+    return _mesh(pixels, _mesh(pixels, window, landmarker).window, landmarker)
 
 
 def refine(pixels: np.ndarray, face: Face, landmarker: str) -> np.ndarray:

@@ -2,16 +2,41 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import dataclass, replace
+from threading import Lock, Semaphore
+
+import numpy as np
 
 from ..errors import FaceFitError
 from ..job import Photo
-from ..observation import Observation, Skipped
-from .crop import crop_head, head_window
-from .decode import read_photo
+from ..observation import Crop, Observation, Skipped
+from ..parallel import each
+from . import copies, descriptor, identity, search
+from .crop import crop_head
+from .decode import Decoded, pixel_count, read_photo
 from .detector import Detector
 from .landmarker import locate, refine
+from .search import Candidate, Search
+from .turning import turn_box, turn_image, turn_points, turn_size
+
+MAX_PHOTOS = 500
+PIXELS_AT_ONCE = 100_000_000  # of whole photos in memory
+PERSON_SHARE = 0.05  # with this much of it on a person, a photo with no detected face may still be a profile
+NO_FACE = "no face found"
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """One photo, observed with one of its faces taken as the person's."""
+
+    observation: Observation
+    fingerprint: np.ndarray
+    search: Search
+    chosen: int | None  # which candidate
+    descriptors: list[np.ndarray]  # of each candidate
 
 
 def observe(
@@ -21,30 +46,151 @@ def observe(
     crop_side: int,
     progress: Callable[[float, str], None] = lambda fraction, message: None,
 ) -> list[Observation | Skipped]:
-    """What each photo shows of the person, or why it cannot be used, in the same order."""
-    results = []
+    """What each photo shows of the person, or why it cannot be used, in the same order.
+
+    Raises FaceFitError if the photos leave open who the person is.
+    """
+    check_count(len(photos))
+    memory = Semaphore(max(1, PIXELS_AT_ONCE // max([1, *map(pixel_count, photos)])))
+    reporting, done = Lock(), itertools.count(1)
+
+    def read(photo: Photo, earlier: _Reading | None = None) -> _Reading | Skipped:
+        with memory:
+            try:
+                image = read_photo(photo)
+            except FaceFitError as error:
+                return Skipped(photo, str(error))
+            return _read(photo, image, detector, landmarker, crop_side, earlier)
+
+    def read_first(photo: Photo) -> _Reading | Skipped:
+        reading = read(photo)
+        with reporting:
+            progress(next(done) / len(photos), "Finding faces")
+        return reading
+
+    def settle(index: int) -> _Reading | Skipped:
+        reading, verdict = readings[index], verdicts.get(index)
+        if isinstance(reading, Skipped) or verdict is None or verdict == reading.chosen:
+            return reading
+        if isinstance(verdict, str):
+            return Skipped(photos[index], verdict, reading.observation.faces)
+        return read(photos[index], replace(reading, chosen=verdict))
+
     with closing(Detector()) as detector:
-        for index, photo in enumerate(photos):
-            progress(index / len(photos), f"Finding the face in {photo.path.name}")
-            results.append(_observe(photo, detector, landmarker, crop_side))
-    return results
+        readings = each(read_first, photos)
+        verdicts = _identify(readings)
+        return _without_copies(each(settle, range(len(photos))))
 
 
-def _observe(photo: Photo, detector: Detector, landmarker: str, crop_side: int) -> Observation | Skipped:
-    try:
-        image = read_photo(photo)
-    except FaceFitError as error:
-        return Skipped(photo, str(error))
-    detections = detector.detect(image.pixels)
-    for detection in detections:
-        if face := locate(image.pixels, detection.window, landmarker):
-            crop = crop_head(
-                image, head_window(face.window, face.points[[234, 454], :2].mean(0)), photo.mask, crop_side
-            )
-            return Observation(photo, image.size, crop, refine(image.pixels, face, landmarker), image.focal_mm)
-    crop = crop_head(
-        image, head_window(detections[0].window, detections[0].ears) if detections else None, photo.mask, crop_side
+def check_count(count: int) -> None:
+    if count > MAX_PHOTOS:
+        raise FaceFitError(f"{count} photos are over the limit of {MAX_PHOTOS}. A few dozen good ones are plenty.")
+
+
+def _read(
+    photo: Photo, image: Decoded, detector: Detector, landmarker: str, crop_side: int, earlier: _Reading | None
+) -> _Reading | Skipped:
+    wanted = np.mean([pin.pixel for pin in photo.pins], axis=0) if photo.face is None and photo.pins else photo.face
+    point = None if wanted is None else np.array(wanted, float)
+    found = earlier.search if earlier else search.search(image.pixels, detector, point)
+    turns, size = found.turns, image.size
+    opaque = None if image.opaque is None else turn_image(image.opaque, turns)
+    upright = Decoded(turn_image(image.pixels, turns), turn_size(size, turns), opaque)
+    if earlier:
+        chosen, descriptors = earlier.chosen, earlier.descriptors
+    else:
+        chosen = _first_choice(photo, found.candidates, None if point is None else turn_points(point, size, turns))
+        descriptors = [descriptor.describe(upright.pixels, candidate.face) for candidate in found.candidates]
+
+    candidate = None if chosen is None else found.candidates[chosen]
+    ignored = None if photo.mask is None else turn_image(photo.mask, turns)
+    crop = crop_head(upright, candidate.head if candidate else None, ignored, crop_side)
+    landmarks = _landmarks(upright.pixels, candidate, landmarker) if candidate else None
+    if landmarks is None and not photo.pins and (crop.person > 127).mean() < PERSON_SHARE:
+        return Skipped(photo, NO_FACE)
+
+    # The search turned the photo upright; the rest of FaceFit knows it as the user sees it.
+    boxes = (turn_box(other.box, upright.size, -turns).ravel().tolist() for other in found.candidates)
+    observation = Observation(
+        photo,
+        size,
+        _turned_back(crop, upright.size, turns),
+        None if landmarks is None else turn_points(landmarks, upright.size, -turns),
+        image.focal_mm,
+        tuple(map(tuple, boxes)),
     )
-    if photo.pins or (crop.person > 127).mean() > 0.05:
-        return Observation(photo, image.size, crop, None, image.focal_mm)
-    return Skipped(photo, "no face found")
+    return _Reading(observation, copies.fingerprint(upright.pixels, crop.pixels), found, chosen, descriptors)
+
+
+def _first_choice(photo: Photo, candidates: Sequence[Candidate], point: np.ndarray | None) -> int | None:
+    if not candidates:
+        return None
+    if point is None:
+        return 0
+    distances = [np.linalg.norm(point - candidate.window.centre) for candidate in candidates]
+    nearest = int(np.argmin(distances))
+    pinned_elsewhere = photo.face is None and distances[nearest] > candidates[nearest].window.side
+    return None if pinned_elsewhere else nearest
+
+
+def _landmarks(pixels: np.ndarray, candidate: Candidate, landmarker: str) -> np.ndarray | None:
+    face = candidate.face if landmarker == search.NET else locate(pixels, candidate.detection.window, landmarker)
+    return refine(pixels, face, landmarker) if face and face.presence > 0 else None
+
+
+def _turned_back(crop: Crop, upright_size: tuple[int, int], turns: int) -> Crop:
+    corners = np.array([crop.origin, crop.origin + np.array(crop.size) / crop.scale])
+    pixels, person, usable = (
+        np.ascontiguousarray(turn_image(image, -turns)) for image in (crop.pixels, crop.person, crop.usable)
+    )
+    return Crop(pixels, turn_box(corners, upright_size, -turns)[0], crop.scale, person, usable)
+
+
+def _identify(readings: Sequence[_Reading | Skipped]) -> dict[int, int | str]:
+    """By photo: which of its candidates is the person, or why it is left out. Photos with no entry stay as they are."""
+    usable = {index: reading for index, reading in enumerate(readings) if isinstance(reading, _Reading)}
+    faces, numbers, places = [], [], []
+    repeated = _copies(readings)
+    for index, reading in usable.items():
+        photo = reading.observation.photo
+        if not (photo.for_shape or photo.for_texture):
+            continue
+        for number, candidate in enumerate(reading.search.candidates):
+            picked = photo.face is not None and number == reading.chosen
+            if not photo.pins or number == reading.chosen:
+                side = candidate.window.side
+                faces.append(identity.Seen(index, reading.descriptors[number], side, candidate.is_recognisable, picked))
+                numbers.append(number)
+                places.append((photo, reading.observation.faces[number]))
+    people = identity.people(faces, silent=repeated.keys())
+    if len(people) > 1:
+        raise FaceFitError(_question([places[person[0]] for person in people]))
+    return {
+        index: verdict if isinstance(verdict, str) else numbers[verdict]
+        for index, verdict in identity.verdicts(faces, people[0] if people else []).items()
+        if not usable[index].observation.photo.pins
+    }
+
+
+def _question(places: Sequence[tuple[Photo, Sequence[float]]]) -> str:
+    lines = [
+        f"The photos show {len(places)} people equally often. Pick the one you mean: "
+        "in the panel with Look Through > Face, or on the command line with one of these."
+    ]
+    for photo, (left, top, right, bottom) in places:
+        name = f"{photo.path}{'' if photo.frame is None else f'#{photo.frame}'}"
+        lines.append(f'  --face "{name}" {(left + right) / 2:.0f} {(top + bottom) / 2:.0f}')
+    return "\n".join(lines)
+
+
+def _copies(readings: Sequence[_Reading | Skipped]) -> dict[int, int]:
+    usable = ((index, reading) for index, reading in enumerate(readings) if isinstance(reading, _Reading))
+    return copies.originals({index: (reading.observation, reading.fingerprint) for index, reading in usable})
+
+
+def _without_copies(readings: Sequence[_Reading | Skipped]) -> list[Observation | Skipped]:
+    results = [reading.observation if isinstance(reading, _Reading) else reading for reading in readings]
+    for index, original in _copies(readings).items():
+        copy = results[index]
+        results[index] = Skipped(copy.photo, f"the same picture as {results[original].photo.path.name}", copy.faces)
+    return results

@@ -1,0 +1,129 @@
+"""Chooses a video's frames: sharp ones of one person, spread over the poses.
+
+Each frame is judged by itself and the person is known by their face, so cuts, crops and zooms do no harm.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from ..parallel import each
+from . import descriptor, identity, search
+from .detector import Detector
+from .landmarker import EYELIDS, Face
+from .resample import look, shrink
+from .turning import turn_image
+from .video import Video
+
+MAX_FRAMES = 15
+SAMPLES = 80  # moments that are looked at, spread over the video
+BURST = 3  # frames at each moment, of which the sharpest stands for it
+BATCH = 8
+UNKNOWN_LENGTH_STEP_S = 0.5
+VIEW_PX = 1600
+CHIP_PX = 256
+POSE_STEP_DEG = 13  # chosen frames differ by at least this
+BLURRED = 0.4  # of the quality that a good frame of this video has
+
+
+@dataclass(frozen=True)
+class _Sighting:
+    frame: int
+    seen: identity.Seen
+    pose: np.ndarray  # yaw and pitch in degrees
+    quality: float
+
+
+def choose_frames(path: Path, progress: Callable[[float], None]) -> list[int]:
+    """Frame numbers in rising order; none if the video shows no face."""
+    sightings: list[_Sighting] = []
+    with closing(Video(path)) as video, closing(Detector()) as detector:
+        moments = _moments(video)
+        while batch := list(itertools.islice(moments, BATCH)):
+            sightings += itertools.chain(*each(lambda moment: _sight(*moment, detector), batch))
+            progress(min(batch[-1][0] / video.length, 1) if video.length else 0)
+    faces = [sighting.seen for sighting in sightings]
+    # People who tie each get their frames, so that the user is asked who is meant.
+    people = identity.people(faces)[:2]
+    frames = [
+        _spread([sightings[face] for face in identity.verdicts(faces, person).values() if not isinstance(face, str)])
+        for person in people or [[]]
+    ]
+    return sorted({frame for group in zip(*frames) for frame in group})
+
+
+def _moments(video: Video) -> Iterator[tuple[int, np.ndarray]]:
+    step = max(video.length / SAMPLES, 1) if video.length else UNKNOWN_LENGTH_STEP_S * video.rate
+    last = -1
+    for sample in range(SAMPLES if video.length else 10 * SAMPLES):
+        burst = []
+        while len(burst) < min(BURST, int(step)) and (found := video.read(max(int(sample * step), last + 1))):
+            last = found[0]
+            burst.append((last, shrink(found[1], VIEW_PX)))
+        if not burst:
+            return
+        yield max(burst, key=lambda found: _sharpness(found[1]))
+
+
+def _sight(frame: int, pixels: np.ndarray, detector: Detector) -> list[_Sighting]:
+    found = search.search(pixels, detector, zooms=1)
+    pixels, sightings = turn_image(pixels, found.turns), []
+    for candidate in found.candidates:
+        face, window = candidate.face, candidate.window
+        if not candidate.is_clear and (abs(face.yaw_deg) < 40 or candidate.detection.score < search.SURE_SCORE):
+            continue  # neither a face nor a profile
+        seen = identity.Seen(frame, descriptor.describe(pixels, face), window.side, candidate.is_recognisable)
+        in_frame = ((face.points[:, :2] > 0) & (face.points[:, :2] < pixels.shape[1::-1])).all(1).mean()
+        sharpness = _sharpness(look(pixels, window.varied(scale=0.6), CHIP_PX))
+        sightings.append(_Sighting(frame, seen, _pose(face), sharpness * in_frame**8 * _calm(face)))
+    return sightings
+
+
+def _sharpness(pixels: np.ndarray) -> float:
+    """Fine detail against coarse, in the direction with less of it: a shake blurs only along its path."""
+    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    fine = min(cv2.norm(cv2.Sobel(grey, cv2.CV_16S, *order, ksize=3)) for order in ((2, 0), (0, 2)))
+    return fine / (np.sqrt(grey.size) * (float(cv2.meanStdDev(grey)[1].item()) + 10))
+
+
+def _pose(face: Face) -> np.ndarray:
+    # The net's yaw stops at about 60 degrees. From there to a true profile it is the net's confidence that falls.
+    beyond = np.interp(face.presence, [0, 20], [30, 0]) * np.interp(abs(face.yaw_deg), [45, 55], [0, 1])
+    down = face.points[152] - face.points[10]
+    return np.array(
+        [face.yaw_deg + np.sign(face.yaw_deg) * beyond, np.degrees(np.arctan2(down[2], np.hypot(*down[:2])))]
+    )
+
+
+def _calm(face: Face) -> float:
+    """1 for open eyes and a closed mouth, and less for a blink or a word."""
+
+    def gap(one: int, other: int) -> float:
+        return float(np.linalg.norm(face.points[one] - face.points[other]))
+
+    eyes = max(gap(lids[4], lids[12]) / gap(lids[0], lids[8]) for lids in EYELIDS)
+    return float(np.interp(eyes, [0.1, 0.2], [0.6, 1]) * np.interp(gap(13, 14) / gap(78, 308), [0.05, 0.3], [1, 0.6]))
+
+
+def _spread(sightings: list[_Sighting]) -> list[int]:
+    """The best frame of each pose. They come frontal one first, then each the furthest from those before."""
+    if not sightings:
+        return []
+    good = np.percentile([sighting.quality for sighting in sightings], 75)
+    best: list[_Sighting] = []
+    for sighting in sorted(sightings, key=lambda sighting: -sighting.quality):
+        distinct = all(np.linalg.norm(sighting.pose - other.pose) >= POSE_STEP_DEG for other in best)
+        if distinct and sighting.quality >= BLURRED * good:
+            best.append(sighting)
+    poses = np.array([sighting.pose for sighting in best])
+    order = [int(np.linalg.norm(poses, axis=1).argmin())]
+    while len(order) < min(MAX_FRAMES, len(best)):
+        order.append(int(np.linalg.norm(poses[:, None] - poses[order], axis=2).min(1).argmax()))
+    return [best[index].frame for index in order]

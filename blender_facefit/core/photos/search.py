@@ -1,0 +1,160 @@
+"""Every face in a photo, however small, and which way up the photo is."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from .crop import head_window, person_mask
+from .detector import Detection, Detector
+from .landmarker import Face, settle
+from .resample import Window, look, shrink
+from .turning import turn_image, turn_points
+
+NET = "face-mesh"  # the limits below are on its presence logit, whichever landmarker runs afterwards
+CLEAR_PRESENCE = 11  # above what it gives a face that is upside down, and most profiles
+PROFILE_DEG = 50  # as the net measures it: a true profile reads about 60
+SURE_SCORE = 0.5  # the detector's own default
+SMALLEST_FACE_PX = 40
+SMALL_SHARE = 0.12  # with faces this small in its view, the detector may have missed their neighbours
+FINEST_TILE_PX = 1100  # the detector sees the smallest face in a tile of this side
+ZOOMS = 3
+TILE_STEP = 0.8
+TILE_PX = 384
+UPRIGHT_BIAS = 0.5  # in the units of `_uprightness`: most photos are the right way up
+
+
+@dataclass(frozen=True)
+class Candidate:
+    detection: Detection
+    face: Face  # the net's answer, even where it doubts that there is a face
+
+    @property
+    def window(self) -> Window:
+        return self.face.window if self.face.presence > 0 else self.detection.window
+
+    @property
+    def box(self) -> np.ndarray:
+        """(2, 2) corners."""
+        return self.window.centre + self.window.side / 3 * np.array([[-1], [1]])
+
+    @property
+    def head(self) -> Window:
+        located = self.face.presence > 0
+        return head_window(self.window, self.face.points[[234, 454], :2].mean(0) if located else self.detection.ears)
+
+    @property
+    def is_clear(self) -> bool:
+        return self.face.presence > CLEAR_PRESENCE
+
+    @property
+    def is_recognisable(self) -> bool:
+        return self.is_clear and abs(self.face.yaw_deg) < PROFILE_DEG
+
+    def covers(self, point: np.ndarray) -> bool:
+        return bool(np.linalg.norm(point - self.window.centre) < 0.4 * self.window.side)
+
+
+@dataclass(frozen=True)
+class Search:
+    turns: int  # the quarter turns that put the photo upright
+    candidates: tuple[Candidate, ...]  # in the turned photo, the largest first
+
+
+def search(pixels: np.ndarray, detector: Detector, wanted: np.ndarray | None = None, zooms: int = ZOOMS) -> Search:
+    """`wanted` is a pixel at which the user says there is a face."""
+    size, glances = (pixels.shape[1], pixels.shape[0]), []
+    for turns in range(4):
+        glances.append(_look_over(turn_image(pixels, turns), detector, []))
+        if clear := [candidate for candidate in glances[-1] if candidate.is_clear]:
+            break
+    else:
+        turns = max(range(4), key=lambda turns: _uprightness(pixels, turns, glances[turns]))
+        if not any(_is_on_a_person(turn_image(pixels, turns), candidate) for candidate in glances[turns][:1]):
+            turns, clear = _small_faces(pixels, detector, zooms) or (0, [])
+
+    # Once a face is clear its roll is known, and the upright photo is searched as if it had come that way.
+    if clear:
+        turns = (turns + round(clear[0].window.roll / (np.pi / 2))) % 4
+    upright = turn_image(pixels, turns)
+    found = glances[turns] if turns < len(glances) else _look_over(upright, detector, [])
+    point = None if wanted is None else turn_points(wanted, size, turns)
+    for side in _tile_sides(size, zooms):
+        sides = [candidate.window.side for candidate in found if candidate.is_clear]
+        some_are_small = min(sides) < SMALL_SHARE * 2 * side if sides else bool(clear)
+        if not (some_are_small if point is None else not any(candidate.covers(point) for candidate in found)):
+            break
+        found = _look_over(upright, detector, found, side)
+    # Beside a clear face, a doubtful one has to convince the detector.
+    if any(candidate.is_clear for candidate in found):
+        found = [candidate for candidate in found if candidate.is_clear or candidate.detection.score > SURE_SCORE]
+    return Search(turns, tuple(found))
+
+
+def _look_over(
+    pixels: np.ndarray, detector: Detector, known: list[Candidate], tile_side: float | None = None
+) -> list[Candidate]:
+    """The known faces and the new ones, seen in the whole image at once or in tiles."""
+    found = list(known)
+    for detection in _in_tiles(pixels, detector, tile_side) if tile_side else detector.detect(pixels):
+        if any(candidate.is_clear and candidate.covers(detection.window.centre) for candidate in found):
+            continue
+        new = Candidate(detection, settle(pixels, detection.window, NET))
+        rivals = [candidate for candidate in found if candidate.covers(new.window.centre)]
+        if new.window.side < 1.5 * SMALLEST_FACE_PX or (tile_side and new.face.presence <= 0):
+            continue
+        if not rivals or (new.is_clear and not any(rival.is_clear for rival in rivals)):
+            found = [candidate for candidate in found if all(candidate is not rival for rival in rivals)] + [new]
+    return sorted(found, key=lambda candidate: (candidate.face.presence <= 0, -candidate.window.side))
+
+
+def _tile_sides(size: tuple[int, int], zooms: int) -> list[float]:
+    return [max(size) / 2 ** (zoom + 1) for zoom in range(zooms) if max(size) / 2**zoom > FINEST_TILE_PX]
+
+
+def _in_tiles(pixels: np.ndarray, detector: Detector, side: float) -> Iterator[Detection]:
+    small = shrink(pixels, round(max(pixels.shape[:2]) * TILE_PX / side))
+    scale = max(pixels.shape[:2]) / max(small.shape[:2])
+    centres = (
+        np.linspace(side / 2, length - side / 2, 1 + math.ceil(max(length - side, 0) / (TILE_STEP * side)))
+        for length in pixels.shape[1::-1]
+    )
+    for centre in itertools.product(*centres):
+        for found in detector.detect(small, Window(np.array(centre) / scale, side / scale)):
+            window = Window(found.window.centre * scale, found.window.side * scale, found.window.roll)
+            yield Detection(window, found.score, found.ears * scale)
+
+
+def _small_faces(pixels: np.ndarray, detector: Detector, zooms: int) -> tuple[int, list[Candidate]] | None:
+    # The detector finds a face that lies on its side, but not one that is upside down.
+    for turns in (0, 2, 1, 3):
+        turned = turn_image(pixels, turns)
+        for side in _tile_sides((pixels.shape[1], pixels.shape[0]), zooms):
+            if clear := [candidate for candidate in _look_over(turned, detector, [], side) if candidate.is_clear]:
+                return turns, clear
+    return None
+
+
+def _uprightness(pixels: np.ndarray, turns: int, candidates: list[Candidate]) -> float:
+    """For a profile, which the detector finds about as well any way up. The body lies below the head."""
+    if not candidates:
+        return -math.inf
+    best = candidates[0]
+    person = _person_around(turn_image(pixels, turns), best)
+    body_below = person[-8:].mean() - person[:8].mean()
+    level = math.cos(best.face.window.roll) ** 2
+    return body_below + level * best.face.presence / 15 + best.detection.score + UPRIGHT_BIAS * (turns == 0)
+
+
+def _is_on_a_person(pixels: np.ndarray, candidate: Candidate) -> bool:
+    return bool(_person_around(pixels, candidate)[24:40, 24:40].mean() > 0.7)
+
+
+def _person_around(pixels: np.ndarray, candidate: Candidate) -> np.ndarray:
+    """(64, 64) from 0 to 1."""
+    window = Window(candidate.detection.window.centre, 2 * candidate.detection.window.side)
+    return person_mask(look(pixels, window, 256))[2::4, 2::4] / 255
