@@ -1,0 +1,108 @@
+"""Finds the head in a true profile photo, which the landmarker misses, by searching for its profile line."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from ..camera import Camera, rotation_matrix
+from ..mesh import unit
+from ..observation import Observation
+from ..results import Pose
+from .flow import LOGARITHM
+from .landmarks import FACE_CENTRE
+from .picture import Picture
+from .priors import expected_focal
+from .sight import Sight
+from .silhouette import OPPONENTS, face_contour
+from .solver import Jacobian
+from .state import TURN, State
+
+YAW_DEG = 85
+STEADY_RAD = 0.1
+SEARCH_SIDE = 200
+FACE_HEIGHT_M = 0.18
+FACE_SHARES = np.geomspace(0.14, 0.95, 22)  # of the crop's longer side
+TILTS_DEG = np.arange(-24, 25, 8)
+LINE_POINTS = 44
+DIRECTIONS = 8
+TEMPLATE_FACE_PIXELS = 44
+
+
+def _side_camera(side: int, tilt: float, pixel: np.ndarray, pixels_per_metre: float, observation: Observation) -> Camera:
+    """Sees the face's centre at `pixel`."""
+    rotation = rotation_matrix(np.array([0, 0, -tilt])) @ rotation_matrix(np.radians([0, -side * YAW_DEG, 0]))
+    focal, principal = expected_focal(observation), np.array(observation.size) / 2
+    focal = max(focal, 0.4 * pixels_per_metre)
+    centre = np.array([*(pixel - principal) * [1, -1], -focal]) / pixels_per_metre
+    return Camera(rotation, centre - rotation @ FACE_CENTRE, focal, principal)
+
+
+def _evidence(observation: Observation, scale: float) -> tuple[Picture, np.ndarray]:
+    """Maps of the edges in each direction, then of skin on a person, then of the background."""
+    picture = Picture(observation.crop, scale)
+    colours = cv2.GaussianBlur(cv2.transform(cv2.LUT(picture.pixels, LOGARITHM), OPPONENTS), (0, 0), 0.6)
+    person = cv2.resize(observation.crop.person, colours.shape[1::-1], interpolation=cv2.INTER_AREA) / np.float32(255)
+    across, down = (cv2.Sobel(colours, cv2.CV_32F, *order, scale=1 / 8) for order in ((1, 0), (0, 1)))
+    xx, xy, yy = (across**2).sum(2), (across * down).sum(2), (down**2).sum(2)
+    total = xx + yy + 1e-9
+    strength = np.sqrt(total / (total + 0.04**2))
+    maps = []
+    for angle in np.arange(DIRECTIONS) * np.pi / DIRECTIONS:
+        c, s = np.float32([np.cos(angle), np.sin(angle)])
+        aligned = strength * ((c * c * xx + 2 * c * s * xy + s * s * yy) / total) ** 4
+        maps.append(cv2.GaussianBlur(cv2.dilate(aligned, np.ones((2, 2))), (0, 0), 0.6))
+    return picture, np.array([*maps, person * (1 - 0.7 * cv2.GaussianBlur(strength, (0, 0), 1)), 1 - person], np.float32)
+
+
+def candidates(head: State, observation: Observation, count: int) -> list[Pose]:
+    """The likeliest side views of a head with one pose, best first."""
+    expression, crop = head.poses[0].expression, observation.crop
+    level = _side_camera(1, 0, np.array(observation.size) / 2, expected_focal(observation), observation)
+    sight = Sight(State(head.space, head.shape, (Pose(level, expression),), head.common), 0)
+    contour = face_contour(sight)
+    contour = contour[contour.against_background]
+    contour = contour[np.argsort(contour.pixels[:, 1])[np.linspace(0, len(contour.pixels) - 1, LINE_POINTS).astype(int)]]
+    line = ((contour.pixels - level.project(FACE_CENTRE)) / sight.pixels_per_metre) @ [1, 1j]
+    normals = unit(contour.outwards) @ [1, 1j]
+
+    found = []
+    for share in FACE_SHARES:
+        pixels_per_metre = share * max(crop.size) / crop.scale / FACE_HEIGHT_M
+        picture, maps = _evidence(observation, TEMPLATE_FACE_PIXELS / FACE_HEIGHT_M / pixels_per_metre)
+        size, margin = pixels_per_metre * picture.scale, TEMPLATE_FACE_PIXELS
+        height, width = maps.shape[1:]
+        maps = np.pad(maps, ((0, 0), (margin, margin), (margin, margin)))
+        for side in (1, -1):
+            for tilt in np.radians(TILTS_DEG):
+                places, outwards = ((z if side == 1 else -z.conj()) * np.exp(1j * tilt) for z in (line, normals))
+                spots = np.concatenate([places, (places - 0.008 * outwards)[::3], (places + 0.008 * outwards)[1::3]]) * size
+                layers = np.round(np.angle(outwards) / np.pi * DIRECTIONS).astype(int) % DIRECTIONS
+                layers = np.r_[layers, [DIRECTIONS] * len(places[::3]), [DIRECTIONS + 1] * len(places[1::3])]
+                score = np.zeros((height, width), np.float32)
+                for layer, x, y in zip(layers.tolist(), *(np.round([spots.real, spots.imag]).astype(int) + margin).tolist()):
+                    score += maps[layer, y : y + height, x : x + width]
+                row, column = divmod(int(score.argmax()), width)
+                pixel = np.array([column + 0.5, row + 0.5]) / picture.scale + crop.origin
+                found.append((float(score[row, column]), side, tilt, pixel, pixels_per_metre))
+    found.sort(key=lambda item: -item[0])
+    return [Pose(_side_camera(*item[1:], observation), expression) for item in found[:count]]
+
+
+@dataclass(frozen=True)
+class Steady:
+    """Holds view 0 near a rotation, about the two axes that one outline says little about."""
+
+    rotation: np.ndarray
+
+    def residuals(self, state: State) -> np.ndarray:
+        turn = state.poses[0].camera.rotation @ self.rotation.T
+        return np.array([turn[2, 1] - turn[1, 2], turn[0, 2] - turn[2, 0]]) / 2 / STEADY_RAD
+
+    def jacobian(self, state: State) -> Jacobian:
+        turn = state.poses[0].camera.rotation @ self.rotation.T
+        by_view = np.zeros((2, state.view_size))
+        by_view[:, TURN] = (np.trace(turn) * np.eye(3) - turn)[:2] / 2 / STEADY_RAD
+        return Jacobian(np.zeros((2, 0)), {0: by_view})
