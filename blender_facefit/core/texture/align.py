@@ -1,0 +1,57 @@
+"""Slides the layers over each other by optical flow, so that a mole or a brow is in one place in all of them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from ..fit.picture import sample
+from ..lighting import LUMINANCE
+from .atlas import GRID
+from .layer import Layer, gathered
+from .surface import NEAR_M, Surface
+
+MAX_SLIDE_CELLS = 10
+CELLS = np.stack(np.meshgrid(np.arange(GRID), np.arange(GRID)), -1).astype(np.float32) + 0.5
+
+
+def _pattern(layer: Layer) -> np.ndarray:
+    """Local contrast, which the light changes little."""
+    grey, weights = layer.logs @ LUMINANCE, layer.trust + np.float32(1e-3)
+
+    def local(values: np.ndarray) -> np.ndarray:
+        return cv2.blur(values * weights, (21, 21)) / cv2.blur(weights, (21, 21))
+
+    detail = grey - local(grey)
+    return detail / np.sqrt(local(detail**2).clip(0) + 0.02**2)
+
+
+def _bytes(pattern: np.ndarray) -> np.ndarray:
+    return (128 + 40 * pattern).clip(0, 255).astype(np.uint8)
+
+
+def align(surface: Surface, layers: Sequence[Layer]) -> None:
+    """The first layer stays. Each of the others is moved onto the blend of those before it."""
+    flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
+    flow.setFinestScale(1)
+    flow.setPatchSize(12)
+    atlas = surface.atlas
+    total, weight, covered = (np.zeros((GRID, GRID), np.float32) for _ in range(3))
+    for layer in layers:
+        pattern = _pattern(layer)
+        shared = np.minimum(covered, layer.trust)
+        if shared.any():
+            fixed, moving = _bytes(total / (weight + 1e-20) * shared), _bytes(pattern * shared)
+            forth, back = flow.calc(fixed, moving, None), flow.calc(moving, fixed, None)  # type: ignore[call-overload]
+            astray = np.linalg.norm(forth + sample(back, CELLS + forth), axis=-1)
+            sure = shared * atlas.inside * (np.linalg.norm(forth, axis=-1) < MAX_SLIDE_CELLS) / (1 + astray**2) ** 2
+            # As a move in the photo, it means the same on both sides of a seam.
+            moves, belief = gathered(surface, sample(layer.pixels, CELLS + forth) - layer.pixels, sure)
+            layer.pixels += atlas.spread(surface.average(moves, belief, NEAR_M, 0.03))
+            layer.seen = sample(layer.shot.image, layer.pixels)
+            layer.trust = np.minimum(layer.trust, sample(layer.shown, layer.pixels, cv2.BORDER_CONSTANT))
+            pattern = _pattern(layer)
+        strength = (layer.trust * layer.quality) ** 4
+        total, weight, covered = total + strength * pattern, weight + strength, np.maximum(covered, layer.trust)

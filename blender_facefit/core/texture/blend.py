@@ -1,0 +1,58 @@
+"""Joins the layers: broad colour is an average of all of them, and fine detail comes from the best."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from ..mesh import smoothstep
+from ..model.topology import EYE_RINGS, INNER_LIPS, OUTER_LIPS
+from .layer import Layer
+from .surface import FAR_M, NEAR_M, Surface
+
+DETAIL_POWER = 8
+FAVOUR = 2.0
+MAX_LEVELLING = 0.35
+
+
+def favour_neutral(surface: Surface, layers: Sequence[Layer]) -> None:
+    """Take both eyes from one photo, and the mouth from one: the one that shows them best and most at rest."""
+    for marks in (EYE_RINGS.ravel(), np.r_[INNER_LIPS, OUTER_LIPS]):
+        distance = surface.distance(surface.marks[marks])
+        weights = surface.areas * surface.skin * (distance < 0.01)
+        scores = []
+        for layer in layers:
+            moved = np.linalg.norm(layer.shot.vertices - surface.vertices, axis=1)
+            scores.append(weights @ (surface.atlas.gather(layer.trust * layer.quality) / (1 + moved / 0.006)))
+        favour = 1 + (FAVOUR - 1) * smoothstep(0.022, 0.008, distance)
+        layers[int(np.argmax(scores))].quality *= surface.atlas.spread(favour)
+
+
+def level(surface: Surface, layers: Sequence[Layer]) -> None:
+    """Bring each layer to the common colour, band by band, so that no seam shows where one takes over."""
+    if len(layers) < 2:
+        return
+    logs, trust = (np.stack(values, 1) for values in zip(*(layer.at_vertices(surface) for layer in layers)))
+    quality = np.stack([surface.atlas.gather(layer.quality) for layer in layers], 1)
+    feathered = trust * surface.blur(trust, NEAR_M) ** 2 * quality / quality.max()
+    gains = np.zeros_like(logs)
+    for reach, power in ((FAR_M, 2), (FAR_M, 2), (NEAR_M, 3), (NEAR_M, 4)):
+        weights = feathered.astype(float) ** power + 1e-30
+        common = np.einsum("vl,vlc->vc", weights / weights.sum(1, keepdims=True), logs + gains)
+        errors = common[:, None] - logs - gains
+        # Hair against skin is a difference of content, which no gain should paper over.
+        gains += surface.average(errors, trust / (1 + (errors**2).mean(-1) / 0.2**2) ** 2, reach)
+    for index, layer in enumerate(layers):
+        layer.gain *= np.exp(surface.atlas.spread(gains[:, index].clip(-MAX_LEVELLING, MAX_LEVELLING)))
+
+
+def shares(layers: Sequence[Layer]) -> tuple[list[np.ndarray], np.ndarray]:
+    """Each layer's share of each cell, which sum to 1 wherever any is trusted; and how far the blend is trusted."""
+    scores = [cv2.GaussianBlur(layer.trust * layer.quality, (0, 0), 1.5) * layer.trust**0.25 for layer in layers]
+    best = np.maximum.reduce(scores) + np.float32(1e-12)
+    weights = [((score / best) ** DETAIL_POWER - 0.01).clip(0) for score in scores]
+    total = sum(weights) + np.float32(1e-12)
+    parts = [weight / total for weight in weights]
+    return parts, smoothstep(0.05, 0.8, np.sum([part * layer.trust for part, layer in zip(parts, layers)], 0))

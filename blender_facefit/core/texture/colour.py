@@ -1,0 +1,36 @@
+"""Colours as this package handles them: sRGB values from 0 to 1, taken as a pure power of the light.
+
+A gain on the light is then a gain on the values, so the full-size photos never need converting.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..lighting import LUMINANCE
+from ..mesh import smoothstep
+
+GAMMA = 2.2
+BLACK = 0.02  # keeps logarithms finite, and noise in the shadows small
+
+
+def logarithm(colours: np.ndarray) -> np.ndarray:
+    return np.log(np.maximum(colours, np.float32(BLACK)))
+
+
+def median(values: np.ndarray, weights: np.ndarray, share: float = 0.5) -> np.ndarray:
+    """The weighted median, or another quantile, of each column of (N, C) values."""
+    values, weights = (values[weights > 0], weights[weights > 0]) if weights.any() else (values, weights + 1)
+    order = np.argsort(values, axis=0)
+    totals = np.cumsum(weights[order], axis=0)
+    rows = (totals < share * totals[-1]).sum(0)
+    return np.take_along_axis(values, order, 0)[rows, np.arange(values.shape[1])]
+
+
+def like_skin(logs: np.ndarray, tone: np.ndarray, darker: np.ndarray | float = 0.45) -> np.ndarray:
+    """From 0 to 1: whether log colours could be skin of the log colour `tone`, up to `darker` below it."""
+    warmth = abs(float(tone[0] - tone[2])) + 0.08
+    axes = np.array([LUMINANCE, [1 / warmth, 0, -1 / warmth], [-0.5, 1, -0.5]], np.float32)
+    light, warm, green = np.moveaxis((logs - tone.astype(np.float32)) @ axes.T, -1, 0)
+    hue = smoothstep(-0.58, -0.36, warm) * smoothstep(1.5, 1, warm) * smoothstep(0.16, 0.1, np.abs(green + 0.01))
+    return hue * smoothstep(0.55, 0.35, light) * smoothstep(-0.08, 0.08, light + darker)

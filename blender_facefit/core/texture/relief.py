@@ -1,0 +1,57 @@
+"""The normal and roughness maps. What is darker than its surroundings is taken to lie deeper; pores are added."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+
+from ..lighting import LUMINANCE
+from ..mesh import smoothstep
+from ..model.morphable import Part
+from ..model.topology import FOREHEAD, NOSE_BRIDGE, NOSE_TIP
+from .atlas import GRID
+from .colour import logarithm
+from .surface import Surface
+from .tiles import Tile, by_tiles, noise
+
+DEPTH_M, CONTRAST_LIMIT = 0.0006, 0.1  # for each unit of log colour; and more contrast than this is pigment or hair
+PORE_M, PORE_DEPTH_M = 0.00045, 0.000012
+SKIN, OILY, LIPS, HAIR = 0.54, 0.43, 0.4, 0.72
+WET = {Part.EYE_LEFT: 0.08, Part.EYE_RIGHT: 0.08, Part.TEETH: 0.25, Part.TONGUE: 0.35, Part.MOUTH: 0.35}
+
+
+def _roughness(surface: Surface, hair: np.ndarray) -> np.ndarray:
+    marks = surface.marks
+    middle = np.linspace([marks[NOSE_TIP], marks[NOSE_BRIDGE]], [marks[NOSE_BRIDGE], marks[FOREHEAD]], 6)
+    values = SKIN + (OILY - SKIN) * smoothstep(0.035, 0.008, surface.distance(middle.reshape(-1, 3)))
+    values += (LIPS - values) * surface.model.regions["lips"]
+    values += (HAIR - values) * hair
+    for part, value in WET.items():
+        values[surface.model.parts == part] = value
+    return values
+
+
+def make_relief(surface: Surface, colour: np.ndarray, hair: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From the full-size colour map, and (V,) how far each vertex is covered by hair."""
+    atlas, regions, zoom = surface.atlas, surface.model.regions, len(colour) // GRID
+    points, roughness = atlas.spread(surface.vertices), atlas.spread(_roughness(surface, hair))
+    # Metres for each texel, down and across. Between two islands it is large, which flattens the map there.
+    down, across = (np.linalg.norm(step, axis=-1).clip(3e-4) / zoom for step in np.gradient(points, axis=(0, 1)))
+    skin = (atlas.parts == Part.SKIN).astype(np.float32)
+    pores = atlas.shares((1 - regions["lips"]) * (1 - 0.7 * regions["eyelids"]) * (0.6 + 0.4 * regions["face"]))
+
+    def paint(tile: Tile) -> np.ndarray:
+        grey = logarithm(tile.cut(colour).astype(np.float32) @ (LUMINANCE / 255))
+        fine = cv2.GaussianBlur(grey, (0, 0), 0.17 * zoom) - cv2.stackBlur(grey, (4 * zoom + 1,) * 2)
+        fine /= np.sqrt(1 + (fine / CONTRAST_LIMIT) ** 2)
+        pits = noise(tile.enlarge(points) / PORE_M).clip(0) * tile.enlarge(pores)
+        height, on_skin = DEPTH_M * fine - PORE_DEPTH_M * pits, tile.enlarge(skin)
+        # Rows run down and V runs up, so the second slope keeps its sign.
+        x = cv2.Sobel(height, -1, 1, 0, scale=-1 / 8) * on_skin / tile.enlarge(across)
+        y = cv2.Sobel(height, -1, 0, 1, scale=1 / 8) * on_skin / tile.enlarge(down)
+        z = 127.5 / np.sqrt(1 + x * x + y * y)
+        rough = tile.enlarge(roughness) + on_skin * (0.025 * pits - 0.5 * fine)
+        return cv2.merge([127.5 + x * z, 127.5 + y * z, 127.5 + z, 255 * rough])
+
+    maps = by_tiles(paint, zoom, 4)
+    return cv2.cvtColor(maps, cv2.COLOR_RGBA2RGB), maps[..., 3].copy()

@@ -1,0 +1,50 @@
+"""Enamel; and for a model whose teeth are two plain bands, the single teeth and the gums."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from ..mesh import edges_of, smoothstep
+from ..model.morphable import MorphableModel, Part
+
+ENAMEL, GUM, GAP = np.array([0.84, 0.8, 0.71]), np.array([0.66, 0.36, 0.35]), np.array([0.3, 0.2, 0.16])
+# Adult crown widths from the middle backwards, and the height of the front ones, in millimetres.
+UPPER_WIDTHS, LOWER_WIDTHS = (8.5, 6.5, 7.5, 7, 7, 10, 9, 9), (5.3, 5.7, 7, 7, 7, 11, 10, 10)
+CROWN_MM = 9
+
+
+def tooth_places(model: MorphableModel, vertices: np.ndarray) -> np.ndarray:
+    """(V, 3) for the teeth's vertices: the count of teeth from the middle, the height from the biting edge as a share
+    of a crown's, and the metres behind the front teeth. Modelled teeth get the middle of a crown throughout."""
+    places, teeth = np.tile(np.float32([0.5, 0.4, 0]), (len(vertices), 1)), np.flatnonzero(model.parts == Part.TEETH)
+    if not len(teeth):
+        return places
+    places[teeth, 2] = vertices[teeth, 2].max() - vertices[teeth, 2]
+    edges = edges_of(model.triangles)
+    pieces = connected_components(sparse.coo_matrix((edges[:, 0] + 1, edges.T), (len(vertices),) * 2), False)[1]
+    bands = [teeth[pieces[teeth] == piece] for piece in np.unique(pieces[teeth])]
+    if len(bands) != 2:
+        return places
+    bands.sort(key=lambda band: -model.mean[band, 1].mean())
+    for band, widths, up in zip(bands, (UPPER_WIDTHS, LOWER_WIDTHS), (1, -1)):
+        x, y, z = 1000 * model.mean[band].T
+        arch = np.abs(x).max()
+        along = arch * np.arctan2(np.abs(x), z - z.max() + arch)
+        near = np.abs(along[:, None] - along) < 4
+        edge = np.where(near, up * y, np.inf).min(1)
+        places[band, 0] = np.interp(along, np.cumsum((0, *widths)), np.arange(len(widths) + 1))
+        places[band, 1] = (up * y - near @ edge / near.sum(1)) / CROWN_MM
+    return places
+
+
+def paint_teeth(places: np.ndarray) -> np.ndarray:
+    """(..., 3) colours from interpolated `tooth_places`."""
+    count, height, depth = np.moveaxis(places[..., None], -2, 0)
+    off_centre = np.abs(2 * (count % 1) - 1)
+    colours = ENAMEL * (1 - 0.1 * off_centre**3 - 0.06 * height * np.array([0.6, 1, 1.8]))
+    gap = smoothstep(0.86, 1.04, off_centre + 0.25 * smoothstep(0.2, 0, height) * off_centre**2)
+    colours += 0.75 * gap * (GAP - colours)
+    colours += smoothstep(-0.04, 0.04, height - 1 + 0.38 * off_centre**2.5) * (GUM - colours)
+    return colours * (1 - 0.5 * smoothstep(0.005, 0.045, depth))

@@ -1,0 +1,63 @@
+"""The full-size maps, made a tile at a time so that memory stays small at any size."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from ..parallel import each
+from .atlas import GRID
+
+TILE_CELLS = 64
+MARGIN_CELLS = 4
+NOISE_SIDE = 256
+NOISE = np.random.default_rng(0).standard_normal((NOISE_SIDE, NOISE_SIDE)).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Tile:
+    """A square of the atlas with a margin around it, so that neighbouring tiles agree after filtering."""
+
+    row: int
+    column: int
+    zoom: int  # texels along a cell
+
+    def _span(self, start: int, zoom: int) -> slice:
+        return slice(max(start - MARGIN_CELLS, 0) * zoom, min(start + TILE_CELLS + MARGIN_CELLS, GRID) * zoom)
+
+    def cut(self, image: np.ndarray) -> np.ndarray:
+        """From a map on the atlas, or from a full-size one."""
+        zoom = len(image) // GRID
+        return image[self._span(self.row, zoom), self._span(self.column, zoom)]
+
+    def enlarge(self, cells: np.ndarray, how: int = cv2.INTER_LINEAR) -> np.ndarray:
+        return cv2.resize(self.cut(cells), None, fx=self.zoom, fy=self.zoom, interpolation=how)
+
+
+def by_tiles(paint: Callable[[Tile], np.ndarray], zoom: int, channels: int) -> np.ndarray:
+    """A uint8 image from each tile's (h, w, channels) values, which run from 0 to 255."""
+    image, side = np.empty((GRID * zoom, GRID * zoom, channels), np.uint8), TILE_CELLS * zoom
+
+    def place(tile: Tile) -> None:
+        top, left = (min(start, MARGIN_CELLS) * zoom for start in (tile.row, tile.column))
+        values = paint(tile)[top : top + side, left : left + side]
+        image[tile.row * zoom :, tile.column * zoom :][:side, :side] = values.clip(0, 255) + np.float32(0.5)
+
+    starts = range(0, GRID, TILE_CELLS)
+    each(place, [Tile(row, column, zoom) for row in starts for column in starts])
+    return image
+
+
+def noise(points: np.ndarray) -> np.ndarray:
+    """Solid noise at (h, w, 3) points, with features one unit wide and a deviation near 1. It knows no seams."""
+    x, y, z = cv2.split(points)
+    layer = np.floor(z)
+    x, y = x + 37 * layer, y + 17 * layer
+    x, y = x - NOISE_SIDE * np.floor(x / NOISE_SIDE), y - NOISE_SIDE * np.floor(y / NOISE_SIDE)
+    below, above = (
+        cv2.remap(NOISE, x + 37 * step, y + 17 * step, cv2.INTER_LINEAR, borderMode=cv2.BORDER_WRAP) for step in (0, 1)
+    )
+    return 1.8 * (below + (z - layer) * (above - below))
