@@ -2,11 +2,90 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from functools import lru_cache
+
 import numpy as np
 
+from ..camera import rotation_matrix
+from ..mesh import edges_of, smoothstep
 from .morphable import MorphableModel, Part
+from .topology import EYE_RINGS, INNER_LIPS
 
 EYES = (Part.EYE_LEFT, Part.EYE_RIGHT)
+# Degrees about +X and +Y by which a full key turns the left eye.
+GAZES = {"Up": (-18, 0), "Down": (22, 0), "In": (0, -25), "Out": (0, 25)}
+COLUMNS = 24
+EDGE_M = 0.005  # the skin this near to an opening's landmarks may form its outline
+SIDE_M = 0.002
+LID_REACH_M, LIP_REACH_M = 0.012, 0.018
+OVERLAP_M = 0.0004
+LID_THICKNESS_M = 0.001
+
+
+@dataclass(frozen=True)
+class _Opening:
+    """The skin around an eye or the mouth. Pairs are the upper side and then the lower."""
+
+    rows: np.ndarray  # (N,) vertices, which the other fields index
+    edges: tuple[np.ndarray, np.ndarray]
+    weights: tuple[np.ndarray, np.ndarray]  # (N,) how far each vertex follows that side
+    corners: np.ndarray  # (2,)
+
+    def closing(self, points: np.ndarray, upper_share: float, most_overlap: float) -> np.ndarray:
+        """(N,) heights to add, so that nothing shows between the two sides from the front."""
+        x, y, lifts = points[:, 0], points[:, 1], np.zeros(len(points))
+        columns = np.linspace(x[self.corners].min(), x[self.corners].max(), COLUMNS + 2)
+        follows = (1 - upper_share) * self.weights[1] - upper_share * self.weights[0]
+        for _ in range(4):
+            upper, lower = (_crossings(x, y + lifts, edges, columns[1:-1]) for edges in self.edges)
+            gaps = np.fmin.reduce(upper, 0) - np.fmax.reduce(lower, 0) + OVERLAP_M
+            gaps = np.nan_to_num(gaps - gaps.clip(-most_overlap, 0))
+            lifts += follows * np.interp(x, columns, np.convolve(gaps, [0.25, 0.5, 0.25]))
+        return lifts
+
+
+def _crossings(x: np.ndarray, y: np.ndarray, edges: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """(edges, columns) the height at which each edge crosses each column, or NaN."""
+    start, end = edges.T[..., None]
+    along = (columns - x[start]) / (x[end] - x[start] + 1e-12)
+    return np.where((along >= 0) & (along <= 1), y[start] + along * (y[end] - y[start]), np.nan)
+
+
+def _opening(model: MorphableModel, ring: np.ndarray, opened: np.ndarray, reach: float) -> _Opening:
+    """`ring` is landmarks from one corner to the other and back. In the shape `opened`, a line along the middle
+    tells the two sides apart."""
+    marks = model.landmarks.at(model.mean, model.triangles)[ring]
+    distance = np.linalg.norm(model.mean[:, None] - marks, axis=2).min(1)
+    near = (distance < reach) & np.isin(model.parts, [Part.SKIN, Part.SOCKET, Part.MOUTH])
+    rows, ends = np.flatnonzero(near), [0, len(ring) // 2]
+    edges = np.searchsorted(rows, edges_of(model.triangles[near[model.triangles].all(1)]))
+    middles = model.landmarks.at(opened - model.mean, model.triangles)[ring[[ends[1] // 2, -ends[1] // 2]]]
+    line = np.polyfit(*(marks[ends] + middles.mean(0))[:, :2].T, 1)
+    heights, distance = opened[rows, 1] - np.polyval(line, opened[rows, 0]), distance[rows]
+
+    def side(above: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        outline = (above > SIDE_M / 2) & (distance < 2 * EDGE_M)
+        weights = smoothstep(-SIDE_M / 2, SIDE_M, above) * smoothstep(reach, EDGE_M / 2, distance)
+        return edges[outline[edges].all(1)], weights
+
+    corners = np.linalg.norm(model.mean[rows, None] - marks[ends], axis=2).argmin(0)
+    (upper_edges, upper), (lower_edges, lower) = side(heights), side(-heights)
+    return _Opening(rows, (upper_edges, lower_edges), (upper, lower), corners)
+
+
+def _mouth(model: MorphableModel) -> _Opening:
+    upper, lower = model.landmarks.at(model.expressions, model.triangles)[:, INNER_LIPS[[15, 5]], 1].T
+    parting = upper - lower
+    if "jawOpen" in model.expression_names:
+        parting *= np.array(model.expression_names) == "jawOpen"
+    opened = model.express(model.mean, parting * 0.025 / max(parting @ parting, 1e-12))
+    return _opening(model, INNER_LIPS, opened, LIP_REACH_M)
+
+
+@lru_cache(maxsize=2)
+def _lids(model: MorphableModel) -> list[_Opening]:
+    return [_opening(model, ring, model.mean, LID_REACH_M) for ring in EYE_RINGS[::-1]]
 
 
 def _sphere(points: np.ndarray) -> tuple[np.ndarray, float]:
@@ -28,6 +107,43 @@ def vertex_groups(model: MorphableModel) -> dict[str, np.ndarray]:
     return {name: weights for name, weights in groups.items() if weights.any()}
 
 
+def close_lips(model: MorphableModel, neutral: np.ndarray) -> np.ndarray:
+    """The head with its lips together. Identity modes alone leave them up to a few millimetres ajar."""
+    lips, closed = _mouth(model), neutral.copy()
+    if all(map(len, lips.edges)):
+        closed[lips.rows, 1] += lips.closing(neutral[lips.rows], 0.4, np.inf)
+    return closed
+
+
 def shape_keys(model: MorphableModel, neutral: np.ndarray) -> np.ndarray:
-    """(E, V, 3) offsets from `neutral`, in the order of `model.expression_names`."""
-    return model.expressions.copy()
+    """(E, V, 3) offsets from `neutral`, in the order of `model.expression_names`.
+
+    They are the model's own, at this head's size. Those with ARKit's names also turn this head's eyeballs about their
+    centres, keep its lids outside them, and close the lids in a blink."""
+    offsets = model.expressions * np.float32(np.sqrt(neutral.var(0).sum() / model.mean.var(0).sum()))
+    keys = dict(zip(model.expression_names, offsets))
+    for eye, side, outwards in zip(EYES, ("Left", "Right"), (1, -1)):
+        ball = np.flatnonzero(model.parts == eye)
+        if not len(ball) or f"eyeBlink{side}" not in keys:
+            continue
+        (centre, radius), lids = _sphere(neutral[ball]), _lids(model)[EYES.index(eye)]
+        rest, blink = neutral[lids.rows] - centre, keys[f"eyeBlink{side}"]
+        if all(map(len, lids.edges)):
+            blink[lids.rows, 1] += lids.closing(rest + blink[lids.rows], 0.85, OVERLAP_M)
+        for name, key in keys.items():
+            if name.startswith("eye") and name.endswith(side):
+                pitch, yaw = GAZES.get(name.removeprefix("eyeLook").removesuffix(side), (0, 0))
+                turn = rotation_matrix(np.radians([pitch, outwards * yaw, 0]))
+                key[ball] = (neutral[ball] - centre) @ (turn.T - np.eye(3))
+                key[lids.rows, 2] += _clearance(rest, key[lids.rows], radius)
+    return offsets
+
+
+def _clearance(rest: np.ndarray, moves: np.ndarray, radius: float) -> np.ndarray:
+    """(N,) how far forwards the lids, measured from the eyeball's centre, must go to slide over it."""
+    before, moved = np.linalg.norm(rest, axis=1), rest + moves
+    travel = smoothstep(0, 0.004, np.linalg.norm(moves, axis=1))
+    # Half way through, a key follows the chord and not the arc, so a lid that travels far needs room to spare.
+    wanted = np.minimum(before + 0.6 * LID_THICKNESS_M * travel, radius + LID_THICKNESS_M * (1 + travel))
+    depth = np.sqrt((wanted**2 - (moved[:, :2] ** 2).sum(1)).clip(0))
+    return (depth - moved[:, 2]).clip(0) * smoothstep(0.2 * radius, 0.5 * radius, rest[:, 2])
