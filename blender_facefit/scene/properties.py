@@ -4,6 +4,7 @@
 This is loaded when the add-on is enabled, so it imports no numpy.
 """
 
+import atexit
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any
@@ -255,6 +256,7 @@ CLASSES = (FaceFitRating, FaceFitPhoto, FaceFitSegment, FaceFitPerson)
 def register() -> None:
     if hasattr(Collection, "facefit"):  # a script may have written a scene before it enabled the add-on
         return
+    atexit.register(unregister)  # the bpy module hangs on its way out while properties are registered
     for kind in CLASSES:
         bpy.utils.register_class(kind)
     Collection.facefit = PointerProperty(type=FaceFitPerson)
@@ -270,6 +272,7 @@ def register() -> None:
 
 
 def unregister() -> None:
+    atexit.unregister(unregister)
     del bpy.types.Scene.facefit_person, Collection.facefit
     for kind in reversed(CLASSES):
         bpy.utils.unregister_class(kind)

@@ -5,6 +5,7 @@ Enabling the add-on has to be instant, so whatever needs numpy is imported by th
 
 from __future__ import annotations
 
+import atexit
 import os
 
 import bpy
@@ -30,6 +31,7 @@ def register() -> None:
     if IS_EXTENSION:  # an extension writes only to its own folder
         os.environ.setdefault("FACEFIT_CACHE", bpy.utils.extension_path_user(preferences.ADD_ON, path="models"))
     properties.register()
+    atexit.register(unregister)  # for the bpy module, which disables no add-on that a script has registered
     for kind in CLASSES:
         bpy.utils.register_class(kind)
     bpy.types.WindowManager.facefit = bpy.props.PointerProperty(type=tools.FaceFitTools)
@@ -38,6 +40,7 @@ def register() -> None:
 
 
 def unregister() -> None:
+    atexit.unregister(unregister)
     for module in HOOKS:
         module.unregister()
     del bpy.types.WindowManager.facefit

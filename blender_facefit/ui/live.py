@@ -28,7 +28,7 @@ now = Live()
 _draw_handlers: list[Any] = []
 
 
-def redraw(*_: Any) -> None:
+def redraw() -> None:
     for window in bpy.context.window_manager.windows:
         for area in window.screen.areas:
             if area.type == "VIEW_3D":

@@ -15,12 +15,16 @@ HINTS = {
 }
 
 
+def _redraw(tools: bpy.types.PropertyGroup, context: bpy.types.Context) -> None:
+    live.redraw()
+
+
 class FaceFitTools(bpy.types.PropertyGroup):
     tool: EnumProperty(
         name="Tool",
         description="What the mouse does on the photo",
         items=[(name, name.title(), hint.rstrip(".")) for name, hint in HINTS.items()],
-        update=live.redraw,
+        update=_redraw,
     )
     opacity: FloatProperty(
         name="Wireframe",
@@ -29,12 +33,12 @@ class FaceFitTools(bpy.types.PropertyGroup):
         min=0,
         max=1,
         subtype="FACTOR",
-        update=live.redraw,
+        update=_redraw,
     )
     show_landmarks: BoolProperty(
         name="Show Landmarks",
         description="Draw each detected landmark, with a line to where the photo's own fit puts it",
-        update=live.redraw,
+        update=_redraw,
     )
     radius: IntProperty(name="Brush", description="The brush's radius", default=20, min=2, max=300, subtype="PIXEL")
     auto_refine: BoolProperty(

@@ -53,7 +53,7 @@ def find_photos(parent: Parent, photos: Mapping[int, Photo], folder: Path) -> di
     for key, photo in photos.items():
         namesakes = [path for path in files if path.name == photo.path.name]
         # Cameras reuse names, so the one whose folders are named most like the old ones wins.
-        namesakes.sort(key=lambda path: -len(os.path.commonprefix([path.parts[::-1], photo.path.parts[::-1]])))
+        namesakes.sort(key=lambda path: [a != b for a, b in zip(path.parts[::-1], photo.path.parts[::-1])])
         if paths := [photo.path] if photo.path.is_file() else namesakes:
             found[key] = picture(replace(photo, path=paths[0]))
     if not found:

@@ -25,7 +25,7 @@ import blender_facefit
 blender_facefit.register()
 blender_facefit.unregister()
 """
-    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+    assert subprocess.run([sys.executable, "-c", script], timeout=120).returncode == 0
 
 
 def test_the_project_outlasts_disabling_and_enabling(person):

@@ -10,7 +10,7 @@ from blender_facefit.scene import head, objects, shape
 
 
 def sculpt(thing):
-    """A bump on the chin, on the mesh and all its shape keys, as Sculpt Mode makes it. Returns it in the core's space."""
+    """A bump on the chin, on the mesh and all its shape keys, as Sculpt Mode makes it. Returns the offsets."""
     points = head.given(thing)
     bump = np.exp(-((points - [0, -0.1, 0.08]) ** 2).sum(1) / 0.02**2)[:, None] * [0, 0, 0.008]
     for items in (thing.data.vertices, *(key.points for key in thing.data.shape_keys.key_blocks)):
