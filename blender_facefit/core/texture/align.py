@@ -11,7 +11,8 @@ from ..fit.picture import sample
 from ..lighting import LUMINANCE
 from .atlas import GRID
 from .layer import Layer, gathered
-from .surface import NEAR_M, Surface
+from .smoothing import NEAR_M
+from .surface import Surface
 
 MAX_SLIDE_CELLS = 10
 CELLS = np.stack(np.meshgrid(np.arange(GRID), np.arange(GRID)), -1).astype(np.float32) + 0.5

@@ -10,7 +10,6 @@ import numpy as np
 from ..fit.picture import sample
 from ..job import TextureSettings
 from ..lighting import LUMINANCE
-from ..mesh import smoothstep
 from ..model.morphable import MorphableModel
 from ..parallel import each
 from ..results import Textures
@@ -24,7 +23,8 @@ from .fill import expected_colours, make_fill
 from .layer import Layer, gathered, unwrap
 from .relief import make_relief
 from .shot import take_shot
-from .surface import NEAR_M, Surface
+from .smoothing import FAR_M, NEAR_M
+from .surface import Surface
 
 
 def make_textures(
@@ -41,7 +41,7 @@ def make_textures(
     progress(0.1, "Unwrapping the photos")
     layers = each(lambda view: unwrap(surface, take_shot(surface, *view)), chosen)
     layers = [layer for layer in layers if layer.trust.max() > 0.5]
-    layers.sort(key=lambda layer: -surface.atlas.gather(layer.trust * layer.quality) @ (surface.areas * surface.bare))
+    layers.sort(key=lambda layer: -layer.worth(surface))
     expected = expected_colours(surface, colours)
     tone = expected_tone = light.skin_tone(surface, expected, surface.skin)
     parts, own, exposures = [], np.zeros((GRID, GRID), np.float32), []
@@ -57,14 +57,15 @@ def make_textures(
     mirrored = (1 - own) * sample(own, surface.atlas.twins)
     known = own + mirrored
     mix = mix * own[..., None] + sample(mix, surface.atlas.twins) * mirrored[..., None]
-    fill = make_fill(surface, expected + tone - expected_tone, tone, mix / (known[..., None] + 1e-9), known)
-    eyes = measure_eyes([layer.shot for layer in layers], exposures)
+    shots = [layer.shot for layer in layers]
+    fill = make_fill(surface, shots, expected + tone - expected_tone, tone, mix / (known[..., None] + 1e-9), known)
+    eyes = measure_eyes(shots, exposures)
 
     progress(0.7, "Painting the texture")
     photos = project_photos(layers, parts, fill, -(-settings.size // GRID))
     colour = complete(surface, photos, own, mirrored, fill, eyes, tone)
     progress(0.9, "Making the normal and roughness maps")
-    maps = (colour, *make_relief(surface, colour, fill.hair * smoothstep(0.015, 0.04, np.array(fill.hair_contrast))))
+    maps = (colour, *make_relief(surface, colour, fill.hair))
     return Textures(*(cv2.resize(image, (settings.size,) * 2, interpolation=cv2.INTER_AREA) for image in maps))
 
 
@@ -73,15 +74,14 @@ def _relight(surface: Surface, layers: Sequence[Layer], keep_light: bool) -> tup
     that brings each photo to it."""
     seen = [layer.at_vertices(surface) for layer in layers]
     tones = np.array([light.skin_tone(surface, *values) for values in seen])
-    weights = np.array(
-        [surface.atlas.gather(layer.trust * layer.quality) @ (surface.areas * surface.bare) for layer in layers]
-    )
+    weights = np.array([layer.worth(surface) for layer in layers])
     tone = light.common_tone(tones, weights)
-    transfer = light.light_transfer(surface)
 
     def relight(index: int) -> None:
         layer, exposure = layers[index], tone - tones[index]
-        shading = surface.blur(light.fit_shading(surface, transfer, *seen[index], tones[index]), NEAR_M)
+        shading = surface.blur(light.fit_shading(surface, *seen[index], tones[index]), NEAR_M)
+        # The folds of the face are never quite where the head has them, so only part of their shade is taken out.
+        shading += 0.4 * surface.model.regions["face"][:, None] * (surface.blur(shading, FAR_M) - shading)
         # Hair stands off the skull, so the skull's normals say less about its light.
         shading *= 1 - 0.4 * surface.model.regions["scalp"][:, None]
         layer.gain = np.exp(surface.atlas.spread(exposure - shading))
@@ -101,6 +101,7 @@ def _join(
     align(surface, layers)
     if not keep_light:
         each(lambda layer: light.remove_highlights(surface, layer, tone), layers)
+        each(lambda layer: light.dull_hair(surface, layer, tone), layers)
     screen.outvote(surface, layers)
     blend.level(surface, layers)
     parts, trust = blend.shares(layers)

@@ -10,7 +10,8 @@ import numpy as np
 from ..mesh import smoothstep
 from ..model.topology import EYE_RINGS, INNER_LIPS, OUTER_LIPS
 from .layer import Layer
-from .surface import FAR_M, NEAR_M, Surface
+from .smoothing import FAR_M, NEAR_M
+from .surface import Surface
 
 DETAIL_POWER = 8
 FAVOUR = 2.0

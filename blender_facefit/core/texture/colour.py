@@ -27,6 +27,13 @@ def median(values: np.ndarray, weights: np.ndarray, share: float = 0.5) -> np.nd
     return np.take_along_axis(values, order, 0)[rows, np.arange(values.shape[1])]
 
 
+def typical_skin(logs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(3,) the log colour of skin that is well lit but not shining, from weighted (N, 3) samples."""
+    light = logs @ LUMINANCE
+    low, high = (median(light[:, None], weights, share)[0] for share in (0.35, 0.75))
+    return median(logs, weights * (light >= low) * (light <= high))
+
+
 def like_skin(logs: np.ndarray, tone: np.ndarray, darker: np.ndarray | float = 0.45) -> np.ndarray:
     """From 0 to 1: whether log colours could be skin of the log colour `tone`, up to `darker` below it."""
     warmth = abs(float(tone[0] - tone[2])) + 0.08

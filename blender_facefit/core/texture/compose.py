@@ -19,7 +19,6 @@ from .teeth import paint_teeth, tooth_places
 from .tiles import Tile, by_tiles, noise
 
 CROWN = unit(np.array([0, 1, -0.55], np.float32))  # where hair grows away from, seen from the middle of the skull
-SKIN_GRAIN = 0.012
 
 
 def project_photos(layers: Sequence[Layer], parts: Sequence[np.ndarray], fill: Fill, zoom: int) -> np.ndarray:
@@ -55,7 +54,8 @@ def complete(
     points, teeth = atlas.spread(surface.vertices), atlas.spread(tooth_places(model, surface.vertices))
     centres = eye_centres(model, surface.vertices) if surface.has_eyeballs else []
     rest = 1 - own - mirrored
-    filling, hair = 255 * fill.colours * rest[..., None], atlas.shares(fill.hair) * fill.hair_contrast
+    filling, contrast = 255 * fill.colours * rest[..., None], atlas.shares(fill.contrast)
+    combed = atlas.shares(fill.hair) * fill.straightness
     along = (points @ CROWN)[..., None] * CROWN
     strands = (points - along) / (np.linalg.norm(points - along, axis=-1, keepdims=True) + 0.01) * 0.08 + 0.12 * along
 
@@ -65,11 +65,11 @@ def complete(
             colours += sample(photos, tile.enlarge(atlas.twins) * tile.zoom) * tile.enlarge(mirrored)[..., None]
         here = tile.enlarge(points)
         if tile.cut(rest).max() > 1e-3:
-            fine = noise(here * 1500)
-            grain = 1 + SKIN_GRAIN * (fine + 0.6 * noise(here * 350))
-            if tile.cut(hair).any():
-                grain += tile.enlarge(hair) * (0.6 * fine + noise(tile.enlarge(strands) * 650))
-            colours += tile.enlarge(filling) * grain[..., None]
+            grain = noise(here * 1500) + 0.6 * noise(here * 550)
+            if tile.cut(combed).any():
+                along_hair = tile.enlarge(strands)
+                grain += tile.enlarge(combed) * (noise(along_hair * 800) + 0.8 * noise(along_hair * 220) - 0.7 * grain)
+            colours += tile.enlarge(filling) * (1 + tile.enlarge(contrast) * grain)[..., None]
         parts = tile.enlarge(atlas.parts, cv2.INTER_NEAREST)
         for part, eye, centre in zip(EYES, eyes, centres):
             if (mask := parts == part).any():

@@ -43,8 +43,8 @@ def _measure(shot: Shot, side: int, gain: np.ndarray) -> tuple[np.ndarray, float
     if (shown.sum(1) < 4).any():
         return np.zeros(10), 0
     colours = sample(shot.observation.crop.pixels, shot.in_crop(points)) / 255 * gain
-    # Above the median lie the reflections, and below it the pupil and the lid's shadow.
-    rings = [median(ring, weights, 0.55) for ring, weights in zip(colours, shown)]
+    # Reflections outnumber the pupil's and the lashes' dark, so the iris lies below the median.
+    rings = [median(ring, weights, 0.4) for ring, weights in zip(colours, shown)]
     frontal = max(float(unit(shot.camera.position)[2]), 0)
     return np.r_[np.ravel(rings), radius * PIXEL_M], shown.mean() * frontal**4 / max(shot.zoom, 0.3)
 
@@ -81,6 +81,8 @@ def paint_eye(eye: Eye, offsets: np.ndarray, tone: np.ndarray) -> np.ndarray:
     iris += smoothstep(PUPIL + 0.04, PUPIL - 0.03, radius)[..., None] * (0.02 - iris)
 
     veins = smoothstep(0.22, 0, np.abs(noise((offsets * 450).astype(np.float32)))) * smoothstep(1.2, 2, radius)
-    white = WHITE + (0.55 * smoothstep(1.4, 2.3, radius) + 0.18 * veins)[..., None] * (CORNER - WHITE)
+    white = WHITE + (0.55 * smoothstep(1.3, 2.5, radius) + 0.18 * veins)[..., None] * (CORNER - WHITE)
     white *= np.exp(0.45 * min(float(tone @ LUMINANCE) + 0.35, 0.1))
-    return iris + smoothstep(0.94, 1.08, radius)[..., None] * (white - iris)
+    # The lashes shade the top of an eye, and the head has none.
+    shade = 1 - 0.35 * smoothstep(-0.001, 0.005, offsets[..., 1:2])
+    return shade * (iris + smoothstep(0.94, 1.1, radius)[..., None] * (white - iris))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -10,19 +11,36 @@ import numpy as np
 from ..lighting import LUMINANCE, to_srgb
 from ..mesh import smoothstep
 from ..model.morphable import Part
-from .colour import logarithm, median
+from ..model.topology import INNER_LIPS
+from .colour import like_skin, logarithm, median
 from .layer import gathered
-from .surface import NEAR_M, Surface
+from .shot import Shot
+from .smoothing import FAR_M
+from .surface import Surface
 
 LININGS = {Part.SOCKET: (0.66, 0.4, 0.37), Part.MOUTH: (0.6, 0.29, 0.28), Part.TONGUE: (0.66, 0.35, 0.35)}
-KNOWN_M, SKIN_M, HAIR_M, LINING_M = 0.0005, 0.012, 0.02, 0.002  # how far a colour spreads in each
+PLAIN_CONTRAST = 0.01
+KNOWN_M, UNSEEN_M, BESIDE_SEEN_M, LINING_M = 0.0005, 0.004, 0.009, 0.002  # how far a colour spreads in each
 
 
 @dataclass(frozen=True)
 class Fill:
     colours: np.ndarray  # (G, G, 3)
+    contrast: np.ndarray  # (V,) of the fine detail, in log colour
     hair: np.ndarray  # (V,) from 0 to 1
-    hair_contrast: float  # of the log colour
+    straightness: float
+
+
+def straightness(surface: Surface, shots: Sequence[Shot]) -> float:
+    """0 for cropped or tightly curled hair, and 1 for hair that lies in strands."""
+    total = weight = 1e-9
+    for shot in shots:
+        crown = (surface.crown * shot.facing.clip(0))[surface.model.triangles[shot.raster.triangles, 0]]
+        x, y = (cv2.Sobel(logarithm(shot.image[..., 1]), -1, *order) for order in ((1, 0), (0, 1)))
+        tensor = cv2.blur(cv2.merge([x * x - y * y, 2 * x * y, x * x + y * y + 1e-3]), (11, 11))
+        a, b, energy = tensor.reshape(-1, 3)[shot.raster.pixels].T
+        total, weight = total + crown @ (np.hypot(a, b) / energy), weight + crown.sum()
+    return float(smoothstep(0.38, 0.58, np.array(total / weight)))
 
 
 def expected_colours(surface: Surface, albedo: np.ndarray) -> np.ndarray:
@@ -30,29 +48,39 @@ def expected_colours(surface: Surface, albedo: np.ndarray) -> np.ndarray:
     return logarithm(to_srgb(albedo) / np.float32(255))
 
 
-def make_fill(surface: Surface, expected: np.ndarray, tone: np.ndarray, blend: np.ndarray, trust: np.ndarray) -> Fill:
+def make_fill(
+    surface: Surface,
+    shots: Sequence[Shot],
+    expected: np.ndarray,
+    tone: np.ndarray,
+    blend: np.ndarray,
+    trust: np.ndarray,
+) -> Fill:
     """Continue the (G, G, 3) `blend` from where it is trusted. Further off it fades to the person's hair on the scalp,
     and to the `expected` log colours elsewhere."""
-    model, atlas = surface.model, surface.atlas
-    logs, known = gathered(surface, logarithm(blend), trust)
-    scalp = model.regions["scalp"]
-    crown = surface.areas * known * scalp * (0.02 + smoothstep(0.01, 0.04, surface.from_face))
-    hair, contrast = tone, 0.0
-    if crown.sum() > 1e-5:
-        hair = median(logs, crown, 0.45)
-        grey = logarithm(blend @ LUMINANCE)
-        detail = gathered(surface, np.abs(grey - cv2.GaussianBlur(grey, (0, 0), 3))[..., None], trust)[0]
-        contrast = float(median(detail, crown)[0])
+    model, grey = surface.model, logarithm(blend @ LUMINANCE)
+    detail = np.abs(grey - cv2.blur(grey * trust, (9, 9)) / (cv2.blur(trust, (9, 9)) + 1e-6))
+    # The fourth column is the contrast of the fine detail, which is continued like a colour.
+    seen, known = gathered(surface, np.dstack([logarithm(blend), detail.clip(0, 0.2)]), trust)
+    cheeks, crown = surface.areas * surface.bare * known, surface.areas * surface.crown * known
+    grain = np.full(len(seen), 0.7 * median(seen, cheeks)[3] if cheeks.any() else PLAIN_CONTRAST)
+    hair = median(seen, crown, 0.4) if crown.sum() > 1e-5 else np.r_[tone, grain[0]]
+    seen[:, 3] += (grain - seen[:, 3]) * (1 - np.maximum(surface.jaw, surface.hairy))
+    expected = np.c_[expected, grain]
 
-    hairy = smoothstep(0.1, 0.9, surface.blur(scalp, NEAR_M)) * (1 - model.regions["ears"])
-    goals, reach = hairy[:, None] * (hair - expected), SKIN_M + (HAIR_M - SKIN_M) * hairy
-    depth = surface.marks[13, 2] - surface.vertices[:, 2]
+    goals = surface.hairy[:, None] * (hair - expected)
+    reach = UNSEEN_M + BESIDE_SEEN_M * smoothstep(0.02, 0.3, surface.blur(known, FAR_M))
+    # An ear under hair is still skin.
+    covered = surface.auricles * smoothstep(0.3, 0.1, surface.average(known[:, None], surface.auricles, FAR_M)[:, 0])
+    reach += covered * (LINING_M - reach)
+    depth = surface.marks[INNER_LIPS, 2].max() - surface.vertices[:, 2]
     for part, colour in LININGS.items():
         rows = model.parts == part
         shade = 0.5 * min(0, float(tone @ LUMINANCE) + 0.45) - (part != Part.SOCKET) * smoothstep(0.01, 0.07, depth)
-        goals[rows], reach[rows] = np.log(colour) + shade[rows, None] - expected[rows], LINING_M
+        goals[rows, :3], reach[rows] = np.log(colour) + shade[rows, None] - expected[rows, :3], LINING_M
     pull, hold = (1 / reach**2)[:, None], (known**3 / KNOWN_M**2)[:, None]
-    field = surface.relax((pull * goals + hold * (logs - expected)) / (pull + hold), (pull + hold)[:, 0] ** -0.5)
-    # Far from the hair's colour, the scalp is a high forehead or a temple.
-    apart = np.abs((field + expected - hair) @ LUMINANCE)
-    return Fill(np.exp(atlas.spread(field + expected)), hairy * smoothstep(0.6, 0.2, apart), contrast)
+    field = surface.relax((pull * goals + hold * (seen - expected)) / (pull + hold), (pull + hold)[:, 0] ** -0.5)
+    field += expected
+    # Skin-coloured scalp is a high forehead or a bald crown.
+    is_hair = surface.hairy * np.maximum(1 - like_skin(field[:, :3], tone, 0.25), smoothstep(0.03, 0.06, field[:, 3]))
+    return Fill(np.exp(surface.atlas.spread(field[:, :3])), field[:, 3], is_hair, straightness(surface, shots))

@@ -12,8 +12,9 @@ from ..lighting import LUMINANCE
 from ..mesh import smoothstep, unit
 from ..model.morphable import Part
 from ..model.topology import EYE_RINGS, INNER_LIPS
-from .colour import logarithm
-from .register import register
+from .colour import logarithm, typical_skin
+from .ears import onto_ears
+from .register import onto_landmarks
 from .shot import PIXEL_M, Shot
 from .surface import Surface
 
@@ -40,6 +41,10 @@ class Layer:
     @property
     def logs(self) -> np.ndarray:
         return logarithm(self.seen * self.gain)
+
+    def worth(self, surface: Surface) -> float:
+        """How much of the face it shows, and how well."""
+        return float(surface.atlas.gather(self.trust * self.quality) @ (surface.areas * surface.bare))
 
     def at_vertices(self, surface: Surface) -> tuple[np.ndarray, np.ndarray]:
         """(V, 3) log colours, and (V,) trust."""
@@ -115,11 +120,17 @@ def unwrap(surface: Surface, shot: Shot) -> Layer:
     quality = (0.4 + 0.6 * smoothstep(0, 0.012, from_edge)) * (1 - 0.4 * smoothstep(0.9, 1, shot.image[..., 1]))
 
     projected = shot.camera.project(shot.vertices)
-    moves, misfit = register(surface, shot)
-    on_head, pixels = atlas.spread(projected), atlas.spread(projected + moves)
-    facing = atlas.spread(shot.facing)
+    moves, misfit = onto_landmarks(surface, shot)
+    bare = np.flatnonzero(surface.bare)
+    tone = typical_skin(logarithm(sample(shot.image, projected[bare])), (surface.areas * shot.facing.clip(0))[bare])
+    ear_moves, belief = onto_ears(surface, shot, tone)
+    on_head, pixels = atlas.spread(projected), atlas.spread(projected + moves + ear_moves)
+    # Hair stands off the skull, so it smears sooner than skin does.
+    facing = atlas.spread(shot.facing - 0.12 * surface.hairy)
     behind = atlas.spread(shot.camera.depth(shot.vertices)) - sample(depths, on_head)
-    visible = smoothstep(2 * HIDDEN_BEHIND_M, HIDDEN_BEHIND_M, behind) * smoothstep(0.15, 0.45, facing)
+    visible = (
+        smoothstep(2 * HIDDEN_BEHIND_M, HIDDEN_BEHIND_M, behind) * smoothstep(0.15, 0.45, facing) * atlas.shares(belief)
+    )
     visible *= sample(smoothstep(0.0005, 0.004, from_edge), on_head) * (atlas.parts == Part.SKIN)
     seen = sample(shot.image, pixels)
     return Layer(

@@ -11,15 +11,14 @@ import numpy as np
 from scipy.optimize import nnls
 
 from ..lighting import LUMINANCE
-from ..mesh import smoothstep, unit
+from ..mesh import smoothstep
 from ..model.topology import NOSE_BASE
-from .colour import GAMMA, like_skin, median
+from .colour import GAMMA, like_skin, median, typical_skin
 from .layer import Layer
-from .surface import FAR_M, NEAR_M, Surface
+from .shadows import LAMPS
+from .smoothing import FAR_M, NEAR_M
+from .surface import Surface
 
-LAMPS = 40
-SHADOW_PIXEL_M = 0.003
-BOUNCE = 0.25  # the share of a lamp's light that still reaches a shadow
 SAMPLES = 3000
 LAMP_RIDGE = 0.02
 TINT_RIDGE = np.array([1e-6, 0.01, 0.1, 0.2])
@@ -28,33 +27,9 @@ SKIN_HUE, SKIN_HUE_SPREAD = np.array([0.27, 0.16]), np.array([0.13, 0.12])
 SHADING_RANGE = (0.22, 2.2)
 
 
-def light_transfer(surface: Surface) -> np.ndarray:
-    """(V, LAMPS) how much each lamp lights each vertex. An open surface under equal lamps of 1 gets 1."""
-    heights = 1 - (2 * np.arange(LAMPS) + 1) / LAMPS
-    turns, radii = np.arange(LAMPS) * np.pi * (3 - np.sqrt(5)), np.sqrt(1 - heights**2)
-    lamps = np.c_[radii * np.cos(turns), heights, radii * np.sin(turns)].astype(np.float32)
-    points = surface.atlas.spread(surface.vertices)[::2, ::2][surface.atlas.inside[::2, ::2]]
-    points = np.concatenate([surface.vertices + SHADOW_PIXEL_M * surface.normals, surface.vertices, points])
-    count, lit = len(surface.vertices), []
-    side = int(2 * np.linalg.norm(points, axis=1).max() / SHADOW_PIXEL_M) + 2
-    for lamp in lamps:
-        across = unit(np.cross(lamp, np.array([0, 1, 0], np.float32)))
-        x, y, height = np.array([across, np.cross(lamp, across), lamp]) @ points.T
-        cells = (x / SHADOW_PIXEL_M + side / 2).astype(int) * side + (y / SHADOW_PIXEL_M + side / 2).astype(int)
-        tops = np.full(side * side, -1, np.float32)
-        np.maximum.at(tops, cells[count:], height[count:])
-        lit.append(tops[cells[:count]] < height[:count] + SHADOW_PIXEL_M)
-    cosines = surface.rounded_normals @ lamps.T
-    direct = cosines.clip(0) * np.array(lit).T
-    return ((1 - BOUNCE) * 4 * direct + BOUNCE * (1 + cosines)) / LAMPS
-
-
 def skin_tone(surface: Surface, logs: np.ndarray, trust: np.ndarray) -> np.ndarray:
     """(3,) the log colour of well-lit bare skin."""
-    weights = surface.areas * trust * (surface.bare + 0.01 * surface.plain)
-    light = logs @ LUMINANCE
-    low, high = (median(light[:, None], weights, share)[0] for share in (0.35, 0.75))
-    return median(logs, weights * (light >= low) * (light <= high))
+    return typical_skin(logs, surface.areas * trust * (surface.bare + 0.01 * surface.plain))
 
 
 def common_tone(tones: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -66,15 +41,13 @@ def common_tone(tones: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.average(tones, axis=0, weights=weights / (1 + (apart / 0.2) ** 2)).astype(np.float32)
 
 
-def fit_shading(
-    surface: Surface, transfer: np.ndarray, logs: np.ndarray, trust: np.ndarray, tone: np.ndarray
-) -> np.ndarray:
+def fit_shading(surface: Surface, logs: np.ndarray, trust: np.ndarray, tone: np.ndarray) -> np.ndarray:
     """(V, 3) the log gain that the light has put on skin of this tone."""
     weights = surface.areas * trust * (surface.bare + 0.3 * surface.plain) * like_skin(logs, tone, 1.2)
     if np.count_nonzero(weights) < LAMPS:
         return np.zeros_like(logs)
     rows = np.searchsorted(np.cumsum(weights), (np.arange(SAMPLES) + 0.5) / SAMPLES * weights.sum())
-    design, relative = transfer[rows].astype(float), logs[rows] - tone
+    design, relative = surface.transfer[rows].astype(float), logs[rows] - tone
     light = np.exp(GAMMA * (relative @ LUMINANCE))
     kept, shading = np.ones(SAMPLES), np.sqrt(light)
     evenness = LAMP_RIDGE * (np.eye(LAMPS) - 1 / LAMPS) / LAMPS
@@ -89,13 +62,15 @@ def fit_shading(
     weighted = basis[rows] * kept[:, None] / kept.sum()
     tints = relative - (relative @ LUMINANCE)[:, None]
     tint = basis @ np.linalg.solve(weighted.T @ basis[rows] + np.diag(TINT_RIDGE), weighted.T @ tints)
-    return (np.log((transfer @ lamps).clip(*SHADING_RANGE))[:, None] / GAMMA + tint).astype(np.float32)
+    return (np.log((surface.transfer @ lamps).clip(*SHADING_RANGE))[:, None] / GAMMA + tint).astype(np.float32)
 
 
 def remove_highlights(surface: Surface, layer: Layer, tone: np.ndarray) -> None:
     """A highlight adds white to skin that is still there beneath it (Shafer's dichromatic model). White hair has no
     skin colour in it, and is left alone."""
     atlas, skin = surface.atlas, np.exp(GAMMA * tone).astype(np.float32)
+    burnt = smoothstep(0.88, 0.97, np.minimum.reduce(cv2.split(layer.seen))) * (layer.trust > 0)
+    layer.trust *= 1 - cv2.GaussianBlur(cv2.dilate(burnt, np.ones((5, 5))), (0, 0), 1.5).clip(0, 1)
     colours = cv2.pow(cv2.GaussianBlur(layer.seen * layer.gain, (0, 0), 0.7).clip(0.02), GAMMA)
     excess = (colours @ LUMINANCE - skin @ LUMINANCE).clip(0)
     tint = skin - skin.mean()
@@ -109,6 +84,21 @@ def remove_highlights(surface: Surface, layer: Layer, tone: np.ndarray) -> None:
     left = (colours - 0.85 * white[..., None]).clip(1e-4)
     left *= ((skin @ LUMINANCE * 1.15 / (left @ LUMINANCE)).clip(0, 1) ** 0.5)[..., None]
     layer.gain *= np.exp(np.log(left / colours) * (gate / GAMMA)[..., None])
+
+
+def dull_hair(surface: Surface, layer: Layer, tone: np.ndarray) -> None:
+    """Pull the sheen on hair, or on a bald crown, towards the colour of the rest."""
+    logs, trust = layer.at_vertices(surface)
+    scalp, light = surface.model.regions["scalp"], logs @ LUMINANCE
+    crown = surface.areas * surface.crown * trust
+    if crown.sum() < 1e-4:
+        return
+    usual = median(light[:, None], crown)[0]
+    skin = float(tone @ LUMINANCE)
+    ceiling = usual + 0.1 + max(skin - usual, 0) * like_skin(logs, tone, 0.6)
+    excess = 0.45 * (light - ceiling).clip(0) + 0.45 * (light - max(usual + 0.1, skin)).clip(0)
+    excess = surface.average((excess * scalp)[:, None], trust, NEAR_M)
+    layer.gain *= np.exp(-surface.atlas.spread(excess))
 
 
 def even_out(surface: Surface, logs: np.ndarray, trust: np.ndarray, tone: np.ndarray) -> np.ndarray:

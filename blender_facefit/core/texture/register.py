@@ -1,4 +1,4 @@
-"""Nudges the head's projection so that the photo's lids, lips and ears land on the head's own."""
+"""Nudges the head's projection so that the photo's lids and lips land on the head's own."""
 
 from __future__ import annotations
 
@@ -13,19 +13,12 @@ EDGES = np.r_[EYE_RINGS.ravel(), INNER_LIPS, OUTER_LIPS]
 EDGE_REACH_M = 0.005
 EDGE_NOISE = 0.3  # the variance of a landmark's error, as a share of that of the head's
 UNKNOWN_MISFIT_M = 0.003
-EAR_SEARCH_M = 0.016
-EAR_SCALES = (0.9, 1.0, 1.1, 1.2)
-EAR_REACH_M = 0.035
 
 
-def register(surface: Surface, shot: Shot) -> tuple[np.ndarray, float]:
-    """(V, 2) pixels to add to each vertex's projection; and how far the landmarks were off, in metres."""
-    moves, misfit = _onto_landmarks(surface, shot)
-    return moves, misfit
+def onto_landmarks(surface: Surface, shot: Shot) -> tuple[np.ndarray, float]:
+    """(V, 2) pixels to add to each vertex's projection; and how far the landmarks were off, in metres.
 
-
-def _onto_landmarks(surface: Surface, shot: Shot) -> tuple[np.ndarray, float]:
-    """A Gaussian process over the head, through the errors at the edges of the eyes and the lips."""
+    The moves are a Gaussian process over the head, through the errors at the edges of the eyes and the lips."""
     model, moves = surface.model, np.zeros((len(shot.vertices), 2))
     if shot.landmarks is None:
         return moves, UNKNOWN_MISFIT_M

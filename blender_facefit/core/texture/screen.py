@@ -9,26 +9,34 @@ import numpy as np
 
 from ..lighting import LUMINANCE
 from ..mesh import smoothstep
-from .colour import like_skin
-from .layer import Layer
-from .surface import NEAR_M, Surface
+from .colour import like_skin, median
+from .layer import Layer, gathered
+from .smoothing import NEAR_M
+from .surface import Surface
 
 DISAGREEMENT = 0.2  # between log colours
 MIRROR_VOTE = 0.4
 
 
 def keep_skin(surface: Surface, layer: Layer, tone: np.ndarray) -> None:
-    """The ears and the neck take nothing but skin, apart from a beard beside the jaw."""
+    """The ears take nothing but skin. The jaw and the neck take skin, and whatever beard the chin has."""
     atlas, regions = surface.atlas, surface.model.regions
-    logs = cv2.GaussianBlur(layer.logs, (0, 0), 1)
-    light = (logs - tone.astype(np.float32)) @ LUMINANCE
-    jaw = smoothstep(0.03, 0.012, surface.from_face) * (1 - regions["ears"])
-    beard = atlas.shares(jaw) * smoothstep(0.05, -0.05, light)
-    skin = np.maximum(like_skin(logs, tone, atlas.spread(0.4 + 0.25 * regions["ears"])), beard)
+    logs = cv2.GaussianBlur(layer.logs, (0, 0), 1.2)
+    light = (logs - tone) @ LUMINANCE
+    chin, trust = gathered(surface, logs, layer.trust)
+    beard = median(chin, surface.areas * surface.chin * trust) - tone if (surface.chin * trust).any() else 0 * tone
+    along = ((logs - tone) @ beard / (beard @ beard + 1e-6)).clip(0, 1.8)
+    off = np.linalg.norm(logs - tone - along[..., None] * beard, axis=-1) / (0.05 + 0.5 * np.linalg.norm(beard))
+    bearded = atlas.shares(smoothstep(0.05, 0.03, surface.from_face) * (1 - regions["ears"])) * smoothstep(
+        1.3, 0.8, off
+    )
+    skin = np.maximum(like_skin(logs, tone, atlas.spread(0.42 + 0.3 * regions["ears"])), bearded)
+    below = np.maximum.reduce([regions["neck"], surface.jaw, surface.jowls * smoothstep(0.65, 0.5, layer.shot.facing)])
+    below *= (1 - regions["ears"]) * (1 - regions["scalp"])
     foreign = atlas.gather((1 - skin) * layer.trust) / (atlas.gather(layer.trust) + 0.05)
     # A collar's shadow and its blurred edge reach beyond the collar.
-    near_collar = smoothstep(0.08, 0.3, surface.blur(foreign * regions["neck"], NEAR_M))
-    layer.trust *= atlas.shares(1 - near_collar) * (1 - atlas.shares(regions["ears"] + regions["neck"]) * (1 - skin))
+    near_collar = smoothstep(0.08, 0.3, surface.blur(foreign * below, NEAR_M))
+    layer.trust *= atlas.shares(1 - near_collar) * (1 - atlas.shares(surface.auricles + below) * (1 - skin))
 
     warmth = logs[..., 0] - logs[..., 2]
     whiter = smoothstep(0.6, 0.35, (warmth + 0.02) / (abs(tone[0] - tone[2]) + 0.02)) * smoothstep(-0.25, -0.1, light)

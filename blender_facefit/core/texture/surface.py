@@ -1,83 +1,55 @@
-"""The neutral head as a place to smooth and extend values on. Working on the mesh crosses every UV seam for free."""
+"""The neutral head, and what may be expected where on it. Zones are (V,) weights from 0 to 1."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import splu
-from scipy.spatial import cKDTree
 
-from ..mesh import area_normals, smoothstep, vertex_areas, vertex_normals
+from ..mesh import smoothstep, unit
 from ..model.morphable import MorphableModel, Part
 from ..model.topology import EYE_RINGS, INNER_LIPS, NOSE_BASE
 from .atlas import atlas_of
+from .shadows import light_transfer
+from .smoothing import NEAR_M, SmoothMesh
 
-NEAR_M, FAR_M = 0.003, 0.014  # the two reaches of smoothing
 BROWS = np.array([70, 63, 105, 66, 107, 46, 53, 52, 65, 55, 300, 293, 334, 296, 336, 276, 283, 282, 295, 285])
-FEATURES = np.r_[BROWS, EYE_RINGS.ravel()]
+POINT_OF_CHIN = 199
 
 
-def _laplacian(vertices: np.ndarray, triangles: np.ndarray) -> sparse.csr_matrix:
-    """With cotangent weights, kept positive so that smoothing never overshoots."""
-    corners = vertices[triangles].astype(float)
-    dots = ((np.roll(corners, 1, 1) - corners) * (np.roll(corners, -1, 1) - corners)).sum(-1)
-    halves = dots / (2 * np.linalg.norm(area_normals(vertices, triangles), axis=1, keepdims=True) + 1e-14)
-    ends = (np.roll(triangles, 1, 1).ravel(), np.roll(triangles, -1, 1).ravel())
-    links = sparse.csr_matrix((halves.ravel(), ends), (len(vertices),) * 2)
-    links = links + links.T
-    links.data = links.data.clip(0.01, 30)
-    return sparse.diags(np.asarray(links.sum(1)).ravel()) - links
-
-
-class Surface:
+class Surface(SmoothMesh):
     def __init__(self, model: MorphableModel, vertices: np.ndarray) -> None:
-        self.model, self.vertices, self.atlas = model, vertices.astype(np.float32), atlas_of(model)
-        self.normals = vertex_normals(vertices, model.triangles).astype(np.float32)
-        self.areas = vertex_areas(vertices, model.triangles) + 1e-12
+        super().__init__(vertices, model.triangles)
+        self.model, self.atlas = model, atlas_of(model)
         self.marks = model.landmarks.at(self.vertices, model.triangles)
-        self.skin = (model.parts == Part.SKIN).astype(np.float32)
         self.has_eyeballs = bool((model.parts == Part.EYE_LEFT).any())
-        self._laplacian = _laplacian(vertices, model.triangles)
-        self._solvers = {reach: self._solver(np.full(len(vertices), reach**-2)) for reach in (NEAR_M, FAR_M)}
         self.rounded_normals = self.blur(self.normals, NEAR_M)
+        cloud = self.atlas.spread(self.vertices)[::2, ::2][self.atlas.inside[::2, ::2]]
+        self.transfer = light_transfer(self.vertices, unit(self.rounded_normals), cloud)
 
-        regions = model.regions
-        self.from_face = self.distance(self.vertices[regions["face"] > 0.5][::3])
-        features = np.maximum(regions["lips"], smoothstep(0.012, 0.007, self.distance(self.marks[FEATURES])))
-        # Where nearly everyone shows plain skin; and where most do, but for beards, fringes and collars.
-        self.bare = (1 - features) * regions["face"] * smoothstep(0.05, 0.035, np.abs(self._above(NOSE_BASE) - 0.04))
-        self.bare *= smoothstep(0.062, 0.05, np.abs(self.vertices[:, 0]))
-        self.plain = (1 - features) * self.skin * (1 - regions["scalp"])
+        face, ears, scalp, lips = (model.regions[name] for name in ("face", "ears", "scalp", "lips"))
+        self.skin = (model.parts == Part.SKIN).astype(np.float32)
+        # The ears proper: the folded part of the model's ear region.
+        folded = self.blur(np.linalg.norm(self.normals - self.rounded_normals, axis=1), NEAR_M)
+        self.auricles = ears * smoothstep(0.06, 0.14, folded)
+        self.from_face = self.distance(self.vertices[face > 0.5][::3])
+        self.from_ears = self.distance(self.vertices[self.auricles > 0.5][::3])
+        # Where hair grows: the scalp, carried on up to the ears.
+        around_ears = self.average(scalp[:, None], (1 - ears) ** 2, NEAR_M, 1e-9)[:, 0]
+        self.hairy = smoothstep(0.1, 0.9, around_ears) * smoothstep(0.001, 0.006, self.from_ears) * self.skin
+        # Where to measure the hair's colour: away from the forehead and the ears.
+        self.crown = scalp * (0.02 + smoothstep(0.005, 0.035, self.from_face) * smoothstep(0.01, 0.03, self.from_ears))
+
+        # Where most people show plain skin; and where nearly all do, whatever their beard, fringe or collar.
+        features = smoothstep(0.012, 0.007, self.distance(self.marks[np.r_[BROWS, EYE_RINGS.ravel()]], 0.012))
+        across, height = np.abs(self.vertices[:, 0]), self.vertices[:, 1] - self.marks[NOSE_BASE, 1]
+        self.plain = (1 - np.maximum(lips, features)) * self.skin * (1 - scalp)
+        self.bare = self.plain * face * smoothstep(0.05, 0.035, np.abs(height - 0.04)) * smoothstep(0.062, 0.05, across)
+
+        # The lower face outside the mouth; and its rim, where a jaw that is a little too wide takes in the collar.
+        from_mouth = self.distance(self.marks[INNER_LIPS])
+        self.jowls = smoothstep(0.03, 0.015, height) * smoothstep(0.015, 0.025, from_mouth) * (across > 0.025) * face
+        beyond = self.vertices[(face < 0.5) & (self.skin > 0) & (from_mouth > 0.025)]
+        self.jaw = smoothstep(0.01, -0.005, height) * smoothstep(0.028, 0.018, self.distance(beyond[::2]))
+        self.chin = self.skin * (np.linalg.norm(self.vertices - self.marks[POINT_OF_CHIN], axis=1) < 0.018)
         # The skin that borders on the teeth and on the whites of the eyes.
-        borders = np.r_[INNER_LIPS, EYE_RINGS.ravel()] if self.has_eyeballs else INNER_LIPS
-        self.rims = smoothstep(0.0045, 0.003, self.distance(self.marks[borders]))
-
-    def _above(self, landmark: int) -> np.ndarray:
-        return self.vertices[:, 1] - self.marks[landmark, 1]
-
-    def distance(self, points: np.ndarray, limit: float = 0.05) -> np.ndarray:
-        """(V,) to the nearest of the points, at most `limit`."""
-        return cKDTree(points).query(self.vertices, distance_upper_bound=limit)[0].clip(0, limit).astype(np.float32)
-
-    def _solver(self, pull: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        """Gives the x that minimises the integral of |grad x|^2 + pull * (x - goal)^2, for goals (V, C)."""
-        mass = self.areas * pull
-        matrix = (self._laplacian + sparse.diags(mass)).tocsc()
-        factors = splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
-        return lambda goals: factors.solve(mass[:, None] * goals).astype(np.float32)
-
-    def blur(self, values: np.ndarray, reach: float) -> np.ndarray:
-        """Of (V, ...) values. `reach` is NEAR_M or FAR_M."""
-        return self._solvers[reach](values.reshape(len(values), -1)).reshape(values.shape)
-
-    def average(self, values: np.ndarray, weights: np.ndarray, reach: float, doubt: float = 0.02) -> np.ndarray:
-        """The weighted local mean of (V, ..., C) values, which fades to 0 where the weights fall below `doubt`."""
-        weights = weights[..., None]
-        sums = self.blur(np.concatenate([values * weights, weights], -1), reach)
-        return sums[..., :-1] / (sums[..., -1:] + doubt)
-
-    def relax(self, goals: np.ndarray, reach: np.ndarray) -> np.ndarray:
-        """A smooth field that follows (V, C) goals to within each vertex's own reach."""
-        return self._solver(reach.astype(float) ** -2)(goals)
+        from_eyes = self.distance(self.marks[EYE_RINGS.ravel()], 0.005) if self.has_eyeballs else 1
+        self.rims = smoothstep(0.0045, 0.003, np.minimum(from_mouth, from_eyes))
