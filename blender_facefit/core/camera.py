@@ -11,6 +11,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 FULL_FRAME_DIAGONAL_MM = 43.267
+FACE_CENTRE = np.array([0, -0.03, 0.08])  # in model space
+PROFILE_YAW_DEG = 55
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,28 @@ class Camera:
     def cropped(self, origin: np.ndarray, scale: float) -> Camera:
         """The same camera for an image whose pixels are (pixel - origin) * scale."""
         return replace(self, focal=self.focal * scale, principal=(self.principal - origin) * scale)
+
+
+def view_direction(camera: Camera) -> np.ndarray:
+    """From the face to the camera, in model space."""
+    offset = camera.position - FACE_CENTRE
+    return offset / np.linalg.norm(offset)
+
+
+def yaw_degrees(camera: Camera) -> float:
+    """Positive where the camera sees the person's left side."""
+    x, _, z = view_direction(camera)
+    return float(np.degrees(np.arctan2(x, z)))
+
+
+def is_profile(camera: Camera) -> bool:
+    """Whether the head is turned so far that landmarks drift."""
+    return abs(yaw_degrees(camera)) > PROFILE_YAW_DEG
+
+
+def pixels_per_metre(camera: Camera) -> float:
+    """On the face."""
+    return float(camera.focal / max(camera.depth(FACE_CENTRE), 0.05))
 
 
 def focal_in_pixels(focal_mm: float, size: tuple[int, int]) -> float:

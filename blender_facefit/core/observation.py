@@ -34,6 +34,7 @@ class Observation:
     landmarks: np.ndarray | None
     exif_focal_mm: float | None = None  # 35 mm equivalent
     faces: tuple[tuple[float, float, float, float], ...] = ()  # left, top, right, bottom of every face in the photo
+    quarter_turns: int = 0  # `np.rot90(crop.pixels, quarter_turns)` has the head upright
 
 
 @dataclass(frozen=True)

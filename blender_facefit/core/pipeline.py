@@ -12,8 +12,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from .errors import FaceFitError
-from .fit.joint import View, line_up, refine
-from .fit.landmarks import is_profile
+from .fit.joint import line_up, refine
+from .fit.rounds import View
 from .fit.single import fit_photo
 from .job import Photo, Settings, TextureSettings
 from .merge.ranking import merge
@@ -84,7 +84,7 @@ def reconstruct(
     if not any(fits):
         raise FaceFitError(_nothing_usable(found))
     with stage("merge", "Merging the best of each fit"):
-        merged = merge(model, _for_merging(photos, fits), settings.segments)
+        merged = merge(model, [fit if photo.for_shape else None for photo, fit in zip(photos, fits)], settings.segments)
     with stage("refine", "Refining the head against all the photos") as report:
         head = make_head(model, observations, fits, merged, settings, start_poses, stop_after != "fit", report)
 
@@ -182,13 +182,6 @@ def _fit_each(
         return fitted
 
     return each(fit, range(len(observations)))
-
-
-def _for_merging(photos: Sequence[Photo], fits: Sequence[PhotoFit | None]) -> list[PhotoFit | None]:
-    """Landmarks drift in a true profile, so its fit is merged only where there is no other."""
-    wanted = [fit if photo.for_shape else None for photo, fit in zip(photos, fits)]
-    frontal = [fit if fit and not is_profile(fit.pose.camera) else None for fit in wanted]
-    return frontal if any(frontal) else wanted
 
 
 def _textures(

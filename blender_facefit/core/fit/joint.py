@@ -1,147 +1,129 @@
-"""One head fitted to all the photos at once."""
+"""One head fitted to all the photos at once, coarse to fine."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
+from ..camera import is_profile
 from ..job import Settings
 from ..model.morphable import MorphableModel
-from ..observation import Observation
+from ..model.rig import close_lips
 from ..parallel import each
 from ..results import Head, Merged, Pose
-from . import flow, profile
-from .flow import P
-from .appearance import Look, fit_appearance, image_term
-from .landmarks import is_profile, landmark_term, measure_offsets, pin_terms
-from .matches import choose_pairs, to_matches
-from .priors import ShapePrior, ties, view_prior
-from .sight import Sight
-from .silhouette import Edges, find_outline
-from .solver import Term, solve
+from .advice import advice, confidence
+from .profile import place
+from .rounds import DEBUG, Plan, View, run_round
+from .scale import eye_distance, life_size
+from .solver import Term
 from .space import ShapeSpace, detail_space, fixed_space, identity_space
 from .state import State
-from .unwrap import CHART_TEXEL_M, Unwrap, face_chart
 
-DEBUG: dict = {}
-import os
-
-
-@dataclass(frozen=True)
-class View:
-    observation: Observation
-    pose: Pose | None  # where to start
-    kept: np.ndarray  # (4,) bool: whether the merge kept each Segment
-
-
-@dataclass(frozen=True)
-class Round:
-    zoom: float = 0
-    reach: int = 0
-    outline_m: float = 0
-    tolerance: float = 1
-    landmarks: float = 1
-    detail: bool = False
-
-
-ROUNDS = eval(os.environ.get("ROUNDS", """(
-    Round(),
-    Round(1, 4, 0.005, 3, 0.7),
-    Round(1.5, 4, 0.004, 2, 0.5),
-    Round(2, 4, 0.003, 1.5, 0.3, True),
-    Round(2.5, 3, 0.002, 1, 0.3, True),
-    Round(2.5, 3, 0.002, 1, 0.3, True),
+# Profiles join after the first two rounds, when the head is close enough to search for.
+PLANS = eval(os.environ.get("ROUNDS", """(
+    Plan(),
+    Plan(0.5, 1.7, 8, 0.005, 4),
+    Plan(0.3, 2, 6, 0.004, 2),
+    Plan(0.3, 2, 5, 0.003, 1.5, True),
+    Plan(0.3, 2.5, 4, 0.002, 1, True),
 )"""))
+BEFORE_PROFILES = 2
+LINING_UP = (Plan(), Plan(outline_m=0.004, tolerance=4))
+
+Progress = Callable[[float, str], None]
 
 
-def run_round(state: State, views: Sequence[View], settings: Settings, plan: Round) -> State:
-    model, indices = state.space.model, range(len(views))
-    sights = each(lambda view: Sight(state, view), indices)
-    marked = [i for i in indices if views[i].observation.landmarks is not None and not is_profile(state.poses[i].camera)]
-    weight = plan.landmarks * P("LW", 1) / max(1, len(marked) / 3) ** P("LN", 0.7)
-    fixed: list[Term] = each(lambda i: landmark_term(i, measure_offsets(state, i, views[i].observation, sights[i]), settings.landmarker, weight), marked)
-    for i in indices:
-        fixed += pin_terms(state, i, views[i].observation)
-    gains = np.ones(state.space.size)
-    gains[len(model.identity):] = P("DG", 1)
-    fixed.append(ShapePrior(gains * np.sqrt(settings.stiffness)))
-    evidence = []
-    if plan.outline_m and P("SW", 0.3):
-        outlines = each(lambda i: find_outline(i, sights[i], Edges(views[i].observation.crop, sights[i]), plan.outline_m * (1.5 if i not in marked else 1)), indices)
-        evidence += [(outline, P("SW", 0.3) if outline.sighting.view in marked else P("PW", 1.5)) for outline in outlines if outline]
-        DEBUG["outlines"] = outlines
-    if plan.zoom and P("IW", 0):
-        def shade(i):
-            look = Look(views[i].observation, sights[i])
-            return image_term(state, i, look, fit_appearance(model, look, sights[i]), P("IW", 0) / max(1, len(views) / 3) ** 0.5)
-        fixed += each(shade, indices)
-    if plan.zoom and P("MW", 0.3):
-        chart = face_chart(model)
-        sharpness = np.array([sight.pixels_per_metre * view.observation.crop.scale for sight, view in zip(sights, views)])
-        pairs = choose_pairs(state, indices, sharpness)
-        zoom = min(plan.zoom, max(1, float(np.median(sharpness)) * CHART_TEXEL_M * P("ZM", 1.0)))
-        matched = sorted({view for pair in pairs for view in pair})
-        unwraps = dict(zip(matched, each(lambda i: Unwrap(chart, sights[i], views[i].observation.crop, zoom), matched)))
-        grains = dict(zip(matched, each(lambda i: flow.describe(unwraps[i]), matched)))
-        flows = each(lambda pair: flow.match(grains[pair[0]], grains[pair[1]], plan.reach), pairs)
-        evidence += [(to_matches(state, chart, pair, [unwraps[i] for i in pair], f), P("MW", 0.3)) for pair, f in zip(pairs, flows) if len(f.trust)]
-        DEBUG.update(unwraps=unwraps, grains=grains, flows=dict(zip(pairs, flows)))
-    for tolerance in (1.5 * plan.tolerance, plan.tolerance):
-        terms = [*fixed, *(item.term(state, weight, tolerance) for item, weight in evidence)]
-        terms += [view_prior(state, i, views[i].observation) for i in indices]
-        terms += ties(state, [view.observation for view in views], settings.same_camera, settings.same_expression)
-        state = solve(state, terms)
-    DEBUG.update(state=state, views=views)
-    return state
+def _starts_posed(view: View) -> bool:
+    return view.pose is not None and (bool(view.observation.photo.pins) or not is_profile(view.pose.camera))
 
 
-def place_profile(state: State, view: View) -> Pose | None:
-    space = fixed_space(state.space.model, state.neutral)
-    expression = np.median([pose.expression for pose in state.poses], axis=0)
-    head = State.start(space, np.zeros(0), (Pose(state.poses[0].camera, expression),))
-    best, support = None, 0.0
-    for pose in profile.candidates(head, view.observation, 2):
-        trial = replace(head, poses=(pose,))
-        edges = Edges(view.observation.crop, Sight(trial, 0))
-        for reach in (0.008, 0.005, 0.003):
-            outline = find_outline(0, Sight(trial, 0), edges, reach)
-            if outline is None:
-                break
-            trial = solve(trial, [ShapePrior(np.ones(1)), view_prior(trial, 0, view.observation), outline.term(trial, 0.05, reach / 0.001), profile.Steady(pose.camera.rotation)])
-        else:
-            score = float((outline.trust / (1 + (outline.sighting.residuals(trial) / 3) ** 2)).sum())
-            if score > support:
-                best, support = trial.poses[0], score
-    DEBUG.setdefault("support", []).append(support)
-    return best
+def fit_views(
+    space: ShapeSpace,
+    shape: np.ndarray,
+    views: dict[int, View],
+    settings: Settings,
+    plans: Sequence[Plan],
+    progress: Progress = lambda fraction, message: None,
+) -> tuple[State, dict[int, View], list[Term]]:
+    """The last state; the views that it holds, in its order; and the last round's terms."""
+    used = {key: view for key, view in views.items() if _starts_posed(view)}
+    used = used or {key: view for key, view in views.items() if view.pose}
+    state = State.start(space, shape, tuple(view.pose for view in used.values() if view.pose))
+    terms: list[Term] = []
+    for number, plan in enumerate(plans):
+        progress(number / len(plans), "Refining the head against all the photos")
+        if number == min(BEFORE_PROFILES, len(plans) - 1):
+            rest = [key for key in views if key not in used]
+            for key, view in zip(rest, each(lambda key, head=state: place(head, views[key]), rest)):  # type: ignore[misc]
+                if view and view.pose:
+                    used[key], state = view, replace(state, poses=(*state.poses, view.pose))
+        if plan.detail and state.space is identity_space(space.model):
+            state = replace(State.start(detail_space(space.model), state.shape, state.poses), common=state.common)
+        state, terms = run_round(state, list(used.values()), settings, plan)
+    return state, used, terms
+
+
+def _nearest_identity(model: MorphableModel, vertices: np.ndarray) -> np.ndarray:
+    modes = model.identity[:, ::7].reshape(len(model.identity), -1).astype(float)
+    return np.linalg.solve(modes @ modes.T + 1e-6 * np.eye(len(modes)), modes @ (vertices - model.mean)[::7].ravel())
+
+
+def _poses_on(model: MorphableModel, vertices: np.ndarray, views: dict[int, View], settings: Settings) -> dict[int, Pose]:
+    state, used, _ = fit_views(fixed_space(model, vertices), np.zeros(0), views, settings, LINING_UP)
+    return dict(zip(used, state.poses))
+
+
+def _finish(
+    model: MorphableModel,
+    vertices: np.ndarray,
+    poses: dict[int, Pose],
+    sureness: np.ndarray,
+    views: Sequence[View | None],
+    merged: Merged,
+    settings: Settings,
+) -> Head:
+    shaping = {key: view for key, view in enumerate(views) if view and key in poses and view.observation.photo.for_shape}
+    if settings.eye_distance_mm:
+        scale = settings.eye_distance_mm / 1000 / eye_distance(model, vertices)
+    else:
+        cameras = [(view.observation, poses[key].camera) for key, view in shaping.items()]
+        scale = life_size(model, vertices, cameras, settings.landmarker)
+    scaled = {
+        key: replace(pose, camera=replace(pose.camera, translation=scale * pose.camera.translation))
+        for key, pose in poses.items()
+    }
+    return Head(
+        close_lips(model, (scale * vertices).astype(np.float32)),
+        merged.colours,
+        tuple(scaled.get(key) for key in range(len(views))),
+        sureness,
+        advice(model, [poses[key] for key in shaping]),
+    )
 
 
 def line_up(model: MorphableModel, views: Sequence[View | None], merged: Merged, settings: Settings) -> Head:
-    return _fit(fixed_space(model, merged.vertices), views, merged, settings, [Round(), Round()])
-
-
-def _fit(space, views, merged, settings, rounds):
-    model = space.model
-    used = [view for view in views if view and view.pose and view.observation.landmarks is not None and not is_profile(view.pose.camera)]
-    sides = [view for view in views if view and not any(view is other for other in used)]
-    state = State.start(space, np.zeros(0), tuple(view.pose for view in used if view.pose))
-    for number, plan in enumerate(rounds):
-        if number == 2:
-            for view, pose in zip(sides, each(lambda view: place_profile(state, view), sides)):
-                if pose:
-                    used.append(replace(view, observation=replace(view.observation, landmarks=None)))
-                    state = replace(state, poses=(*state.poses, pose))
-        if plan.detail and state.space.size == len(model.identity) and P("DG", 1) < 50:
-            state = replace(State.start(detail_space(model), state.shape, state.poses), common=state.common)
-        state = run_round(state, used, settings, plan)
-        DEBUG.setdefault("trail", []).append(state.neutral)
-    poses = {id(view.observation.crop): pose for view, pose in zip(used, state.poses)}
-    return Head(state.neutral, merged.colours, tuple(view and poses.get(id(view.observation.crop)) for view in views), np.ones(len(space.mean)))
+    """The merged head as it is, with a camera and an expression for each photo."""
+    given = {key: view for key, view in enumerate(views) if view}
+    poses = _poses_on(model, merged.vertices, given, settings)
+    posed = {key: replace(view, pose=poses[key]) for key, view in given.items() if key in poses and (merged.weights[key] > 0).any()}
+    shape = _nearest_identity(model, merged.vertices)
+    state, _, terms = fit_views(identity_space(model), shape, posed, settings, [Plan(steps=1)])
+    return _finish(model, merged.vertices, poses, confidence(state, terms), views, merged, settings)
 
 
 def refine(
-    model: MorphableModel, views: Sequence[View | None], merged: Merged, settings: Settings, progress: Callable[[float, str], None]
+    model: MorphableModel, views: Sequence[View | None], merged: Merged, settings: Settings, progress: Progress
 ) -> Head:
-    return _fit(identity_space(model), views, merged, settings, ROUNDS)
+    """The `full` method starts from the merged head, and `joint` from the mean."""
+    given = {key: view for key, view in enumerate(views) if view}
+    shaping = {key: view for key, view in given.items() if view.observation.photo.for_shape}
+    shape = _nearest_identity(model, merged.vertices) if settings.method == "full" else np.zeros(0)
+    state, used, terms = fit_views(identity_space(model), shape, shaping, settings, PLANS, progress)
+    poses = dict(zip(used, state.poses))
+    if others := {key: view for key, view in given.items() if key not in shaping}:
+        guide, view = next(iter(used.items()))  # profiles need one posed view beside them
+        poses = _poses_on(model, state.neutral, {guide: replace(view, pose=poses[guide]), **others}, settings) | poses
+    return _finish(model, state.neutral, poses, confidence(state, terms), views, merged, settings)

@@ -11,20 +11,18 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from ..camera import Camera
+from ..camera import FACE_CENTRE, view_direction
 from ..mesh import smoothstep, unit
 from ..model import calibration
 from ..model.morphable import MorphableModel, Segment
 from ..model.topology import COUNT, EYE_RINGS, INNER_LIPS, IRISES, OVAL
 from ..observation import Observation
-from .priors import smile_of
+from .expression import smile_of
 from .reprojection import Points, Reprojection, SharedErrors, Sighting, cauchy
 from .sight import Sight
 from .state import State
 
-FACE_CENTRE = np.array([0, -0.03, 0.08])
 SIDE_VIEW = 0.65  # the sine of the yaw of a three-quarter photo: the furthest that the calibration reaches
-PROFILE_YAW_DEG = 62
 PIXEL_NOISE = 0.35
 OUTLIER_SIGMAS = 3.0
 SLIDES_BELOW = 0.3  # an outline point that faces the camera less than this is on the silhouette
@@ -36,21 +34,6 @@ ON_OUTLINE = np.isin(np.arange(COUNT), OVAL)
 
 def landmark_points(model: MorphableModel) -> Points:
     return Points(model.triangles[model.landmarks.triangles], model.landmarks.weights.astype(float))
-
-
-def view_direction(camera: Camera) -> np.ndarray:
-    """From the face to the camera, in model space."""
-    return unit(camera.position - FACE_CENTRE)
-
-
-def yaw_degrees(camera: Camera) -> float:
-    """Positive where the camera sees the person's left side."""
-    x, _, z = view_direction(camera)
-    return float(np.degrees(np.arctan2(x, z)))
-
-
-def is_profile(camera: Camera) -> bool:
-    return abs(yaw_degrees(camera)) > PROFILE_YAW_DEG
 
 
 @dataclass(frozen=True)
@@ -113,7 +96,10 @@ def expected_offsets(seen: Offsets, landmarker: str) -> tuple[np.ndarray, np.nda
     table, kind = calibration.read(landmarker), (seen.sliding.astype(int), np.arange(COUNT))
     bias = np.tensordot(seen.features, table["bias"], 1)[kind]
     noise = np.exp(np.tensordot(seen.features[:3], table["log_noise"], 1))[kind]
-    return bias, noise, table["shared"][:, kind[0], kind[1]]
+    # There are shared errors for a view from the right, the front and the left; a view between has some of two.
+    shares = 1 - np.abs(np.clip(seen.features[1], -1, 1) - np.array([-1, 0, 1]))
+    shared = [np.sqrt(share) * modes[:, kind[0], kind[1]] for share, modes in zip(shares, table["shared"]) if share > 0.1]
+    return bias, noise, np.concatenate(shared).astype(float)
 
 
 def landmark_term(view: int, seen: Offsets, landmarker: str, weight: float, robust: bool = True) -> Reprojection:

@@ -11,10 +11,10 @@ from itertools import combinations
 
 import numpy as np
 
+from ..camera import view_direction
 from ..mesh import smoothstep
 from .flow import Flow, P
-from .landmarks import view_direction
-from .reprojection import Reprojection, Sighting, cauchy
+from .reprojection import Reprojection, SharedErrors, Sighting, cauchy
 from .state import State
 from .unwrap import CHART_TEXEL_M, Chart, Unwrap
 
@@ -49,12 +49,16 @@ def choose_pairs(state: State, views: Sequence[int], sharpness: np.ndarray) -> l
 class Matches:
     sightings: tuple[Sighting, Sighting]  # whitened
     trust: np.ndarray
+    drifts: np.ndarray  # (N, 2, M) whitened
 
     def term(self, state: State, weight: float, tolerance: float) -> Reprojection:
         """`tolerance` widens the robust loss while the head is still far off."""
         errors = np.linalg.norm(Reprojection(self.sightings).residuals(state).reshape(-1, 2), axis=1)
         gains = np.sqrt(weight * self.trust) * cauchy(errors, OUTLIER_SIGMAS * tolerance)
-        return Reprojection(tuple(replace(s, directions=s.directions * gains[:, None, None]) for s in self.sightings))
+        sightings = tuple(replace(s, directions=s.directions * gains[:, None, None]) for s in self.sightings)
+        if not P("DR", 0):
+            return Reprojection(sightings)
+        return Reprojection(sightings, SharedErrors.of((self.drifts * gains[:, None, None]).reshape(2 * len(gains), -1)))
 
 
 def to_matches(state: State, chart: Chart, pair: tuple[int, int], unwraps: Sequence[Unwrap], flow: Flow) -> Matches:
@@ -68,4 +72,8 @@ def to_matches(state: State, chart: Chart, pair: tuple[int, int], unwraps: Seque
         Sighting(view, points, unwrap.photo_pixels(places), sign * whiten @ unwrap.to_chart(centres))
         for view, unwrap, places, sign in zip(pair, unwraps, (centres, centres + flow.shifts), (1, -1))
     )
-    return Matches((first, second), flow.trust * smoothstep(0.05, 0.5, points.at(state.space.model.regions["face"])))
+    length = P("DL", 0.025) / CHART_TEXEL_M
+    nodes = np.unique(np.round(centres / length) @ [1, 1j]) * length
+    bumps = P("DR", 0) * 1e-3 / CHART_TEXEL_M * np.exp(-np.abs((centres @ [1, 1j])[:, None] - nodes) ** 2 / length**2) / 1.25
+    drifts = (whiten[..., None] * bumps[:, None, None]).reshape(len(centres), 2, -1)
+    return Matches((first, second), flow.trust * smoothstep(0.05, 0.5, points.at(state.space.model.regions["face"])), drifts)

@@ -4,26 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
-from ..camera import focal_in_pixels
-from ..model.morphable import MorphableModel
+from ..camera import focal_in_pixels, pixels_per_metre
 from ..observation import Observation
+from .expression import expression_gains, likeness_gains
 from .reprojection import cauchy
 from .solver import Jacobian
 from .state import CAMERA_SIZE, PRINCIPAL, ZOOM, State
 
-USUAL_FOCAL_MM = 60.0
+USUAL_DISTANCE_M = 1.2
+WIDE_FOCAL_MM = 35.0
 # Standard deviations of the log focal length.
 UNKNOWN_FOCAL, EXIF_FOCAL, LOCKED = 0.6, 0.03, 1e-3
-ALIKE_FOCAL = 0.15  # between photos of one size, which are likely to be from one lens
-PRINCIPAL_SPREAD = 0.05  # as a share of the photo's diagonal
-# Standard deviations of an ARKit weight: before anything is known, in a face at rest, and below zero.
-ANY_EXPRESSION, AT_REST, NEGATIVE = 0.25, 0.03, 0.015
-RESTLESS = {"eyeLook": 0.2, "eyeBlink": 0.1}  # these differ between photos even of a face at rest
-SIDES_ALIKE = 0.8  # correlation between the left and right halves of an expression
+ALIKE_FOCAL = 0.1  # between photos of one size, which are likely to be from one lens
+PRINCIPAL_SPREAD = 0.03  # as a share of the photo's diagonal
 
 
 @dataclass(frozen=True)
@@ -63,49 +59,18 @@ class ViewPrior:
         return Jacobian(by_shared if self.tied else by_shared[:, :0], {self.view: by_view})
 
 
-@lru_cache(maxsize=2)
-def _other_side(model: MorphableModel) -> np.ndarray:
-    """For each expression, its twin on the other side of the face, or itself."""
-    names = model.expression_names
-    twins = [name.replace("Left", "Right") if "Left" in name else name.replace("Right", "Left") for name in names]
-    lateral = ("jawLeft", "jawRight", "mouthLeft", "mouthRight", "eyeLookIn", "eyeLookOut")
-    return np.array([names.index(name if name.startswith(lateral) else twin) for name, twin in zip(names, twins)])
-
-
-def smile_of(model: MorphableModel, expression: np.ndarray) -> float:
-    """About 1 for a broad smile; 0 for a model whose expressions have no names."""
-    halves = [name.startswith("mouthSmile") for name in model.expression_names]
-    return float(np.clip(expression[halves].sum() / 2, 0, 1.2))
-
-
-def _expression_gains(model: MorphableModel, expression: np.ndarray | None) -> np.ndarray:
-    """(E, E). Most of a face is at rest in most photos, so the prior is heavy-tailed: it is narrow for what the last
-    round found at rest, and as wide as what it found moving."""
-    names, twin = model.expression_names, _other_side(model)
-    named = "jawOpen" in names
-    unit = 1.0 if named else 1 / ANY_EXPRESSION
-    spread = np.full(len(names), unit * ANY_EXPRESSION)
-    if expression is not None:
-        rest = [next((s for start, s in RESTLESS.items() if name.startswith(start)), AT_REST) for name in names]
-        level = expression.clip(0) if named else np.abs(expression)
-        overall = 0.15 * np.sqrt(np.mean(np.sort(level * (np.array(rest) == AT_REST))[-4:] ** 2))
-        spread = np.sqrt((unit * np.array(rest)) ** 2 + overall**2 + 0.5 * (level**2 + level[twin] ** 2) / 2)
-    correlation = np.eye(len(names))
-    correlation[np.arange(len(names)), twin] = np.where(twin == np.arange(len(names)), 1, SIDES_ALIKE)
-    precision = np.linalg.inv(correlation * np.outer(spread, spread))
-    if named and expression is not None:
-        precision += np.diag((expression < 0) / NEGATIVE**2)
-    return np.linalg.cholesky(precision).T
-
-
-def expected_focal(observation: Observation) -> float:
-    return focal_in_pixels(observation.photo.focal_mm or observation.exif_focal_mm or USUAL_FOCAL_MM, observation.size)
+def expected_focal(observation: Observation, scale: float) -> float:
+    """For a face of `scale` pixels to the metre. Cropping changes the focal length but not how far away portraits are
+    taken from, so without a tag that distance is the better guide."""
+    if known := observation.photo.focal_mm or observation.exif_focal_mm:
+        return focal_in_pixels(known, observation.size)
+    return max(USUAL_DISTANCE_M * scale, focal_in_pixels(WIDE_FOCAL_MM, observation.size))
 
 
 def view_prior(state: State, view: int, observation: Observation, settled: bool = True) -> ViewPrior:
     """Before the fit has `settled`, any expression is allowed."""
     pose, size = state.poses[view], np.array(observation.size)
-    centre = np.concatenate([[np.log(expected_focal(observation))], size / 2, 0 * pose.expression])
+    centre = np.concatenate([[np.log(expected_focal(observation, pixels_per_metre(pose.camera)))], size / 2, 0 * pose.expression])
     gains = np.zeros((len(centre), len(centre)))
     gains[0, 0] = 1 / UNKNOWN_FOCAL
     if observation.photo.focal_mm:
@@ -113,7 +78,7 @@ def view_prior(state: State, view: int, observation: Observation, settled: bool 
     elif observation.exif_focal_mm:  # a crop leaves the tag stale, so strong evidence may overrule it
         gains[0, 0] += cauchy(np.log(pose.camera.focal) - centre[0], 2 * EXIF_FOCAL) / EXIF_FOCAL
     gains[1, 1] = gains[2, 2] = 1 / (PRINCIPAL_SPREAD * np.hypot(*size))
-    gains[3:, 3:] = _expression_gains(state.space.model, pose.expression if settled else None)
+    gains[3:, 3:] = expression_gains(state.space.model, pose.expression if settled else None)
     return ViewPrior(view, gains, centre)
 
 
@@ -121,14 +86,17 @@ def ties(state: State, observations: Sequence[Observation], same_camera: bool, s
     """Priors that tie the views to common values. A resized copy of a photo counts as from the same camera."""
     priors = []
     sizes = [tuple(sorted(observation.size)) for observation in observations]
+    expressions = np.array([pose.expression for pose in state.poses])
     usual = max(sizes, key=sizes.count)
     for view, observation in enumerate(observations):
         size = np.array(observation.size)
-        centre = np.concatenate([[np.log(focal_in_pixels(USUAL_FOCAL_MM, observation.size))], size / 2, state.common[3:] * 0])
-        gains = np.full(len(centre), same_expression / LOCKED)
+        centre = np.concatenate([[np.log(focal_in_pixels(WIDE_FOCAL_MM, observation.size))], size / 2, state.common[3:] * 0])
+        gains = np.full(len(centre), 1 / LOCKED)
+        if not same_expression:
+            gains[3:] = likeness_gains(state.space.model, expressions[view] - np.median(expressions, axis=0))
         gains[:3] = same_camera * np.array([1 / LOCKED, 1, 1])
         if not same_camera and sizes[view] == usual and not (observation.exif_focal_mm or observation.photo.focal_mm):
-            gains[0] = cauchy(view_values(state, view)[0] - centre[0] - state.common[0], 2 * ALIKE_FOCAL) / ALIKE_FOCAL
+            gains[0] = cauchy(view_values(state, view)[0] - centre[0] - state.common[0], 4 * ALIKE_FOCAL) / ALIKE_FOCAL
         if gains.any():
             priors.append(ViewPrior(view, np.diag(gains)[gains > 0], centre, tied=True))
     return priors

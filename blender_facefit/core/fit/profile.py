@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
-from ..camera import Camera, rotation_matrix
+from ..camera import FACE_CENTRE, Camera, rotation_matrix, yaw_degrees
 from ..mesh import unit
 from ..observation import Observation
 from ..results import Pose
 from .flow import LOGARITHM
-from .landmarks import FACE_CENTRE
 from .picture import Picture
-from .priors import expected_focal
+from .priors import ShapePrior, expected_focal, view_prior
+from .rounds import DEBUG, View
 from .sight import Sight
-from .silhouette import OPPONENTS, face_contour
-from .solver import Jacobian
+from .silhouette import OPPONENTS, Edges, face_contour, find_outline
+from .solver import Jacobian, solve
+from .space import fixed_space
 from .state import TURN, State
 
 YAW_DEG = 85
 STEADY_RAD = 0.1
+SUPPORT = 0.25
 SEARCH_SIDE = 200
 FACE_HEIGHT_M = 0.18
 FACE_SHARES = np.geomspace(0.14, 0.95, 22)  # of the crop's longer side
@@ -34,8 +36,8 @@ TEMPLATE_FACE_PIXELS = 44
 def _side_camera(side: int, tilt: float, pixel: np.ndarray, pixels_per_metre: float, observation: Observation) -> Camera:
     """Sees the face's centre at `pixel`."""
     rotation = rotation_matrix(np.array([0, 0, -tilt])) @ rotation_matrix(np.radians([0, -side * YAW_DEG, 0]))
-    focal, principal = expected_focal(observation), np.array(observation.size) / 2
-    focal = max(focal, 0.4 * pixels_per_metre)
+    focal, principal = expected_focal(observation, pixels_per_metre), np.array(observation.size) / 2
+    focal = max(focal, 0.25 * pixels_per_metre)
     centre = np.array([*(pixel - principal) * [1, -1], -focal]) / pixels_per_metre
     return Camera(rotation, centre - rotation @ FACE_CENTRE, focal, principal)
 
@@ -60,7 +62,7 @@ def _evidence(observation: Observation, scale: float) -> tuple[Picture, np.ndarr
 def candidates(head: State, observation: Observation, count: int) -> list[Pose]:
     """The likeliest side views of a head with one pose, best first."""
     expression, crop = head.poses[0].expression, observation.crop
-    level = _side_camera(1, 0, np.array(observation.size) / 2, expected_focal(observation), observation)
+    level = _side_camera(1, 0, np.array(observation.size) / 2, max(crop.size) / crop.scale / 0.4, observation)
     sight = Sight(State(head.space, head.shape, (Pose(level, expression),), head.common), 0)
     contour = face_contour(sight)
     contour = contour[contour.against_background]
@@ -76,7 +78,7 @@ def candidates(head: State, observation: Observation, count: int) -> list[Pose]:
         height, width = maps.shape[1:]
         maps = np.pad(maps, ((0, 0), (margin, margin), (margin, margin)))
         for side in (1, -1):
-            for tilt in np.radians(TILTS_DEG):
+            for tilt in np.radians(TILTS_DEG + 90 * observation.quarter_turns):
                 places, outwards = ((z if side == 1 else -z.conj()) * np.exp(1j * tilt) for z in (line, normals))
                 spots = np.concatenate([places, (places - 0.008 * outwards)[::3], (places + 0.008 * outwards)[1::3]]) * size
                 layers = np.round(np.angle(outwards) / np.pi * DIRECTIONS).astype(int) % DIRECTIONS
@@ -106,3 +108,34 @@ class Steady:
         by_view = np.zeros((2, state.view_size))
         by_view[:, TURN] = (np.trace(turn) * np.eye(3) - turn)[:2] / 2 / STEADY_RAD
         return Jacobian(np.zeros((2, 0)), {0: by_view})
+
+
+def _settle(head: State, observation: Observation, pose: Pose) -> tuple[float, Pose]:
+    """Draw a pose onto the photo's edges. Gives the share of the outline that then has an edge under it."""
+    state = replace(head, poses=(pose,))
+    sight = Sight(state, 0)
+    edges = Edges(observation.crop, sight)
+    for reach in (0.009, 0.006, 0.004):
+        outline = find_outline(0, sight, edges, reach)
+        if outline is None:
+            return 0, pose
+        terms = [ShapePrior(np.ones(1)), view_prior(state, 0, observation), Steady(pose.camera.rotation)]
+        state = solve(state, [*terms, outline.term(state, 0.05, reach / 0.001)])
+        contour, sight = face_contour(sight), Sight(state, 0)
+    assert outline is not None
+    near = outline.trust / (1 + (outline.sighting.residuals(state) / 4) ** 2)
+    return float(near.sum() / len(contour.points)), state.poses[0]
+
+
+def place(state: State, view: View) -> View | None:
+    """The view posed on the head that the other photos gave, or None if it does not show that head from the side.
+    Its landmarks, if it has any, are kept only if their pose explains the outline as well as the search's."""
+    expression = np.median([pose.expression for pose in state.poses], axis=0)
+    head = State.start(fixed_space(state.space.model, state.neutral), np.zeros(0), (Pose(state.poses[0].camera, expression),))
+    observation = view.observation
+    support, pose = max((_settle(head, observation, pose) for pose in candidates(head, observation, 2)), key=lambda found: found[0])
+    own = _settle(head, observation, Pose(view.pose.camera, expression))[0] if view.pose else 0
+    DEBUG.setdefault("support", []).append((round(support, 2), round(own, 2), view.pose and round(yaw_degrees(view.pose.camera))))
+    if view.pose and (support < SUPPORT or own > support):
+        return view
+    return replace(view, observation=replace(observation, landmarks=None), pose=pose) if support >= SUPPORT else None

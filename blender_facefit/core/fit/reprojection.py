@@ -58,7 +58,7 @@ def by_vertices(state: State, corners: np.ndarray, gradients: np.ndarray) -> spa
 
 
 def by_view(state: State, vertices: sparse.csr_matrix, by_camera: np.ndarray) -> np.ndarray:
-    return np.hstack([by_camera.reshape(-1, by_camera.shape[-1]), vertices @ state.space.expression_basis])
+    return np.hstack([by_camera.reshape(-1, by_camera.shape[-1]).astype(np.float32), vertices @ state.space.expression_basis])
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ..camera import FACE_CENTRE, pixels_per_metre
 from ..mesh import unit
 from ..raster import render
 from .reprojection import Points
@@ -33,10 +34,9 @@ class Sight:
     def __init__(self, state: State, view: int) -> None:
         self.space, self.camera = state.space, state.poses[view].camera
         self.vertices, self.normals = state.meshes[view], state.normals[view]
-        middle = self.space.model.mean[self.space.model.regions["face"] > 0.5].mean(0)
-        self.pixels_per_metre = float(self.camera.focal / max(self.camera.depth(middle), 0.05))
+        self.pixels_per_metre = pixels_per_metre(self.camera)
         scale = 1 / (DEPTH_PIXEL_M * self.pixels_per_metre)
-        self._small = self.camera.cropped(self.camera.project(middle) - DEPTH_SIDE / 2 / scale, scale)
+        self._small = self.camera.cropped(self.camera.project(FACE_CENTRE) - DEPTH_SIDE / 2 / scale, scale)
         raster = render(self.vertices, self.space.triangles, self._small, (DEPTH_SIDE, DEPTH_SIDE))
         self._depths = raster.image(raster.depth, np.inf)
 

@@ -45,7 +45,7 @@ class Edges:
         self.spread = 1.5 * np.median(np.abs(skin - self.skin), axis=0) + [0.25, 0.08, 0.06]
 
     def skinness(self, colours: np.ndarray) -> np.ndarray:
-        return smoothstep(P("SK", 4.0), P("SK", 4.0) / 2, np.linalg.norm((colours - self.skin) / self.spread, axis=-1))
+        return smoothstep(P("SK", 5.0), P("SK", 5.0) / 2, np.linalg.norm((colours - self.skin) / self.spread, axis=-1))
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,9 @@ def find_outline(view: int, sight: Sight, edges: Edges, reach_m: float) -> Outli
     strength = 2.5 * np.linalg.norm(gaussian_filter1d(colours, 0.9, axis=1, order=1), axis=2)[middle]
     skinness = np.maximum(edges.skinness(colours[within]), contour.points.at(sight.space.model.regions["lips"])[:, None])
     person = picture.person(rays)
-    backed = 1 + P("PM", 1.0) * contour.against_background[:, None] * (1 - person[beyond])
+    # Against the background, an edge with skin beyond it is a crease or a shadow.
+    behind = person[beyond] * (1 + edges.skinness(colours[beyond])) / 2
+    backed = 1 - P("PM", 0.8) * contour.against_background[:, None] * behind
     scores = np.sqrt(strength) * skinness * backed * (person[within] > 0.1) * picture.usable(rays)[middle]
 
     # Neighbours along one contour are off by about as much, so they vote together.

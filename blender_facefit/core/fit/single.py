@@ -25,9 +25,10 @@ ROUNDS = ((1.0, 0.0), (1.0, 0.0), (0.8, 0.05), (0.6, 0.1))
 def first_pose(model: MorphableModel, observation: Observation) -> Pose:
     """From the similarity that takes the mean's landmarks to the net's own 3D points."""
     assert observation.landmarks is not None
-    principal, focal = np.array(observation.size) / 2, expected_focal(observation)
+    principal = np.array(observation.size) / 2
     marks = (observation.landmarks - [*principal, 0]) * [1, -1, -1]
     scale, rotation, shift = similarity(landmark_points(model).at(model.mean), marks, 1.0 - 0.9 * ON_OUTLINE)
+    focal = expected_focal(observation, scale)
     camera = Camera(rotation, np.array([shift[0], shift[1], min(shift[2] - focal, -0.25 * scale)]) / scale, focal, principal)
     return Pose(camera, np.zeros(len(model.expressions)))
 

@@ -44,16 +44,18 @@ class NormalEquations:
 
     def _add(self, residuals: np.ndarray, jacobian: Jacobian) -> None:
         self.cost += float(residuals @ residuals)
-        by_shared, width = jacobian.shared, jacobian.shared.shape[1]
-        self.shared[:width, :width] += by_shared.T @ by_shared
-        self.shared_gradient[:width] += residuals.astype(by_shared.dtype) @ by_shared
-        for view, by_view in jacobian.views.items():
-            self.mixed[view, :width] += by_shared.T @ by_view.astype(by_shared.dtype)
-            self.own[view] += by_view.T @ by_view
-            self.gradients[view] += residuals @ by_view
-            for other, by_other in jacobian.views.items():
-                if other != view:
-                    self.pairs[view, other] = self.pairs.get((view, other), 0) + by_view.T @ by_other
+        width, size = jacobian.shared.shape[1], self.own.shape[1]
+        whole = np.hstack([jacobian.shared, *jacobian.views.values()])
+        squares, gradient = whole.T @ whole, residuals.astype(whole.dtype) @ whole
+        places = {view: slice(width + size * i, width + size * (i + 1)) for i, view in enumerate(jacobian.views)}
+        self.shared[:width, :width] += squares[:width, :width]
+        self.shared_gradient[:width] += gradient[:width]
+        for view, place in places.items():
+            self.mixed[view, :width] += squares[:width, place]
+            self.own[view] += squares[place, place]
+            self.gradients[view] += gradient[place]
+            for other in places.keys() - {view}:
+                self.pairs[view, other] = self.pairs.get((view, other), 0.0) + squares[place, places[other]].astype(float)
 
     def _reduce(self, damping: float) -> tuple[np.ndarray, np.ndarray, dict[int, slice], dict[int, np.ndarray]]:
         """The system over the shared parameters and the tied views; where those views are; and the others' solves."""

@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 import cv2
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from ..mesh import area_normals, smoothstep, unit
 from ..model.morphable import MorphableModel
@@ -53,9 +54,17 @@ class Chart:
         return image
 
 
+def _main_island(uvs: np.ndarray, triangles: np.ndarray) -> np.ndarray:
+    """Those of `triangles` that make up the largest piece in UV space."""
+    corners = np.unique(np.round(uvs[triangles].astype(float) * 1e5) @ [1, 1e6], return_inverse=True)[1].reshape(-1, 3)
+    links = sparse.coo_matrix((np.ones(corners.size), (corners.ravel(), np.repeat(corners[:, 0], 3))), (corners.size,) * 2)
+    pieces = connected_components(links, directed=False)[1][corners[:, 0]]
+    return triangles[pieces == np.bincount(pieces).argmax()]
+
+
 @lru_cache(maxsize=2)
 def face_chart(model: MorphableModel) -> Chart:
-    face = (model.regions["face"][model.triangles] > 0.05).all(1)
+    face = _main_island(model.triangle_uvs, np.flatnonzero((model.regions["face"][model.triangles] > 0.05).all(1)))
     triangles, uvs = model.triangles[face], model.triangle_uvs[face].astype(float)
     areas = np.linalg.norm(area_normals(model.mean, triangles), axis=1)
     # Each axis is scaled so that a texel in the middle of the face is about square, and of the wanted size.

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..camera import is_profile
 from ..errors import FaceFitError
 from ..job import MEASURES, SegmentSettings
 from ..model.morphable import MorphableModel, Segment
@@ -42,6 +43,9 @@ def merge(model: MorphableModel, fits: Sequence[PhotoFit | None], segments: Sequ
         for measure, scores in rate(model, fit).items():
             quality[measure][index] = scores
 
+    # Landmarks drift in a true profile, so its fit passes only where there is no other.
+    frontal = np.array([fit is not None and not is_profile(fit.pose.camera) for fit in fits])
+    eligible = frontal if frontal.any() else np.isfinite(quality["normal"][:, 0])
     ranks, weights, notes = np.full((len(fits), len(Segment)), -1), np.zeros((len(fits), len(Segment))), []
     for segment, settings, limit in zip(Segment, segments, default_thresholds(model)):
         scores = quality[settings.measure][:, segment]
@@ -49,9 +53,9 @@ def merge(model: MorphableModel, fits: Sequence[PhotoFit | None], segments: Sequ
             passed = quality["normal"][:, segment] <= limit
         else:
             passed = scores <= settings.threshold
-        chosen = _choose(scores, passed, settings)
+        chosen = _choose(scores, passed & eligible, settings)
         if not chosen:
-            chosen = _choose(scores, np.isfinite(scores), settings)[:1] or [int(np.nanargmin(scores))]
+            chosen = _choose(scores, eligible, settings)[:1] or [int(np.nanargmin(scores))]
             notes.append(f"No fit passed for the {segment.name.lower()}: the best one was kept.")
         ranks[chosen, segment], weights[chosen, segment] = np.arange(len(chosen)), rank_weights(len(chosen))
 

@@ -77,7 +77,7 @@ def assemble(name: str, source: Source, warp: Warp = np.asarray) -> MorphableMod
     surface = calibration.read("surface")
     landmarks = embed_landmarks(source, warp(surface["landmarks"]))
     marks = landmarks.at(source.mean, source.triangles)
-    colours = _spread(warp(surface["colour_points"]), surface["colours"].astype(np.float32), source.mean)
+    colours = _spread(warp(surface["points"]), surface["colours"].astype(np.float32), source.mean)
     for part, colour in PART_COLOURS.items():
         colours[:, source.parts == part] = 0
         colours[0, source.parts == part] = colour

@@ -39,6 +39,7 @@ TARGETS = re.compile(
 )
 EXPRESSIONS = re.compile(r"anny/data/faceunits01/targets/faceunits/\w+\.target")
 METRES_PER_UNIT = 0.1
+UPPER_TEETH_SHIFT = np.array([0, -0.0055, 0.002])  # metres: to the line of the lips, so that a smile shows them
 NECK_RINGS = 4
 NECK_SLOPE = 0.35
 # In the base mesh's units:
@@ -163,4 +164,7 @@ def read_source() -> Source:
         fields = dictionary(cage, prior["bump_vertices"], prior["bump_widths"])
         mean, identity = cage.mean + np.tensordot(prior["mean"], fields, 1), np.tensordot(prior["modes"], fields, 1)
         head = refined(replace(cage, mean=mean, identity=identity))
-        return replace(head, mean=head.mean + prior["correction"])
+        mean = head.mean + prior["correction"]
+    jaw = np.linalg.norm(head.expressions[head.expression_names.index("jawOpen")], axis=1)
+    mean[(head.parts == Part.TEETH) & (jaw < 0.002)] += UPPER_TEETH_SHIFT
+    return replace(head, mean=mean)
