@@ -70,7 +70,7 @@ def drive(folder: Path, script: Path) -> str:
     for file in (script, Path(__file__).with_name("window.py")):
         shutil.copy(file, folder)
     width, height = map(str, SCREEN)
-    screen = ["xvfb-run", "-s", f"-screen 0 {width}x{height}x24 -fbdir /tmp"]
+    screen = ["xvfb-run", "-s", f"-screen 0 {width}x{height}x24 -fbdir /tmp -nocursor"]
     options = ["--enable-event-simulate", "--window-geometry", "0", "0", width, height, "--python-exit-code", "1"]
     # Xvfb signals its parent once it is ready, which it won't do to process 1: so the shell stays.
     blender = ["blender", *options, "--python-use-system-env", "--python", script.name]

@@ -15,10 +15,11 @@ from importlib import import_module
 from types import ModuleType
 
 import bpy
+from bpy_extras.view3d_utils import location_3d_to_region_2d
 
 Steps = Iterator[None]
 Point = Sequence[float]
-WAIT_S = 400
+WAIT_S = 240
 
 _mouse = [0, 0]
 
@@ -51,8 +52,8 @@ def window() -> bpy.types.Window:
     return bpy.context.window_manager.windows[0]
 
 
-def area(kind: str = "VIEW_3D") -> bpy.types.Area:
-    return next(each for each in window().screen.areas if each.type == kind)
+def area() -> bpy.types.Area:
+    return next(each for each in window().screen.areas if each.type == "VIEW_3D")
 
 
 def region(kind: str = "WINDOW") -> bpy.types.Region:
@@ -113,35 +114,47 @@ def open_sidebar() -> Steps:
     yield from pause()
 
 
-def click(command: str, across: float = 0.45) -> Steps:
-    """Click the sidebar's button that runs `command`. It is found by moving the mouse down and asking each button."""
+def hover(command: str) -> Steps:
+    """Go to the sidebar's button that runs `command`, by moving the mouse down and asking each button."""
     sidebar, manager = region("UI"), bpy.context.window_manager
     for y in range(sidebar.y + sidebar.height - 10, sidebar.y, -16):
-        yield from move((sidebar.x + across * sidebar.width, y))
+        yield from move((sidebar.x + 0.45 * sidebar.width, y))
         with bpy.context.temp_override(window=window(), area=area(), region=sidebar):
             found = bpy.ops.ui.copy_python_command_button.poll() and bpy.ops.ui.copy_python_command_button()
         if found and manager.clipboard.startswith(f"bpy.ops.{command}("):
-            yield from press("LEFTMOUSE")
             return
     raise LookupError(f"No button runs {command}")
 
 
+def click(command: str, below: int = 0) -> Steps:
+    """Click that button, or what lies so many pixels below its top."""
+    yield from hover(command)
+    yield from move((_mouse[0], _mouse[1] - below))
+    yield from press("LEFTMOUSE")
+
+
 def add_photos(folder: str) -> Steps:
-    """Through the button and the file browser, with no file selected."""
-    bpy.context.preferences.view.filebrowser_display_type = "SCREEN"
+    """Through the button and the file browser's window, with no file selected."""
     yield from click("facefit.add_photos")
     yield from pause(10)
-    browser = area("FILE_BROWSER")
-    browser.spaces.active.params.directory = folder.encode()
-    yield from move((browser.x + browser.width / 2, browser.y + browser.height / 2))
-    yield from pause(10)
-    yield from press("RET")
+    browser = bpy.context.window_manager.windows[1]
+    browser.screen.areas[0].spaces.active.params.directory = folder.encode()
+    for kind, value in (("MOUSEMOVE", "NOTHING"), ("RET", "PRESS")):
+        yield from pause(5)
+        browser.event_simulate(kind, value, x=browser.width // 2, y=browser.height // 2)
+    yield from until(lambda: len(bpy.context.window_manager.windows) == 1)
     yield from job()
 
 
 def on_screen(photo: bpy.types.PropertyGroup, pixel: Point) -> tuple[float, float]:
     """Where in the window a pixel of the photo that is looked through lies."""
     x, y = add_on("scene.viewport").canvas(area(), photo).to_region(*pixel)
+    return region().x + x, region().y + y
+
+
+def over(point: Point) -> tuple[float, float]:
+    """Where in the window a point of the scene lies."""
+    x, y = location_3d_to_region_2d(region(), region().data, point)
     return region().x + x, region().y + y
 
 

@@ -11,6 +11,7 @@ from PIL import Image, ImageOps
 from .delivery import THUMBNAIL_SIDE, Delivery, Picture
 from .errors import FaceFitError
 from .job import Photo
+from .parallel import each
 from .photos.decode import read_photo
 from .results import Result, Textures
 
@@ -30,11 +31,12 @@ def picture(photo: Photo) -> Picture:
 
 def maps(textures: Textures | None) -> dict[str, bytes]:
     names = [field.name for field in fields(textures)] if textures else []
-    return {name: _encoded(Image.fromarray(getattr(textures, name)), "PNG", compress_level=1) for name in names}
+    images = [Image.fromarray(getattr(textures, name)) for name in names]
+    return dict(zip(names, each(lambda image: _encoded(image, "PNG", compress_level=1), images)))
 
 
 def delivery(result: Result, *, with_pictures: bool) -> Delivery:
-    pictures = tuple(map(picture, result.photos)) if with_pictures else ()
+    pictures = tuple(each(picture, result.photos)) if with_pictures else ()
     return Delivery(replace(result, textures=None, preview=None), maps(result.textures), pictures)
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..core.delivery import Delivery
+from ..core.merge import blend, quality
 from ..core.results import Result
 from . import heat, photos, project, shape, stored, textures
 from .project import Person
@@ -17,6 +18,10 @@ def apply_fits(person: Person, rows: Sequence[int], result: Result, inputs: Mapp
     """`rows` are the job's photos in the person's list. `inputs` has the digest of each one that was fitted anew."""
     person.notice = ""
     _switch_model(person, project.chosen_model(person))
+    model = stored.model(person)
+    for cached in (quality.typical_deviation, blend.segment_weights):  # so that no later step has to pay for both
+        yield
+        cached(model)
     yield
     for index, row in enumerate(rows):
         entry, fit = person.photos[row], result.fits[index]
@@ -25,7 +30,9 @@ def apply_fits(person: Person, rows: Sequence[int], result: Result, inputs: Mapp
             entry.fit, entry.fit_inputs = stored.dump(fit), inputs.get(index, "")
             photos.show_fit(entry)
             heat.paint(entry.fit_object, person.heat_map)
-            yield
+        if fit:
+            quality.rate(model, fit)  # cached too
+        yield
     if any(entry.fit and project.shapes_head(entry) for entry in person.photos):
         shape.rate(person)
 
@@ -33,6 +40,7 @@ def apply_fits(person: Person, rows: Sequence[int], result: Result, inputs: Mapp
 def apply_head(person: Person, rows: Sequence[int], delivery: Delivery, inputs: Mapping[int, str]) -> Iterator[None]:
     result = delivery.result
     yield from apply_fits(person, rows, result, inputs)
+    yield
     for row, pose in zip(rows, result.head.poses):
         entry = person.photos[row]
         entry.posed = pose is not None

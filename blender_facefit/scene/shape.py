@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import bpy
 import numpy as np
 
 from ..core.fit.drag import PinnedView, PinSolver
@@ -118,6 +119,8 @@ def _new_head(person: Person, model: MorphableModel, vertices: np.ndarray) -> No
     old = person.head
     person.head = new = head.build(f"{person.id_data.name} Head", model, vertices, person.id_data)
     new.location = person.origin
+    if bpy.context.mode == "OBJECT" and new.visible_get():
+        bpy.context.view_layer.objects.active = new
     if project.present(old):
         new.matrix_world = old.matrix_world @ head.frame(old)
         objects.hide(old)

@@ -91,7 +91,7 @@ class JobAction(Action):
         from ..jobs import Outdated
 
         run, done = self._run, True
-        shown = run.fraction, run.message, len(run.fits)
+        progress, fits = (run.fraction, run.message), len(run.fits)
         try:
             done = run.advance(context.scene)
         except FaceFitError as error:
@@ -103,8 +103,10 @@ class JobAction(Action):
         finally:
             if done and live.now.run is run:  # also after a fault of ours, which Blender reports
                 live.stop()
-        if shown != (run.fraction, run.message, len(run.fits)):
-            live.redraw()
+        if progress != (run.fraction, run.message):
+            live.redraw("UI")
+        if fits != len(run.fits):
+            live.redraw("WINDOW")
         person = project.active_person(context.scene)
         if done and person and context.area and context.area.type == "VIEW_3D":
             self.finished(context.area, person)

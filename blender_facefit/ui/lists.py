@@ -16,14 +16,10 @@ class FACEFIT_UL_photos(bpy.types.UIList):
         self, context: Any, layout: Any, person: Person, entry: Entry, icon: int, data: Any, name: str
     ) -> None:
         row = layout.row(align=True)
-        row.scale_y = 1.5
         row.prop(entry, "use", text="")
         row = row.row(align=True)
         row.active = entry.use
-        picture = row.column()
-        picture.scale_y = 1 / 1.5
-        picture.template_icon(widgets.thumbnail(entry), scale=1.5)
-        row.label(text=entry.name, translate=False)
+        row.label(text=entry.name, icon_value=widgets.thumbnail(entry), translate=False)
         text, symbol = widgets.status(entry)
         right = row.row()
         right.alignment = "RIGHT"

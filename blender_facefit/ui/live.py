@@ -28,11 +28,13 @@ now = Live()
 _draw_handlers: list[Any] = []
 
 
-def redraw() -> None:
+def redraw(only: str = "") -> None:
+    """The 3D viewports, or `only` their regions of one type."""
     for window in bpy.context.window_manager.windows:
         for area in window.screen.areas:
-            if area.type == "VIEW_3D":
-                area.tag_redraw()
+            for region in area.regions if area.type == "VIEW_3D" else ():
+                if only in ("", region.type):
+                    region.tag_redraw()
 
 
 def why_busy() -> str:

@@ -24,10 +24,11 @@ BACKDROP = (0.11, 0.11, 0.11, 1)
 WIRE = (0.45, 0.9, 1)
 PIN = (1, 0.62, 0.1, 1)
 MASK = (1, 0.15, 0.25, 0.45)
+GOOD, BAD = (0.2, 1, 0.4, 1), (1, 0.1, 0.1, 1)
 WHITE, BLACK = (1, 1, 1, 1), (0, 0, 0, 0.8)
 DEPTH_RANGE_M = 0.5  # on either side of the head's centre
 WIRE_LIFT_M = 0.002
-LARGE_ERROR_M = 0.004  # a landmark this far from the fit is drawn red
+LARGE_ERROR_M = 0.005  # a landmark this far from the fit is drawn red
 
 
 def draw_photo(context: bpy.types.Context, entry: Entry) -> None:
@@ -132,6 +133,9 @@ def _draw_landmarks(entry: Entry, disabled: list[int], dot: float) -> None:
     found, fitted, camera = fit.landmarks[used], fit.landmarks_fitted[used], fit.pose.camera
     metres = np.linalg.norm(found - fitted, axis=1) * -camera.translation[2] / camera.focal
     paint.segments(found, fitted, WHITE)
-    paint.discs(found, 2.2 * dot, heat.colours(metres / LARGE_ERROR_M))
+    paint.discs(found, 3.2 * dot, BLACK)
+    paint.discs(
+        found, 2.2 * dot, np.array(GOOD) + np.outer((metres / LARGE_ERROR_M).clip(0, 1), np.subtract(BAD, GOOD))
+    )
     for arm in 3 * dot * np.array([[1, 1], [1, -1]]):
-        paint.segments(fit.landmarks[disabled] - arm, fit.landmarks[disabled] + arm, (*MASK[:3], 1), 1.5)
+        paint.segments(fit.landmarks[disabled] - arm, fit.landmarks[disabled] + arm, BLACK, 2)

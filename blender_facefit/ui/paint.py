@@ -12,6 +12,7 @@ from gpu_extras.batch import batch_for_shader
 
 Colour = Sequence[float]
 CIRCLE = np.exp(2j * np.pi * np.arange(24) / 24)[:, None].view(float)
+IMAGE_SHADER = "IMAGE_SCENE_LINEAR_TO_REC709_SRGB" if bpy.app.version >= (5, 0) else "IMAGE"
 QUAD = np.array([[0, 1, 2], [0, 2, 3]])
 
 
@@ -68,7 +69,7 @@ def boxes(bounds: np.ndarray, colour: Colour | np.ndarray) -> None:
 def image(picture: bpy.types.Image, size: Sequence[int]) -> None:
     """From the origin to `size`, with y down."""
     corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32)
-    shader = gpu.shader.from_builtin("IMAGE")
+    shader = gpu.shader.from_builtin(IMAGE_SHADER)
     content = {"pos": (corners * size).tolist(), "texCoord": (corners * (1, -1) + (0, 1)).tolist()}
     shader.bind()
     shader.uniform_sampler("image", gpu.texture.from_image(picture))

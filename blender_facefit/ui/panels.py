@@ -35,7 +35,6 @@ class FACEFIT_PT_photos(Panel):
             layout,
             "Or drop them on the viewport. Best are the front, both three-quarter views and a profile of one person, "
             "in soft light. A short video works too.",
-            faint=True,
         )
         widgets.progress(self.layout)
         _error(self.layout)
@@ -43,7 +42,7 @@ class FACEFIT_PT_photos(Panel):
     def fill(self, context: bpy.types.Context, layout: bpy.types.UILayout, person: Person) -> None:
         if problem := project.why_closed(person):
             paragraph(layout.box(), problem, "ERROR")
-        rows = min(max(len(person.photos), 2), 6)
+        rows = min(max(len(person.photos), 2), 8)
         widgets.controls(layout, person).template_list(
             "FACEFIT_UL_photos", "", person, "photos", person, "active", rows=rows, maxrows=rows
         )
@@ -82,6 +81,8 @@ class FACEFIT_PT_photo(Panel):
     def fill(self, context: bpy.types.Context, layout: bpy.types.UILayout, person: Person) -> None:
         if not (entry := project.active_photo(person)):
             return
+        if entry.image:
+            layout.template_icon(widgets.thumbnail(entry), scale=5)
         row = layout.split(factor=0.3)
         row.label(text="Use for")
         row = row.row(align=True)
@@ -162,7 +163,8 @@ def _error(layout: bpy.types.UILayout) -> None:
     if live.now.error:
         box = layout.box()
         box.alert = True
-        paragraph(box, live.now.error, "ERROR")
+        for number, line in enumerate(live.now.error.splitlines()[:8]):
+            paragraph(box, line, "BLANK1" if number else "ERROR")
 
 
 def _model_problem(layout: bpy.types.UILayout, person: Person) -> None:

@@ -14,7 +14,10 @@ from .base import Action, JobAction
 if TYPE_CHECKING:
     from ..jobs import Job
 
-DROPPED = ".jpg;.jpeg;.png;.heic;.heif;.webp;.avif;.tif;.tiff;.mp4;.mov;.m4v;.mkv;.webm;.avi"
+SUFFIXES = (
+    ".jpg;.jpeg;.jpe;.jfif;.png;.heic;.heif;.hif;.webp;.avif;.tif;.tiff;.bmp;.gif;.tga;"
+    ".mp4;.mov;.m4v;.mkv;.webm;.avi;.mts;.m2ts;.3gp;.mpg;.mpeg;.wmv"
+)
 HIDDEN = {"HIDDEN", "SKIP_SAVE"}
 
 
@@ -49,6 +52,7 @@ class FACEFIT_OT_add_photos(Adding):
 
     directory: StringProperty(subtype="DIR_PATH", options=HIDDEN)
     files: CollectionProperty(type=bpy.types.OperatorFileListElement, options=HIDDEN)
+    filter_glob: StringProperty(default=SUFFIXES.replace(".", "*."), options={"HIDDEN"})
 
     def invoke(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
         if self.directory:  # dropped on the viewport
@@ -65,7 +69,7 @@ class FACEFIT_OT_add_photos(Adding):
 
 
 class FACEFIT_FH_photos(bpy.types.FileHandler):
-    bl_label, bl_import_operator, bl_file_extensions = "FaceFit Photos", FACEFIT_OT_add_photos.bl_idname, DROPPED
+    bl_label, bl_import_operator, bl_file_extensions = "FaceFit Photos", FACEFIT_OT_add_photos.bl_idname, SUFFIXES
 
     @classmethod
     def poll_drop(cls, context: bpy.types.Context) -> bool:

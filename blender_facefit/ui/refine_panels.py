@@ -33,8 +33,9 @@ class FACEFIT_PT_look(Panel):
         if not entry:
             return
         row = layout.row(align=True)
-        row.prop(tools, "tool", expand=True)
-        paragraph(layout, _hint(context, entry), faint=True)
+        for name in HINTS:
+            row.prop_enum(tools, "tool", name)
+        paragraph(layout, _hint(context, entry))
         if tools.tool == "PINS" and not entry.posed and project.owner(entry).shape:
             row = layout.row(align=True)
             row.operator("facefit.turn", text="Turn Left").angle = -math.pi / 6
@@ -64,11 +65,7 @@ def _hint(context: bpy.types.Context, entry: Entry) -> str:
 
 
 class FACEFIT_PT_shape(Panel):
-    bl_label = "Shape"
-
-    @classmethod
-    def shows(cls, person: Person) -> bool:
-        return bool(person.shape)
+    bl_label, needs_head = "Shape", True
 
     def fill(self, context: bpy.types.Context, layout: bpy.types.UILayout, person: Person) -> None:
         column = layout.column(align=True)
@@ -81,7 +78,7 @@ class FACEFIT_PT_shape(Panel):
         layout.prop(person, "symmetry")
 
 
-class FACEFIT_PT_ranking(FACEFIT_PT_shape):
+class FACEFIT_PT_ranking(Panel):
     bl_label, bl_parent_id = "Fits by Segment", "FACEFIT_PT_shape"
     bl_options: ClassVar[set[str]] = {"DEFAULT_CLOSED"}
 
@@ -96,8 +93,8 @@ class FACEFIT_PT_ranking(FACEFIT_PT_shape):
         widgets.optional(layout, segment, "use_threshold", "threshold", "Own Threshold")
 
 
-class FACEFIT_PT_finish(FACEFIT_PT_shape):
-    bl_label = "Animate and Export"
+class FACEFIT_PT_finish(Panel):
+    bl_label, needs_head = "Animate and Export", True
 
     def fill(self, context: bpy.types.Context, layout: bpy.types.UILayout, person: Person) -> None:
         column = layout.column(align=True)

@@ -29,7 +29,7 @@ class FaceFitTools(bpy.types.PropertyGroup):
     opacity: FloatProperty(
         name="Wireframe",
         description="How strongly the mesh is drawn over the photo",
-        default=0.4,
+        default=0.3,
         min=0,
         max=1,
         subtype="FACTOR",

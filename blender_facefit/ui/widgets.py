@@ -14,10 +14,7 @@ class Panel(bpy.types.Panel):
     """A panel of the FaceFit tab. It shows once there is a photo."""
 
     bl_space_type, bl_region_type, bl_category = "VIEW_3D", "UI", "FaceFit"
-
-    @classmethod
-    def shows(cls, person: Person) -> bool:
-        return True
+    needs_head = False
 
     def fill(self, context: bpy.types.Context, layout: bpy.types.UILayout, person: Person) -> None:
         raise NotImplementedError
@@ -25,7 +22,7 @@ class Panel(bpy.types.Panel):
     @classmethod
     def poll(cls, context: bpy.types.Context) -> bool:
         person = project.active_person(context.scene)
-        return bool(person and person.photos and cls.shows(person))
+        return bool(person and person.photos and (person.shape or not cls.needs_head))
 
     def draw(self, context: bpy.types.Context) -> None:
         person = project.active_person(context.scene)
@@ -41,7 +38,7 @@ def controls(layout: bpy.types.UILayout, person: Person | None) -> bpy.types.UIL
     return column
 
 
-def paragraph(layout: bpy.types.UILayout, text: str, icon: str = "NONE", *, faint: bool = False) -> None:
+def paragraph(layout: bpy.types.UILayout, text: str, icon: str = "NONE") -> None:
     """Blender's labels don't wrap."""
     preferences = bpy.context.preferences
     scale = preferences.system.ui_scale
@@ -54,7 +51,7 @@ def paragraph(layout: bpy.types.UILayout, text: str, icon: str = "NONE", *, fain
         else:
             lines.append(word)
     column = layout.column(align=True)
-    column.scale_y, column.active = 0.8, not faint
+    column.scale_y = 0.8
     for number, line in enumerate(lines):
         column.label(text=line, icon=icon if number == 0 or icon == "NONE" else "BLANK1", translate=False)
 

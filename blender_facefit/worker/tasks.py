@@ -32,15 +32,16 @@ class Parent:
 
 def read_photos(parent: Parent, paths: Sequence[Path] = (), photos: Sequence[Photo] = ()) -> list[Picture]:
     from ..core.encode import picture
+    from ..core.parallel import each
     from ..core.photos.sources import gather
 
-    parent.progress(0.05, "Looking for photos")
-    found = [*photos, *(gather(paths) if paths else ())]
-    pictures = []
-    for index, photo in enumerate(found):
-        parent.progress(index / len(found), f"Reading {photo.path.name}")
-        pictures.append(picture(photo))
-    return pictures
+    def read(index: int) -> Picture:
+        parent.progress(0.5 + index / len(found) / 2, f"Reading {found[index].path.name}")
+        return picture(found[index])
+
+    parent.progress(0, "Looking for photos")
+    found = [*photos, *(gather(paths, lambda share, text: parent.progress(share / 2, text)) if paths else ())]
+    return each(read, range(len(found)))
 
 
 def find_photos(parent: Parent, photos: Mapping[int, Photo], folder: Path) -> dict[int, Picture]:

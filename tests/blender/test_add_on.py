@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import blender_facefit
 from blender_facefit import api, ui
 from blender_facefit.core import archive, job
+from blender_facefit.core.photos import sources
 from blender_facefit.scene import head, properties, stored
 from blender_facefit.ui import preferences
 
@@ -61,6 +62,10 @@ def test_the_panels_choices_and_defaults_are_the_cores(add_on):
     for name, values in choices.items():
         assert set(person.bl_rna.properties[name].enum_items.keys()) == set(values)
     assert set(person.segments[0].bl_rna.properties["measure"].enum_items.keys()) == set(job.MEASURES)
+
+
+def test_the_file_browser_shows_every_kind_of_file_that_is_read():
+    assert set(ui.photo_operators.SUFFIXES.split(";")) == sources.PHOTO_SUFFIXES | sources.VIDEO_SUFFIXES
 
 
 def test_the_preferences_list_each_model_with_its_licence(model):

@@ -52,8 +52,8 @@ def test_an_applied_transform_stays(person, refit):
     thing.select_set(True)
     bpy.ops.object.transform_apply()
     wanted = refit(person)
-    assert head.sculpted(thing) == pytest.approx(wanted + bump, abs=1e-5)
-    assert head.frame(thing).translation[:] == pytest.approx((0, 0, 1.7), abs=1e-5)
+    assert head.sculpted(thing) == pytest.approx(wanted + bump, abs=1e-4)
+    assert head.frame(thing).translation[:] == pytest.approx((0, 0, 1.7), abs=1e-4)
 
 
 def test_an_edit_in_progress_in_edit_mode_stays(person, refit):

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import bpy
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -47,6 +48,18 @@ def test_with_no_usable_photo_nothing_changes(add_on, tmp_path):
     with pytest.raises(RuntimeError, match="no face"):
         bpy.ops.facefit.reconstruct()
     assert bpy.data.objects.keys() == names and not person.shape
+
+
+def test_a_video_becomes_frames_in_the_list(add_on, london, tmp_path):
+    writer = cv2.VideoWriter(str(tmp_path / "turn.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 5, (540, 540))
+    for side in np.repeat(["left", "front", "right"], 5):
+        writer.write(cv2.resize(cv2.imread(str(london / "037" / f"neutral_{side}.jpg")), (540, 540)))
+    writer.release()
+    person = api.add_person()
+    api.add_photos(person, tmp_path / "turn.avi")
+    assert {photo.frame // 5 for photo in person.photos} == {0, 1, 2}
+    assert all(photo.name == f"turn.avi #{photo.frame}" and photo.plane for photo in person.photos)
+    assert [given.frame for given in jobs.reconstruct(person).arguments["photos"]] == [p.frame for p in person.photos]
 
 
 def test_packed_images_and_relative_paths_are_read(add_on, portraits, tmp_path):

@@ -34,6 +34,10 @@ def test_a_dragged_pin_lands_within_two_pixels(seen, when):
     assert seen["pixels off"][when] < 2
 
 
+def test_a_brush_stroke_in_sculpt_mode_survives_the_refit(seen):
+    assert seen["sculpted mm"] > 0.5 and seen["sculpt lost mm"] < 0.01
+
+
 def test_one_undo_takes_back_a_drag_and_its_refining(seen):
     assert seen["undone"]
 
@@ -45,4 +49,4 @@ def test_the_other_tools_and_keys_work_on_the_photo(seen):
 
 
 def test_no_panel_or_overlay_raised(seen):
-    assert "Traceback" not in seen["log"]
+    assert "Traceback" not in seen["log"] and "bpy.rna" not in seen["log"]

@@ -6,7 +6,6 @@ from pathlib import Path
 import bpy
 import numpy as np
 import window
-from bpy_extras.view3d_utils import location_3d_to_region_2d
 
 NOSE_TIP = 4
 seen = {}
@@ -27,9 +26,18 @@ def pinned_point_on_screen():
     model = stored.model(person())
     posed = model.express(vertices(), stored.pose(photo, model).expression)
     point = window.add_on("scene.objects").to_blender(pin.weights @ posed[model.triangles[pin.triangle]])
-    region = window.region()
-    x, y = location_3d_to_region_2d(region, region.data, point)
-    return np.array([region.x + x, region.y + y])
+    return np.array(window.over(point))
+
+
+def sculpt():
+    return vertices() - window.add_on("scene.head").given(person().head)
+
+
+def set_mode(mode):
+    with bpy.context.temp_override(window=window.window(), area=window.area(), region=window.region()):
+        bpy.ops.object.mode_set(mode=mode)
+        bpy.ops.ed.undo_push()
+    yield from window.pause()
 
 
 def session():
@@ -52,7 +60,11 @@ def session():
     yield from window.job()
     yield from window.screenshot("head")
     seen["packed texture"] = person().colour.packed_file is not None
-    first = vertices()
+
+    yield from set_mode("SCULPT")
+    yield from window.drag(*(window.over((x, 0, 0.06)) for x in (-0.02, 0, 0.02)))
+    yield from set_mode("OBJECT")
+    first, stroke = vertices(), sculpt()
 
     yield from window.click("facefit.look")
     photo, api = person().photos[0], window.add_on("api")
@@ -70,6 +82,7 @@ def session():
     yield from window.job()
     misses["after refining"] = np.linalg.norm(pinned_point_on_screen() - end - 0.5)
     seen["moved mm"] = 1000 * float(np.abs(vertices() - first).max())
+    seen["sculpted mm"], seen["sculpt lost mm"] = (1000 * float(np.abs(v).max()) for v in (stroke, sculpt() - stroke))
     yield from window.screenshot("pin")
 
     yield from window.press("Z", ctrl=True)

@@ -1,0 +1,52 @@
+"""The manual's walk through a refinement, played inside a real Blender window by `make_screenshots.py`."""
+
+from __future__ import annotations
+
+import bpy
+import numpy as np
+import window
+
+EAR_LOBE, JAW, CHIN = 361, 397, 152  # landmarks
+FOREHEAD = (103, 67, 109, 10, 338, 297, 332)
+
+
+def session() -> window.Steps:
+    api, tools = window.add_on("api"), bpy.context.window_manager.facefit
+    yield from window.move((600, 500))
+    yield from window.press("SPACE", ctrl=True)
+    window.area().spaces.active.overlay.show_cursor = False
+    yield from window.open_sidebar()
+    yield from window.screenshot("start")
+    yield from window.add_photos("/mnt/photos")
+    yield from window.click("facefit.reconstruct")
+    yield from window.move((300, 100))
+    yield from window.job()
+    yield from window.screenshot("panel")
+
+    (person,) = api.people()
+    person.active = next(row for row, photo in enumerate(person.photos) if photo.score)
+    photo = person.photos[person.active]
+    yield from window.click("facefit.look")
+    marks = np.array([window.on_screen(photo, pixel) for pixel in api.landmarks(photo)])
+    tools.show_landmarks = True
+    for landmark in (EAR_LOBE, JAW, CHIN):
+        inside = marks[landmark] + 0.1 * (marks.mean(0) - marks[landmark])
+        yield from window.drag(inside, inside + 0.015 * (marks[landmark] - marks.mean(0)))
+    yield from window.until(lambda: window.add_on("ui.live").now.run.fraction > 0.4)
+    yield from window.screenshot("pins")
+    yield from window.job()
+
+    tools.show_landmarks, tools.tool, tools.radius = False, "MASK", 45
+    yield from window.drag(*(marks[list(FOREHEAD)] + (0, 40)))
+    yield from window.screenshot("mask")
+
+    yield from window.press("ESC")
+    person.heat_map = "normal_deviation"
+    window.area().spaces.active.shading.color_type = "VERTEX"
+    yield from window.click("facefit.use_expression", below=-62)  # the heading "Fits by Segment"
+    tools.segment = "Nose"
+    yield from window.pause(20)
+    yield from window.screenshot("segments")
+
+
+window.play(session())
