@@ -19,9 +19,9 @@ from .core.errors import FaceFitError
 from .core.job import Photo, SegmentSettings, Settings, TextureSettings
 from .core.quiet import STDOUT, silenced
 from .core.results import Result
+from .core.system import keep_uv_from_reinstalling_bpy, naming_missing_libraries
 
 SceneWriter = Callable[[Result, Path, Sequence[str]], None]
-SYSTEM_LIBRARIES = "libgl1 libegl1 libgles2 libglib2.0-0 libxi6 libxkbcommon0 libsm6 libxrender1 libxfixes3 libxxf86vm1"
 INTERRUPTED = 128 + signal.SIGINT
 
 
@@ -31,24 +31,20 @@ class WrongCall(FaceFitError):
 
 def main(argv: Sequence[str] | None = None, write_scene: SceneWriter | None = None) -> int:
     """`write_scene` writes the files that need Blender; by default the bpy module does, in this process."""
+    keep_uv_from_reinstalling_bpy()
     try:
         arguments = make_parser().parse_args(argv)
     except SystemExit as stop:
         return int(stop.code or 0)
     try:
-        with _unwinding_on_terminate():
+        with _unwinding_on_terminate(), naming_missing_libraries():
             _run(arguments, write_scene)
     except FaceFitError as error:
         return _fail(str(error), 2 if isinstance(error, WrongCall) else 1)
     except KeyboardInterrupt:
         return _fail("Stopped.", INTERRUPTED)
-    except (ImportError, OSError) as error:
-        if "cannot open shared object file" in str(error):
-            install = f"sudo apt-get install {SYSTEM_LIBRARIES}"
-            return _fail(f"A system library is missing ({error}). On Debian or Ubuntu, run:\n  {install}")
-        if isinstance(error, ImportError):
-            raise
-        return _fail(str(error))
+    except OSError as error:
+        return _fail(f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}")
     return 0
 
 
@@ -71,7 +67,7 @@ def _run(arguments: Namespace, write_scene: SceneWriter | None) -> None:
         from .scene.files import write_scene  # now, so that a missing system library shows before the long wait
 
     progress = _progress(arguments.quiet)
-    photos = _photos(arguments)
+    photos = _photos(arguments, progress)
     result = pipeline.reconstruct(
         photos,
         _settings(arguments, photos),
@@ -93,11 +89,12 @@ def _run(arguments: Namespace, write_scene: SceneWriter | None) -> None:
     _summarise(result, written)
 
 
-def _photos(arguments: Namespace) -> list[Photo]:
+def _photos(arguments: Namespace, progress: Callable[[float, str], None]) -> list[Photo]:
     from .core.photos.sources import gather
 
     paths = map(assets.fetch, assets.EXAMPLE_PHOTOS) if arguments.command == "example" else arguments.inputs
-    photos = [replace(photo, focal_mm=arguments.focal) for photo in gather(list(paths))]
+    found = gather(list(paths), lambda fraction, message: progress(0, message))
+    photos = [replace(photo, focal_mm=arguments.focal) for photo in found]
     for name, *pixel in arguments.face:
         try:
             x, y = map(float, pixel)
@@ -111,12 +108,18 @@ def _photos(arguments: Namespace) -> list[Photo]:
 
 
 def _index_of(name: str, photos: Sequence[Photo]) -> int:
-    """The photo that a path or a bare file name means. For a video, its first chosen frame."""
-    paths = [photo.path.resolve() for photo in photos]
-    matches = {Path(name).resolve()} & set(paths) or {path for path, p in zip(paths, photos) if p.path.name == name}
-    if len(matches) != 1:
+    """The photo that a path or a bare file name means. VIDEO#FRAME is that frame, and VIDEO its first chosen one."""
+
+    def spellings(photo: Photo, path: Path | str) -> tuple[str, str]:
+        return str(path), f"{path}#{photo.frame}"
+
+    by_path = [
+        i for i, photo in enumerate(photos) if str(Path(name).resolve()) in spellings(photo, photo.path.resolve())
+    ]
+    matches = by_path or [i for i, photo in enumerate(photos) if name in spellings(photo, photo.path.name)]
+    if len({photos[index].path for index in matches}) != 1:
         raise WrongCall(f"{name!r} names {'several' if matches else 'none'} of the photos given.")
-    return paths.index(matches.pop())
+    return matches[0]
 
 
 def _settings(arguments: Namespace, photos: Sequence[Photo]) -> Settings:

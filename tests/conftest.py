@@ -75,3 +75,12 @@ def linux_zip(tmp_path_factory):
     from tools.build_extension import build
 
     return Path(os.environ.get("FACEFIT_ZIP") or build("linux-x64", tmp_path_factory.mktemp("dist"), quick=True))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """CI has everything that a test can ask for, so a skip there is a fault of the set-up."""
+    report = yield
+    if os.environ.get("CI") and report.skipped and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+    return report

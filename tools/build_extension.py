@@ -50,7 +50,8 @@ def _files(platform: str, quick: bool) -> Iterator[tuple[str, bytes]]:
         if path.is_file() and "__pycache__" not in path.parts:
             yield path.relative_to(PACKAGE).as_posix(), path.read_bytes()
     defaults = Settings()
-    nets = {assets.DETECTOR, MESH_NETS[defaults.landmarker][0], assets.IRIS, assets.PERSON, assets.DESCRIPTOR}
+    nets = {assets.DETECTOR, assets.FACE_MESH, assets.IRIS, assets.PERSON, assets.DESCRIPTOR}
+    nets.add(MESH_NETS[defaults.landmarker][0])
     for path in sorted([prepare_model(defaults.model), *map(assets.fetch, nets)]):
         yield f"models/{path.name}", path.read_bytes()
     for path in library_archives(platform, zipfile.ZIP_DEFLATED if quick else zipfile.ZIP_LZMA):

@@ -34,7 +34,7 @@ def unwrap(vertices: np.ndarray, triangles: np.ndarray) -> np.ndarray:
     front, *others = np.argsort([-size * np.ptp(vertices[triangles[c], 2]) for size, c in zip(sizes, charts)])
     widths = NARROWEST + (1 - NARROWEST * len(others)) * sizes[others] / sizes[others].sum()
     ends = np.cumsum(widths.clip(max=2 * STRIP))
-    tiles = [(0, STRIP, 1, 1), *((start, 0, end, STRIP) for start, end in zip([0, *ends], ends))]
+    tiles = [(0, STRIP * bool(others), 1, 1), *((start, 0, end, STRIP) for start, end in zip([0, *ends], ends))]
     uvs = np.zeros((len(triangles), 3, 2))
     for index, tile in zip([front, *others], tiles):
         used, corners = np.unique(triangles[charts[index]].ravel(), return_inverse=True)

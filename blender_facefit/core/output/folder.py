@@ -68,7 +68,9 @@ def publish(scratch: Path, report: Mapping[str, Any], folder: Path, *, overwrite
     """Move the scratch folder's files, and the report, into `folder`: all of them or none."""
     sums = {path.name: file_sha256(path) for path in sorted(scratch.iterdir())}
     earlier = {
-        name: old for name, old in (written_files(folder) or {}).items() if name not in sums and (folder / name).exists()
+        name: old
+        for name, old in (written_files(folder) or {}).items()
+        if name not in sums and (folder / name).exists()
     }
     content = {**report, "files": sums, "earlier_files": earlier}
     (scratch / REPORT).write_bytes(json.dumps(content, indent=1, allow_nan=False).encode() + b"\n")

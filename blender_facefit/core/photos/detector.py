@@ -11,6 +11,7 @@ import numpy as np
 
 from .. import assets
 from ..quiet import STDERR, silenced
+from ..system import naming_missing_libraries
 from . import nets
 from .resample import Window, look
 
@@ -33,7 +34,7 @@ class Detector:
         tasks = self._mediapipe.tasks
         net = tasks.BaseOptions(model_asset_buffer=nets.weights(assets.DETECTOR))
         options = tasks.vision.FaceDetectorOptions(net, min_detection_confidence=LOWEST_SCORE)
-        with silenced(STDERR):
+        with naming_missing_libraries(), silenced(STDERR):
             self._task = tasks.vision.FaceDetector.create_from_options(options)
             self.detect(np.zeros((1, 1, 3), np.uint8))  # the graph starts, and logs, in the background
 
@@ -58,9 +59,10 @@ class Detector:
 
 
 def _import_mediapipe() -> ModuleType:
-    # Only its drawing helpers use matplotlib, which takes longer to import than finding the faces does, and which the
-    # zips leave out. Empty modules stand in for it during the import.
-    stand_ins = {name: ModuleType(name) for name in ("matplotlib", "matplotlib.pyplot") if name not in sys.modules}
+    # It imports libraries that draw plots and open the microphone. They take longer to load than finding the faces
+    # does, and the zips leave them out. Empty modules stand in for them during the import.
+    unused = ("matplotlib", "matplotlib.pyplot", "sounddevice")
+    stand_ins = {name: ModuleType(name) for name in unused if name not in sys.modules}
     sys.modules.update(stand_ins)
     try:
         import mediapipe

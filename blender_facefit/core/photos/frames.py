@@ -30,6 +30,7 @@ UNKNOWN_LENGTH_STEP_S = 0.5
 VIEW_PX = 1600
 CHIP_PX = 256
 POSE_STEP_DEG = 13  # chosen frames differ by at least this
+SIDE_DEG = 35  # the least that the net reads for a profile
 BLURRED = 0.4  # of the quality that a good frame of this video has
 
 
@@ -77,7 +78,7 @@ def _sight(frame: int, pixels: np.ndarray, detector: Detector) -> list[_Sighting
     pixels, sightings = turn_image(pixels, found.turns), []
     for candidate in found.candidates:
         face, window = candidate.face, candidate.window
-        if not candidate.is_clear and (abs(face.yaw_deg) < 40 or candidate.detection.score < search.SURE_SCORE):
+        if not candidate.is_clear and (abs(face.yaw_deg) < SIDE_DEG or candidate.detection.score < search.SURE_SCORE):
             continue  # neither a face nor a profile
         seen = identity.Seen(frame, descriptor.describe(pixels, face), window.side, candidate.is_recognisable)
         in_frame = ((face.points[:, :2] > 0) & (face.points[:, :2] < pixels.shape[1::-1])).all(1).mean()
@@ -94,12 +95,11 @@ def _sharpness(pixels: np.ndarray) -> float:
 
 
 def _pose(face: Face) -> np.ndarray:
-    # The net's yaw stops at about 60 degrees. From there to a true profile it is the net's confidence that falls.
-    beyond = np.interp(face.presence, [0, 20], [30, 0]) * np.interp(abs(face.yaw_deg), [45, 55], [0, 1])
+    # The net's yaw stops at 45 to 60 degrees. From there to a true profile it is the net's confidence that falls.
+    beyond = np.interp(face.presence, [5, 18], [35, 0]) * np.interp(abs(face.yaw_deg), [30, 40], [0, 1])
+    yaw = np.sign(face.yaw_deg) * min(abs(face.yaw_deg) + beyond, 80)
     down = face.points[152] - face.points[10]
-    return np.array(
-        [face.yaw_deg + np.sign(face.yaw_deg) * beyond, np.degrees(np.arctan2(down[2], np.hypot(*down[:2])))]
-    )
+    return np.array([yaw, np.degrees(np.arctan2(down[2], np.hypot(*down[:2])))])
 
 
 def _calm(face: Face) -> float:

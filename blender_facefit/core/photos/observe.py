@@ -118,6 +118,7 @@ def _read(
         None if landmarks is None else turn_points(landmarks, upright.size, -turns),
         image.focal_mm,
         tuple(map(tuple, boxes)),
+        turns,
     )
     return _Reading(observation, copies.fingerprint(upright.pixels, crop.pixels), found, chosen, descriptors)
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,7 +15,8 @@ from .resample import Window, look, shrink
 from .turning import turn_image, turn_points
 
 NET = "face-mesh"  # the limits below are on its presence logit, whichever landmarker runs afterwards
-CLEAR_PRESENCE = 11  # above what it gives a face that is upside down, and most profiles
+CLEAR_PRESENCE = 11  # above most profiles
+CERTAIN_PRESENCE = 18  # above what it makes of a face that is upside down
 PROFILE_DEG = 50  # as the net measures it: a true profile reads about 60
 SURE_SCORE = 0.5  # the detector's own default
 SMALLEST_FACE_PX = 40
@@ -25,7 +25,7 @@ FINEST_TILE_PX = 1100  # the detector sees the smallest face in a tile of this s
 ZOOMS = 3
 TILE_STEP = 0.8
 TILE_PX = 384
-UPRIGHT_BIAS = 0.5  # in the units of `_uprightness`: most photos are the right way up
+UPRIGHT_VOTES = 0.17  # most photos are the right way up
 
 
 @dataclass(frozen=True)
@@ -73,9 +73,11 @@ def search(pixels: np.ndarray, detector: Detector, wanted: np.ndarray | None = N
         if clear := [candidate for candidate in glances[-1] if candidate.is_clear]:
             break
     else:
-        turns = max(range(4), key=lambda turns: _uprightness(pixels, turns, glances[turns]))
-        if not any(_is_on_a_person(turn_image(pixels, turns), candidate) for candidate in glances[turns][:1]):
-            turns, clear = _small_faces(pixels, detector, zooms) or (0, [])
+        turns = _vote_for_up(glances)
+        # A doubtful face may be a profile. If it is small, or not on a person, look closer.
+        best = glances[turns][:1]
+        if not (best and best[0].window.side > SMALL_SHARE * max(size) and _is_on_a_person(pixels, turns, best[0])):
+            turns, clear = _small_faces(pixels, detector, zooms) or (turns, [])
 
     # Once a face is clear its roll is known, and the upright photo is searched as if it had come that way.
     if clear:
@@ -89,10 +91,14 @@ def search(pixels: np.ndarray, detector: Detector, wanted: np.ndarray | None = N
         if not (some_are_small if point is None else not any(candidate.covers(point) for candidate in found)):
             break
         found = _look_over(upright, detector, found, side)
-    # Beside a clear face, a doubtful one has to convince the detector.
-    if any(candidate.is_clear for candidate in found):
-        found = [candidate for candidate in found if candidate.is_clear or candidate.detection.score > SURE_SCORE]
-    return Search(turns, tuple(found))
+    return Search(turns, tuple(candidate for candidate in found if _is_credible(candidate, found)))
+
+
+def _is_credible(candidate: Candidate, found: list[Candidate]) -> bool:
+    """Beside a better face, a doubtful one has to convince the detector, and not to be that face's ear."""
+    better = [other for other in found if other.is_clear or other.detection.score > candidate.detection.score]
+    apart = all(np.linalg.norm(candidate.window.centre - other.head.centre) > other.window.side / 2 for other in better)
+    return candidate.is_clear or not better or (candidate.detection.score > SURE_SCORE and apart)
 
 
 def _look_over(
@@ -103,7 +109,10 @@ def _look_over(
     for detection in _in_tiles(pixels, detector, tile_side) if tile_side else detector.detect(pixels):
         if any(candidate.is_clear and candidate.covers(detection.window.centre) for candidate in found):
             continue
-        new = Candidate(detection, settle(pixels, detection.window, NET))
+        small = detection.window.side < SMALL_SHARE * (tile_side or max(pixels.shape[:2]))
+        if (closer := _from_closer(pixels, detector, detection) if small else detection) is None:
+            continue
+        new = _examine(pixels, closer)
         rivals = [candidate for candidate in found if candidate.covers(new.window.centre)]
         if new.window.side < 1.5 * SMALLEST_FACE_PX or (tile_side and new.face.presence <= 0):
             continue
@@ -112,21 +121,42 @@ def _look_over(
     return sorted(found, key=lambda candidate: (candidate.face.presence <= 0, -candidate.window.side))
 
 
+def _from_closer(pixels: np.ndarray, detector: Detector, detection: Detection) -> Detection | None:
+    """At the limit of its sight, the detector misplaces faces and imagines others."""
+    rough = detection.window
+    again = detector.detect(pixels, Window(rough.centre, 3 * rough.side))
+    near = (found for found in again if np.linalg.norm(found.window.centre - rough.centre) < rough.side / 2)
+    return next((found for found in near if found.score > SURE_SCORE), None)
+
+
+def _examine(pixels: np.ndarray, detection: Detection) -> Candidate:
+    """Both nets can take a face that is upside down for a poor upright one."""
+    face = settle(pixels, detection.window, NET)
+    if 0 < face.presence < CERTAIN_PRESENCE and abs(face.yaw_deg) < PROFILE_DEG:
+        flipped = settle(pixels, face.window.varied(turn=np.pi), NET)
+        if flipped.presence > max(face.presence, CLEAR_PRESENCE):
+            return Candidate(replace(detection, window=flipped.window), flipped)
+    return Candidate(detection, face)
+
+
 def _tile_sides(size: tuple[int, int], zooms: int) -> list[float]:
     return [max(size) / 2 ** (zoom + 1) for zoom in range(zooms) if max(size) / 2**zoom > FINEST_TILE_PX]
 
 
-def _in_tiles(pixels: np.ndarray, detector: Detector, side: float) -> Iterator[Detection]:
+def _in_tiles(pixels: np.ndarray, detector: Detector, side: float) -> list[Detection]:
+    """The likeliest first, so that a face is taken from a tile that holds it whole."""
     small = shrink(pixels, round(max(pixels.shape[:2]) * TILE_PX / side))
     scale = max(pixels.shape[:2]) / max(small.shape[:2])
     centres = (
         np.linspace(side / 2, length - side / 2, 1 + math.ceil(max(length - side, 0) / (TILE_STEP * side)))
         for length in pixels.shape[1::-1]
     )
+    detections = []
     for centre in itertools.product(*centres):
         for found in detector.detect(small, Window(np.array(centre) / scale, side / scale)):
             window = Window(found.window.centre * scale, found.window.side * scale, found.window.roll)
-            yield Detection(window, found.score, found.ears * scale)
+            detections.append(Detection(window, found.score, found.ears * scale))
+    return sorted(detections, key=lambda found: -found.score)
 
 
 def _small_faces(pixels: np.ndarray, detector: Detector, zooms: int) -> tuple[int, list[Candidate]] | None:
@@ -139,22 +169,17 @@ def _small_faces(pixels: np.ndarray, detector: Detector, zooms: int) -> tuple[in
     return None
 
 
-def _uprightness(pixels: np.ndarray, turns: int, candidates: list[Candidate]) -> float:
-    """For a profile, which the detector finds about as well any way up. The body lies below the head."""
-    if not candidates:
-        return -math.inf
-    best = candidates[0]
-    person = _person_around(turn_image(pixels, turns), best)
-    body_below = person[-8:].mean() - person[:8].mean()
-    level = math.cos(best.face.window.roll) ** 2
-    return body_below + level * best.face.presence / 15 + best.detection.score + UPRIGHT_BIAS * (turns == 0)
+def _vote_for_up(glances: list[list[Candidate]]) -> int:
+    """The detector finds a profile about as well any way up, but the net tends to roll its face towards the true up."""
+    quarters = np.arange(4) * np.pi / 2
+    votes = np.array([UPRIGHT_VOTES, 0, 0, 0])
+    for quarter, candidates in zip(quarters, glances):
+        for best in candidates[:1]:
+            weight = best.detection.score / (1 + math.exp(-best.face.presence / 4))
+            votes += weight * np.cos(quarter + best.face.window.roll - quarters)
+    return int(votes.argmax())
 
 
-def _is_on_a_person(pixels: np.ndarray, candidate: Candidate) -> bool:
-    return bool(_person_around(pixels, candidate)[24:40, 24:40].mean() > 0.7)
-
-
-def _person_around(pixels: np.ndarray, candidate: Candidate) -> np.ndarray:
-    """(64, 64) from 0 to 1."""
-    window = Window(candidate.detection.window.centre, 2 * candidate.detection.window.side)
-    return person_mask(look(pixels, window, 256))[2::4, 2::4] / 255
+def _is_on_a_person(pixels: np.ndarray, turns: int, candidate: Candidate) -> bool:
+    around = person_mask(look(turn_image(pixels, turns), candidate.window.varied(scale=2), 256))
+    return bool(around[96:160, 96:160].mean() > 127)

@@ -1,0 +1,197 @@
+"""The command as users call it, and its promises about the output folder."""
+
+import errno
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import sysconfig
+
+import numpy as np
+import pytest
+from PIL import ExifTags, Image
+
+from blender_facefit import cli
+from blender_facefit.core import pipeline, system
+from blender_facefit.core.errors import FaceFitError
+from blender_facefit.core.model.source import read_vertices
+from blender_facefit.core.photos.sources import gather
+
+COMMAND = [sys.executable, "-m", "blender_facefit"]
+OWNER = "Private Owner 51.5N"
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def vertices(folder):
+    return read_vertices((folder / "head.obj").read_bytes())
+
+
+@pytest.fixture(scope="module")
+def made(portraits, stranger, tmp_path_factory):
+    """A whole run on a folder as people have them. Gives the photos' folder, the output folder and the process."""
+    photos = tmp_path_factory.mktemp("run") / "Мои фото 写真"
+    photos.mkdir()
+    exif = Image.Exif()
+    exif[ExifTags.Base.Artist] = OWNER
+    exif[ExifTags.IFD.GPSInfo] = {ExifTags.GPS.GPSMapDatum: OWNER}
+    exif[ExifTags.Base.Orientation] = 6
+    images = [Image.open(path) for path in portraits]
+    images[0].transpose(Image.Transpose.ROTATE_90).save(photos / "1.PNG", exif=exif, compress_level=1)
+    images[1].transpose(Image.Transpose.ROTATE_270).save(photos / "2 sideways.tif")
+    for name, source in {"3.JPG": portraits[2], "4 copy.jpg": portraits[2], "5.jpg": stranger}.items():
+        shutil.copy(source, photos / name)
+    for name in ("6 broken.jpg", ".DS_Store", "._3.JPG", "3.xmp"):
+        (photos / name).write_bytes(b"rubbish")
+    out = photos.with_name("out")
+    call = [*COMMAND, "reconstruct", photos, "--out", out, "--texture-size", "1024"]
+    done = subprocess.run(call, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return photos, out, done
+
+
+@pytest.fixture
+def again(made, result, portraits, tmp_path, monkeypatch):
+    """Runs the command into a copy of that output folder, with a result that is made already."""
+    shutil.copytree(made[1], tmp_path, dirs_exist_ok=True)
+    monkeypatch.setattr(pipeline, "reconstruct", lambda *arguments, **options: result)
+
+    def write_scene(result, folder, formats):
+        for kind in formats:
+            (folder / f"head.{kind}").write_text("new")
+
+    return lambda *options: cli.main(["reconstruct", str(portraits[0]), "--out", str(tmp_path), *options], write_scene)
+
+
+def test_every_file_is_written_and_named(made):
+    _, out, done = made
+    for name in ("head.obj", "head.glb", "head.blend", "texture.png", "preview.png", "report.json"):
+        assert (out / name).stat().st_size > 1000
+        assert str(out / name) in done.stderr
+    assert done.stdout == ""
+
+
+def test_the_report_says_what_ran_and_why_photos_were_left_out(made):
+    report = json.loads((made[1] / "report.json").read_text())
+    assert (report["version"], report["model"]) == (1, "makehuman")
+    assert report["landmarker"] and report["timings"]["fit"] > 0
+    assert [photo["used"] for photo in report["photos"]] == [True] * 3 + [False] * 3
+    for photo, cause in zip(report["photos"][3:], ["same picture as 3.JPG", "someone else", "not a readable"]):
+        assert cause in photo["reason"]
+        assert photo["reason"] in made[2].stderr
+    assert sum(photo["weights"]["nose"] for photo in report["photos"]) == pytest.approx(1, abs=1e-4)
+
+
+def test_the_untidy_folder_gives_the_same_head_as_the_clean_files(made, result):
+    assert np.linalg.norm(vertices(made[1]) - result.head.vertices, axis=1).max() < 0.0003
+
+
+def test_no_exif_data_reaches_the_output(made):
+    import zstandard
+
+    files = contents(made[1])
+    files["head.blend"] = (
+        zstandard.ZstdDecompressor().stream_reader(files["head.blend"], read_across_frames=True).read()
+    )
+    assert OWNER.encode() in (made[0] / "1.PNG").read_bytes()
+    assert b"JFIF" in files["head.blend"]
+    assert [name for name, content in files.items() if OWNER.encode() in content] == []
+
+
+def test_the_same_input_gives_the_same_head(portraits, tmp_path):
+    for name in "ab":
+        assert cli.main(["reconstruct", *map(str, portraits[:2]), "--out", str(tmp_path / name), "--shape-only"]) == 0
+    assert sorted(contents(tmp_path / "a")) == ["head.obj", "report.json"]
+    assert np.array_equal(vertices(tmp_path / "a"), vertices(tmp_path / "b"))
+
+
+def test_a_second_run_replaces_only_its_own_files(again, tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    assert again() == 0
+    assert [(tmp_path / name).read_text() for name in ("head.blend", "notes.txt")] == ["new", "mine"]
+
+
+def test_a_changed_file_is_replaced_only_when_asked(again, tmp_path, capsys):
+    (tmp_path / "head.blend").write_text("sculpted")
+    before = contents(tmp_path)
+    assert again() == 1
+    assert "head.blend" in capsys.readouterr().err
+    assert contents(tmp_path) == before
+    assert again("--overwrite") == 0
+    assert (tmp_path / "head.blend").read_text() == "new"
+
+
+def test_a_full_disk_changes_nothing(again, tmp_path, monkeypatch, capsys):
+    before, copy = contents(tmp_path), shutil.copyfile
+
+    def copy_until_full(source, target):
+        copy(source, target)
+        if source.name == "preview.png":
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(shutil, "copyfile", copy_until_full)
+    assert again() == 1
+    assert "No space left" in capsys.readouterr().err
+    assert contents(tmp_path) == before
+
+
+def test_earlier_output_is_not_taken_for_photos(made, portraits, tmp_path):
+    shutil.copytree(made[1], tmp_path, dirs_exist_ok=True)
+    shutil.copy(portraits[0], tmp_path)
+    assert [photo.path.name for photo in gather([tmp_path])] == [portraits[0].name]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+@pytest.mark.parametrize(("moment", "kill"), [("Fitting", "SIGKILL"), ("Writing", "SIGTERM")])
+def test_a_kill_leaves_nothing(moment, kill, portraits, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    call = [*COMMAND, "reconstruct", portraits[1], "--out", tmp_path / "out", "--method=merge", "--texture-size=1024"]
+    with subprocess.Popen(call, stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if moment in line)
+        process.send_signal(signal.Signals[kill])
+        assert "Traceback" not in process.stderr.read()
+    assert process.returncode
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+
+
+def test_with_no_usable_photo_nothing_is_written(tmp_path, capsys):
+    Image.new("RGB", (300, 300)).save(tmp_path / "wall.png")
+    assert cli.main(["reconstruct", str(tmp_path), "--out", str(tmp_path / "out"), "--shape-only"]) == 1
+    assert "wall.png: no face found" in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--method", "best"], "invalid choice"),
+        (["--model", "nobody"], "no model 'nobody'"),
+        (["--eye-distance", "6.3"], "from 30 to 90"),
+        (["--face", "other.jpg", "1", "2"], "none of the photos"),
+        (["--face", "obama.jpg", "left", "top"], "two numbers"),
+        (["--format", "fbx"], "cannot go with"),
+    ],
+)
+def test_a_wrong_call_ends_with_2(options, cause, portraits, tmp_path, capsys):
+    assert cli.main(["reconstruct", str(portraits[0]), "--out", str(tmp_path), "--shape-only", *options]) == 2
+    assert cause in capsys.readouterr().err
+
+
+def test_a_missing_system_library_comes_with_the_line_that_installs_it():
+    with pytest.raises(FaceFitError, match=r"apt-get install .*libgles2"), system.naming_missing_libraries():
+        raise OSError("libGLESv2.so.2: cannot open shared object file: No such file or directory")
+
+
+def test_bpys_tag_is_corrected_without_touching_uvs_cache(tmp_path, monkeypatch):
+    record, cached = tmp_path / "bpy-4.5.0.dist-info" / "WHEEL", tmp_path / "cached"
+    cached.write_text("Tag: cp39-cp39-win_amd64\n")
+    record.parent.mkdir()
+    record.hardlink_to(cached)
+    monkeypatch.setattr(sysconfig, "get_path", lambda name: tmp_path)
+    monkeypatch.setenv("UV", "uv")
+    system.keep_uv_from_reinstalling_bpy()
+    assert record.read_text() == "Tag: cp3{0}-cp3{0}-win_amd64\n".format(sys.version_info.minor)
+    assert "cp39" in cached.read_text()

@@ -1,0 +1,92 @@
+"""Videos are made with ffmpeg, as phones write them."""
+
+import shutil
+import subprocess
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+from blender_facefit.core.errors import FaceFitError
+from blender_facefit.core.job import Photo
+from blender_facefit.core.photos.decode import read_photo
+from blender_facefit.core.photos.observe import observe
+from blender_facefit.core.photos.sources import gather
+
+pytestmark = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="ffmpeg is not installed")
+VIEWS = ["left_profile", "left", "front", "right", "right_profile"]
+SHOT = 9  # frames
+
+
+def ffmpeg(*arguments, frames=()):
+    content = b"".join(np.ascontiguousarray(frame).tobytes() for frame in frames)
+    subprocess.run(["ffmpeg", "-v", "error", "-y", *map(str, arguments)], input=content, check=True)
+
+
+def film(path, frames, *options, rate=30):
+    raw = ["-f", "rawvideo", "-pix_fmt", "rgb24", "-s", "{}x{}".format(*frames[0].shape[1::-1]), "-r", rate, "-i", "-"]
+    ffmpeg(*raw, *options, "-pix_fmt", "yuv420p", "-crf", 16, "-preset", "veryfast", path, frames=frames)
+    return path
+
+
+def shot(path, zoom, sharp):
+    """A drifting camera, shaken in all but one frame."""
+    photo, frames = np.asarray(Image.open(path).resize((720, 720))), []
+    for step in range(SHOT):
+        move = cv2.getRotationMatrix2D((360, 360), step - 4, zoom) + np.array([[0, 0, 3 * step - 130], [0, 0, -40]])
+        frame = cv2.warpAffine(photo, move, (480, 640), borderMode=cv2.BORDER_REPLICATE)
+        frames.append(frame if step == sharp else cv2.blur(frame, (7, 1) if step % 2 else (1, 7)))
+    return frames
+
+
+def test_sharp_frames_of_one_person_over_all_poses_through_cuts_and_zooms(london, tmp_path):
+    shots = [
+        (london / "003" / f"neutral_{view}.jpg", 1.3 - 0.2 * abs(index - 2), 2 + index)
+        for index, view in enumerate(VIEWS)
+    ]
+    shots.insert(2, (london / "002" / "neutral_right.jpg", 1.1, 4))
+    frames = [frame for one in shots for frame in shot(*one)] + [np.zeros((640, 480, 3), np.uint8)] * 4
+    photos = gather([film(tmp_path / "clip.mp4", frames)])
+    assert [divmod(photo.frame, SHOT) for photo in photos] == [(0, 2), (1, 3), (3, 4), (4, 5), (5, 6)]
+    assert not any(hasattr(seen, "reason") for seen in observe(photos, "face-mesh", crop_side=256))
+
+
+@pytest.mark.parametrize("degrees", [0, 90, 180, 270])
+def test_the_rotation_tag_is_obeyed_as_ffmpeg_obeys_it(degrees, portraits, tmp_path):
+    plain = film(tmp_path / "plain.mp4", [np.asarray(Image.open(portraits[0]).resize((96, 128)))] * 3)
+    data = bytearray(plain.read_bytes())
+    cos, sin = (round(65536 * turn(np.radians(degrees))) for turn in (np.cos, np.sin))
+    matrix = data.index(b"tkhd") + 44
+    data[matrix : matrix + 20] = np.array([cos, sin, 0, -sin, cos], ">i4").tobytes()
+    plain.write_bytes(data)
+    ffmpeg("-i", plain, "-frames:v", 1, tmp_path / "shown.png")
+    pixels = read_photo(Photo(plain.rename(tmp_path / "видео: 100%d.MOV"), 1)).pixels
+    assert np.abs(pixels - np.asarray(Image.open(tmp_path / "shown.png"), float)).mean() < 3
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv"])
+def test_a_frame_number_means_a_time_even_where_the_rate_varies(suffix, tmp_path):
+    """The brightness tells the time. The second half has a fifth of the frames."""
+    frames = [np.full((64, 64, 3), level, np.uint8) for level in range(240)]
+    dropping = ["-vf", "select='lt(n,120)+not(mod(n+1,5))'", "-vsync", "vfr", "-g", 50]
+    path = film(tmp_path / f"a.{suffix}", frames, *dropping, rate=10)
+    rate = cv2.VideoCapture(str(path)).get(cv2.CAP_PROP_FPS)
+    for seconds in (0, 2, 7, 11, 15.4, 22.4):
+        assert read_photo(Photo(path, round(seconds * rate))).pixels.mean() == pytest.approx(10 * seconds, abs=3)
+
+
+def test_videos_that_give_nothing_get_their_cause(tmp_path):
+    blank = film(tmp_path / "blank.mp4", [np.zeros((64, 64, 3), np.uint8)] * 5)
+    (tmp_path / "cut.mp4").write_bytes(blank.read_bytes()[:500])
+    found = observe([*gather([tmp_path]), Photo(blank, 99)], "face-mesh", crop_side=256)
+    assert [seen.reason.split(":")[0] for seen in found] == [
+        "no face found",
+        "not a readable video",
+        "the video is damaged or ends before frame 99",
+    ]
+
+
+def test_over_an_hour_is_refused(tmp_path):
+    with pytest.raises(FaceFitError, match="limit of 60"):
+        gather([film(tmp_path / "long.mp4", [np.zeros((16, 16, 3), np.uint8)] * 70, rate="1/60")])
