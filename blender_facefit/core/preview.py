@@ -15,6 +15,7 @@ from .observation import Observation
 from .parallel import each
 from .raster import Raster, render
 from .results import Head, Pose, Textures
+from .texture.shadows import DIRECTIONS, in_light
 
 WIDTH = 2016
 FEW_PHOTOS = 12  # more than this get tiles of half the size
@@ -33,15 +34,27 @@ def orbit(turn_deg: float, side: int, tilt_deg: float = 0) -> Camera:
     return Camera(rotation, shift, side * DISTANCE_M / SPAN_M, np.full(2, side / 2))
 
 
+def cast_shadows(model: MorphableModel, vertices: np.ndarray) -> np.ndarray:
+    """(V, LAMPS) soft shadows: the share of each direction's light that the rest of the head lets through."""
+    normals = vertex_normals(vertices, model.triangles)
+    lit = in_light(vertices, normals, vertices[model.triangles].mean(1)) | (normals @ DIRECTIONS.T < 0.2)
+    return (0.3 + 0.7 * lit).astype(np.float32)
+
+
 class Portrait:
     """The head as one camera sees it."""
 
-    def __init__(self, model: MorphableModel, vertices: np.ndarray, camera: Camera, side: int) -> None:
-        self._model, self._side = model, side
+    def __init__(
+        self, model: MorphableModel, vertices: np.ndarray, shadows: np.ndarray, camera: Camera, side: int
+    ) -> None:
+        """`shadows` comes from `cast_shadows`."""
+        self._side = side
         fine = camera.cropped(np.zeros(2), OVERSAMPLING)
         self._raster: Raster = render(vertices, model.triangles, fine, (side * OVERSAMPLING,) * 2)
         facing = vertex_normals(vertices, model.triangles) @ (KEY_LIGHT @ camera.rotation)
-        corners = np.concatenate([model.triangle_uvs, facing[model.triangles, None]], -1)
+        lamps = np.exp(6 * DIRECTIONS @ (KEY_LIGHT @ camera.rotation))
+        light = np.c_[facing.clip(0) ** 1.3 * (shadows @ lamps) / lamps.sum(), shadows.mean(1) ** 2]
+        corners = np.concatenate([model.triangle_uvs, light[model.triangles]], -1)
         self._values = self._raster.interpolate(corners)
 
     def textured(self, colour: np.ndarray) -> np.ndarray:
@@ -54,7 +67,7 @@ class Portrait:
         return self._lit(CLAY, 0.08)
 
     def _lit(self, albedo: np.ndarray, ambient: float) -> np.ndarray:
-        light = ambient + (1.1 - ambient) * self._values[:, 2:].clip(0) ** 1.5
+        light = self._values[:, 2:] @ np.array([[1.1 - ambient], [ambient]], np.float32)
         image = self._raster.image(to_srgb(albedo * light), BACKDROP)
         return cv2.resize(image, (self._side,) * 2, interpolation=cv2.INTER_AREA)
 
@@ -86,17 +99,18 @@ def make_preview(
     pairs_in_row = 3 if len(shown) <= FEW_PHOTOS else 6
     side, large = WIDTH // (2 * pairs_in_row), WIDTH // (2 * len(TURNS_DEG))
     colour = cv2.resize(textures.colour, (min(len(textures.colour), 1024),) * 2, interpolation=cv2.INTER_AREA)
+    shadows = cast_shadows(model, head.vertices)
 
     def pair(view: tuple[Observation, Pose | None]) -> np.ndarray:
         seen, pose = view
         if pose is None:
             return _unused(seen, side)
         photo, camera = framed(seen, pose, side)
-        posed = Portrait(model, model.express(head.vertices, pose.expression), camera, side)
+        posed = Portrait(model, model.express(head.vertices, pose.expression), shadows, camera, side)
         return np.hstack([photo, posed.textured(colour)])
 
     def turned(turn_deg: float) -> tuple[np.ndarray, np.ndarray]:
-        portrait = Portrait(model, head.vertices, orbit(turn_deg, large), large)
+        portrait = Portrait(model, head.vertices, shadows, orbit(turn_deg, large), large)
         return portrait.textured(colour), portrait.clay()
 
     pairs = each(pair, shown)

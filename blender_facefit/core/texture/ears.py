@@ -24,9 +24,8 @@ def _directions(image: np.ndarray, floor: float) -> np.ndarray:
     """(h, w, 2) edges as doubled angles, which makes dark on light the same as light on dark."""
     image = cv2.GaussianBlur(image, (0, 0), 0.8)
     x, y = (np.atleast_3d(cv2.Sobel(image, -1, *order, scale=1 / 8)) for order in ((1, 0), (0, 1)))
-    edges = (
-        np.dstack([(x * x - y * y).mean(-1), (2 * x * y).mean(-1)]) / ((x * x + y * y).mean(-1) + floor**2)[..., None]
-    )
+    strength = (x * x + y * y).mean(-1, keepdims=True) + floor**2
+    edges = np.dstack([(x * x - y * y).mean(-1), (2 * x * y).mean(-1)]) / strength
     return cv2.GaussianBlur(edges, (0, 0), 0.9)
 
 

@@ -67,5 +67,5 @@ def take_shot(surface: Surface, observation: Observation, pose: Pose) -> Shot:
         framed(crop.usable * np.uint8(255), cv2.BORDER_CONSTANT) == 255,
         None if observation.landmarks is None else (observation.landmarks[:, :2] - low) * scale,
         origin,
-        scale / crop.scale,
+        float(zoom),
     )

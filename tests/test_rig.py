@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+
+from blender_facefit.core.camera import Camera
+from blender_facefit.core.model import rig
+from blender_facefit.core.model.library import load_model
+from blender_facefit.core.model.morphable import Part
+from blender_facefit.core.raster import render
+
+PIXEL_MM = 0.25
+FRONT = Camera(np.eye(3), np.array([0, 0.03, -2.1]), 2000 / PIXEL_MM, np.full(2, 240.0))
+
+
+@pytest.fixture(params=["makehuman", "ict"])
+def any_model(request):
+    if request.param == "ict":
+        request.getfixturevalue("shared_models")
+    return load_model(request.param)
+
+
+def heads(model):
+    return [model.shape(identity) for identity in np.random.default_rng(0).normal(size=(6, len(model.identity)))]
+
+
+def showing(model, vertices, *parts):
+    """Square millimetres of these parts, from the front."""
+    raster = render(vertices, model.triangles, FRONT, (480, 480))
+    return np.isin(model.parts[model.triangles[raster.triangles, 0]], parts).sum() * PIXEL_MM**2
+
+
+def keys(model, neutral):
+    return dict(zip(model.expression_names, rig.shape_keys(model, neutral)))
+
+
+def test_a_blink_closes_that_eye_of_any_head(any_model):
+    for neutral in heads(any_model):
+        shapes = keys(any_model, neutral)
+        for side, eye, other in (("Left", *rig.EYES), ("Right", *rig.EYES[::-1])):
+            blink = shapes[f"eyeBlink{side}"]
+            assert showing(any_model, neutral + blink, eye) < 1
+            assert showing(any_model, neutral + blink, other) > 80
+        assert showing(any_model, neutral + blink / 2, eye) < 0.7 * showing(any_model, neutral, eye)
+
+
+def test_the_lips_of_any_head_meet(any_model):
+    for neutral in heads(any_model):
+        closed = rig.close_lips(any_model, neutral)
+        assert showing(any_model, closed, Part.TEETH, Part.TONGUE) < 2
+        assert np.abs(closed - neutral).max() < 0.004
+        assert np.abs(rig.close_lips(any_model, closed) - closed).max() < 0.0003
+
+
+@pytest.mark.parametrize(
+    ("name", "way"), [("UpLeft", (0, 1)), ("DownRight", (0, -1)), ("InLeft", (-1, 0)), ("InRight", (1, 0))]
+)
+def test_a_look_turns_the_eyeball_about_its_own_centre(any_model, name, way):
+    neutral, side = heads(any_model)[0], int(name.endswith("Right"))
+    ball, centre = any_model.parts == rig.EYES[side], rig.eye_centres(any_model, neutral)[side]
+    rest, moves = neutral[ball] - centre, keys(any_model, neutral)[f"eyeLook{name}"][ball]
+    assert np.linalg.norm(rest + moves, axis=1) == pytest.approx(np.linalg.norm(rest, axis=1), abs=1e-6)
+    assert moves[rest[:, 2].argmax(), :2] @ way > 0.004
+
+
+def test_the_lower_teeth_and_the_tongue_follow_the_jaw(any_model):
+    drop = -keys(any_model, any_model.mean)["jawOpen"][:, 1]
+    teeth = drop[any_model.parts == Part.TEETH]
+    assert np.abs(teeth).min() < 0.001 and teeth.max() > 0.015
+    assert drop[any_model.parts == Part.TONGUE].max() > 0.01
+
+
+def test_keys_grow_with_the_head(model):
+    large, usual = keys(model, 1.2 * model.mean), keys(model, model.mean)
+    assert len(large) == 52
+    assert np.abs(large["jawOpen"] - 1.2 * usual["jawOpen"]).max() < 1e-5
+
+
+def test_groups_name_the_regions(model):
+    groups = rig.vertex_groups(model)
+    assert set(groups) >= {"Face", "Lips", "Eyelids", "Ears", "Scalp", "Neck", "Eye.L", "Eye.R", "Teeth", "Tongue"}
+    assert model.mean[groups["Eye.L"] > 0, 0].min() > 0

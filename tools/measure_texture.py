@@ -1,0 +1,179 @@
+"""Measure the texture: `python -m tools.measure_texture withheld|cheeks|background|cost`."""
+
+from __future__ import annotations
+
+import argparse
+import time
+import tracemalloc
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image
+from threadpoolctl import threadpool_limits
+
+from blender_facefit.core.fit.picture import sample
+from blender_facefit.core.job import Photo, Settings, TextureSettings
+from blender_facefit.core.lighting import LUMINANCE, harmonics, to_linear, to_srgb
+from blender_facefit.core.mesh import unit, vertex_normals
+from blender_facefit.core.model.library import load_model
+from blender_facefit.core.model.morphable import MorphableModel, Part
+from blender_facefit.core.observation import Crop, Observation
+from blender_facefit.core.photos.observe import observe
+from blender_facefit.core.pipeline import reconstruct
+from blender_facefit.core.preview import Portrait, cast_shadows, framed, orbit
+from blender_facefit.core.raster import rasterise, render
+from blender_facefit.core.results import Head
+from blender_facefit.core.texture.bake import make_textures
+from blender_facefit.core.texture.choose import View
+
+from . import london
+
+SMALL = TextureSettings(size=1024)
+CHEEKS, CHEEK_RADIUS_M = (50, 280), 0.015
+TINT = 24  # levels of red taken from the background
+ANGLES = ((0, 0), (50, 0), (-90, 0), (160, 15), (0, -55))
+
+
+@dataclass(frozen=True)
+class Case:
+    model: MorphableModel
+    head: Head
+    views: list[View | None]
+
+    def bake(self, settings: TextureSettings = SMALL, views: Sequence[View | None] | None = None) -> np.ndarray:
+        return make_textures(self.model, self.head.vertices, self.head.colours, views or self.views, settings).colour
+
+
+def fit(paths: Sequence[Path], model: str) -> Case:
+    photos, settings = [Photo(path) for path in paths], Settings(model=model, texture=None)
+    head, found = reconstruct(photos, settings).head, observe(photos, settings.landmarker, crop_side=2048)
+    views = [(seen, pose) if isinstance(seen, Observation) and pose else None for seen, pose in zip(found, head.poses)]
+    return Case(load_model(model), head, views)
+
+
+def fit_person(folder: Path, model: str) -> Case:
+    return fit([folder / f"neutral_{side}.jpg" for side in london.SIDES], model)
+
+
+def error_in_photo(case: Case, colour: np.ndarray, view: View) -> float:
+    """RMS sRGB levels between the photo and the textured head under the light that fits it best, over the face."""
+    model, (photo, camera) = case.model, framed(*view, 600)
+    vertices = model.express(case.head.vertices, view[1].expression)
+    raster = render(vertices, model.triangles, camera, (600, 600))
+    normals = unit(raster.interpolate(vertex_normals(vertices, model.triangles)[model.triangles]))
+    face = (model.regions["face"][model.triangles] > 0.5).all(1)[raster.triangles]
+    face &= normals @ unit(camera.position) > 0.3
+    albedo = sample(to_linear(colour), (raster.interpolate(model.triangle_uvs)[face] * [1, -1] + [0, 1]) * len(colour))
+    seen, basis = photo.reshape(-1, 3)[raster.pixels[face]], harmonics(normals[face])
+    lit = []
+    for channel, target in zip(albedo.T, to_linear(seen).T):
+        design = channel[:, None] * basis
+        lit.append(design @ np.linalg.lstsq(design, target, rcond=None)[0])
+    return float(np.sqrt(np.mean((to_srgb(np.stack(lit, 1)).astype(float) - seen) ** 2)))
+
+
+def withheld_errors(case: Case, index: int) -> tuple[float, float]:
+    """Of the blend of the other photos, and of whichever of them does best alone."""
+    target, others = case.views[index], [None if row == index else view for row, view in enumerate(case.views)]
+    assert target is not None
+    singles = [case.bake(replace(SMALL, photo=row), others) for row, view in enumerate(others) if view]
+    blend, *rest = (error_in_photo(case, colour, target) for colour in (case.bake(SMALL, others), *singles))
+    return blend, min(rest)
+
+
+def cheek_difference(case: Case, colour: np.ndarray) -> float:
+    """Between the two cheeks' mean linear luminance, as a share of their average."""
+    model = case.model
+    raster = rasterise((model.triangle_uvs * [1, -1] + [0, 1]) * len(colour), colour.shape[:2])
+    points, light = raster.interpolate(model.mean[model.triangles]), to_linear(colour).reshape(-1, 3) @ LUMINANCE
+    skin = (model.parts[model.triangles] == Part.SKIN).all(1)[raster.triangles]
+    right, left = (
+        light[raster.pixels[skin & (np.linalg.norm(points - centre, axis=1) < CHEEK_RADIUS_M)]].mean()
+        for centre in model.landmarks.at(model.mean, model.triangles)[list(CHEEKS)]
+    )
+    return float(2 * abs(left - right) / (left + right))
+
+
+def _tinted(crop: Crop) -> Crop:
+    """The studio's plain wall, found by flooding from the top corners, made a little less red."""
+    pixels = cv2.GaussianBlur(crop.pixels, (0, 0), 1)
+    mask = np.pad((np.ptp(pixels, axis=2) > 14) | (pixels[..., 1] < 140), 1).astype(np.uint8)
+    for column in (0, pixels.shape[1] - 1):
+        cv2.floodFill(pixels, mask, (column, 0), (0,), (1,) * 3, (1,) * 3, 4 | cv2.FLOODFILL_MASK_ONLY | 2 << 8)
+    tinted = crop.pixels.copy()
+    tinted[mask[1:-1, 1:-1] == 2, 0] -= TINT
+    return replace(crop, pixels=tinted)
+
+
+def background(case: Case, colour: np.ndarray) -> tuple[float, int]:
+    """The square millimetres of the head that take on a tint given to the wall, and how many texels are empty."""
+    model = case.model
+    tinted = case.bake(SMALL, [view and (replace(view[0], crop=_tinted(view[0].crop)), view[1]) for view in case.views])
+    raster = rasterise((model.triangle_uvs * [1, -1] + [0, 1]) * len(colour), colour.shape[:2])
+    before, after = (image.reshape(-1, 3)[raster.pixels].astype(int) for image in (colour, tinted))
+    taken = (before - after) @ [1, -0.5, -0.5] > TINT / 2
+    a, b, c = np.moveaxis(case.head.vertices[model.triangles], 1, 0)
+    texel = np.linalg.norm(np.cross(b - a, c - a), axis=1) / 2 / np.bincount(raster.triangles, None, len(a)).clip(1)
+    return 1e6 * float(texel[raster.triangles[taken]].sum()), int((~before.any(1)).sum())
+
+
+def turnaround(case: Case, colour: np.ndarray, side: int = 256) -> np.ndarray:
+    shadows = cast_shadows(case.model, case.head.vertices)
+    portraits = (Portrait(case.model, case.head.vertices, shadows, orbit(a, side, b), side) for a, b in ANGLES)
+    return np.hstack([framed(*next(filter(None, case.views)), side)[0], *(p.textured(colour) for p in portraits)])
+
+
+def cost(case: Case) -> None:
+    for size, copies in ((1024, 1), (2048, 1), (4096, 1), (8192, 1), (2048, 10)):
+        settings, views = TextureSettings(size=size), case.views * copies
+        wall, processor = time.perf_counter(), time.process_time()
+        case.bake(settings, views)
+        wall, processor = time.perf_counter() - wall, time.process_time() - processor
+        tracemalloc.start()
+        case.bake(settings, views)
+        peak = tracemalloc.get_traced_memory()[1] / 1e6
+        tracemalloc.stop()
+        print(f"{size} px, {len(views)} photos: {wall:.1f} s, {processor:.1f} s of processor time, {peak:.0f} MB")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("figure", choices=("withheld", "cheeks", "background", "cost"))
+    parser.add_argument("--model", default=Settings().model)
+    parser.add_argument("--people", type=int, default=20)
+    parser.add_argument("--sheet", type=Path, help="with `background`: write every head from five sides to this image")
+    options = parser.parse_args()
+    people, rows = (london.people(held_out=True) + london.people(held_out=False))[: options.people], []
+    if options.figure == "cheeks":
+        case = fit(sorted((london.SHARED / "bench/scans/lee-wild/photos").glob("*.jpg")), options.model)
+        print(f"all photos: {cheek_difference(case, case.bake(TextureSettings())):.1%}")
+        for index in (index for index, view in enumerate(case.views) if view):
+            lit, unlit = (case.bake(replace(SMALL, photo=index, keep_light=keep)) for keep in (True, False))
+            print(
+                f"photo {index}: {cheek_difference(case, unlit):.1%}, with its light {cheek_difference(case, lit):.1%}"
+            )
+    elif options.figure == "cost":
+        cost(fit_person(people[0], options.model))
+    elif options.figure == "withheld":
+        errors = []
+        for turn, person in enumerate(people):
+            errors.append(withheld_errors(fit_person(person, options.model), turn % 3))
+            print(f"{person.name} {london.SIDES[turn % 3]}: blend {errors[-1][0]:.2f}, best single {errors[-1][1]:.2f}")
+        blend, single = np.array(errors).T
+        print(f"better for {(blend < single).sum()} of {len(errors)}; means {blend.mean():.2f} and {single.mean():.2f}")
+    else:
+        for person in people:
+            case = fit_person(person, options.model)
+            colour = case.bake()
+            print("{}: {:.1f} mm2 of background, {} empty texels".format(person.name, *background(case, colour)))
+            rows.append(turnaround(case, colour))
+    if options.sheet and rows:
+        Image.fromarray(np.vstack(rows)).save(options.sheet)
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1, "blas"):
+        main()
