@@ -1,5 +1,31 @@
+"""The `facefit` program."""
+
+from __future__ import annotations
+
+import os
+import shutil
 import sys
+from pathlib import Path
 
 from .cli import main
 
-sys.exit(main())
+
+def run() -> None:
+    status = main()
+    leave_if_bpy_is_loaded(status)
+    sys.exit(status)
+
+
+def leave_if_bpy_is_loaded(status: int) -> None:
+    """The bpy module stops its threads only when Python frees it. Libraries such as scipy keep that from happening,
+    and then the process never ends."""
+    if bpy := sys.modules.get("bpy"):
+        if (scratch := Path(bpy.app.tempdir)).name.startswith("blender_"):  # its own, and not the system's
+            shutil.rmtree(scratch, ignore_errors=True)
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
+
+
+if __name__ == "__main__":
+    run()

@@ -1,15 +1,19 @@
+import atexit
 import os
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from blender_facefit.__main__ import leave_if_bpy_is_loaded
 from blender_facefit.core import assets
 from blender_facefit.core.job import Photo, Settings, TextureSettings
+from blender_facefit.core.system import keep_uv_from_reinstalling_bpy
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
 
+keep_uv_from_reinstalling_bpy()
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 
@@ -84,3 +88,7 @@ def pytest_runtest_makereport(item, call):
     if os.environ.get("CI") and report.skipped and not hasattr(report, "wasxfail"):
         report.outcome = "failed"
     return report
+
+
+def pytest_sessionfinish(session):
+    atexit.register(lambda: leave_if_bpy_is_loaded(int(session.exitstatus)))
