@@ -76,6 +76,7 @@ def test_a_hidden_painted_head_is_exported_and_left_as_it_was(head, tmp_path):
     node = head.data.materials[0].node_tree.nodes["Colour"]
     image, other = node.image, next(thing for thing in bpy.context.scene.objects if thing.name.endswith("Gaze"))
     image.pixels[:4] = (0, 0, 1, 1)
+    bpy.context.view_layer.update()
     other.select_set(True)
     head.hide_set(True)
     images = len(bpy.data.images)

@@ -101,7 +101,9 @@ def _alone(obj: bpy.types.Object) -> Iterator[None]:
     """Make it the one selected object, even if it or its collection is hidden."""
     layer, root = bpy.context.view_layer, bpy.context.scene.collection
     with ExitStack() as undo:
-        for other in list(layer.objects.selected):
+        undo.callback(layer.update)
+        layer.update()
+        for other in [thing for thing in layer.objects if thing.select_get()]:
             undo.callback(other.select_set, True)
             other.select_set(False)
         if obj.name not in root.objects:

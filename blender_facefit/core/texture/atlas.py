@@ -76,7 +76,7 @@ def atlas_of(model: MorphableModel) -> Atlas:
 
     count, vertices = len(model.mean), model.triangles[triangles]
     starts = np.arange(0, weights.size + 1, 3)
-    spread = sparse.csr_matrix((weights.ravel(), vertices.ravel(), starts), (GRID * GRID, count))
+    spread = sparse.csr_matrix((weights.ravel(), vertices.ravel(), starts), (GRID * GRID, count), copy=True)
     # A vertex whose triangles are too small to hold a cell's centre reads the cell that it lies in.
     home = np.zeros(count, int)
     home[model.triangles] = corners.astype(int).clip(0, GRID - 1) @ np.array([1, GRID])

@@ -44,8 +44,10 @@ def straightness(surface: Surface, shots: Sequence[Shot]) -> float:
 
 
 def expected_colours(surface: Surface, albedo: np.ndarray) -> np.ndarray:
-    """(V, 3) the log colours of the fitted head."""
-    return logarithm(to_srgb(albedo) / np.float32(255))
+    """(V, 3) the log colours of the fitted head's skin, carried on smoothly into the mouth and the sockets."""
+    logs = logarithm(to_srgb(albedo) / np.float32(255))
+    usual = median(logs, surface.areas * surface.skin)
+    return usual + surface.average(logs - usual, surface.skin, NEAR_M, 1e-4)
 
 
 def make_fill(
