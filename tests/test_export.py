@@ -74,7 +74,8 @@ def test_the_gltf_passes_the_khronos_validator(model, result, tmp_path):
 
 def test_a_hidden_painted_head_is_exported_and_left_as_it_was(head, tmp_path):
     node = head.data.materials[0].node_tree.nodes["Colour"]
-    image, other = node.image, next(thing for thing in bpy.context.scene.objects if thing.name.endswith("Gaze"))
+    image, other = node.image, bpy.data.objects.new("Other", None)
+    bpy.context.scene.collection.objects.link(other)
     image.pixels[:4] = (0, 0, 1, 1)
     bpy.context.view_layer.update()
     other.select_set(True)

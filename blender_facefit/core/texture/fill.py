@@ -15,7 +15,7 @@ from ..model.topology import INNER_LIPS
 from .colour import like_skin, logarithm, median
 from .layer import gathered
 from .shot import Shot
-from .smoothing import FAR_M
+from .smoothing import FAR_M, NEAR_M
 from .surface import Surface
 
 LININGS = {Part.SOCKET: (0.66, 0.4, 0.37), Part.MOUTH: (0.6, 0.29, 0.28), Part.TONGUE: (0.66, 0.35, 0.35)}
