@@ -48,7 +48,7 @@ def made(portraits, stranger, tmp_path_factory):
         (photos / name).write_bytes(b"rubbish")
     out = photos.with_name("out")
     call = [*COMMAND, "reconstruct", photos, "--out", out, "--texture-size", "1024"]
-    done = subprocess.run(call, capture_output=True, text=True)
+    done = subprocess.run(call, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr
     return photos, out, done
 
@@ -193,5 +193,5 @@ def test_bpys_tag_is_corrected_without_touching_uvs_cache(tmp_path, monkeypatch)
     monkeypatch.setattr(sysconfig, "get_path", lambda name: tmp_path)
     monkeypatch.setenv("UV", "uv")
     system.keep_uv_from_reinstalling_bpy()
-    assert record.read_text() == "Tag: cp3{0}-cp3{0}-win_amd64\n".format(sys.version_info.minor)
+    assert record.read_text() == f"Tag: cp3{sys.version_info.minor}-cp3{sys.version_info.minor}-win_amd64\n"
     assert "cp39" in cached.read_text()

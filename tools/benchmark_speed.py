@@ -58,7 +58,7 @@ def write_photos(sources: Sequence[Photo], case: Case, folder: Path) -> None:
         random, pixels = np.random.default_rng(index), read_photo(sources[index % len(sources)]).pixels
         centre = np.array(pixels.shape[1::-1]) / 2
         scale = min(width / pixels.shape[1], height / pixels.shape[0]) * random.uniform(0.9, 1.1)
-        move = cv2.getRotationMatrix2D(tuple(centre), random.uniform(-8, 8), scale)
+        move = np.array(cv2.getRotationMatrix2D(tuple(centre), random.uniform(-8, 8), scale), float)
         move[:, 2] += np.array([width, height]) * random.uniform(0.46, 0.54, 2) - centre
         photo = cv2.warpAffine(pixels, move, (width, height), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
         Image.fromarray(photo).save(folder / f"{index}.jpg", quality=92)

@@ -93,7 +93,7 @@ def _needed_by(name: str, packages: dict[str, Any]) -> set[str]:
 
 
 def _used_files(wheels: list[assets.Asset]) -> dict[str, bytes]:
-    files = {}
+    files: dict[str, bytes] = {}
     for wheel in wheels:
         with zipfile.ZipFile(assets.fetch(wheel)) as archive:
             files |= {name: archive.read(name) for name in archive.namelist() if _is_used(name)}

@@ -14,7 +14,7 @@ from .source import Source
 ENTRIES = ("v_template", "shapedirs", "posedirs", "weights", "J_regressor", "kintree_table", "f")
 IDENTITY_COLUMNS = 300  # of `shapedirs`; the expressions follow
 ROOT, NECK, JAW, *EYES = range(5)
-# The joints become linear modes, as the expressions are: the joints turned, the axis, and a standard deviation in radians.
+# The joints become linear modes like the expressions: the joints turned, the axis, and a standard deviation in radians.
 JOINT_MODES = {
     "jawPitch": ([JAW], 0, 0.12),
     "jawYaw": ([JAW], 1, 0.02),

@@ -64,7 +64,7 @@ def _moments(video: Video) -> Iterator[tuple[int, np.ndarray]]:
     step = max(video.length / SAMPLES, 1) if video.length else UNKNOWN_LENGTH_STEP_S * video.rate
     last = -1
     for sample in range(SAMPLES if video.length else 10 * SAMPLES):
-        burst = []
+        burst: list[tuple[int, np.ndarray]] = []
         while len(burst) < min(BURST, int(step)) and (found := video.read(max(int(sample * step), last + 1))):
             last = found[0]
             burst.append((last, shrink(found[1], VIEW_PX)))
@@ -119,7 +119,11 @@ def _spread(sightings: list[_Sighting]) -> list[int]:
     good = np.percentile([sighting.quality for sighting in sightings], 75)
     best: list[_Sighting] = []
     for sighting in sorted(sightings, key=lambda sighting: -sighting.quality):
-        distinct = all(np.linalg.norm(sighting.pose - other.pose) >= POSE_STEP_DEG for other in best)
+        # A frame far poorer than a chosen one has to show much more that is new.
+        distinct = all(
+            np.linalg.norm(sighting.pose - other.pose) >= POSE_STEP_DEG * (1 + (2 * sighting.quality < other.quality))
+            for other in best
+        )
         if distinct and sighting.quality >= BLURRED * good:
             best.append(sighting)
     poses = np.array([sighting.pose for sighting in best])

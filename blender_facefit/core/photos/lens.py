@@ -22,7 +22,7 @@ def focal_mm(tags: Mapping[int, Any], size: tuple[int, int]) -> float | None:
 
     def number(tag: int) -> float:
         value = tags.get(tag)
-        return float(value) if isinstance(value, Real) and value > 0 else math.nan
+        return float(value) if isinstance(value, Real) and float(value) > 0 else math.nan
 
     recorded = number(Base.ExifImageWidth), number(Base.ExifImageHeight)
     known = math.isfinite(sum(recorded))

@@ -28,7 +28,7 @@ LIVE_CLIP_S = 4
 def gather(
     paths: Sequence[Path], progress: Callable[[float, str], None] = lambda fraction, message: None
 ) -> list[Photo]:
-    """Each file once, and each video as its best frames. A file that cannot be read stays in, to get its reason later."""
+    """Each file once, and each video as its best frames. A file that cannot be read stays in, to get a reason later."""
     unique: dict[Path, Path] = {}
     for path in paths:
         for file in _in_folder(path) if path.is_dir() else [path]:
