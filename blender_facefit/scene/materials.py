@@ -16,7 +16,7 @@ from ..core.model.morphable import MorphableModel, Part
 # Red light travels furthest under the skin. The radii are shares of the scale, which is in metres.
 SCATTERING = {"Subsurface Radius": (1.0, 0.4, 0.25), "Subsurface Scale": 0.0025}
 SURFACES: dict[str, dict[str, Any]] = {
-    "Skin": {"IOR": 1.4, "Subsurface Weight": 0.6, **SCATTERING},
+    "Skin": {"IOR": 1.36, "Subsurface Weight": 0.6, **SCATTERING},
     "Eyes": {"IOR": 1.38},
     "Mouth": {"IOR": 1.4},
 }

@@ -32,17 +32,24 @@ class _Opening:
     weights: tuple[np.ndarray, np.ndarray]  # (N,) how far each vertex follows that side
     corners: np.ndarray  # (2,)
 
-    def closing(self, points: np.ndarray, upper_share: float, most_overlap: float) -> np.ndarray:
-        """(N,) heights to add, so that nothing shows between the two sides from the front."""
-        x, y, lifts = points[:, 0], points[:, 1], np.zeros(len(points))
-        columns = np.linspace(x[self.corners].min(), x[self.corners].max(), COLUMNS + 2)
+    def _columns(self, points: np.ndarray) -> np.ndarray:
+        return np.linspace(*np.sort(points[self.corners, 0]), COLUMNS + 2)
+
+    def gaps(self, points: np.ndarray) -> np.ndarray:
+        """(COLUMNS,) how far the two sides are from overlapping a little, seen from the front."""
+        columns = self._columns(points)[1:-1]
+        upper, lower = (_crossings(points[:, 0], points[:, 1], edges, columns) for edges in self.edges)
+        gaps = np.fmin.reduce(upper, 0, initial=np.nan) - np.fmax.reduce(lower, 0, initial=np.nan)
+        return np.nan_to_num(gaps + OVERLAP_M)
+
+    def closing(self, points: np.ndarray, upper_share: float) -> np.ndarray:
+        """(N,) heights to add, so that nothing shows between the two sides."""
+        closed, columns = points.copy(), self._columns(points)
         follows = (1 - upper_share) * self.weights[1] - upper_share * self.weights[0]
         for _ in range(4):
-            upper, lower = (_crossings(x, y + lifts, edges, columns[1:-1]) for edges in self.edges)
-            gaps = np.fmin.reduce(upper, 0) - np.fmax.reduce(lower, 0) + OVERLAP_M
-            gaps = np.nan_to_num(gaps - gaps.clip(-most_overlap, 0))
-            lifts += follows * np.interp(x, columns, np.convolve(gaps, [0.25, 0.5, 0.25]))
-        return lifts
+            gaps = np.convolve(self.gaps(closed).clip(0), [0.25, 0.5, 0.25])
+            closed[:, 1] += follows * np.interp(points[:, 0], columns, gaps)
+        return closed[:, 1] - points[:, 1]
 
 
 def _crossings(x: np.ndarray, y: np.ndarray, edges: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -110,8 +117,7 @@ def vertex_groups(model: MorphableModel) -> dict[str, np.ndarray]:
 def close_lips(model: MorphableModel, neutral: np.ndarray) -> np.ndarray:
     """The head with its lips together. Identity modes alone leave them up to a few millimetres ajar."""
     lips, closed = _mouth(model), neutral.copy()
-    if all(map(len, lips.edges)):
-        closed[lips.rows, 1] += lips.closing(neutral[lips.rows], 0.4, np.inf)
+    closed[lips.rows, 1] += lips.closing(neutral[lips.rows], 0.4)
     return closed
 
 
@@ -128,8 +134,10 @@ def shape_keys(model: MorphableModel, neutral: np.ndarray) -> np.ndarray:
             continue
         (centre, radius), lids = _sphere(neutral[ball]), _lids(model)[EYES.index(eye)]
         rest, blink = neutral[lids.rows] - centre, keys[f"eyeBlink{side}"]
-        if all(map(len, lids.edges)):
-            blink[lids.rows, 1] += lids.closing(rest + blink[lids.rows], 0.85, OVERLAP_M)
+        # Scaling the whole key keeps the model's own smooth lid; then what gaps are left are closed.
+        before, after = (lids.gaps(points)[COLUMNS // 4 : -COLUMNS // 4] for points in (rest, rest + blink[lids.rows]))
+        blink *= np.clip(np.median(before / (before - after).clip(1e-4)), 0.3, 1.5)
+        blink[lids.rows, 1] += lids.closing(rest + blink[lids.rows], 0.85)
         for name, key in keys.items():
             if name.startswith("eye") and name.endswith(side):
                 pitch, yaw = GAZES.get(name.removeprefix("eyeLook").removesuffix(side), (0, 0))

@@ -17,6 +17,7 @@ from . import blend, light, screen
 from .align import align
 from .atlas import GRID
 from .choose import View, choose_views
+from .colour import SHEEN, without_veil
 from .compose import complete, project_photos
 from .eyes import measure_eyes
 from .fill import expected_colours, make_fill
@@ -76,6 +77,9 @@ def _relight(surface: Surface, layers: Sequence[Layer], keep_light: bool) -> tup
     tones = np.array([light.skin_tone(surface, *values) for values in seen])
     weights = np.array([layer.worth(surface) for layer in layers])
     tone = light.common_tone(tones, weights)
+    exposures = np.exp(tone - tones)
+    if not keep_light:
+        tone = np.log(without_veil(np.exp(tone), SHEEN, 0.3))
 
     def relight(index: int) -> None:
         layer, exposure = layers[index], tone - tones[index]
@@ -91,7 +95,7 @@ def _relight(surface: Surface, layers: Sequence[Layer], keep_light: bool) -> tup
             layer.gain[:] = np.exp(exposure)
 
     each(relight, range(len(layers)))
-    return tone, list(np.exp(tone - tones))
+    return tone, list(exposures)
 
 
 def _join(

@@ -11,6 +11,7 @@ from ..lighting import LUMINANCE
 from ..mesh import smoothstep
 
 GAMMA = 2.2
+SHEEN = 0.012  # the share of the light that skin mirrors all over; a renderer adds it again
 BLACK = 0.02  # keeps logarithms finite, and noise in the shadows small
 
 
@@ -32,6 +33,12 @@ def typical_skin(logs: np.ndarray, weights: np.ndarray) -> np.ndarray:
     light = logs @ LUMINANCE
     low, high = (median(light[:, None], weights, share)[0] for share in (0.35, 0.75))
     return median(logs, weights * (light >= low) * (light <= high))
+
+
+def without_veil(colours: np.ndarray, veil: float, most: float) -> np.ndarray:
+    """Take away white light that a surface mirrors: `veil`, but at most that share of the weakest channel."""
+    light = colours**GAMMA
+    return (light - min(veil, most * float(light.min()))) ** (1 / GAMMA)
 
 
 def like_skin(logs: np.ndarray, tone: np.ndarray, darker: np.ndarray | float = 0.45) -> np.ndarray:

@@ -12,7 +12,7 @@ from ..fit.picture import sample
 from ..lighting import LUMINANCE
 from ..mesh import smoothstep, unit
 from ..model.topology import EYE_RINGS, IRISES
-from .colour import median
+from .colour import GAMMA, median, without_veil
 from .shot import PIXEL_M, Shot
 from .tiles import noise
 
@@ -44,7 +44,10 @@ def _measure(shot: Shot, side: int, gain: np.ndarray) -> tuple[np.ndarray, float
         return np.zeros(10), 0
     colours = sample(shot.observation.crop.pixels, shot.in_crop(points)) / 255 * gain
     # Reflections outnumber the pupil's and the lashes' dark, so the iris lies below the median.
-    rings = [median(ring, weights, 0.4) for ring, weights in zip(colours, shown)]
+    rings = np.array([median(ring, weights, 0.4) for ring, weights in zip(colours, shown)])
+    # A pupil is black, so its brightness is what the cornea mirrors of the room.
+    pupil = sample(shot.image, centre + 0.3 * (points[0] - centre)) * gain @ LUMINANCE
+    rings = without_veil(rings, min(float(np.quantile(pupil, 0.2)) ** GAMMA, 0.03), 0.7)
     frontal = max(float(unit(shot.camera.position)[2]), 0)
     return np.r_[np.ravel(rings), radius * PIXEL_M], shown.mean() * frontal**4 / max(shot.zoom, 0.3)
 
@@ -74,7 +77,7 @@ def paint_eye(eye: Eye, offsets: np.ndarray, tone: np.ndarray) -> np.ndarray:
         return noise(np.dstack([around * spokes, along * radius]).astype(np.float32))
 
     iris = np.dstack([np.interp(radius + 0.03 * fibres(4, 1), RINGS, channel) for channel in eye.rings.T])
-    # A photo's iris is greyed by the room that the cornea mirrors, and a renderer adds its own.
+    # Cameras store colour at half the resolution, which greys so small a thing.
     grey = (iris @ LUMINANCE)[..., None]
     iris = (grey + 1.25 * (iris - grey)).clip(0.02) * np.exp(0.11 * fibres(22, 2.5) + 0.08 * fibres(8, 6))[..., None]
     iris *= (1 - 0.45 * smoothstep(0.8, 0.98, radius))[..., None]

@@ -67,10 +67,13 @@ def make_fill(
     cheeks, crown = surface.areas * surface.bare * known, surface.areas * surface.crown * known
     grain = np.full(len(seen), 0.7 * median(seen, cheeks)[3] if cheeks.any() else PLAIN_CONTRAST)
     hair = median(seen, crown, 0.4) if crown.sum() > 1e-5 else np.r_[tone, grain[0]]
-    seen[:, 3] += (grain - seen[:, 3]) * (1 - np.maximum(surface.jaw, surface.hairy))
+    seen[:, 3] += (grain - seen[:, 3]) * (1 - np.maximum.reduce([surface.jaw, surface.jowls, surface.hairy]))
     expected = np.c_[expected, grain]
 
     goals = surface.hairy[:, None] * (hair - expected)
+    # The unseen part of the lower face has the same beard, or none, as the part that shows.
+    if (jowls := surface.areas * surface.jowls * surface.jaw * known).sum() > 1e-4:
+        goals += (surface.jowls * surface.jaw)[:, None] * (median(seen, jowls) - median(expected, jowls))
     reach = UNSEEN_M + BESIDE_SEEN_M * smoothstep(0.02, 0.3, surface.blur(known, FAR_M))
     # An ear under hair is still skin.
     covered = surface.auricles * smoothstep(0.3, 0.1, surface.average(known[:, None], surface.auricles, FAR_M)[:, 0])

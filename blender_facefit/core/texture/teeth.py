@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 from ..mesh import edges_of, smoothstep
 from ..model.morphable import MorphableModel, Part
 
-ENAMEL, GUM, GAP = np.array([0.84, 0.8, 0.71]), np.array([0.66, 0.36, 0.35]), np.array([0.3, 0.2, 0.16])
+ENAMEL, GUM, GAP = np.array([0.92, 0.875, 0.8]), np.array([0.66, 0.36, 0.35]), np.array([0.3, 0.2, 0.16])
 # Adult crown widths from the middle backwards, and the height of the front ones, in millimetres.
 UPPER_WIDTHS, LOWER_WIDTHS = (8.5, 6.5, 7.5, 7, 7, 10, 9, 9), (5.3, 5.7, 7, 7, 7, 11, 10, 10)
 CROWN_MM = 9
