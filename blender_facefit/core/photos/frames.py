@@ -96,7 +96,7 @@ def _sharpness(pixels: np.ndarray) -> float:
 
 def _pose(face: Face) -> np.ndarray:
     # The net's yaw stops at 45 to 60 degrees. From there to a true profile it is the net's confidence that falls.
-    beyond = np.interp(face.presence, [5, 18], [35, 0]) * np.interp(abs(face.yaw_deg), [30, 40], [0, 1])
+    beyond = np.interp(face.presence, [5, 18], [35, 0]) * np.interp(abs(face.yaw_deg), [30, SIDE_DEG], [0, 1])
     yaw = np.sign(face.yaw_deg) * min(abs(face.yaw_deg) + beyond, 80)
     down = face.points[152] - face.points[10]
     return np.array([yaw, np.degrees(np.arctan2(down[2], np.hypot(*down[:2])))])
@@ -119,11 +119,7 @@ def _spread(sightings: list[_Sighting]) -> list[int]:
     good = np.percentile([sighting.quality for sighting in sightings], 75)
     best: list[_Sighting] = []
     for sighting in sorted(sightings, key=lambda sighting: -sighting.quality):
-        # A frame far poorer than a chosen one has to show much more that is new.
-        distinct = all(
-            np.linalg.norm(sighting.pose - other.pose) >= POSE_STEP_DEG * (1 + (2 * sighting.quality < other.quality))
-            for other in best
-        )
+        distinct = all(np.linalg.norm(sighting.pose - other.pose) >= POSE_STEP_DEG for other in best)
         if distinct and sighting.quality >= BLURRED * good:
             best.append(sighting)
     poses = np.array([sighting.pose for sighting in best])
