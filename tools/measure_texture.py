@@ -28,12 +28,13 @@ from blender_facefit.core.raster import rasterise, render
 from blender_facefit.core.results import Head
 from blender_facefit.core.texture.bake import make_textures
 from blender_facefit.core.texture.choose import View
+from blender_facefit.core.texture.photos import blend_photos
+from blender_facefit.core.texture.surface import Surface
 
 from . import london
 
 SMALL = TextureSettings(size=1024)
 CHEEKS, CHEEK_RADIUS_M = (50, 280), 0.015
-TINT = 24  # levels of red taken from the background
 ANGLES = ((0, 0), (50, 0), (-90, 0), (160, 15), (0, -55))
 
 
@@ -87,7 +88,7 @@ def withheld_errors(case: Case, index: int) -> tuple[float, float]:
 def cheek_difference(case: Case, colour: np.ndarray) -> float:
     """Between the two cheeks' mean linear luminance, as a share of their average."""
     model = case.model
-    raster = rasterise((model.triangle_uvs * [1, -1] + [0, 1]) * len(colour), colour.shape[:2])
+    raster = rasterise((model.triangle_uvs * [1, -1] + [0, 1]) * len(colour), (len(colour), len(colour)))
     points, light = raster.interpolate(model.mean[model.triangles]), to_linear(colour).reshape(-1, 3) @ LUMINANCE
     skin = (model.parts[model.triangles] == Part.SKIN).all(1)[raster.triangles]
     right, left = (
@@ -97,27 +98,22 @@ def cheek_difference(case: Case, colour: np.ndarray) -> float:
     return float(2 * abs(left - right) / (left + right))
 
 
-def _tinted(crop: Crop) -> Crop:
-    """The studio's plain wall, found by flooding from the top corners, made a little less red."""
-    pixels = cv2.GaussianBlur(crop.pixels, (0, 0), 1)
+def _wall(crop: Crop) -> np.ndarray:
+    """1 on the studio's plain wall, found by flooding from the top corners and not by the bake's own masks."""
+    pixels = cv2.GaussianBlur(crop.pixels, (0, 0), 0.7)
     mask = np.pad((np.ptp(pixels, axis=2) > 14) | (pixels[..., 1] < 140), 1).astype(np.uint8)
     for column in (0, pixels.shape[1] - 1):
-        cv2.floodFill(pixels, mask, (column, 0), (0,), (1,) * 3, (1,) * 3, 4 | cv2.FLOODFILL_MASK_ONLY | 2 << 8)
-    tinted = crop.pixels.copy()
-    tinted[mask[1:-1, 1:-1] == 2, 0] -= TINT
-    return replace(crop, pixels=tinted)
+        cv2.floodFill(pixels, mask, (column, 0), (0,), (2,) * 3, (2,) * 3, 4 | cv2.FLOODFILL_MASK_ONLY | 2 << 8)
+    return (mask[1:-1, 1:-1] == 2).astype(np.float32)
 
 
-def background(case: Case, colour: np.ndarray) -> tuple[float, int]:
-    """The square millimetres of the head that take on a tint given to the wall, and how many texels are empty."""
-    model = case.model
-    tinted = case.bake(SMALL, [view and (replace(view[0], crop=_tinted(view[0].crop)), view[1]) for view in case.views])
-    raster = rasterise((model.triangle_uvs * [1, -1] + [0, 1]) * len(colour), colour.shape[:2])
-    before, after = (image.reshape(-1, 3)[raster.pixels].astype(int) for image in (colour, tinted))
-    taken = (before - after) @ [1, -0.5, -0.5] > TINT / 2
-    a, b, c = np.moveaxis(case.head.vertices[model.triangles], 1, 0)
-    texel = np.linalg.norm(np.cross(b - a, c - a), axis=1) / 2 / np.bincount(raster.triangles, None, len(a)).clip(1)
-    return 1e6 * float(texel[raster.triangles[taken]].sum()), int((~before.any(1)).sum())
+def background(case: Case) -> float:
+    """The square millimetres of the head whose colour is read from the wall, each by the wall's share in it."""
+    surface = Surface(case.model, case.head.vertices)
+    blend = blend_photos(surface, list(filter(None, case.views)), False, lambda fraction, message: None)
+    assert blend is not None
+    walls = [sample(_wall(layer.shot.observation.crop), layer.shot.in_crop(layer.pixels)) for layer in blend.layers]
+    return 1e6 * float(surface.areas @ surface.atlas.gather(blend.trust * np.sum(np.multiply(walls, blend.parts), 0)))
 
 
 def turnaround(case: Case, colour: np.ndarray, side: int = 256) -> np.ndarray:
@@ -168,7 +164,7 @@ def main() -> None:
         for person in people:
             case = fit_person(person, options.model)
             colour = case.bake()
-            print("{}: {:.1f} mm2 of background, {} empty texels".format(person.name, *background(case, colour)))
+            print(f"{person.name}: {background(case):.1f} mm2 of background, {(~colour.any(2)).sum()} empty texels")
             rows.append(turnaround(case, colour))
     if options.sheet and rows:
         Image.fromarray(np.vstack(rows)).save(options.sheet)

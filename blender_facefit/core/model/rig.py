@@ -33,7 +33,8 @@ class _Opening:
     corners: np.ndarray  # (2,)
 
     def _columns(self, points: np.ndarray) -> np.ndarray:
-        return np.linspace(*np.sort(points[self.corners, 0]), COLUMNS + 2)
+        ends = points[self.corners, 0]
+        return np.linspace(ends.min(), ends.max(), COLUMNS + 2)
 
     def gaps(self, points: np.ndarray) -> np.ndarray:
         """(COLUMNS,) how far the two sides are from overlapping a little, seen from the front."""
@@ -68,7 +69,8 @@ def _opening(model: MorphableModel, ring: np.ndarray, opened: np.ndarray, reach:
     rows, ends = np.flatnonzero(near), [0, len(ring) // 2]
     edges = np.searchsorted(rows, edges_of(model.triangles[near[model.triangles].all(1)]))
     middles = model.landmarks.at(opened - model.mean, model.triangles)[ring[[ends[1] // 2, -ends[1] // 2]]]
-    line = np.polyfit(*(marks[ends] + middles.mean(0))[:, :2].T, 1)
+    x, y, _ = (marks[ends] + middles.mean(0)).T
+    line = np.polyfit(x, y, 1)
     heights, distance = opened[rows, 1] - np.polyval(line, opened[rows, 0]), distance[rows]
 
     def side(above: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -27,7 +27,8 @@ def choose_views(surface: Surface, views: Sequence[View | None], only: int | Non
     if len(usable) <= MAX_PHOTOS:
         return usable
     scores = np.array([_promise(surface, *view) for view in usable])
-    weights, best, chosen = surface.areas * surface.skin * (1 + 3 * surface.bare), 0 * scores[0], []
+    weights, best = surface.areas * surface.skin * (1 + 3 * surface.bare), 0 * scores[0]
+    chosen: list[int] = []
     for _ in range(MAX_PHOTOS):
         # Each takes the most new ground; once all is covered, the best views add their votes.
         gains = ((scores - best).clip(0) + 0.01 * scores) @ weights

@@ -52,7 +52,7 @@ def complete(
     """`own` and `mirrored` are each cell's shares of the projected `photos` and of their mirror image."""
     model, atlas = surface.model, surface.atlas
     points, teeth = atlas.spread(surface.vertices), atlas.spread(tooth_places(model, surface.vertices))
-    centres = eye_centres(model, surface.vertices) if surface.has_eyeballs else []
+    centres = eye_centres(model, surface.vertices) if surface.has_eyeballs else np.empty((0, 3))
     rest = 1 - own - mirrored
     filling, contrast = 255 * fill.colours * rest[..., None], atlas.shares(fill.contrast)
     combed = atlas.shares(fill.hair) * fill.straightness

@@ -65,7 +65,7 @@ def _search(shot: Shot, drawing: np.ndarray, tone: np.ndarray) -> tuple[np.ndarr
             ]
         )
         scores = cv2.matchTemplate(evidence, template.astype(np.float32), cv2.TM_CCORR)
-        scores -= 0.5 * (offsets**2 + offsets[:, None] ** 2) + (np.log(scales) ** 2 @ [0.4, 2])
+        scores = scores - 0.5 * (offsets**2 + offsets[:, None] ** 2) - (np.log(scales) ** 2 @ [0.4, 2])
         _, score, _, place = cv2.minMaxLoc(scores)
         if score > best:
             best, found = score, np.c_[stretch, centre + SHRINK * (np.array(place) - search) - stretch @ centre]

@@ -18,7 +18,7 @@ CROWN_MM = 9
 def tooth_places(model: MorphableModel, vertices: np.ndarray) -> np.ndarray:
     """(V, 3) for the teeth's vertices: the count of teeth from the middle, the height from the biting edge as a share
     of a crown's, and the metres behind the front teeth. Modelled teeth get the middle of a crown throughout."""
-    places, teeth = np.tile(np.float32([0.5, 0.4, 0]), (len(vertices), 1)), np.flatnonzero(model.parts == Part.TEETH)
+    places, teeth = np.tile([0.5, 0.4, 0], (len(vertices), 1)), np.flatnonzero(model.parts == Part.TEETH)
     if not len(teeth):
         return places
     places[teeth, 2] = vertices[teeth, 2].max() - vertices[teeth, 2]

@@ -1,0 +1,59 @@
+"""Make the README's picture: `python -m tools.result_picture`. It needs the London photos."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from blender_facefit.core.job import Photo, Settings
+from blender_facefit.core.model.library import load_model
+from blender_facefit.core.pipeline import reconstruct
+from blender_facefit.core.preview import orbit
+
+from . import london, studio
+
+HEIGHT, WIDTH, ZOOM = 540, 420, 1.08
+CREDIT = "Photos: Face Research Lab London Set, Lisa DeBruine and Benedict Jones, CC BY 4.0. Heads rendered in Cycles."
+SMILE = {
+    f"{key}{side}": value for side in ("Left", "Right") for key, value in (("mouthSmile", 0.55), ("cheekSquint", 0.3))
+}
+TAKES: tuple[tuple[float, tuple[studio.Lamp, ...], dict[str, float]], ...] = (
+    (-22, studio.SOFT, {}),
+    (38, studio.DUSK, {}),
+    (5, studio.SOFT, SMILE),
+)
+
+
+def row(person: str) -> np.ndarray:
+    """The three photos that went in, and the head that came out, under new light."""
+    paths = [london.SHARED / "photos/london" / person / f"neutral_{side}.jpg" for side in london.SIDES[:3]]
+    result = reconstruct([Photo(path) for path in paths], Settings())
+    assert result.textures is not None
+    head = studio.stage(load_model(result.settings.model), result.head.vertices, result.textures)
+    corner = (HEIGHT - np.array([WIDTH, HEIGHT]) / ZOOM) / 2
+    renders = [
+        studio.photograph(
+            head, orbit(turn, HEIGHT).cropped(corner, ZOOM), (WIDTH, HEIGHT), lamps, expression, samples=24
+        )
+        for turn, lamps, expression in TAKES
+    ]
+    photos = [Image.open(path).resize((HEIGHT // 3,) * 2, Image.Resampling.LANCZOS) for path in paths]
+    return np.hstack([np.vstack([np.array(photo) for photo in photos]), *renders])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("people", nargs="*", default=["037", "025"])
+    parser.add_argument("--out", type=Path, default=Path(__file__).parents[1] / "docs/images/result.jpg")
+    options = parser.parse_args()
+    rows = np.vstack([row(person) for person in options.people])
+    picture = Image.fromarray(np.pad(rows, ((0, 28), (0, 0), (0, 0)), constant_values=30))
+    ImageDraw.Draw(picture).text((8, len(rows) + 5), CREDIT, (190, 190, 190), ImageFont.load_default(15))
+    picture.save(options.out, quality=88)
+
+
+if __name__ == "__main__":
+    main()
