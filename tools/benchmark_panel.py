@@ -15,6 +15,7 @@ from statistics import median
 import bpy
 
 import blender_facefit
+from blender_facefit.__main__ import leave_if_bpy_is_loaded
 
 REPEATS = 10
 LANDMARKS = (4, 199, 50, 280, 61, 291, 9, 105, 334, 2)  # one pin on each
@@ -73,3 +74,4 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+    leave_if_bpy_is_loaded(0)

@@ -14,9 +14,9 @@ def session() -> window.Steps:
     api, tools = window.add_on("api"), bpy.context.window_manager.facefit
     yield from window.move((600, 500))
     yield from window.press("SPACE", ctrl=True)
-    window.area().spaces.active.overlay.show_cursor = False
+    overlay = window.area().spaces.active.overlay
+    overlay.show_cursor = overlay.show_object_origins = False
     yield from window.open_sidebar()
-    yield from window.screenshot("start")
     yield from window.add_photos("/mnt/photos")
     yield from window.click("facefit.reconstruct")
     yield from window.move((300, 100))
@@ -36,8 +36,8 @@ def session() -> window.Steps:
     yield from window.screenshot("pins")
     yield from window.job()
 
-    tools.show_landmarks, tools.tool, tools.radius = False, "MASK", 45
-    yield from window.drag(*(marks[list(FOREHEAD)] + (0, 40)))
+    tools.show_landmarks, tools.tool, tools.radius = False, "MASK", 30
+    yield from window.drag(*(marks[list(FOREHEAD)] + (0, 75)))
     yield from window.screenshot("mask")
 
     yield from window.press("ESC")

@@ -22,8 +22,8 @@ def build(head: bpy.types.Object, model: MorphableModel, collection: bpy.types.C
     eyeballs = {name: np.flatnonzero(model.parts == part).tolist() for name, part in SIDES.items()}
     if not all(eyeballs.values()):
         return
-    target = objects.new_object(f"{head.name} Gaze", None, collection)
-    target.empty_display_type, target.empty_display_size = "CIRCLE", 0.008
+    target = objects.new_object(f"{head.name} Gaze", None, collection, hidden=True)
+    target.empty_display_type, target.empty_display_size = "CIRCLE", 0.02
     target.parent, target.location = head, TARGET_AT_REST
     for name, vertices in eyeballs.items():
         socket = objects.new_object(f"{head.name} Socket{name[-2:]}", None, collection, hidden=True)

@@ -9,6 +9,7 @@ import bpy
 import numpy as np
 from mathutils import Matrix, Vector
 
+from ..core.camera import Camera
 from ..core.delivery import THUMBNAIL_SIDE, Picture
 from ..core.merge.quality import normal_deviation
 from . import head, objects, project, stored, viewport
@@ -18,7 +19,7 @@ from .properties import SEGMENT_NAMES
 # The gallery is a contact sheet beside the head: columns of photos, each with a small copy of its own fit. Metres.
 ROWS = 3
 CELL = (0.23, 0.12)
-FIRST_PLANE = Vector((0.21, 0, 0.1))
+FIRST_PLANE = Vector((0.19, 0, 0.1))
 PLANE_TO_FIT = Vector((0.108, 0, 0.01))
 PLANE_SIDE = 0.112
 FIT_SCALE = 0.34
@@ -33,6 +34,11 @@ def plane_location(entry: Entry) -> Vector:
 
 def fit_location(entry: Entry) -> Vector:
     return plane_location(entry) + PLANE_TO_FIT
+
+
+def fit_matrix(location: Vector, camera: Camera) -> Matrix:
+    """Seen from the front, a fit is turned as the person is in the photo."""
+    return objects.affine(FIT_SCALE * objects.AXES @ camera.rotation @ objects.AXES.T, location)
 
 
 def add(person: Person, picture: Picture) -> Entry:
@@ -139,7 +145,7 @@ def show_fit(entry: Entry) -> None:
             )
             objects.hide(entry.fit_object)
         entry.fit_object = objects.new_object(mesh.name, mesh, gallery, hidden=entry.slot >= SHOWN)
-        entry.fit_object.location, entry.fit_object.scale = fit_location(entry), (FIT_SCALE,) * 3
+        entry.fit_object.matrix_basis = fit_matrix(fit_location(entry), fit.pose.camera)
     if not entry.fit_camera:
         entry.fit_camera = objects.new_camera(f"{entry.name} Fit Camera", entry.image, gallery)
     entry.fit_camera.parent = entry.fit_object

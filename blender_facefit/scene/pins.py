@@ -36,7 +36,7 @@ def grab(entry: Entry, pixel: Sequence[float], reach: float = 0) -> Drag | None:
     if index is not None:
         return Drag(entry, pins, index)
     new = drag.pick(stored.model(project.owner(entry)), posed_head(entry), stored.camera(entry), pixel)
-    return new and Drag(entry, (*pins, new), len(pins))
+    return Drag(entry, (*pins, new), len(pins)) if new else None
 
 
 def nearest(entry: Entry, pixel: Sequence[float], reach: float) -> int | None:

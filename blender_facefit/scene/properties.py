@@ -65,7 +65,7 @@ class FaceFitRating(PropertyGroup):
         "Force",
         "Whether this photo's fit counts in this segment",
         items=[
-            ("AUTO", "Auto", "Let its score decide", "AUTO", 0),
+            ("AUTO", "Auto", "Let its score decide", "SORTSIZE", 0),
             ("IN", "In", "Always use this fit here", "CHECKMARK", 1),
             ("OUT", "Out", "Never use this fit here", "X", 2),
         ],
@@ -241,7 +241,7 @@ class FaceFitPerson(PropertyGroup):
     roughness: PointerProperty(type=Image)
 
     fitted_model: StringProperty()  # the name or file of the model behind all that is stored
-    model_digest: StringProperty()
+    model_sample: StringProperty()  # archived
     topology: StringProperty()  # a digest of that model's faces
     shape: StringProperty()  # archived Head: the fit, before the sliders and the artist's sculpting
     merged: StringProperty()  # archived vertices of the plain merge inside that fit

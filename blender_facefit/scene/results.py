@@ -59,9 +59,9 @@ def apply_head(person: Person, rows: Sequence[int], delivery: Delivery, inputs: 
 
 def _switch_model(person: Person, name: str) -> None:
     """Fits and shapes mean nothing under another model. Pins are kept for each topology, and the old head stays."""
-    model, shapes = stored.prepared_model(name)
+    model = stored.prepared_model(name)
     topology = stored.digest(model.faces.astype(np.int32).tobytes())
-    if shapes != person.model_digest:
+    if not stored.was_fitted_with(person, model):
         person.shape = person.merged = ""
         for entry in person.photos:
             entry.fit, entry.posed = "", False
@@ -70,4 +70,5 @@ def _switch_model(person: Person, name: str) -> None:
     if topology != person.topology:
         person.held = ""
         textures.release(person)
-    person.fitted_model, person.model_digest, person.topology = name, shapes, topology
+    person.fitted_model, person.topology = name, topology
+    person.model_sample = stored.dump(stored.model_sample(model))

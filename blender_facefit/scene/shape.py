@@ -14,6 +14,7 @@ from dataclasses import replace
 import bpy
 import numpy as np
 
+from ..core.camera import is_profile
 from ..core.fit.drag import PinnedView, PinSolver
 from ..core.merge import adjust
 from ..core.merge.quality import normal_deviation
@@ -35,7 +36,9 @@ def rate(person: Person) -> Merged:
     project.require("" if any(fits) else "No fitted photo is left for the shape, so the head stays as it is")
     merged = merge(stored.model(person), fits, stored.segments(person, entries))
     for row, entry in enumerate(entries):
-        entry.score = np.nan_to_num(merged.quality["normal"][row, -1])
+        fit = fits[row]
+        in_the_running = fit and (merged.weights[row].any() or not is_profile(fit.pose.camera))
+        entry.score = merged.quality["normal"][row, -1] if in_the_running else 0
         for column, (segment, rating) in enumerate(zip(person.segments, entry.ratings)):
             rating.rank, rating.weight = int(merged.ranks[row, column]), merged.weights[row, column]
             rating.score = np.nan_to_num(merged.quality[segment.measure][row, column])

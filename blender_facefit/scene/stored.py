@@ -24,6 +24,7 @@ from ..core.results import Pose
 from . import project
 from .project import Entry, Person
 
+SAME_MODEL_M = 1e-5
 NOT_LOADED = "The face model is not loaded on this computer yet"
 UNPLACED_VIEW_M = 0.45  # how much of the photo's shorter side a head is assumed to stand in
 
@@ -43,24 +44,34 @@ def digest(data: bytes) -> str:
 
 
 @lru_cache(maxsize=2)
-def _read_model(path: Path, changed: int) -> tuple[MorphableModel, str]:
-    found = read_model(path)
-    return found, digest(found.mean.tobytes() + found.identity[:, ::97].tobytes())
+def _read_model(path: Path, changed: int) -> MorphableModel:
+    return read_model(path)
 
 
-def prepared_model(name: str) -> tuple[MorphableModel, str]:
-    """The model, and a digest of its shapes."""
+def prepared_model(name: str) -> MorphableModel:
     path = prepared_path(name)
     if not path.is_file():
         raise FaceFitError(NOT_LOADED)
     return _read_model(path, path.stat().st_mtime_ns)
 
 
+def model_sample(of: MorphableModel) -> np.ndarray:
+    """A few vertices of each shape, by which to know a model again."""
+    rows = np.linspace(0, len(of.mean) - 1, 16).astype(int)
+    return np.concatenate([of.mean[None, rows], of.identity[:, rows]])
+
+
+def was_fitted_with(person: Person, candidate: MorphableModel) -> bool:
+    """Two computers round differently as they prepare one model, so a digest would not do."""
+    known, found = load(person.model_sample), model_sample(candidate)
+    return known is not None and known.shape == found.shape and np.allclose(known, found, atol=SAME_MODEL_M)
+
+
 def model(person: Person) -> MorphableModel:
     """The model that the person's stored fits belong to."""
     project.require(project.why_closed(person))
-    found, shapes = prepared_model(person.fitted_model)
-    if shapes != person.model_digest:
+    found = prepared_model(person.fitted_model)
+    if not was_fitted_with(person, found):
         raise FaceFitError("The face model has changed since this head was made: reconstruct it")
     return found
 

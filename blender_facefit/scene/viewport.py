@@ -15,7 +15,7 @@ from mathutils import Euler, Vector
 from . import project
 from .project import Entry, Person
 
-HEAD_BOX = (Vector((-0.13, 0, -0.2)), Vector((0.13, 0, 0.16)))  # metres from the person's origin
+HEAD_BOX = (Vector((-0.12, 0, -0.2)), Vector((0.12, 0, 0.16)))  # metres from the person's origin
 VIEW_SENSOR_MM = 72  # Blender's viewport has twice the usual sensor
 
 
@@ -81,7 +81,7 @@ def face_person(area: bpy.types.Area, person: Person) -> None:
         leave(space)
     planes = [entry.plane for entry in person.photos if project.present(entry.plane) and entry.plane.visible_get()]
     low, high = (Vector(person.origin) + corner for corner in HEAD_BOX)
-    high.x = max([high.x, *(plane.location.x + 1.7 * plane.empty_display_size for plane in planes)])
+    high.x = max([high.x, *(plane.location.x + 1.4 * plane.empty_display_size for plane in planes)])
     covered = _covered_width(area)
     metres_per_pixel = 1.15 * max((high.x - low.x) / (region.width - covered), (high.z - low.z) / region.height)
     view = space.region_3d

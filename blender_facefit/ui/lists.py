@@ -23,7 +23,8 @@ class FACEFIT_UL_photos(bpy.types.UIList):
         text, symbol = widgets.status(entry)
         right = row.row()
         right.alignment = "RIGHT"
-        right.label(text=text, icon="PINNED" if symbol == "CHECKMARK" and project.pin_rows(entry) else symbol)
+        right.label(text=text)
+        row.label(icon="PINNED" if symbol == "CHECKMARK" and project.pin_rows(entry) else symbol)
 
 
 class FACEFIT_UL_ranking(bpy.types.UIList):

@@ -21,7 +21,7 @@ from .gestures import BRUSHES
 from .run import Run
 
 BACKDROP = (0.11, 0.11, 0.11, 1)
-WIRE = (0.45, 0.9, 1)
+WIRE = (0.1, 0.75, 1)
 PIN = (1, 0.62, 0.1, 1)
 MASK = (1, 0.15, 0.25, 0.45)
 GOOD, BAD = (0.2, 1, 0.4, 1), (1, 0.1, 0.1, 1)
@@ -51,8 +51,7 @@ def draw_photo(context: bpy.types.Context, entry: Entry) -> None:
             _draw_head(entry, gesture if isinstance(gesture, pins.Drag) else None, tools.opacity, dot)
         with paint.state():
             if entry.fit and (tools.show_landmarks or tools.tool == "LANDMARKS"):
-                brushing = isinstance(gesture, strokes.LandmarkStroke)
-                _draw_landmarks(entry, list(gesture.disabled if brushing else stored.disabled_landmarks(entry)), dot)
+                _draw_landmarks(entry, gesture if isinstance(gesture, strokes.LandmarkStroke) else None, dot)
             if entry.face[0] >= 0 and tools.tool == "FACE":
                 paint.ring(entry.face, 24 * dot, PIN, 3)
             if tools.tool in BRUSHES:
@@ -62,10 +61,10 @@ def draw_photo(context: bpy.types.Context, entry: Entry) -> None:
 
 def draw_fits(run: Run) -> None:
     """In clay, where their objects will stand."""
-    model = stored.prepared_model(run.model)[0]
+    model = stored.prepared_model(run.model)
     with paint.state(depth_test="LESS_EQUAL", write_depth=True):
         for place, fit in run.fits:
-            vertices = model.express(model.shape(fit.identity), fit.pose.expression)
+            vertices = model.express(model.shape(fit.identity), fit.pose.expression) @ fit.pose.camera.rotation.T
             light = 0.3 + 0.5 * (vertex_normals(vertices, model.triangles) @ [-0.3, 0.4, 0.87]).clip(0)
             points = photos.FIT_SCALE * objects.to_blender(vertices) + place
             paint.triangles(points, model.triangles, np.stack([light, light, light, np.ones(len(light))], 1))
@@ -127,7 +126,8 @@ def _draw_mask(entry: Entry, mask: np.ndarray | None) -> None:
         paint.boxes(runs * np.tile(np.array(entry.size) / mask.shape[::-1], 2), MASK)
 
 
-def _draw_landmarks(entry: Entry, disabled: list[int], dot: float) -> None:
+def _draw_landmarks(entry: Entry, stroke: strokes.LandmarkStroke | None, dot: float) -> None:
+    disabled = list(stroke.disabled if stroke else stored.disabled_landmarks(entry))
     fit = stored.load(entry.fit)
     used = fit.landmarks_used & ~np.isin(np.arange(len(fit.landmarks)), disabled)
     found, fitted, camera = fit.landmarks[used], fit.landmarks_fitted[used], fit.pose.camera

@@ -27,10 +27,10 @@ class FACEFIT_PT_photos(Panel):
         if person and person.photos:
             self.fill(context, layout, person)
             return
-        button = layout.row()
+        button = layout.row(align=True)
         button.scale_y = 1.6
         button.operator("facefit.add_photos", icon="ADD")
-        layout.menu("FACEFIT_MT_more", text="More")
+        button.menu("FACEFIT_MT_more", text="", icon="DOWNARROW_HLT")
         paragraph(
             layout,
             "Or drop them on the viewport. Best are the front, both three-quarter views and a profile of one person, "

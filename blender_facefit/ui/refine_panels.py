@@ -34,7 +34,9 @@ class FACEFIT_PT_look(Panel):
             return
         row = layout.row(align=True)
         for name in HINTS:
-            row.prop_enum(tools, "tool", name)
+            cell = row.row(align=True)
+            cell.ui_units_x = 1 + len(name) / 3
+            cell.prop_enum(tools, "tool", name)
         paragraph(layout, _hint(context, entry))
         if tools.tool == "PINS" and not entry.posed and project.owner(entry).shape:
             row = layout.row(align=True)

@@ -50,4 +50,5 @@ class FaceFitTools(bpy.types.PropertyGroup):
         name="Segment",
         description="The part of the face whose fits are listed",
         items=[(name, name, f"List the fits for the {name.lower()}") for name in SEGMENT_NAMES],
+        update=_redraw,
     )

@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import bpy
 import pytest
 
 import blender_facefit
-from blender_facefit import api
+from blender_facefit import api, jobs
+from blender_facefit.core.encode import delivery
 from blender_facefit.scene.files import write_scene
 
 
@@ -45,10 +48,6 @@ def reopen(tmp_path):
 @pytest.fixture
 def refit(result):
     """Gives a person the session's result again, with a wider head and an inverted texture, as a job's answer."""
-    from dataclasses import replace
-
-    from blender_facefit import jobs
-    from blender_facefit.core.encode import delivery
 
     def apply(person):
         head = replace(result.head, vertices=result.head.vertices * [1.04, 1, 1])

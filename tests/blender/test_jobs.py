@@ -13,7 +13,7 @@ from PIL import Image
 
 from blender_facefit import api, jobs
 from blender_facefit.core.errors import FaceFitError
-from blender_facefit.scene import head, project, stored
+from blender_facefit.scene import head, pins, project, stored
 
 
 def test_from_a_folder_to_a_shape_step_by_step_with_undo(add_on, portraits, tmp_path):
@@ -94,6 +94,31 @@ def test_photos_move_with_the_blend_and_are_relinked_when_they_do_not(add_on, po
     assert [project.photo_path(photo) for photo in person.photos] == [
         tmp_path / "elsewhere" / p.name for p in portraits
     ]
+
+
+def test_another_model_gives_a_new_head_and_keeps_the_old(person, shared_models):
+    old = person.head
+    api.add_pin(person.photos[0], api.landmarks(person.photos[0])[4])
+    person.model, person.method = "ict", "merge"
+    person.photos[1].use = person.photos[2].use = False
+    new = api.merge(person)
+    assert new != old and len(new.data.vertices) == len(stored.model(person).mean) != len(old.data.vertices)
+    assert old.name in person.notice and old.data.materials and not len(api.pin_pixels(person.photos[0]))
+
+
+def test_four_pins_bring_in_a_photo_in_which_no_face_is_found(person, tmp_path):
+    first, marks = person.photos[0], api.landmarks(person.photos[0])
+    pixels = [marks[landmark] for landmark in (4, 33, 263, 199)]
+    wanted = tuple(pins.grab(first, pixel).pins[0] for pixel in pixels)
+    Image.new("RGB", tuple(first.size), "grey").save(tmp_path / "blank.png")
+    api.add_photos(person, tmp_path / "blank.png")
+    person.method = "merge"
+    stored.set_pins(person.photos[3], wanted)
+    api.move_pin(person.photos[3], 0, pixels[0])
+    api.merge(person)
+    photo = person.photos[3]
+    assert photo.posed and not photo.reason
+    assert api.pin_pixels(photo)[:, 1] == pytest.approx(np.array(pixels), abs=0.5)
 
 
 def test_a_second_person_leaves_the_first_alone(person, portraits, refit):
