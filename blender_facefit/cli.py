@@ -62,7 +62,8 @@ def _run(arguments: Namespace, write_scene: SceneWriter | None) -> None:
         raise WrongCall(str(error)) from error
     formats = () if arguments.shape_only else tuple(dict.fromkeys(["blend", "glb", *arguments.format]))
     names = [*folder.SHAPE_FILES, *(folder.TEXTURE_FILES if formats else ()), *(f"head.{kind}" for kind in formats)]
-    folder.check_folder(arguments.out, names, overwrite=arguments.overwrite)
+    out = arguments.out.absolute()  # Blender 4.2's USD exporter can change the working folder
+    folder.check_folder(out, names, overwrite=arguments.overwrite)
     if formats and write_scene is None:
         from .scene.files import write_scene  # now, so that a missing system library shows before the long wait
 
@@ -85,7 +86,7 @@ def _run(arguments: Namespace, write_scene: SceneWriter | None) -> None:
             with silenced(STDOUT):
                 write_scene(result, Path(scratch), formats)
         result = replace(result, timings={**result.timings, "files": time.perf_counter() - started})
-        written = folder.publish(Path(scratch), report(result, model), arguments.out, overwrite=arguments.overwrite)
+        written = folder.publish(Path(scratch), report(result, model), out, overwrite=arguments.overwrite)
     _summarise(result, written)
 
 
@@ -158,7 +159,7 @@ def _summarise(result: Result, written: Sequence[Path]) -> None:
         _say(f"Note: {advice}")
     _say(f"Made a head from {result.reasons.count(None)} of {len(result.photos)} photos. Wrote:")
     for path in written:
-        _say(f"  {path.absolute()}")
+        _say(f"  {path}")
 
 
 def _say(text: str) -> None:
