@@ -62,7 +62,7 @@ class Portrait:
         places = self._values[:, :2] * np.array([1, -1], np.float32) + np.array([0, 1], np.float32)
         grid = self._raster.image(places * len(colour) - 0.5)
         albedo = cv2.remap(colour, grid[..., 0], grid[..., 1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-        return self._lit(to_linear(albedo.reshape(-1, 3)[self._raster.pixels]) + SHEEN / 2, 0.45)
+        return self._lit(to_linear(albedo.reshape(-1, 3)[self._raster.pixels]) + SHEEN, 0.45)
 
     def clay(self) -> np.ndarray:
         return self._lit(CLAY, 0.08)

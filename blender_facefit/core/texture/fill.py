@@ -84,8 +84,9 @@ def make_fill(
         shade = 0.5 * min(0, float(tone @ LUMINANCE) + 0.45) - (part != Part.SOCKET) * smoothstep(0.01, 0.07, depth)
         goals[rows, :3], reach[rows] = np.log(colour) + shade[rows, None] - expected[rows, :3], LINING_M
     pull, hold = (1 / reach**2)[:, None], (known**3 / KNOWN_M**2)[:, None]
-    field = surface.relax((pull * goals + hold * (seen - expected)) / (pull + hold), (pull + hold)[:, 0] ** -0.5)
-    field += expected
+    # Mixed as logarithms, black hair's faint tint would stain the skin beside it.
+    ratios = (pull * np.exp(goals) + hold * np.exp(seen - expected)) / (pull + hold)
+    field = expected + np.log(surface.relax(ratios, (pull + hold)[:, 0] ** -0.5))
     # Skin-coloured scalp is a high forehead or a bald crown.
     is_hair = surface.hairy * np.maximum(1 - like_skin(field[:, :3], tone, 0.25), smoothstep(0.03, 0.06, field[:, 3]))
     return Fill(np.exp(surface.atlas.spread(field[:, :3])), field[:, 3], is_hair, straightness(surface, shots))

@@ -38,7 +38,7 @@ def common_tone(tones: np.ndarray, weights: np.ndarray) -> np.ndarray:
     hues = -np.diff(tones, axis=1)
     weights = (weights + 1e-12) / (1 + (((hues - SKIN_HUE) / SKIN_HUE_SPREAD) ** 2).sum(1)) ** 2
     apart = np.linalg.norm(tones - median(tones, weights), axis=1)
-    return np.average(tones, axis=0, weights=weights / (1 + (apart / 0.2) ** 2)).astype(np.float32)
+    return np.average(tones, axis=0, weights=weights / (1 + (apart / 0.5) ** 2)).astype(np.float32)
 
 
 def fit_shading(surface: Surface, logs: np.ndarray, trust: np.ndarray, tone: np.ndarray) -> np.ndarray:
