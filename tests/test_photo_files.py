@@ -130,7 +130,7 @@ def test_display_p3_by_number(tmp_path):
 def test_hdr_puts_a_grey_card_at_middle_grey(transfer, tmp_path):
     """ITU-R BT.2408 gives the card 38% of the signal in both systems: 26 nits, where white is 203."""
     (tmp_path / "a.mov").write_bytes(b"colrnclx" + struct.pack(">3H", 9, transfer, 9))
-    converted = colour.from_tagged(np.full((1, 1, 3), round(255 * 0.38), np.uint8), tmp_path / "a.mov")
+    converted = colour.from_video(np.full((1, 1, 3), round(255 * 0.38), np.uint8), tmp_path / "a.mov")
     assert converted.ravel() == pytest.approx([100] * 3, abs=3)
 
 

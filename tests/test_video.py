@@ -76,6 +76,14 @@ def test_a_frame_number_means_a_time_even_where_the_rate_varies(suffix, tmp_path
         assert read_photo(Photo(path, round(seconds * rate))).pixels.mean() == pytest.approx(10 * seconds, abs=3)
 
 
+@pytest.mark.parametrize("space", ["bt709", "smpte170m"])
+def test_skin_keeps_its_colour(space, tmp_path):
+    frames = [np.full((64, 64, 3), (200, 120, 90), np.uint8)]
+    tags = ["-colorspace", space, "-color_primaries", space, "-color_trc", space]
+    path = film(tmp_path / "a.mp4", frames, "-vf", f"scale=out_color_matrix={space}", *tags)
+    assert read_photo(Photo(path, 0)).pixels[9, 9] == pytest.approx([200, 120, 90], abs=3)
+
+
 def test_videos_that_give_nothing_get_their_cause(tmp_path):
     blank = film(tmp_path / "blank.mp4", [np.zeros((64, 64, 3), np.uint8)] * 5)
     (tmp_path / "cut.mp4").write_bytes(blank.read_bytes()[:500])
@@ -83,7 +91,7 @@ def test_videos_that_give_nothing_get_their_cause(tmp_path):
     assert [seen.reason.split(":")[0] for seen in found] == [
         "no face found",
         "not a readable video",
-        "the video is damaged or ends before frame 99",
+        "frame 99 cannot be decoded",
     ]
 
 

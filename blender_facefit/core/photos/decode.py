@@ -68,8 +68,8 @@ def _read_frame(path: Path, frame: int) -> Decoded:
     with _explained(path), closing(Video(path)) as video:
         found = video.read(frame)
         if found is None:
-            raise FaceFitError(f"the video is damaged or ends before frame {frame}")
-        pixels = colour.from_tagged(found[1], path)
+            raise FaceFitError(f"frame {frame} cannot be decoded: the video is damaged, too short, or coded in AV1")
+        pixels = colour.from_video(found[1], path)
     return Decoded(pixels, (pixels.shape[1], pixels.shape[0]))
 
 
