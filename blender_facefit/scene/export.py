@@ -5,7 +5,7 @@ from __future__ import annotations
 import filecmp
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -49,14 +49,15 @@ def _obj(path: Path) -> set[str]:
 
 
 def _usd(path: Path) -> set[str]:
-    return bpy.ops.wm.usd_export(
-        filepath=str(path),
-        selected_objects_only=True,
-        export_mesh_colors=False,
-        export_custom_properties=False,
-        convert_world_material=False,
-        convert_orientation=True,
-    )
+    with chdir(Path.cwd()):  # Blender 4.2 leaves the process in another folder after packing a .usdz
+        return bpy.ops.wm.usd_export(
+            filepath=str(path),
+            selected_objects_only=True,
+            export_mesh_colors=False,
+            export_custom_properties=False,
+            convert_world_material=False,
+            convert_orientation=True,
+        )
 
 
 EXPORTERS: dict[str, Callable[[Path], set[str]]] = {

@@ -16,7 +16,7 @@ STEP_M = SHRINK * PIXEL_M
 SEARCH_M, TYPICAL_SHIFT_M = 0.026, 0.04
 SCALES = ((0.8, 0.9), (1, 0.9), (0.8, 1), (1, 1), (1.2, 1), (0.9, 1.1), (1.1, 1.1), (1.3, 1.1), (1.1, 1.2), (1.3, 1.2))
 EDGE_ON_M2 = 9e-4  # an ear that shows less than this is too easily confused with the cheek's outline
-MATCH_SCORES = (0.6, 1.0)  # of hair, and of a plain ear
+MATCH_SCORE = 0.8  # hair scores about 0.5, and a plain ear 1.2
 REACH_M = 0.045
 
 
@@ -85,7 +85,9 @@ def onto_ears(surface: Surface, shot: Shot, tone: np.ndarray) -> tuple[np.ndarra
             continue
         values = np.c_[auricle, auricle * (0.3 + surface.transfer.sum(1))]
         placing, score = _search(shot, shot.raster.image(shot.raster.interpolate(values[model.triangles])), tone)
-        sure = float(smoothstep(*MATCH_SCORES, np.array(score)))
-        moves += (sure > 0) * near[:, None] * (projected @ placing[:, :2].T + placing[:, 2] - projected)
-        belief += sure * ear
+        if score > MATCH_SCORE:
+            moves += near[:, None] * (projected @ placing[:, :2].T + placing[:, 2] - projected)
+            belief += ear
+        else:  # some of the ear may show, anywhere on the skull around
+            belief *= 1 - smoothstep(0.1, 0.4, near) * (1 - model.regions["face"])
     return moves, belief

@@ -77,6 +77,7 @@ def make_fill(
     reach = UNSEEN_M + BESIDE_SEEN_M * smoothstep(0.02, 0.3, surface.blur(known, FAR_M))
     # An ear under hair is still skin.
     covered = surface.auricles * smoothstep(0.3, 0.1, surface.average(known[:, None], surface.auricles, FAR_M)[:, 0])
+    reach += smoothstep(0.025, 0.01, surface.from_ears) * surface.hairy * (UNSEEN_M - reach)
     reach += covered * (LINING_M - reach)
     depth = surface.marks[INNER_LIPS, 2].max() - surface.vertices[:, 2]
     for part, colour in LININGS.items():
@@ -84,9 +85,10 @@ def make_fill(
         shade = 0.5 * min(0, float(tone @ LUMINANCE) + 0.45) - (part != Part.SOCKET) * smoothstep(0.01, 0.07, depth)
         goals[rows, :3], reach[rows] = np.log(colour) + shade[rows, None] - expected[rows, :3], LINING_M
     pull, hold = (1 / reach**2)[:, None], (known**3 / KNOWN_M**2)[:, None]
-    # Mixed as logarithms, black hair's faint tint would stain the skin beside it.
-    ratios = (pull * np.exp(goals) + hold * np.exp(seen - expected)) / (pull + hold)
-    field = expected + np.log(surface.relax(ratios, (pull + hold)[:, 0] ** -0.5))
+    # Mixed as logarithms, black hair's faint tint would stain the skin beside it; mixed as they are, skin would
+    # swamp the hair. Square roots do neither.
+    roots = (pull * np.exp(goals / 2) + hold * np.exp((seen - expected) / 2)) / (pull + hold)
+    field = expected + 2 * np.log(surface.relax(roots, (pull + hold)[:, 0] ** -0.5))
     # Skin-coloured scalp is a high forehead or a bald crown.
     is_hair = surface.hairy * np.maximum(1 - like_skin(field[:, :3], tone, 0.25), smoothstep(0.03, 0.06, field[:, 3]))
     return Fill(np.exp(surface.atlas.spread(field[:, :3])), field[:, 3], is_hair, straightness(surface, shots))

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..lighting import LUMINANCE
+from ..mesh import smoothstep
 from ..parallel import each
 from . import blend, light, screen
 from .align import align
@@ -79,8 +80,10 @@ def _relight(surface: Surface, layer: Layer, own_tone: np.ndarray, tone: np.ndar
     shading *= 1 - 0.4 * regions["scalp"][:, None]
     layer.gain = np.exp(surface.atlas.spread(tone - own_tone - shading))
     # What lay in shadow is noisy, and a photo in black and white has nothing to say about lips and veins.
+    # Deep shadow on the neck is left out altogether.
     colourful = np.clip(2 * (np.ptp(own_tone) + 0.02) / (np.ptp(tone) + 0.02), 0.3, 1)
     layer.quality *= surface.atlas.spread(colourful * np.exp(0.5 * (shading @ LUMINANCE).clip(None, 0)))
+    layer.trust *= surface.atlas.shares(1 - regions["neck"] * smoothstep(-0.42, -0.58, shading @ LUMINANCE))
     screen.keep_skin(surface, layer, tone)
     if keep_light:
         layer.gain[:] = np.exp(tone - own_tone)

@@ -11,7 +11,7 @@ from ..lighting import LUMINANCE
 from ..mesh import smoothstep
 from .colour import like_skin, median
 from .layer import Layer, gathered
-from .smoothing import NEAR_M
+from .smoothing import FAR_M, NEAR_M
 from .surface import Surface
 
 DISAGREEMENT = 0.2  # between log colours
@@ -37,6 +37,9 @@ def keep_skin(surface: Surface, layer: Layer, tone: np.ndarray) -> None:
     # A collar's shadow and its blurred edge reach beyond the collar.
     near_collar = smoothstep(0.08, 0.3, surface.blur(foreign * below, NEAR_M))
     layer.trust *= atlas.shares(1 - near_collar) * (1 - atlas.shares(surface.auricles + below) * (1 - skin))
+    # A scrap of neck between a jaw and a collar is all shadow.
+    around = surface.average(atlas.gather(layer.trust)[:, None], regions["neck"], FAR_M)[:, 0]
+    layer.trust *= atlas.shares(1 - regions["neck"] * smoothstep(0.3, 0.15, around))
 
     warmth = logs[..., 0] - logs[..., 2]
     whiter = smoothstep(0.6, 0.35, (warmth + 0.02) / (abs(tone[0] - tone[2]) + 0.02)) * smoothstep(-0.25, -0.1, light)
