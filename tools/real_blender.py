@@ -46,7 +46,7 @@ def setup() -> None:
 def run(folder: Path, *command: str) -> subprocess.CompletedProcess[str]:
     """Run a command in `folder`. Both of its streams come back as `stdout`."""
     (folder / "home").mkdir(exist_ok=True)
-    unshare = ["unshare", "--mount", "--net", "--pid", "--fork", "--kill-child"]
+    unshare = ["setpriv", "--pdeathsig", "KILL", "unshare", "--mount", "--net", "--pid", "--fork", "--kill-child"]
     return subprocess.run(
         [*unshare, "sh", "-c", ENTER, str(ROOT), str(folder.resolve()), *command],
         stdout=subprocess.PIPE,

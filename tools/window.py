@@ -45,6 +45,7 @@ def play(script: Steps) -> None:
 
     bpy.context.preferences.view.show_splash = False
     bpy.context.preferences.view.smooth_view = 0
+    bpy.context.preferences.system.viewport_aa = "FXAA"  # the default draws eight times, and here in software
     bpy.app.timers.register(tick, first_interval=0.5, persistent=True)
 
 

@@ -40,6 +40,8 @@ def register() -> None:
 
 
 def unregister() -> None:
+    if not hasattr(bpy.types.WindowManager, "facefit"):  # at exit, Blender may call this after atexit has
+        return
     atexit.unregister(unregister)
     for module in HOOKS:
         module.unregister()
