@@ -39,7 +39,7 @@ class FACEFIT_UL_ranking(bpy.types.UIList):
         right = text.row()
         right.alignment = "RIGHT"
         right.label(text=f"{rating.score:#.3g}   " + (f"{rating.weight:.0%}" if rating.rank >= 0 else "out"))
-        row.prop(rating, "force", expand=True, icon_only=True)
+        row.prop(rating, "force", text="", icon_only=True)
 
     def filter_items(self, context: Any, person: Person, name: str) -> tuple[list[int], list[int]]:
         ratings = [entry.ratings[context.window_manager.facefit.segment] for entry in person.photos]

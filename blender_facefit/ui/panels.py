@@ -151,7 +151,9 @@ class FACEFIT_PT_texture(Panel):
 
     def fill(self, context: bpy.types.Context, layout: bpy.types.UILayout, person: Person) -> None:
         layout.row().prop(person, "texture_size", expand=True)
-        layout.prop_search(person, "texture_photo", person, "photos", icon="IMAGE_DATA")
+        row = layout.row()
+        row.use_property_split = True
+        row.prop_search(person, "texture_photo", person, "photos", icon="IMAGE_DATA")
         layout.prop(person, "keep_light")
 
 

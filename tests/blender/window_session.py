@@ -33,11 +33,31 @@ def sculpt():
     return vertices() - window.add_on("scene.head").given(person().head)
 
 
-def set_mode(mode):
+def call(operator, **options):
     with bpy.context.temp_override(window=window.window(), area=window.area(), region=window.region()):
-        bpy.ops.object.mode_set(mode=mode)
-        bpy.ops.ed.undo_push()
+        operator(**options)
     yield from window.pause()
+
+
+def brush_the_forehead():
+    yield from call(bpy.ops.object.mode_set, mode="SCULPT")
+    bpy.data.brushes.new("Draw", mode="SCULPT").asset_mark()  # Debian ships none
+    yield from window.pause(10)
+    yield from call(bpy.ops.brush.asset_activate, asset_library_type="LOCAL", relative_asset_identifier="Brush/Draw")
+    yield from window.drag(*(window.over((x, 0, 0.06)) for x in (-0.02, 0, 0.02)))
+    yield from call(bpy.ops.object.mode_set, mode="OBJECT")
+    yield from call(bpy.ops.ed.undo_push)
+
+
+def draw_the_closed_panels():
+    for name in ("photo", "settings", "texture", "ranking"):
+        yield from call(bpy.ops.wm.call_panel, name=f"FACEFIT_PT_{name}")
+        yield from window.screenshot(name)
+        yield from window.press("ESC")
+    bpy.context.window_manager.addon_search = "FaceFit"
+    yield from call(bpy.ops.preferences.addon_expand, module=window.add_on("ui.preferences").ADD_ON)
+    bpy.context.preferences.active_section, window.area().type = "ADDONS", "PREFERENCES"
+    yield from window.screenshot("preferences")
 
 
 def session():
@@ -61,9 +81,7 @@ def session():
     yield from window.screenshot("head")
     seen["packed texture"] = person().colour.packed_file is not None
 
-    yield from set_mode("SCULPT")
-    yield from window.drag(*(window.over((x, 0, 0.06)) for x in (-0.02, 0, 0.02)))
-    yield from set_mode("OBJECT")
+    yield from brush_the_forehead()
     first, stroke = vertices(), sculpt()
 
     yield from window.click("facefit.look")
@@ -102,7 +120,6 @@ def session():
     for tool in ("MASK", "LANDMARKS", "FACE"):
         tools.tool = tool
         yield from window.drag(start, end)
-        yield from window.screenshot(tool.lower())
     given = window.add_on("scene.stored").photo(person().photos[0])
     column, row = (nose / person().photos[0].size * given.mask.shape[::-1]).astype(int)
     seen["masked"] = bool(given.mask[row, column] and given.mask.mean() < 0.01)
@@ -112,6 +129,7 @@ def session():
     seen["next photo"] = window.area().spaces.active.camera == person().photos[1].camera
     yield from window.press("ESC")
     seen["left"] = not window.area().spaces.active.use_local_camera
+    yield from draw_the_closed_panels()
     Path("seen.json").write_text(json.dumps(seen))
 
 
