@@ -242,3 +242,14 @@ def test_the_real_photos_give_maps_and_a_preview(result):
         photo, head = (result.preview[:side, side * (column + step) :][:, :side] for step in (0, 1))
         middle = np.s_[side * 3 // 8 : side * 5 // 8, side * 3 // 8 : side * 5 // 8, 1]
         assert np.corrcoef(photo[middle].ravel(), head[middle].ravel())[0, 1] > 0.5
+
+
+def test_a_frontal_photo_gives_the_hair_its_colour_from_the_rim_alone(model):
+    seen, pose = draw(model, 0)
+    brow = pose.camera.project(marks(model)[FOREHEAD])
+    rows, columns = np.indices((SIDE, SIDE))
+    pixels = seen.crop.pixels.copy()
+    receding = np.hypot(columns - brow[0], rows - brow[1] - 15) < 125
+    pixels[receding & (rows < brow[1]) & (seen.crop.person > 0)] = to_srgb(SKIN)
+    baked = Baked(model, [(replace(seen, crop=replace(seen.crop, pixels=pixels)), pose)])
+    assert baked.near(model.mean[model.mean[:, 2].argmin()]) == pytest.approx(HAIR, abs=0.03)

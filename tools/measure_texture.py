@@ -16,8 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from blender_facefit.core.fit.picture import sample
 from blender_facefit.core.job import Photo, Settings, TextureSettings
-from blender_facefit.core.lighting import LUMINANCE, harmonics, to_linear, to_srgb
-from blender_facefit.core.mesh import unit, vertex_normals
+from blender_facefit.core.lighting import LUMINANCE, to_linear, to_srgb
 from blender_facefit.core.model.library import load_model
 from blender_facefit.core.model.morphable import MorphableModel, Part
 from blender_facefit.core.observation import Crop, Observation
@@ -28,12 +27,14 @@ from blender_facefit.core.raster import rasterise, render
 from blender_facefit.core.results import Head
 from blender_facefit.core.texture.bake import make_textures
 from blender_facefit.core.texture.choose import View
+from blender_facefit.core.texture.colour import SHEEN
 from blender_facefit.core.texture.photos import blend_photos
 from blender_facefit.core.texture.surface import Surface
 
 from . import london
 
 SMALL = TextureSettings(size=1024)
+SIDE = 500
 CHEEKS, CHEEK_RADIUS_M = (50, 280), 0.015
 ANGLES = ((0, 0), (50, 0), (-90, 0), (160, 15), (0, -55))
 
@@ -59,30 +60,38 @@ def fit_person(folder: Path, model: str) -> Case:
     return fit([folder / f"neutral_{side}.jpg" for side in london.SIDES], model)
 
 
-def error_in_photo(case: Case, colour: np.ndarray, view: View) -> float:
-    """RMS sRGB levels between the photo and the textured head under the light that fits it best, over the face."""
-    model, (photo, camera) = case.model, framed(*view, 600)
-    vertices = model.express(case.head.vertices, view[1].expression)
-    raster = render(vertices, model.triangles, camera, (600, 600))
-    normals = unit(raster.interpolate(vertex_normals(vertices, model.triangles)[model.triangles]))
-    face = (model.regions["face"][model.triangles] > 0.5).all(1)[raster.triangles]
-    face &= normals @ unit(camera.position) > 0.3
-    albedo = sample(to_linear(colour), (raster.interpolate(model.triangle_uvs)[face] * [1, -1] + [0, 1]) * len(colour))
-    seen, basis = photo.reshape(-1, 3)[raster.pixels[face]], harmonics(normals[face])
-    lit = []
-    for channel, target in zip(albedo.T, to_linear(seen).T):
-        design = channel[:, None] * basis
-        lit.append(design @ np.linalg.lstsq(design, target, rcond=None)[0])
-    return float(np.sqrt(np.mean((to_srgb(np.stack(lit, 1)).astype(float) - seen) ** 2)))
+def errors_in_photo(case: Case, colours: Sequence[np.ndarray], view: View) -> np.ndarray:
+    """(textures, 2) RMS sRGB levels between the photo and the textured head: over the whole head, and the face alone.
+    Each texture gets the lamps, with cast shadows, that fit the photo best."""
+    model, (photo, camera), crop = case.model, framed(*view, SIDE), view[0].crop
+    wall = framed(replace(view[0], crop=replace(crop, pixels=np.uint8(255 * _wall(crop)))), view[1], SIDE)[0]
+    surface = Surface(model, model.express(case.head.vertices, view[1].expression))
+    raster = render(surface.vertices, model.triangles, camera, (SIDE, SIDE))
+    zones = np.c_[surface.skin, model.regions["face"], model.regions["neck"] * (surface.from_face > 0.03)]
+    skin, face, collar = (raster.interpolate(zones[model.triangles]) > 0.5).T
+    head = skin & ~collar & (wall.ravel()[raster.pixels] == 0)
+    places = raster.image(raster.interpolate(model.triangle_uvs) * [1, -1] + [0, 1])
+    seen, lamps = photo.reshape(-1, 3)[raster.pixels], raster.interpolate(surface.transfer[model.triangles])
+
+    def error(albedo: np.ndarray, rows: np.ndarray) -> float:
+        designs = (channel[:, None] * lamps[rows] for channel in albedo[rows].T)
+        lit = [
+            design @ np.linalg.lstsq(design[::4], target[::4], rcond=1e-3)[0]
+            for design, target in zip(designs, to_linear(seen[rows]).T)
+        ]
+        return float(np.sqrt(np.mean((to_srgb(np.stack(lit, 1)).astype(float) - seen[rows]) ** 2)))
+
+    albedos = (to_linear(sample(colour, places * len(colour)).reshape(-1, 3)[raster.pixels]) for colour in colours)
+    return np.array([[error(albedo + SHEEN, rows) for rows in (head, head & face)] for albedo in albedos])
 
 
-def withheld_errors(case: Case, index: int) -> tuple[float, float]:
-    """Of the blend of the other photos, and of whichever of them does best alone."""
+def withheld_errors(case: Case, index: int) -> np.ndarray:
+    """(3, 2) for the blend of the other photos, the most frontal of them alone, and whichever does best alone."""
     target, others = case.views[index], [None if row == index else view for row, view in enumerate(case.views)]
     assert target is not None
     singles = [case.bake(replace(SMALL, photo=row), others) for row, view in enumerate(others) if view]
-    blend, *rest = (error_in_photo(case, colour, target) for colour in (case.bake(SMALL, others), *singles))
-    return blend, min(rest)
+    errors = errors_in_photo(case, [case.bake(SMALL, others), *singles], target)
+    return np.array([errors[0], errors[1], errors[1:].min(0)])
 
 
 def cheek_difference(case: Case, colour: np.ndarray) -> float:
@@ -157,9 +166,11 @@ def main() -> None:
         errors = []
         for turn, person in enumerate(people):
             errors.append(withheld_errors(fit_person(person, options.model), turn % 3))
-            print(f"{person.name} {london.SIDES[turn % 3]}: blend {errors[-1][0]:.2f}, best single {errors[-1][1]:.2f}")
-        blend, single = np.array(errors).T
-        print(f"better for {(blend < single).sum()} of {len(errors)}; means {blend.mean():.2f} and {single.mean():.2f}")
+            print(f"{person.name} without {london.SIDES[turn % 3]}: {errors[-1].round(1).tolist()}")
+        for region, (blend, *singles) in zip(("head", "face"), np.transpose(errors)):
+            print(f"{region}: blend {blend.mean():.1f}")
+            for name, single in zip(("most frontal photo", "best photo"), singles):
+                print(f"  {name} {single.mean():.1f}; the blend is better for {(blend < single).sum()} of {len(blend)}")
     else:
         for person in people:
             case = fit_person(person, options.model)

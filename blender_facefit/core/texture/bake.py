@@ -41,7 +41,7 @@ def make_textures(
     progress(0.6, "Filling what no photo shows")
     mirrored = (1 - own) * sample(own, surface.atlas.twins)
     mix += (mirrored / (own + mirrored + 1e-9))[..., None] * (sample(mix, surface.atlas.twins) - mix)
-    fill = make_fill(surface, shots, expected + blend.tone - expected_tone, blend.tone, mix, own + mirrored)
+    fill = make_fill(surface, blend, expected + blend.tone - expected_tone, mix, own + mirrored)
 
     progress(0.65, "Painting the texture")
     photos = project_photos(blend.layers, blend.parts, fill, -(-settings.size // GRID))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
+from ..camera import is_profile
 from ..lighting import LUMINANCE
 from ..mesh import smoothstep
 from .colour import like_skin, logarithm
@@ -86,7 +87,14 @@ def onto_ears(surface: Surface, shot: Shot, tone: np.ndarray) -> tuple[np.ndarra
         values = np.c_[auricle, auricle * (0.3 + surface.transfer.sum(1))]
         placing, score = _search(shot, shot.raster.image(shot.raster.interpolate(values[model.triangles])), tone)
         if score > MATCH_SCORE:
-            moves += near[:, None] * (projected @ placing[:, :2].T + placing[:, 2] - projected)
+            shifts = projected @ placing[:, :2].T + placing[:, 2] - projected
+            shift = np.average(shifts, 0, auricle)
+            # In a profile only the outline of the face holds the pose, so all behind it is off as the ear is.
+            depth = (surface.marks[:, 2].max() - surface.vertices[:, 2]) / 0.11
+            drift = is_profile(shot.camera) * (depth - 0.1).clip(0, 1)[:, None] * shift
+            # Otherwise the skin around follows no further than it must, or the temples would move too.
+            reach = 0.01 + 1.5 * PIXEL_M * float(np.linalg.norm(shift))
+            moves += drift + (smoothstep(reach, 0.002, surface.from_ears) * (near > 0))[:, None] * (shifts - drift)
             belief += ear
         else:  # some of the ear may show, anywhere on the skull around
             belief *= 1 - smoothstep(0.1, 0.4, near) * (1 - model.regions["face"])

@@ -8,12 +8,14 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from ..fit.picture import sample
 from ..lighting import LUMINANCE, to_srgb
 from ..mesh import smoothstep
 from ..model.morphable import Part
 from ..model.topology import INNER_LIPS
 from .colour import like_skin, logarithm, median
 from .layer import gathered
+from .photos import Blend
 from .shot import Shot
 from .smoothing import FAR_M, NEAR_M
 from .surface import Surface
@@ -43,6 +45,18 @@ def straightness(surface: Surface, shots: Sequence[Shot]) -> float:
     return float(smoothstep(0.38, 0.58, np.array(total / weight)))
 
 
+def hair_colour(surface: Surface, blend: Blend) -> np.ndarray | None:
+    """(3,) log colour. Hair too oblique to be projected counts too: from the front, that is nearly all of it."""
+    logs, weights, rows = [], [], np.flatnonzero(surface.crown)[:30000]
+    for layer, exposure in zip(blend.layers, blend.exposures):
+        shot = layer.shot
+        pixels, facing = shot.camera.project(shot.vertices[rows]), shot.facing[rows]
+        shown = sample(layer.shown, pixels, cv2.BORDER_CONSTANT) * smoothstep(-0.1, 0.1, facing) * (0.3 + facing)
+        logs.append(logarithm(sample(cv2.blur(shot.image, (5, 5)), pixels) * exposure))
+        weights.append(shown * (surface.areas * surface.crown)[rows])
+    return median(np.concatenate(logs), np.concatenate(weights), 0.4) if np.sum(weights) > 1e-5 else None
+
+
 def expected_colours(surface: Surface, albedo: np.ndarray) -> np.ndarray:
     """(V, 3) the log colours of the fitted head's skin, carried on smoothly into the mouth and the sockets."""
     logs = logarithm(to_srgb(albedo) / np.float32(255))
@@ -50,23 +64,21 @@ def expected_colours(surface: Surface, albedo: np.ndarray) -> np.ndarray:
     return usual + surface.average(logs - usual, surface.skin, NEAR_M, 1e-4)
 
 
-def make_fill(
-    surface: Surface,
-    shots: Sequence[Shot],
-    expected: np.ndarray,
-    tone: np.ndarray,
-    blend: np.ndarray,
-    trust: np.ndarray,
-) -> Fill:
-    """Continue the (G, G, 3) `blend` from where it is trusted. Further off it fades to the person's hair on the scalp,
-    and to the `expected` log colours elsewhere."""
-    model, grey = surface.model, logarithm(blend @ LUMINANCE)
+def make_fill(surface: Surface, blend: Blend, expected: np.ndarray, colours: np.ndarray, trust: np.ndarray) -> Fill:
+    """Continue the (G, G, 3) `colours` from where they are trusted. Further off they fade to the person's hair on the
+    scalp, and to the `expected` log colours elsewhere."""
+    tone, shots = blend.tone, [layer.shot for layer in blend.layers]
+    model, grey = surface.model, logarithm(colours @ LUMINANCE)
     detail = np.abs(grey - cv2.blur(grey * trust, (9, 9)) / (cv2.blur(trust, (9, 9)) + 1e-6))
     # The fourth column is the contrast of the fine detail, which is continued like a colour.
-    seen, known = gathered(surface, np.dstack([logarithm(blend), detail.clip(0, 0.2)]), trust)
+    seen, known = gathered(surface, np.dstack([logarithm(colours), detail.clip(0, 0.2)]), trust)
     cheeks, crown = surface.areas * surface.bare * known, surface.areas * surface.crown * known
     grain = np.full(len(seen), 0.7 * median(seen, cheeks)[3] if cheeks.any() else PLAIN_CONTRAST)
     hair = median(seen, crown, 0.4) if crown.sum() > 1e-5 else np.r_[tone, grain[0]]
+    # With little of the scalp projected, that little is mostly forehead.
+    if (glimpsed := hair_colour(surface, blend)) is not None:
+        scant = smoothstep(0.4, 0.15, crown.sum() / (surface.areas @ surface.crown))
+        hair[:3] += scant * (glimpsed - hair[:3])
     seen[:, 3] += (grain - seen[:, 3]) * (1 - np.maximum.reduce([surface.jaw, surface.jowls, surface.hairy]))
     expected = np.c_[expected, grain]
 

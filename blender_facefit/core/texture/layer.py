@@ -122,6 +122,7 @@ def unwrap(surface: Surface, shot: Shot) -> Layer:
     projected = shot.camera.project(shot.vertices)
     moves, misfit = onto_landmarks(surface, shot)
     bare = np.flatnonzero(surface.bare)
+    bare = bare[:: 1 + len(bare) // 4000]
     tone = typical_skin(logarithm(sample(shot.image, projected[bare])), (surface.areas * shot.facing.clip(0))[bare])
     ear_moves, belief = onto_ears(surface, shot, tone)
     on_head, pixels = atlas.spread(projected), atlas.spread(projected + moves + ear_moves)
