@@ -14,6 +14,7 @@ import pytest
 
 from blender_facefit.core.model.source import read_vertices
 from tools import real_blender
+from tools.extension_libraries import library_archives
 
 pytestmark = pytest.mark.install
 ROOT = Path(__file__).parent.parent
@@ -29,6 +30,11 @@ api.add_photos(person, pathlib.Path(sys.argv[2]))
 head = api.reconstruct(person)
 api.export(person, pathlib.Path("head.glb").absolute())
 print("keys", len(head.data.shape_keys.key_blocks))
+"""
+IMPORT_THE_CORE = """
+import importlib, pkgutil, pooch, tqdm, blender_facefit.core as core
+for module in pkgutil.walk_packages(core.__path__, core.__name__ + "."):
+    importlib.import_module(module.name)
 """
 
 
@@ -88,6 +94,16 @@ def test_the_zip_on_the_oldest_bpy_with_no_other_library(linux_zip, portraits, t
     (tmp_path / "BLENDER_USER_RESOURCES").mkdir()
     assert "keys 53" in run(tmp_path, python, "-c", INSTALL_AND_RUN, linux_zip, portraits[0].parent, **empty)
     assert (tmp_path / "head.glb").stat().st_size > 10**6
+    # The zip's libraries are pruned, and have to serve the features that this job did not use as well.
+    (libraries,) = (path.parent for path in tmp_path.glob("BLENDER_USER_RESOURCES/**/scipy.libs"))
+    run(tmp_path, python, "-c", IMPORT_THE_CORE, PYTHONPATH=os.pathsep.join([str(libraries), str(ROOT)]))
+
+
+def test_windows_finds_its_libraries_dlls():
+    archives = library_archives("windows-x64", zipfile.ZIP_DEFLATED)
+    names = [name for path in archives for name in zipfile.ZipFile(path).namelist()]
+    assert any(name.startswith("libheif") and name.endswith(".dll") for name in names)
+    assert not [name for name in names if name.split("/")[0].endswith(".data")]
 
 
 def test_the_zip_is_this_release_for_one_platform(linux_zip):

@@ -33,6 +33,7 @@ PLATFORMS = {
 # Blender brings the first two. MediaPipe asks for the others, to draw plots and to record sound.
 LEFT_OUT = {"bpy", "numpy", "matplotlib", "sounddevice"}
 SWAPPED = {"opencv-contrib-python": "opencv-python-headless"}
+RELOCATED = re.compile(r"^[^/]*\.data/(plat|pure)lib/")  # an installer moves these to the top; on Windows, DLLs
 UNUSED = re.compile(r"(^|/)tests?/|^cv2/data/.*\.xml$|\.(pyi|pyx|pxd|h|c|a|lib)$")
 
 
@@ -96,7 +97,7 @@ def _used_files(wheels: list[assets.Asset]) -> dict[str, bytes]:
     files: dict[str, bytes] = {}
     for wheel in wheels:
         with zipfile.ZipFile(assets.fetch(wheel)) as archive:
-            files |= {name: archive.read(name) for name in archive.namelist() if _is_used(name)}
+            files |= {RELOCATED.sub("", name): archive.read(name) for name in archive.namelist() if _is_used(name)}
     return files
 
 
