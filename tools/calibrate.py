@@ -14,13 +14,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from scipy.spatial import cKDTree
 from threadpoolctl import threadpool_limits
 
 from blender_facefit.core import assets
 from blender_facefit.core.fit.expression import smile_of
-from blender_facefit.core.fit.joint import PLANS, fit_views
+from blender_facefit.core.fit.joint import LINING_UP, PLANS, fit_views
 from blender_facefit.core.fit.landmarks import ON_OUTLINE, ON_RIMS, Offsets, landmark_points, measure_offsets
-from blender_facefit.core.fit.rounds import Plan, View
+from blender_facefit.core.fit.reprojection import Points
+from blender_facefit.core.fit.rounds import View
 from blender_facefit.core.fit.scale import eye_distance, iris_widths
 from blender_facefit.core.fit.sight import Sight
 from blender_facefit.core.fit.single import fit_landmarks
@@ -39,7 +41,7 @@ from blender_facefit.core.results import Pose
 from . import landmark_errors, london, skin_colour
 
 SETTINGS = Settings(same_camera=True)
-SURVEY_PLANS = [replace(plan, landmarks=plan.landmarks / 2) for plan in (*PLANS[:3], *PLANS[2:])]
+SURVEY_PLANS = [replace(plan, landmarks=plan.landmarks / 2) for plan in PLANS]
 MEAN_EYE_DISTANCE_M = 0.063
 SMILE_MODES = 16
 # The same places among the 68 landmarks that ICT-FaceKit's makers placed, and among MediaPipe's.
@@ -54,7 +56,8 @@ class Survey:
     person: Path
     vertices: np.ndarray
     poses: dict[str, Pose]
-    leak: np.ndarray | None  # (V, 3) how a head from the smiling photos alone differs, for a smile of 1
+    leak: np.ndarray  # (V, 3) how far off the head from the smiling photos alone is
+    smile: float  # how broad they are
 
     def state(self, model: MorphableModel, name: str) -> State:
         return State.start(fixed_space(model, self.vertices), np.zeros(0), (self.poses[name],))
@@ -81,37 +84,45 @@ def start(source: Source) -> MorphableModel:
     marks = rendered + pulls @ np.linalg.solve(pulls[list(LIP_ANCHORS.values())] + 0.02 * np.eye(len(anchors)), misses)
     flat = np.zeros((2, len(marks), 3))
     colours = flat + np.array([[[0.45, 0.28, 0.22]], [[0.02, 0, -0.02]]])
-    model = update_surface(source, landmarks=marks, rendered_landmarks=rendered, points=marks, colours=colours, smile=flat)
+    model = update_surface(source, landmarks=marks, rendered_landmarks=rendered, points=marks, colours=colours)
     for landmarker in LANDMARKERS:
-        write(landmarker, **landmark_errors.uncalibrated(landmark_points(model).at(model.mean)), iris_m=np.array(0.0117))
+        write(
+            landmarker, **landmark_errors.uncalibrated(landmark_points(model).at(model.mean)), iris_m=np.array(0.0117)
+        )
     return model
 
 
-def survey(model: MorphableModel, person: Path, with_leak: bool) -> Survey:
+def survey(model: MorphableModel, person: Path) -> Survey:
     found = london.observations(person, SETTINGS.landmarker)
     names = list(found)
 
     def views(mood: str, sides: tuple[str, ...]) -> dict[int, View]:
         wanted = {key: found[name] for key, name in enumerate(names) if name in [f"{mood}_{side}" for side in sides]}
         return {
-            key: View(seen, None if "profile" in names[key] else fit_landmarks(model, seen, SETTINGS).poses[0], np.ones(4, bool))
+            key: View(
+                seen,
+                None if "profile" in names[key] else fit_landmarks(model, seen, SETTINGS).poses[0],
+                np.ones(4, bool),
+            )
             for key, seen in wanted.items()
             if seen.landmarks is not None or "profile" in names[key]
         }
 
-    rest, used, _ = fit_views(identity_space(model), np.zeros(0), views("neutral", london.SIDES), SETTINGS, SURVEY_PLANS)
+    rest, used, _ = fit_views(
+        identity_space(model), np.zeros(0), views("neutral", london.SIDES), SETTINGS, SURVEY_PLANS
+    )
     smiling = views("smiling", london.SIDES[:3])
-    plans = [Plan(), Plan(), Plan(outline_m=0.004, tolerance=4)]
-    smile, smiled, _ = fit_views(fixed_space(model, rest.neutral), np.zeros(0), smiling, SETTINGS, plans)
-    poses = {names[key]: pose for key, pose in zip([*used, *smiled], [*rest.poses, *smile.poses]) if "profile" not in names[key]}
-    leak = None
-    if with_leak:
-        alone, _, _ = fit_views(identity_space(model), np.zeros(0), smiling, SETTINGS, PLANS)
-        scale, rotation, shift = similarity(alone.neutral, rest.neutral, alone.space.areas * model.regions["face"])
-        width = np.mean([smile_of(model, pose.expression) for pose in alone.poses])
-        leak = (scale * alone.neutral @ rotation.T + shift - rest.neutral) / max(width, 0.5)
+    smile, smiled, _ = fit_views(fixed_space(model, rest.neutral), np.zeros(0), smiling, SETTINGS, LINING_UP)
+    poses = {
+        names[key]: pose
+        for key, pose in zip([*used, *smiled], [*rest.poses, *smile.poses])
+        if "profile" not in names[key]
+    }
+    alone, _, _ = fit_views(identity_space(model), np.zeros(0), smiling, SETTINGS, PLANS)
+    scale, rotation, shift = similarity(rest.neutral, alone.neutral, alone.space.areas * model.regions["face"])
+    leak = alone.neutral - (scale * rest.neutral @ rotation.T + shift)
     print(person.name, end=" ", flush=True)
-    return Survey(person, rest.neutral, poses, leak)
+    return Survey(person, rest.neutral, poses, leak, min(smile_of(model, pose.expression) for pose in alone.poses))
 
 
 def offsets(model: MorphableModel, surveys: list[Survey], landmarker: str) -> list[Offsets]:
@@ -134,8 +145,19 @@ def iris_width(model: MorphableModel, surveys: list[Survey], landmarker: str) ->
     return MEAN_EYE_DISTANCE_M * np.median(widths)
 
 
+def smile_errors(points: Points, positions: np.ndarray, surveys: list[Survey]) -> np.ndarray:
+    """(1 + SMILE_MODES, N, 3) the mean leak of a smile of 1, then its modes. Each also counts as its mirror image."""
+    leaks = np.array([points.at(head.leak) for head in surveys])
+    leaks = np.concatenate([leaks, leaks[:, cKDTree(positions).query(positions * [-1, 1, 1])[1]] * [-1, 1, 1]])
+    leaks, widths = leaks.reshape(len(leaks), -1), np.tile([head.smile for head in surveys], 2)
+    mean = widths @ leaks / (widths @ widths)
+    _, sizes, modes = np.linalg.svd(leaks - np.outer(widths, mean), full_matrices=False)
+    modes = (sizes[:, None] * modes)[:SMILE_MODES] / np.linalg.norm(widths)
+    return np.vstack([mean, modes]).reshape(-1, len(points), 3).astype(np.float16)
+
+
 def learn(source: Source, model: MorphableModel, surveys: list[Survey]) -> MorphableModel:
-    # Lids and lips have edges that the mesh shares, and the outline slides. The other points move to where they are seen.
+    # Lids and lips have edges that the mesh shares, and the outline slides. The others move to where they are seen.
     right, down = landmark_errors.fit_bias(offsets(model, surveys, SETTINGS.landmarker))[0, 0].T
     free = ~(ON_RIMS | ON_OUTLINE | np.isin(np.arange(len(right)), OUTER_LIPS))
     marks = calibration.read("surface")["landmarks"].copy()
@@ -148,8 +170,9 @@ def learn(source: Source, model: MorphableModel, surveys: list[Survey]) -> Morph
         albedos.append(skin_colour.albedo(points, views))
     positions = points.at(model.mean)
     colours = skin_colour.colour_model(positions, np.array(albedos)).astype(np.float16)
-    model = update_surface(source, landmarks=marks, points=positions, colours=colours, smile=np.zeros((2, *positions.shape)))
+    model = update_surface(source, landmarks=marks, points=positions, colours=colours)
 
+    write("smile", points=positions, errors=smile_errors(points, positions, surveys))
     for landmarker in LANDMARKERS:
         errors = landmark_errors.fit_errors(offsets(model, surveys, landmarker), landmark_points(model).at(model.mean))
         write(landmarker, **errors, iris_m=iris_width(model, surveys, landmarker))
@@ -163,7 +186,7 @@ def main() -> None:
     with threadpool_limits(1, "blas"):
         model = start(source)
         for _ in range(arguments.passes):
-            model = learn(source, model, [survey(model, person, False) for person in london.people(held_out=False)])
+            model = learn(source, model, [survey(model, person) for person in london.people(held_out=False)])
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ def uncalibrated(marks: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def _tables(samples: Sequence[Offsets]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Features (S, F), offsets (S, 2, 478, 2) and trust (S, 2, 478), with fixed points first and sliding ones second."""
+    """Features (S, F), offsets (S, 2, 478, 2) and trust (S, 2, 478): fixed points, then sliding ones."""
     kinds = np.array([[~seen.sliding, seen.sliding] for seen in samples])
     offsets = np.array([seen.offsets for seen in samples])[:, None] * kinds[..., None]
     return np.array([seen.features for seen in samples]), offsets, kinds * np.array([s.trust for s in samples])[:, None]

@@ -72,7 +72,9 @@ class Registration:
         return goals, unit(normals), self.areas * np.where(self.eyes, 1, agreement * self.skin)
 
 
-def fit_weights(fields: np.ndarray, offsets: np.ndarray, normals: np.ndarray, weights: np.ndarray, ridge: float) -> np.ndarray:
+def fit_weights(
+    fields: np.ndarray, offsets: np.ndarray, normals: np.ndarray, weights: np.ndarray, ridge: float
+) -> np.ndarray:
     """(N, D) mixtures of `fields` (D, V, 3) that best give each of `offsets` (N, V, 3)."""
     root = np.sqrt(weights / weights.sum()).astype(np.float32)[:, None]
 
@@ -116,7 +118,9 @@ def main() -> None:
     anchors = np.flatnonzero(registration.skin)
     edges = np.concatenate([edges, np.c_[loose, anchors[cKDTree(vertices[anchors]).query(vertices[loose])[1]]]])
     springs = np.r_[np.ones(len(edges) - len(loose)), np.full(len(loose), 0.01)]
-    difference = sparse.diags(springs) @ (sparse.eye(len(vertices)).tocsr()[edges[:, 0]] - sparse.eye(len(vertices)).tocsr()[edges[:, 1]])
+    difference = sparse.diags(springs) @ (
+        sparse.eye(len(vertices)).tocsr()[edges[:, 0]] - sparse.eye(len(vertices)).tocsr()[edges[:, 1]]
+    )
     correction = np.zeros_like(vertices)
     for length in np.geomspace(0.008, 0.0012, 6):
         goals, _, weights = registration.goals(vertices + correction)
@@ -127,7 +131,9 @@ def main() -> None:
     correction = (corrected + corrected[twin] * [-1, 1, 1]) / 2 - vertices
 
     goals, normals, _ = registration.goals(vertices + correction)
-    offsets = registration.ties(vertices + correction).at(scans.identity, registration.scan_triangles).astype(np.float32)
+    offsets = (
+        registration.ties(vertices + correction).at(scans.identity, registration.scan_triangles).astype(np.float32)
+    )
     weights = registration.areas * np.where(registration.skin | registration.eyes, 1 + 7 * frontness(vertices), 0.1)
     modes = fit_weights(head.identity, offsets, normals, weights, RIDGE)
 

@@ -13,6 +13,7 @@ import numpy as np
 FULL_FRAME_DIAGONAL_MM = 43.267
 FACE_CENTRE = np.array([0, -0.03, 0.08])  # in model space
 PROFILE_YAW_DEG = 55
+STEEP_YAW_DEG = 46
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,11 @@ def yaw_degrees(camera: Camera) -> float:
 def is_profile(camera: Camera) -> bool:
     """Whether the head is turned so far that landmarks drift."""
     return abs(yaw_degrees(camera)) > PROFILE_YAW_DEG
+
+
+def is_steep(camera: Camera) -> bool:
+    """Whether a pose that came from landmarks may belong to a true profile: they understate the turn."""
+    return abs(yaw_degrees(camera)) > STEEP_YAW_DEG
 
 
 def pixels_per_metre(camera: Camera) -> float:

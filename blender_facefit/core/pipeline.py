@@ -12,9 +12,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from .errors import FaceFitError
-from .fit.joint import line_up, refine
-from .fit.rounds import View
-from .fit.single import fit_photo
+from .fit.joint import PLANS, line_up, refine
+from .fit.rounds import Plan, View
+from .fit.single import fit_photo, is_doubtful
 from .job import Photo, Settings, TextureSettings
 from .merge.ranking import merge
 from .model.library import load_model
@@ -111,17 +111,20 @@ def make_head(
     start_poses: Mapping[int, Pose] = MappingProxyType({}),
     refined: bool = True,
     progress: Progress = _quietly,
+    plans: Sequence[Plan] = PLANS,
 ) -> Head:
     """The head by the chosen method, lined up on every photo."""
     views = []
     for index, (seen, fit) in enumerate(zip(observations, fits)):
-        pose = start_poses.get(index) if seen and seen.photo.pins else None
+        pose, doubtful = start_poses.get(index) if seen and seen.photo.pins else None, False
         kept = (merged.ranks[index] >= 0) | (settings.method == "joint")
         wanted = seen is not None and (seen.photo.for_shape or seen.photo.for_texture)
-        views.append(View(seen, pose or (fit.pose if fit else None), kept) if seen and wanted else None)
+        if fit and not pose:
+            pose, doubtful = fit.pose, is_doubtful(fit) and not (seen and seen.photo.pins)
+        views.append(View(seen, pose, kept, doubtful) if seen and wanted else None)
     if settings.method == "merge" or not refined:
         return line_up(model, views, merged, settings)
-    return refine(model, views, merged, settings, progress)
+    return refine(model, views, merged, settings, progress, plans)
 
 
 def retexture(
@@ -195,7 +198,9 @@ def _textures(
 ) -> Textures:
     from .texture.bake import make_textures
 
-    views = [(seen, pose) if seen and pose and seen.photo.for_texture else None for seen, pose in zip(observations, poses)]
+    views = [
+        (seen, pose) if seen and pose and seen.photo.for_texture else None for seen, pose in zip(observations, poses)
+    ]
     return make_textures(model, vertices, colours, views, settings, progress)
 
 

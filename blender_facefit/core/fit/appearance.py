@@ -88,7 +88,9 @@ class Look:
     def gradients(self, pixels: np.ndarray) -> np.ndarray:
         """(N, 3, 2) by the photo's pixels."""
         steps = np.eye(2) / self.picture.scale
-        return np.stack([self.colours(pixels + s) - self.colours(pixels - s) for s in steps], -1) * self.picture.scale / 2
+        return (
+            np.stack([self.colours(pixels + s) - self.colours(pixels - s) for s in steps], -1) * self.picture.scale / 2
+        )
 
 
 def fit_appearance(model: MorphableModel, look: Look, sight: Sight) -> Appearance:
@@ -134,7 +136,10 @@ class ImageTerm:
         gradients, by_camera = self.sighting.derivatives(state)
         # Lifting corner j by h along the normal n tilts it by -h * (n x opposite side) / (2 * area).
         at, areas = state.meshes[view][corners].astype(float), area_normals(state.meshes[view], corners).astype(float)
-        tilts = -np.cross(areas[:, None], np.roll(at, -2, 1) - np.roll(at, -1, 1)) / (areas**2).sum(1).clip(1e-30)[:, None, None]
+        tilts = (
+            -np.cross(areas[:, None], np.roll(at, -2, 1) - np.roll(at, -1, 1))
+            / (areas**2).sum(1).clip(1e-30)[:, None, None]
+        )
         gradients = gradients + (self.by_normal @ tilts.transpose(0, 2, 1))[..., None] * unit(areas)[:, None, None]
         vertices, whiten = by_vertices(state, corners, gradients), self.shared_errors.whiten
         return Jacobian(whiten(vertices @ state.space.basis), {view: whiten(by_view(state, vertices, by_camera))})

@@ -13,8 +13,6 @@ from functools import lru_cache
 import numpy as np
 
 from ..model.morphable import MorphableModel
-import os
-P = lambda k, d: float(os.environ.get(k, d))
 
 # The expressions that landmarks tell reliably, and how much each one says that the rest of the face is moving too.
 TELLING = {
@@ -30,11 +28,16 @@ TELLING = {
 SIDEWAYS = ("jawLeft", "jawRight", "mouthLeft", "mouthRight", "eyeLookIn", "eyeLookOut")
 # Standard deviations of an ARKit weight.
 ANY_EXPRESSION = 0.25
-AT_REST, BETWEEN_PHOTOS, NEGATIVE = P("AR", 0.015), P("BP", 0.01), 0.015
-RESTLESS = {"eyeLookIn": 0.1, "eyeLookOut": 0.1, "eyeLook": 0.04, "eyeBlink": 0.03}  # these differ between photos even of a face at rest
-UNNOTICED = P("UN", 0.1)  # a weight this small is within the landmarks' errors
+AT_REST, BETWEEN_PHOTOS, NEGATIVE = 0.015, 0.01, 0.015
+RESTLESS = {
+    "eyeLookIn": 0.1,
+    "eyeLookOut": 0.1,
+    "eyeLook": 0.04,
+    "eyeBlink": 0.03,
+}  # these differ between photos even of a face at rest
+UNNOTICED = 0.1  # a weight this small is within the landmarks' errors
 NARROW_EYES = 0.5  # and a blink this small may be the shape of the eyes
-FOLLOWING = P("FO", 0.15)  # how far the other blend shapes move along with a telling one
+FOLLOWING = 0.15  # how far the other blend shapes move along with a telling one
 SIDES_ALIKE = 0.85  # correlation between the left and right halves of an expression
 
 
@@ -59,8 +62,12 @@ def _kinds(model: MorphableModel) -> _Kinds:
     twins = np.array([names.index(name if name.startswith(SIDEWAYS) else twin) for name, twin in zip(names, swapped)])
     following = table(dict.fromkeys((*SIDEWAYS, "jawForward", "cheekPuff", "tongueOut"), FOLLOWING / 4), FOLLOWING)
     if "jawOpen" not in names:  # a statistical basis: any of its modes may be telling
-        return _Kinds(1 / ANY_EXPRESSION, twins, np.ones(len(names)), np.zeros(len(names)), table({}, UNNOTICED), following)
-    return _Kinds(1.0, twins, table(TELLING, np.nan), table(RESTLESS, 0), table({"eyeBlink": NARROW_EYES}, UNNOTICED), following)
+        return _Kinds(
+            1 / ANY_EXPRESSION, twins, np.ones(len(names)), np.zeros(len(names)), table({}, UNNOTICED), following
+        )
+    return _Kinds(
+        1.0, twins, table(TELLING, np.nan), table(RESTLESS, 0), table({"eyeBlink": NARROW_EYES}, UNNOTICED), following
+    )
 
 
 def smile_of(model: MorphableModel, expression: np.ndarray) -> float:
@@ -81,7 +88,9 @@ def expression_gains(model: MorphableModel, expression: np.ndarray | None) -> np
     """(E, E) whitens an expression. Before there is one, any telling expression is allowed."""
     kinds = _kinds(model)
     if expression is None:
-        spread = kinds.unit * np.where(np.isnan(kinds.telling), np.hypot(kinds.following / 2, kinds.restless), ANY_EXPRESSION)
+        spread = kinds.unit * np.where(
+            np.isnan(kinds.telling), np.hypot(kinds.following / 2, kinds.restless), ANY_EXPRESSION
+        )
     else:
         spread = _spread(kinds, expression.clip(0) if kinds.unit == 1 else expression, AT_REST, kinds.unnoticed)
     each = np.arange(len(spread))
@@ -93,6 +102,6 @@ def expression_gains(model: MorphableModel, expression: np.ndarray | None) -> np
     return np.linalg.cholesky(precision).T
 
 
-def likeness_gains(model: MorphableModel, difference: np.ndarray) -> np.ndarray:
+def likeness_gains(model: MorphableModel, expression: np.ndarray, usual: np.ndarray) -> np.ndarray:
     """(E,) whitens the difference between one photo's expression and the usual one."""
-    return 1 / _spread(_kinds(model), difference, BETWEEN_PHOTOS, UNNOTICED)
+    return 1 / _spread(_kinds(model), expression - usual, BETWEEN_PHOTOS, UNNOTICED)

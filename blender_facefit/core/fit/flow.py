@@ -1,50 +1,36 @@
 """Dense optical flow between two unwraps, by normalised correlation of their skin texture.
 
 Lighting is taken out first: what is left of the logarithm after a band-pass does not depend on exposure, white balance
-or smooth shading. The shape of each correlation peak says how well, and in which direction, the match is fixed.
+or smooth shading. Only the finest band is used, since coarser ones follow the light and not the skin. The shape of
+each correlation peak says how well, and in which direction, the match is fixed.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Protocol
 
 import cv2
 import numpy as np
 
 from ..mesh import smoothstep
-from .unwrap import Unwrap
+from .picture import LOGARITHM
+from .unwrap import Flow, Unwrap
 
-import os
-P = lambda k, d: float(os.environ.get(k, d))
-BAND_TEXELS = (P("B0", 0.5), P("B1", 1.5))
-CHROMA_GAIN = P("CG", 3)
-CONTRAST_FLOOR = P("CF", 0.01)
-CELL_TEXELS = 4  # of the chart, at a zoom of 1 or more
-WINDOW_CELLS = P("WC", 0.8)
-CORRELATION = (P("C0", 0.17), P("C1", 0.33))  # between these, a match fades in
-LOGARITHM = np.log(np.arange(256, dtype=np.float32) + 12)
-
-
-@dataclass(frozen=True)
-class Flow:
-    """Places in one unwrap and how far off they lie in another, in the chart's texels."""
-
-    texels: np.ndarray  # (N, 2)
-    shifts: np.ndarray  # (N, 2)
-    covariances: np.ndarray  # (N, 2, 2)
-    trust: np.ndarray  # (N,)
-
-
-class Matcher(Protocol):
-    def describe(self, unwrap: Unwrap) -> object: ...
-
-    def match(self, first: object, second: object, reach: int) -> Flow: ...
+BAND_TEXELS = (0.5, 1.5)
+REDNESS_GAIN, REDNESS_SHARE = 3.0, 0.4  # JPEG keeps less of the colour than of the brightness
+CONTRAST_FLOOR = 0.005
+CELL_TEXELS = 3.4  # of the chart: one match for each
+WINDOW_CELLS, NEIGHBOURHOOD_CELLS = 0.8, 2.5
+OWN_SHARE = 0.3  # of a window's vote, against its neighbourhood's
+SLACK = 0.08  # correlation lost for each texel by which a neighbour's shift differs
+NEARER = 0.03  # correlation lost at the edge of the search
+SUPPORT, PEAK = (0.17, 0.33), (0.1, 0.3)  # correlations between which a match fades in
+PEAK_VARIANCE = 0.1
 
 
 @dataclass(frozen=True)
 class Grain:
-    channels: np.ndarray  # (h, 2, w) brightness and redness
+    channels: np.ndarray  # (h, 2, w) brightness and redness, at even contrast
     trust: np.ndarray
     zoom: float
 
@@ -56,23 +42,25 @@ def _blur(image: np.ndarray, sigma: float) -> np.ndarray:
 def describe(unwrap: Unwrap) -> Grain:
     red, green, blue = cv2.split(cv2.LUT(unwrap.pixels, LOGARITHM))
     trust, (fine, coarse) = unwrap.trust, BAND_TEXELS
-    cover = _blur(trust, coarse) + np.float32(1e-3)
-    channels = [
-        _blur(channel, sharp) - _blur(channel * trust, coarse) / cover
-        for channel, sharp in (((green + blue) / 2, fine), (CHROMA_GAIN * (red - green), 2 * fine))
-    ]
-    contrast = _blur((channels[0] ** 2 + channels[1] ** 2) * trust, coarse) / cover
-    gain = np.minimum(4 * trust, 1) / np.sqrt(contrast + CONTRAST_FLOOR**2)
-    return Grain(np.stack([channel * gain for channel in channels], 1), trust, unwrap.zoom)
+    cover, shown = _blur(trust, coarse) + np.float32(1e-3), np.minimum(4 * trust, 1)
+
+    def grain(channel: np.ndarray, sharp: float) -> np.ndarray:
+        band = _blur(channel, sharp) - _blur(channel * trust, coarse) / cover
+        return shown * band / np.sqrt(_blur(band**2 * trust, coarse) / cover + CONTRAST_FLOOR**2)
+
+    channels = [grain((green + blue) / 2, fine), REDNESS_SHARE * grain(REDNESS_GAIN * (red - green), 2 * fine)]
+    return Grain(np.stack(channels, 1), trust, unwrap.zoom)
 
 
-def _gaussian(count: int, sigma: float = WINDOW_CELLS) -> np.ndarray:
-    return np.exp(-0.5 * ((np.arange(count)[:, None] - np.arange(count)) / sigma).clip(-6, 6) ** 2).astype(np.float32)
+def _gaussian(count: int, sigma: float) -> np.ndarray:
+    """A blur along one axis, as a matrix."""
+    steps = (np.arange(count)[:, None] - np.arange(count)) / sigma
+    return np.exp(-0.5 * steps.clip(-6, 6) ** 2).astype(np.float32)
 
 
 def _correlations(first: np.ndarray, second: np.ndarray, weight: np.ndarray, cell: int) -> np.ndarray:
-    """(rows, columns, side, side) for the window around each cell of `first`, (h, 2, w), at each shift that the margin
-    of `second` allows."""
+    """(rows, columns, side, side) for the window around each cell of `first`, at each shift that the margin of
+    `second` allows."""
     height, _, width = first.shape
     rows, columns, side = height // cell, width // cell, len(second) - height + 1
     pool = np.repeat(np.eye(columns, dtype=np.float32), cell, axis=0)
@@ -86,7 +74,8 @@ def _correlations(first: np.ndarray, second: np.ndarray, weight: np.ndarray, cel
         np.einsum("rcw,rcw->rw", ours, theirs, out=products[index])
         energies[index] = energy[down : down + height : cell, right : right + width : cell]
     own = np.einsum("rcw,rcw->rw", ours, first.reshape(ours.shape)) @ pool
-    product, ours, theirs = (_gaussian(rows) @ sums @ _gaussian(columns) for sums in (products @ pool, own, cover * energies))
+    tall, wide = _gaussian(rows, WINDOW_CELLS), _gaussian(columns, WINDOW_CELLS)
+    product, ours, theirs = (tall @ sums @ wide for sums in (products @ pool, own, cover * energies))
     return (product / np.sqrt(ours * theirs + 1e-3 * cell**4)).transpose(1, 2, 0).reshape(rows, columns, side, side)
 
 
@@ -96,60 +85,68 @@ def _supported(volume: np.ndarray, overlap: np.ndarray) -> np.ndarray:
     slack = volume.copy()
     for axis in (2, 3):
         moved = np.moveaxis(slack, axis, 0)
-        lower = moved - np.float32(P("SL", 0.08))
+        lower = moved - np.float32(SLACK)
         np.maximum(moved[1:], lower[:-1], out=moved[1:])
         np.maximum(moved[:-1], lower[1:], out=moved[:-1])
-    down, across = _gaussian(rows, P("WW", 2.5)), _gaussian(columns, P("WW", 2.5))
+    tall, wide = _gaussian(rows, NEIGHBOURHOOD_CELLS), _gaussian(columns, NEIGHBOURHOOD_CELLS)
     weighted = (slack * overlap[..., None, None]).reshape(rows, -1)
-    wide = across @ (down @ weighted).reshape(rows, columns, -1) / (down @ overlap @ across + 3)[..., None]
-    return P("OWN", 0.3) * volume + (1 - P("OWN", 0.3)) * wide.reshape(volume.shape)
+    around = wide @ (tall @ weighted).reshape(rows, columns, -1) / (tall @ overlap @ wide + 3)[..., None]
+    return OWN_SHARE * volume + (1 - OWN_SHARE) * around.reshape(volume.shape)
 
 
-def _peaks(volume: np.ndarray, reach: int) -> tuple[np.ndarray, np.ndarray]:
-    """The best (down, right) index inside each (N, side, side) table, nearer ones preferred."""
-    steps = np.arange(-reach, reach + 1) / reach
-    scores = volume - P("NP", 0.03) * (steps[:, None] ** 2 + steps**2)
-    return np.divmod(scores.reshape(len(scores), -1).argmax(1), 2 * reach + 1)
+def _peaks(tables: np.ndarray) -> np.ndarray:
+    """(2, N) the best row and column of each (N, side, side) table."""
+    steps = np.linspace(-1, 1, tables.shape[1], dtype=np.float32)
+    scores = tables - NEARER * (steps[:, None] ** 2 + steps**2)
+    return np.array(np.divmod(scores.reshape(len(scores), -1).argmax(1), len(steps)))
 
 
-def match(first: Grain, second: Grain, reach: int) -> Flow:
-    """`reach` is how far to search, in the unwraps' own texels."""
-    cell = round(P("CELL", 3.4) * max(first.zoom, 1.2))
-    both = first.trust * second.trust
-    height, width = np.array(both.shape) // cell
-    overlap = both[: height * cell, : width * cell].reshape(height, cell, width, cell).sum(1).sum(2) / cell**2
-    rows, columns = np.nonzero(overlap > 0.3)
-    if not len(rows):
-        return Flow(np.zeros((0, 2)), np.zeros((0, 2)), np.zeros((0, 2, 2)), np.zeros(0))
-    texels, cover = (np.c_[columns, rows] + 0.5) * cell, overlap[rows, columns]
-    top, bottom, left, right = cell * np.array([rows.min(), rows.max() + 1, columns.min(), columns.max() + 1])
-    padded = np.pad(second.channels, ((reach, reach), (0, 0), (reach, reach)))[top : bottom + 2 * reach, :, left : right + 2 * reach]
-    volume = _correlations(first.channels[top:bottom, :, left:right], padded.copy(), both[top:bottom, left:right], cell)
-    rows, columns = rows - rows.min(), columns - columns.min()
-    tables = volume[rows, columns]
-    volume = _supported(volume, overlap[top // cell : bottom // cell, left // cell : right // cell])
-    down, right = _peaks(volume[rows, columns], reach)
-    support = volume[rows, columns, down, right]
-    inside = (np.maximum(np.abs(down - reach), np.abs(right - reach)) < reach)
-    down, right = down.clip(1, 2 * reach - 1), right.clip(1, 2 * reach - 1)
+def _leads_back(volume: np.ndarray, cells: np.ndarray, peaks: np.ndarray, cell: int) -> np.ndarray:
+    """The check the other way: from where each match lands, the best way back has to lead to where it started."""
+    shifts = np.indices(volume.shape[2:])
+    rows, columns = np.round(cells[..., None, None] + (peaks[..., None, None] - shifts[:, None]) / cell).astype(int)
+    tables = volume[rows.clip(0, volume.shape[0] - 1), columns.clip(0, volume.shape[1] - 1), shifts[0], shifts[1]]
+    return np.hypot(*(_peaks(tables) - peaks)) < 1.5
 
+
+def _summits(tables: np.ndarray, peaks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """From a quadratic around each peak: its height, its (N, 2) fraction of a texel, and its (N, 2, 2) covariance."""
+    down, right = peaks[..., None, None]
     around = np.arange(-1, 2)
-    near = tables[np.arange(len(rows))[:, None, None], down[:, None, None] + around[:, None], right[:, None, None] + around]
+    near = tables[np.arange(len(tables))[:, None, None], down + around[:, None], right + around].astype(float)
     slope = np.stack([near[:, 1, 2] - near[:, 1, 0], near[:, 2, 1] - near[:, 0, 1]], 1) / 2
     xx, yy = 2 * near[:, 1, 1] - near[:, 1, 0] - near[:, 1, 2], 2 * near[:, 1, 1] - near[:, 0, 1] - near[:, 2, 1]
     xy = (near[:, 0, 2] + near[:, 2, 0] - near[:, 0, 0] - near[:, 2, 2]) / 4
-    curvatures, axes = np.linalg.eigh(np.stack([xx, xy, xy, yy], 1).reshape(-1, 2, 2).astype(float))
-    peak = near[:, 1, 1].clip(0, 0.95)
+    curvatures, axes = np.linalg.eigh(np.stack([xx, xy, xy, yy], 1).reshape(-1, 2, 2))
     inverse = (axes / curvatures.clip(2e-3)[:, None]) @ axes.transpose(0, 2, 1)
-    shifts = np.c_[right, down] - reach + (inverse @ slope[..., None])[..., 0].clip(-0.7, 0.7)
+    height = near[:, 1, 1].clip(0, 0.95)
+    fraction = (inverse @ slope[..., None])[..., 0].clip(-0.7, 0.7)
+    return height, fraction, inverse * (PEAK_VARIANCE * (1 - height))[:, None, None]
 
-    # The check the other way: from where the match lands, the best way back has to lead to where it started.
-    offsets = np.stack(np.mgrid[-reach : reach + 1, -reach : reach + 1])
-    back = np.round(np.stack([rows, columns])[..., None, None] + ((np.stack([down, right]) - reach)[..., None, None] - offsets[:, None]) / cell).astype(int)
-    back_tables = volume[back[0].clip(0, volume.shape[0] - 1), back[1].clip(0, volume.shape[1] - 1), *(offsets + reach)]
-    mutual = np.hypot(*(np.array(_peaks(back_tables, reach)) - [down, right])) < 1.5
 
-    trust = smoothstep(*CORRELATION, support) * smoothstep(0.1, 0.3, peak) * inside * mutual * cover
-    covariances = inverse * (P("MV", 0.1) * (1 - peak))[:, None, None]
-    kept = trust > 0.05
-    return Flow(texels[kept] / first.zoom, shifts[kept] / first.zoom, covariances[kept] / first.zoom**2, trust[kept])
+def match(first: Grain, second: Grain, reach: int) -> Flow | None:
+    """`reach` is how far to search, in the unwraps' own texels."""
+    cell, both = round(CELL_TEXELS * max(first.zoom, 1.2)), first.trust * second.trust
+    height, width = np.array(both.shape) // cell
+    overlap = both[: height * cell, : width * cell].reshape(height, cell, width, cell).sum(1).sum(2) / cell**2
+    cells = np.array(np.nonzero(overlap > 0.3))
+    if not cells.size:
+        return None
+    low, high = cells.min(1), cells.max(1) + 1
+    (top, left), (bottom, right) = cell * low, cell * high
+    padded = np.pad(second.channels, ((reach, reach), (0, 0), (reach, reach)))
+    theirs = padded[top : bottom + 2 * reach, :, left : right + 2 * reach].copy()
+    volume = _correlations(first.channels[top:bottom, :, left:right], theirs, both[top:bottom, left:right], cell)
+    supported = _supported(volume, overlap[low[0] : high[0], low[1] : high[1]])
+
+    inner = cells - low[:, None]
+    peaks = _peaks(supported[tuple(inner)])
+    trust = smoothstep(*SUPPORT, supported[(*inner, *peaks)]) * overlap[tuple(cells)]
+    trust *= (np.abs(peaks - reach) < reach).all(0) * _leads_back(supported, inner, peaks, cell)
+    peak, fraction, covariances = _summits(volume[tuple(inner)], peaks.clip(1, 2 * reach - 1))
+    trust *= smoothstep(*PEAK, peak)
+    kept, zoom = trust > 0.05, first.zoom
+    if not kept.any():
+        return None
+    texels, shifts = (cells[::-1].T + 0.5) * cell, peaks[::-1].T - reach + fraction
+    return Flow(texels[kept] / zoom, shifts[kept] / zoom, covariances[kept] / zoom**2, trust[kept])

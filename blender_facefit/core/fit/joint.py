@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from ..camera import is_profile
 from ..job import Settings
 from ..model.morphable import MorphableModel
 from ..model.rig import close_lips
@@ -16,28 +15,33 @@ from ..parallel import each
 from ..results import Head, Merged, Pose
 from .advice import advice, confidence
 from .profile import place
-from .rounds import DEBUG, Plan, View, run_round
+from .rounds import Plan, View, run_round
 from .scale import eye_distance, life_size
+from .smile import relaxed
 from .solver import Term
 from .space import ShapeSpace, detail_space, fixed_space, identity_space
 from .state import State
 
 # Profiles join after the first two rounds, when the head is close enough to search for.
-PLANS = eval(os.environ.get("ROUNDS", """(
-    Plan(),
-    Plan(0.5, 1.7, 8, 0.005, 4),
-    Plan(0.3, 2, 6, 0.004, 2),
-    Plan(0.3, 2, 5, 0.003, 1.5, True),
-    Plan(0.3, 2.5, 4, 0.002, 1, True),
-)"""))
+PLANS = (
+    Plan(0.2),
+    Plan(0.1, 0.005, 4, zoom=1.7, reach=8, shading=True),
+    Plan(0.06, 0.004, 2, zoom=2, reach=6, shading=True),
+    Plan(0.06, 0.003, 1.5, zoom=2, reach=5, shading=True, detail=True),
+    Plan(0.06, 0.002, 1, zoom=2.5, reach=4, shading=True, detail=True),
+)
 BEFORE_PROFILES = 2
-LINING_UP = (Plan(), Plan(outline_m=0.004, tolerance=4))
+LINING_UP = (Plan(0.2), Plan(0.2, 0.004, 4))
 
 Progress = Callable[[float, str], None]
 
 
-def _starts_posed(view: View) -> bool:
-    return view.pose is not None and (bool(view.observation.photo.pins) or not is_profile(view.pose.camera))
+def _with_closed_lips(state: State) -> State:
+    """The modes leave the lips a little ajar. Closing them before the last round lets the rest of the mouth adapt."""
+    space = state.space
+    return replace(
+        state, space=replace(space, mean=space.mean + close_lips(space.model, state.neutral) - state.neutral)
+    )
 
 
 def fit_views(
@@ -49,7 +53,7 @@ def fit_views(
     progress: Progress = lambda fraction, message: None,
 ) -> tuple[State, dict[int, View], list[Term]]:
     """The last state; the views that it holds, in its order; and the last round's terms."""
-    used = {key: view for key, view in views.items() if _starts_posed(view)}
+    used = {key: view for key, view in views.items() if view.pose and not view.doubtful}
     used = used or {key: view for key, view in views.items() if view.pose}
     state = State.start(space, shape, tuple(view.pose for view in used.values() if view.pose))
     terms: list[Term] = []
@@ -57,11 +61,15 @@ def fit_views(
         progress(number / len(plans), "Refining the head against all the photos")
         if number == min(BEFORE_PROFILES, len(plans) - 1):
             rest = [key for key in views if key not in used]
-            for key, view in zip(rest, each(lambda key, head=state: place(head, views[key]), rest)):  # type: ignore[misc]
+            for key, view in zip(rest, each(partial(place, state), [views[key] for key in rest])):
                 if view and view.pose:
                     used[key], state = view, replace(state, poses=(*state.poses, view.pose))
+            if used.keys() & rest:  # they need the wide search that the others have had
+                state, _ = run_round(state, list(used.values()), settings, plans[number - 1])
         if plan.detail and state.space is identity_space(space.model):
             state = replace(State.start(detail_space(space.model), state.shape, state.poses), common=state.common)
+        if plan.detail and number == len(plans) - 1:
+            state = _with_closed_lips(state)
         state, terms = run_round(state, list(used.values()), settings, plan)
     return state, used, terms
 
@@ -71,7 +79,9 @@ def _nearest_identity(model: MorphableModel, vertices: np.ndarray) -> np.ndarray
     return np.linalg.solve(modes @ modes.T + 1e-6 * np.eye(len(modes)), modes @ (vertices - model.mean)[::7].ravel())
 
 
-def _poses_on(model: MorphableModel, vertices: np.ndarray, views: dict[int, View], settings: Settings) -> dict[int, Pose]:
+def _poses_on(
+    model: MorphableModel, vertices: np.ndarray, views: dict[int, View], settings: Settings
+) -> dict[int, Pose]:
     state, used, _ = fit_views(fixed_space(model, vertices), np.zeros(0), views, settings, LINING_UP)
     return dict(zip(used, state.poses))
 
@@ -85,7 +95,9 @@ def _finish(
     merged: Merged,
     settings: Settings,
 ) -> Head:
-    shaping = {key: view for key, view in enumerate(views) if view and key in poses and view.observation.photo.for_shape}
+    shaping = {
+        key: view for key, view in enumerate(views) if view and key in poses and view.observation.photo.for_shape
+    }
     if settings.eye_distance_mm:
         scale = settings.eye_distance_mm / 1000 / eye_distance(model, vertices)
     else:
@@ -108,22 +120,40 @@ def line_up(model: MorphableModel, views: Sequence[View | None], merged: Merged,
     """The merged head as it is, with a camera and an expression for each photo."""
     given = {key: view for key, view in enumerate(views) if view}
     poses = _poses_on(model, merged.vertices, given, settings)
-    posed = {key: replace(view, pose=poses[key]) for key, view in given.items() if key in poses and (merged.weights[key] > 0).any()}
+    posed = {
+        key: replace(view, pose=poses[key], doubtful=False)
+        for key, view in given.items()
+        if key in poses and (merged.weights[key] > 0).any()
+    }
     shape = _nearest_identity(model, merged.vertices)
-    state, _, terms = fit_views(identity_space(model), shape, posed, settings, [Plan(steps=1)])
+    state, _, terms = fit_views(identity_space(model), shape, posed, settings, [Plan(0.2, steps=1)])
     return _finish(model, merged.vertices, poses, confidence(state, terms), views, merged, settings)
 
 
 def refine(
-    model: MorphableModel, views: Sequence[View | None], merged: Merged, settings: Settings, progress: Progress
+    model: MorphableModel,
+    views: Sequence[View | None],
+    merged: Merged,
+    settings: Settings,
+    progress: Progress,
+    plans: Sequence[Plan] = PLANS,
 ) -> Head:
     """The `full` method starts from the merged head, and `joint` from the mean."""
     given = {key: view for key, view in enumerate(views) if view}
     shaping = {key: view for key, view in given.items() if view.observation.photo.for_shape}
     shape = _nearest_identity(model, merged.vertices) if settings.method == "full" else np.zeros(0)
-    state, used, terms = fit_views(identity_space(model), shape, shaping, settings, PLANS, progress)
+    state, used, terms = fit_views(identity_space(model), shape, shaping, settings, plans, progress)
+    sureness = confidence(state, terms)
+    if (shape := relaxed(state)) is not None:  # the expressions then take up what the shape gave away
+        at_rest = State.start(fixed_space(model, state.space.vertices(shape)), np.zeros(0), state.poses)
+        state, _ = run_round(at_rest, list(used.values()), settings, LINING_UP[-1])
     poses = dict(zip(used, state.poses))
     if others := {key: view for key, view in given.items() if key not in shaping}:
         guide, view = next(iter(used.items()))  # profiles need one posed view beside them
-        poses = _poses_on(model, state.neutral, {guide: replace(view, pose=poses[guide]), **others}, settings) | poses
-    return _finish(model, state.neutral, poses, confidence(state, terms), views, merged, settings)
+        poses = (
+            _poses_on(
+                model, state.neutral, {guide: replace(view, pose=poses[guide], doubtful=False), **others}, settings
+            )
+            | poses
+        )
+    return _finish(model, state.neutral, poses, sureness, views, merged, settings)

@@ -77,7 +77,9 @@ def measure_offsets(state: State, view: int, observation: Observation, sight: Si
     if sight:
         trust *= sight.unoccluded(positions)
         contour = sight.contour
-        jaw = (contour.points.at(model.regions["face"]) > 0.3) & (model.segments[contour.points.corners[:, 0]] != Segment.NOSE)
+        jaw = (contour.points.at(model.regions["face"]) > 0.3) & (
+            model.segments[contour.points.corners[:, 0]] != Segment.NOSE
+        )
         if jaw.any() and sliding.any():
             contour = contour[jaw]
             distances = cdist(pixels[sliding], contour.pixels) * scale
@@ -98,7 +100,9 @@ def expected_offsets(seen: Offsets, landmarker: str) -> tuple[np.ndarray, np.nda
     noise = np.exp(np.tensordot(seen.features[:3], table["log_noise"], 1))[kind]
     # There are shared errors for a view from the right, the front and the left; a view between has some of two.
     shares = 1 - np.abs(np.clip(seen.features[1], -1, 1) - np.array([-1, 0, 1]))
-    shared = [np.sqrt(share) * modes[:, kind[0], kind[1]] for share, modes in zip(shares, table["shared"]) if share > 0.1]
+    shared = [
+        np.sqrt(share) * modes[:, kind[0], kind[1]] for share, modes in zip(shares, table["shared"]) if share > 0.1
+    ]
     return bias, noise, np.concatenate(shared).astype(float)
 
 

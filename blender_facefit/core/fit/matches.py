@@ -8,32 +8,46 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import Any, Protocol
 
 import numpy as np
 
 from ..camera import view_direction
 from ..mesh import smoothstep
-from .flow import Flow, P
-from .reprojection import Reprojection, SharedErrors, Sighting, cauchy
+from ..observation import Crop
+from ..parallel import each
+from . import flow, vgg
+from .reprojection import Reprojection, Sighting, cauchy
+from .sight import Sight
 from .state import State
-from .unwrap import CHART_TEXEL_M, Chart, Unwrap
+from .unwrap import CHART_TEXEL_M, Flow, Unwrap, face_chart
 
 MAX_VIEWS = 12
-PARTNERS = int(P("PARTNERS", 3))
-NOISE_M = P("MN", 0.15) * 1e-3
+PARTNERS = 3  # of each view
+NOISE_M = 0.00015
 # Blend shapes only roughly describe a real expression: this share of their movement counts as noise.
-EXPRESSION_NOISE = P("EN", 0.1)
-OUTLIER_SIGMAS = P("MO", 2.0)
+EXPRESSION_NOISE = 0.1
+OUTLIER_SIGMAS = 2.0
 
 
-def choose_pairs(state: State, views: Sequence[int], sharpness: np.ndarray) -> list[tuple[int, int]]:
+class Matcher(Protocol):
+    def describe(self, unwrap: Unwrap) -> Any: ...
+
+    def match(self, first: Any, second: Any, reach: int) -> Flow | None: ...
+
+
+MATCHERS: dict[str, Matcher] = {"flow": flow, "vgg16": vgg}
+
+
+def choose_pairs(state: State, sharpness: np.ndarray) -> list[tuple[int, int]]:
     """Pairs far enough apart to show depth and near enough to look alike, among views spread around the head."""
     directions = np.array([view_direction(pose.camera) for pose in state.poses])
     angles = np.degrees(np.arccos((directions @ directions.T).clip(-1, 1)))
-    chosen = sorted(views, key=lambda view: -sharpness[view])[:1]
-    while len(chosen) < min(len(views), MAX_VIEWS):
-        rest = [view for view in views if view not in chosen]
-        chosen.append(max(rest, key=lambda view: (angles[view, chosen].min() + 3) * np.sqrt(sharpness[view])))
+    chosen = [int(sharpness.argmax())]
+    while len(chosen) < min(len(angles), MAX_VIEWS):
+        novelty = (angles[chosen].min(0) + 3) * np.sqrt(sharpness)
+        novelty[chosen] = -1
+        chosen.append(int(novelty.argmax()))
     expressions = np.array([pose.expression for pose in state.poses])
     unlike = np.linalg.norm(expressions[:, None] - expressions, axis=2)
     worth = np.interp(angles, [0, 22, 45, 105], [0.1, 1, 0.8, 0]) / (1 + unlike)
@@ -49,31 +63,39 @@ def choose_pairs(state: State, views: Sequence[int], sharpness: np.ndarray) -> l
 class Matches:
     sightings: tuple[Sighting, Sighting]  # whitened
     trust: np.ndarray
-    drifts: np.ndarray  # (N, 2, M) whitened
 
     def term(self, state: State, weight: float, tolerance: float) -> Reprojection:
         """`tolerance` widens the robust loss while the head is still far off."""
         errors = np.linalg.norm(Reprojection(self.sightings).residuals(state).reshape(-1, 2), axis=1)
         gains = np.sqrt(weight * self.trust) * cauchy(errors, OUTLIER_SIGMAS * tolerance)
-        sightings = tuple(replace(s, directions=s.directions * gains[:, None, None]) for s in self.sightings)
-        if not P("DR", 0):
-            return Reprojection(sightings)
-        return Reprojection(sightings, SharedErrors.of((self.drifts * gains[:, None, None]).reshape(2 * len(gains), -1)))
+        return Reprojection(tuple(replace(s, directions=s.directions * gains[:, None, None]) for s in self.sightings))
 
 
-def to_matches(state: State, chart: Chart, pair: tuple[int, int], unwraps: Sequence[Unwrap], flow: Flow) -> Matches:
-    columns, rows = flow.texels.astype(int).T
+def _to_matches(state: State, pair: tuple[int, int], unwraps: Sequence[Unwrap], found: Flow) -> Matches:
+    model, chart = state.space.model, face_chart(state.space.model)
+    columns, rows = found.texels.astype(int).T
     points, centres = chart.points[chart.rows[rows, columns]], np.c_[columns, rows] + 0.5
-    moved = [points.at(state.meshes[view]) - points.at(state.neutral) for view in pair]
-    squares = NOISE_M**2 + EXPRESSION_NOISE**2 * ((moved[0] - moved[1]) ** 2).sum(1)
-    covariances = flow.covariances + (squares / CHART_TEXEL_M**2)[:, None, None] * np.eye(2)
+    moved = points.at(state.meshes[pair[0]]) - points.at(state.meshes[pair[1]])
+    squares = NOISE_M**2 + EXPRESSION_NOISE**2 * (moved**2).sum(1)
+    covariances = found.covariances + (squares / CHART_TEXEL_M**2)[:, None, None] * np.eye(2)
     whiten = np.linalg.inv(np.linalg.cholesky(covariances))
     first, second = (
         Sighting(view, points, unwrap.photo_pixels(places), sign * whiten @ unwrap.to_chart(centres))
-        for view, unwrap, places, sign in zip(pair, unwraps, (centres, centres + flow.shifts), (1, -1))
+        for view, unwrap, places, sign in zip(pair, unwraps, (centres, centres + found.shifts), (1, -1))
     )
-    length = P("DL", 0.025) / CHART_TEXEL_M
-    nodes = np.unique(np.round(centres / length) @ [1, 1j]) * length
-    bumps = P("DR", 0) * 1e-3 / CHART_TEXEL_M * np.exp(-np.abs((centres @ [1, 1j])[:, None] - nodes) ** 2 / length**2) / 1.25
-    drifts = (whiten[..., None] * bumps[:, None, None]).reshape(len(centres), 2, -1)
-    return Matches((first, second), flow.trust * smoothstep(0.05, 0.5, points.at(state.space.model.regions["face"])), drifts)
+    return Matches((first, second), found.trust * smoothstep(0.05, 0.5, points.at(model.regions["face"])))
+
+
+def find_matches(
+    state: State, crops: Sequence[Crop], sights: Sequence[Sight], matcher: Matcher, zoom: float, reach: int
+) -> list[Matches]:
+    """Unwraps have `zoom` texels for each of the chart's, or fewer if the photos are not that sharp."""
+    chart = face_chart(state.space.model)
+    sharpness = np.array([sight.pixels_per_metre * crop.scale for sight, crop in zip(sights, crops)])
+    pairs = choose_pairs(state, sharpness)
+    zoom = min(zoom, max(1, float(np.median(sharpness)) * CHART_TEXEL_M))
+    views = sorted({view for pair in pairs for view in pair})
+    unwraps = dict(zip(views, each(lambda view: Unwrap(chart, sights[view], crops[view], zoom), views)))
+    described = dict(zip(views, each(matcher.describe, unwraps.values())))
+    flows = each(lambda pair: matcher.match(described[pair[0]], described[pair[1]], reach), pairs)
+    return [_to_matches(state, pair, [unwraps[view] for view in pair], f) for pair, f in zip(pairs, flows) if f]

@@ -7,6 +7,8 @@ import numpy as np
 
 from ..observation import Crop
 
+LOGARITHM = np.log(np.arange(256, dtype=np.float32) + 12)  # of a uint8 level; the offset keeps noise down in the dark
+
 
 def sample(image: np.ndarray, pixels: np.ndarray, border: int = cv2.BORDER_REPLICATE) -> np.ndarray:
     """Bilinear values at (h, w, 2) or (N, 2) pixel coordinates."""

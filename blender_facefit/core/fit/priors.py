@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..camera import focal_in_pixels, pixels_per_metre
+from ..camera import focal_in_pixels, is_profile, pixels_per_metre
 from ..observation import Observation
 from .expression import expression_gains, likeness_gains
 from .reprojection import cauchy
@@ -70,7 +70,9 @@ def expected_focal(observation: Observation, scale: float) -> float:
 def view_prior(state: State, view: int, observation: Observation, settled: bool = True) -> ViewPrior:
     """Before the fit has `settled`, any expression is allowed."""
     pose, size = state.poses[view], np.array(observation.size)
-    centre = np.concatenate([[np.log(expected_focal(observation, pixels_per_metre(pose.camera)))], size / 2, 0 * pose.expression])
+    centre = np.concatenate(
+        [[np.log(expected_focal(observation, pixels_per_metre(pose.camera)))], size / 2, 0 * pose.expression]
+    )
     gains = np.zeros((len(centre), len(centre)))
     gains[0, 0] = 1 / UNKNOWN_FOCAL
     if observation.photo.focal_mm:
@@ -82,21 +84,30 @@ def view_prior(state: State, view: int, observation: Observation, settled: bool 
     return ViewPrior(view, gains, centre)
 
 
-def ties(state: State, observations: Sequence[Observation], same_camera: bool, same_expression: bool) -> list[ViewPrior]:
-    """Priors that tie the views to common values. A resized copy of a photo counts as from the same camera."""
-    priors = []
+def ties(
+    state: State, observations: Sequence[Observation], same_camera: bool, same_expression: bool
+) -> list[ViewPrior]:
+    """Priors that tie the views to common values. Untagged photos of one size are likely to be from one lens."""
     sizes = [tuple(sorted(observation.size)) for observation in observations]
-    expressions = np.array([pose.expression for pose in state.poses])
-    usual = max(sizes, key=sizes.count)
-    for view, observation in enumerate(observations):
-        size = np.array(observation.size)
-        centre = np.concatenate([[np.log(focal_in_pixels(WIDE_FOCAL_MM, observation.size))], size / 2, state.common[3:] * 0])
-        gains = np.full(len(centre), 1 / LOCKED)
+    usual_size = max(sizes, key=sizes.count)
+    usual_focal = np.log(np.median([pose.camera.focal for pose, size in zip(state.poses, sizes) if size == usual_size]))
+    usual_expression = np.median([pose.expression for pose in state.poses], axis=0)
+    priors = []
+    for view, (observation, pose) in enumerate(zip(observations, state.poses)):
+        # Focal lengths are tied as shares of the diagonal, so that a resized photo counts as from the same camera.
+        size, gains = np.array(observation.size), np.full(len(state.common), 1 / LOCKED)
+        centre = np.concatenate([[np.log(np.hypot(*size))], size / 2, 0 * pose.expression])
         if not same_expression:
-            gains[3:] = likeness_gains(state.space.model, expressions[view] - np.median(expressions, axis=0))
+            gains[3:] = likeness_gains(state.space.model, pose.expression, usual_expression)
         gains[:3] = same_camera * np.array([1 / LOCKED, 1, 1])
-        if not same_camera and sizes[view] == usual and not (observation.exif_focal_mm or observation.photo.focal_mm):
-            gains[0] = cauchy(view_values(state, view)[0] - centre[0] - state.common[0], 4 * ALIKE_FOCAL) / ALIKE_FOCAL
-        if gains.any():
-            priors.append(ViewPrior(view, np.diag(gains)[gains > 0], centre, tied=True))
+        if (
+            not same_camera
+            and sizes[view] == usual_size
+            and not (observation.exif_focal_mm or observation.photo.focal_mm)
+        ):
+            if is_profile(pose.camera):  # it says too little of its own lens to have a vote
+                priors.append(ViewPrior(view, np.eye(1, len(gains)) / EXIF_FOCAL, np.full(len(gains), usual_focal)))
+            else:
+                gains[0] = cauchy(np.log(pose.camera.focal) - usual_focal, 4 * ALIKE_FOCAL) / ALIKE_FOCAL
+        priors.append(ViewPrior(view, np.diag(gains)[gains > 0], centre, tied=True))
     return priors

@@ -7,14 +7,13 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from ..camera import FACE_CENTRE, Camera, rotation_matrix, yaw_degrees
+from ..camera import FACE_CENTRE, Camera, rotation_matrix
 from ..mesh import unit
 from ..observation import Observation
 from ..results import Pose
-from .flow import LOGARITHM
-from .picture import Picture
+from .picture import LOGARITHM, Picture
 from .priors import ShapePrior, expected_focal, view_prior
-from .rounds import DEBUG, View
+from .rounds import View
 from .sight import Sight
 from .silhouette import OPPONENTS, Edges, face_contour, find_outline
 from .solver import Jacobian, solve
@@ -23,7 +22,8 @@ from .state import TURN, State
 
 YAW_DEG = 85
 STEADY_RAD = 0.1
-SUPPORT = 0.25
+SUPPORT = 0.3  # the share of a profile line that has to lie on an edge
+OWN_POSE_MARGIN = 1.15
 SEARCH_SIDE = 200
 FACE_HEIGHT_M = 0.18
 FACE_SHARES = np.geomspace(0.14, 0.95, 22)  # of the crop's longer side
@@ -33,7 +33,9 @@ DIRECTIONS = 8
 TEMPLATE_FACE_PIXELS = 44
 
 
-def _side_camera(side: int, tilt: float, pixel: np.ndarray, pixels_per_metre: float, observation: Observation) -> Camera:
+def _side_camera(
+    side: int, tilt: float, pixel: np.ndarray, pixels_per_metre: float, observation: Observation
+) -> Camera:
     """Sees the face's centre at `pixel`."""
     rotation = rotation_matrix(np.array([0, 0, -tilt])) @ rotation_matrix(np.radians([0, -side * YAW_DEG, 0]))
     focal, principal = expected_focal(observation, pixels_per_metre), np.array(observation.size) / 2
@@ -56,7 +58,9 @@ def _evidence(observation: Observation, scale: float) -> tuple[Picture, np.ndarr
         c, s = np.float32([np.cos(angle), np.sin(angle)])
         aligned = strength * ((c * c * xx + 2 * c * s * xy + s * s * yy) / total) ** 4
         maps.append(cv2.GaussianBlur(cv2.dilate(aligned, np.ones((2, 2))), (0, 0), 0.6))
-    return picture, np.array([*maps, person * (1 - 0.7 * cv2.GaussianBlur(strength, (0, 0), 1)), 1 - person], np.float32)
+    return picture, np.array(
+        [*maps, person * (1 - 0.7 * cv2.GaussianBlur(strength, (0, 0), 1)), 1 - person], np.float32
+    )
 
 
 def candidates(head: State, observation: Observation, count: int) -> list[Pose]:
@@ -66,7 +70,9 @@ def candidates(head: State, observation: Observation, count: int) -> list[Pose]:
     sight = Sight(State(head.space, head.shape, (Pose(level, expression),), head.common), 0)
     contour = face_contour(sight)
     contour = contour[contour.against_background]
-    contour = contour[np.argsort(contour.pixels[:, 1])[np.linspace(0, len(contour.pixels) - 1, LINE_POINTS).astype(int)]]
+    contour = contour[
+        np.argsort(contour.pixels[:, 1])[np.linspace(0, len(contour.pixels) - 1, LINE_POINTS).astype(int)]
+    ]
     line = ((contour.pixels - level.project(FACE_CENTRE)) / sight.pixels_per_metre) @ [1, 1j]
     normals = unit(contour.outwards) @ [1, 1j]
 
@@ -80,11 +86,15 @@ def candidates(head: State, observation: Observation, count: int) -> list[Pose]:
         for side in (1, -1):
             for tilt in np.radians(TILTS_DEG + 90 * observation.quarter_turns):
                 places, outwards = ((z if side == 1 else -z.conj()) * np.exp(1j * tilt) for z in (line, normals))
-                spots = np.concatenate([places, (places - 0.008 * outwards)[::3], (places + 0.008 * outwards)[1::3]]) * size
+                spots = (
+                    np.concatenate([places, (places - 0.008 * outwards)[::3], (places + 0.008 * outwards)[1::3]]) * size
+                )
                 layers = np.round(np.angle(outwards) / np.pi * DIRECTIONS).astype(int) % DIRECTIONS
                 layers = np.r_[layers, [DIRECTIONS] * len(places[::3]), [DIRECTIONS + 1] * len(places[1::3])]
                 score = np.zeros((height, width), np.float32)
-                for layer, x, y in zip(layers.tolist(), *(np.round([spots.real, spots.imag]).astype(int) + margin).tolist()):
+                for layer, x, y in zip(
+                    layers.tolist(), *(np.round([spots.real, spots.imag]).astype(int) + margin).tolist()
+                ):
                     score += maps[layer, y : y + height, x : x + width]
                 row, column = divmod(int(score.argmax()), width)
                 pixel = np.array([column + 0.5, row + 0.5]) / picture.scale + crop.origin
@@ -131,11 +141,14 @@ def place(state: State, view: View) -> View | None:
     """The view posed on the head that the other photos gave, or None if it does not show that head from the side.
     Its landmarks, if it has any, are kept only if their pose explains the outline as well as the search's."""
     expression = np.median([pose.expression for pose in state.poses], axis=0)
-    head = State.start(fixed_space(state.space.model, state.neutral), np.zeros(0), (Pose(state.poses[0].camera, expression),))
+    head = State.start(
+        fixed_space(state.space.model, state.neutral), np.zeros(0), (Pose(state.poses[0].camera, expression),)
+    )
     observation = view.observation
-    support, pose = max((_settle(head, observation, pose) for pose in candidates(head, observation, 2)), key=lambda found: found[0])
+    support, pose = max(
+        (_settle(head, observation, pose) for pose in candidates(head, observation, 2)), key=lambda found: found[0]
+    )
     own = _settle(head, observation, Pose(view.pose.camera, expression))[0] if view.pose else 0
-    DEBUG.setdefault("support", []).append((round(support, 2), round(own, 2), view.pose and round(yaw_degrees(view.pose.camera))))
-    if view.pose and (support < SUPPORT or own > support):
+    if view.pose and (support < SUPPORT or OWN_POSE_MARGIN * own > support):
         return view
     return replace(view, observation=replace(observation, landmarks=None), pose=pose) if support >= SUPPORT else None

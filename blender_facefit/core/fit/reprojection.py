@@ -45,7 +45,9 @@ class Sighting:
         """By each of the three vertices, (N, k, 3, 3), and by the camera, (N, k, 9)."""
         camera = state.poses[self.view].camera
         by_point, by_camera = projection_derivatives(camera, self.points.at(state.meshes[self.view]))
-        return (self.directions @ by_point)[:, :, None] * self.points.weights[:, None, :, None], self.directions @ by_camera
+        return (self.directions @ by_point)[:, :, None] * self.points.weights[
+            :, None, :, None
+        ], self.directions @ by_camera
 
 
 def by_vertices(state: State, corners: np.ndarray, gradients: np.ndarray) -> sparse.csr_matrix:
@@ -58,7 +60,9 @@ def by_vertices(state: State, corners: np.ndarray, gradients: np.ndarray) -> spa
 
 
 def by_view(state: State, vertices: sparse.csr_matrix, by_camera: np.ndarray) -> np.ndarray:
-    return np.hstack([by_camera.reshape(-1, by_camera.shape[-1]).astype(np.float32), vertices @ state.space.expression_basis])
+    return np.hstack(
+        [by_camera.reshape(-1, by_camera.shape[-1]).astype(np.float32), vertices @ state.space.expression_basis]
+    )
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,9 @@ def eye_distance(model: MorphableModel, vertices: np.ndarray) -> float:
     return float(np.linalg.norm(left - right))
 
 
-def iris_widths(model: MorphableModel, vertices: np.ndarray, seen: Observation, camera: Camera) -> list[tuple[float, float]]:
+def iris_widths(
+    model: MorphableModel, vertices: np.ndarray, seen: Observation, camera: Camera
+) -> list[tuple[float, float]]:
     """Each iris that faces the camera: its width on this head in metres, and in the photo in pixels."""
     if seen.landmarks is None or view_direction(camera)[2] < FRONTAL:
         return []

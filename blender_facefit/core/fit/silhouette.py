@@ -16,8 +16,7 @@ from scipy.spatial.distance import cdist
 from ..mesh import smoothstep
 from ..observation import Crop
 from .appearance import skin_samples
-from .flow import LOGARITHM, P
-from .picture import Picture
+from .picture import LOGARITHM, Picture
 from .reprojection import Reprojection, Sighting, cauchy
 from .sight import Contour, Sight
 from .state import State
@@ -25,9 +24,11 @@ from .state import State
 PIXEL_M = 0.00035
 INSIDE_M = 0.002  # how far within an edge the skin is looked for
 NEIGHBOURS_M = 0.002
-NOISE_M = P("SN", 0.3) * 1e-3
+NOISE_M = 0.0003
+GAMMA = 2.2
+SKIN_SIGMAS = (5.0, 2.5)  # between these, a colour comes to count as skin
 OUTLIER_SIGMAS = 2.0
-EDGE = (P("E0", 0.015), P("E1", 0.08))  # steps in log colour between which an edge fades in
+EDGE = (0.015, 0.08)  # steps in log colour between which an edge fades in
 OPPONENTS = np.array([[1 / 3, 1 / 3, 1 / 3], [1.5, -1.5, 0], [0.5, 0.5, -1]], np.float32)
 
 
@@ -45,7 +46,7 @@ class Edges:
         self.spread = 1.5 * np.median(np.abs(skin - self.skin), axis=0) + [0.25, 0.08, 0.06]
 
     def skinness(self, colours: np.ndarray) -> np.ndarray:
-        return smoothstep(P("SK", 5.0), P("SK", 5.0) / 2, np.linalg.norm((colours - self.skin) / self.spread, axis=-1))
+        return smoothstep(*SKIN_SIGMAS, np.linalg.norm((colours - self.skin) / self.spread, axis=-1))
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,19 @@ def face_contour(sight: Sight) -> Contour:
     return contour[on_face]
 
 
+def _edge_strength(colours: np.ndarray, against_skin: np.ndarray) -> np.ndarray:
+    """(N, S) along rays of (N, S, 3) colours. Where skin lies behind skin, the true edge is faint beside highlights and
+    shading: taking blue from red cancels the first, and keeping only sharp steps the second."""
+    levels = np.exp(colours @ np.linalg.inv(OPPONENTS).T)
+    red, blue = levels[..., 0] ** GAMMA, levels[..., 2] ** GAMMA
+    diffuse = np.log((red - 0.9 * blue).clip(0.1 * red)) / GAMMA
+    faint = gaussian_filter1d(np.dstack([diffuse, 0.3 * colours[..., 1:]]), 0.9, axis=1, order=1)
+    faint -= 0.8 * gaussian_filter1d(faint, 2.5, axis=1)
+    # A logarithm would move a strong edge towards its darker side.
+    plain = gaussian_filter1d(levels / levels.mean(1, keepdims=True) @ OPPONENTS.T, 0.9, axis=1, order=1)
+    return 2.5 * np.linalg.norm(np.where(against_skin[:, None, None], faint, plain), axis=2)
+
+
 def find_outline(view: int, sight: Sight, edges: Edges, reach_m: float) -> Outline | None:
     contour, picture = face_contour(sight), edges.picture
     if len(contour.points) < 3:
@@ -76,21 +90,25 @@ def find_outline(view: int, sight: Sight, edges: Edges, reach_m: float) -> Outli
     colours = np.mean([picture.sample(edges.colours, rays + side * along) for side in (-1, 0, 1)], axis=0)
     middle, within, beyond = np.s_[:, inside:-inside], np.s_[:, : -2 * inside], np.s_[:, 2 * inside :]
 
-    strength = 2.5 * np.linalg.norm(gaussian_filter1d(colours, 0.9, axis=1, order=1), axis=2)[middle]
-    skinness = np.maximum(edges.skinness(colours[within]), contour.points.at(sight.space.model.regions["lips"])[:, None])
+    strength = _edge_strength(colours, ~contour.against_background)[middle]
+    skinness = np.maximum(
+        edges.skinness(colours[within]), contour.points.at(sight.space.model.regions["lips"])[:, None]
+    )
     person = picture.person(rays)
     # Against the background, an edge with skin beyond it is a crease or a shadow.
     behind = person[beyond] * (1 + edges.skinness(colours[beyond])) / 2
-    backed = 1 - P("PM", 0.8) * contour.against_background[:, None] * behind
+    backed = 1 - 0.8 * contour.against_background[:, None] * behind
     scores = np.sqrt(strength) * skinness * backed * (person[within] > 0.1) * picture.usable(rays)[middle]
 
     # Neighbours along one contour are off by about as much, so they vote together.
     positions = contour.points.at(sight.vertices)
-    alike = np.exp(-0.5 * cdist(contour.pixels, contour.pixels, "sqeuclidean") / (NEIGHBOURS_M * sight.pixels_per_metre) ** 2)
+    alike = np.exp(
+        -0.5 * cdist(contour.pixels, contour.pixels, "sqeuclidean") / (NEIGHBOURS_M * sight.pixels_per_metre) ** 2
+    )
     alike *= (contour.outwards @ contour.outwards.T).clip(0) ** 2 * (cdist(positions, positions) < 0.012)
     votes = gaussian_filter1d(alike @ scores / alike.sum(1, keepdims=True), 1.0, axis=1)
     offsets = np.arange(-reach, reach + 1)
-    ranked = scores * votes * np.exp(-P("SP", 0.7) * (offsets / reach) ** 2)
+    ranked = scores * votes * np.exp(-0.7 * (offsets / reach) ** 2)
     rows, best = np.arange(len(ranked)), ranked.argmax(1)
     found = (best > 0) & (best < 2 * reach)
     best = best.clip(1, 2 * reach - 1)
@@ -99,10 +117,11 @@ def find_outline(view: int, sight: Sight, edges: Edges, reach_m: float) -> Outli
     rival = np.where(np.abs(offsets - offsets[best, None]) > 3, ranked, 0).max(1)
     clear = smoothstep(1, 0.4, rival / ranked[rows, best].clip(1e-9))
     trust = found * clear * smoothstep(*EDGE, peak) * skinness[rows, best]
-    trust *= np.where(contour.against_background, 1, P("SI", 0.5))
     kept = trust > 0.02
     if not kept.any():
         return None
     pixels = contour.pixels + (shift * step_m * sight.pixels_per_metre)[:, None] * contour.outwards
     noise = np.hypot(NOISE_M * sight.pixels_per_metre, 0.3 / picture.scale)
-    return Outline(Sighting(view, contour.points[kept], pixels[kept], contour.outwards[kept, None] / noise), trust[kept])
+    return Outline(
+        Sighting(view, contour.points[kept], pixels[kept], contour.outwards[kept, None] / noise), trust[kept]
+    )

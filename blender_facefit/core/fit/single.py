@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..camera import Camera
+from ..camera import Camera, is_steep, pixels_per_metre
 from ..job import Settings
 from ..mesh import similarity
 from ..model.morphable import MorphableModel
@@ -19,7 +19,8 @@ from .space import identity_space
 from .state import State
 
 # For each round: the weight of the landmarks and of the image.
-ROUNDS = ((1.0, 0.0), (1.0, 0.0), (0.8, 0.05), (0.6, 0.1))
+ROUNDS = ((0.5, 0.0), (0.4, 0.1), (0.25, 0.2), (0.15, 0.3))
+STRAY_M = 0.002  # the landmarks of a face that the net can read lie closer than this to its fit
 
 
 def first_pose(model: MorphableModel, observation: Observation) -> Pose:
@@ -29,7 +30,9 @@ def first_pose(model: MorphableModel, observation: Observation) -> Pose:
     marks = (observation.landmarks - [*principal, 0]) * [1, -1, -1]
     scale, rotation, shift = similarity(landmark_points(model).at(model.mean), marks, 1.0 - 0.9 * ON_OUTLINE)
     focal = expected_focal(observation, scale)
-    camera = Camera(rotation, np.array([shift[0], shift[1], min(shift[2] - focal, -0.25 * scale)]) / scale, focal, principal)
+    camera = Camera(
+        rotation, np.array([shift[0], shift[1], min(shift[2] - focal, -0.25 * scale)]) / scale, focal, principal
+    )
     return Pose(camera, np.zeros(len(model.expressions)))
 
 
@@ -51,7 +54,8 @@ def fit_photo(model: MorphableModel, observation: Observation, settings: Setting
     state = fit_landmarks(model, observation, settings)
     sight = Sight(state, 0)
     look = Look(observation, sight)
-    for landmark_weight, image_weight in ROUNDS:
+    # The later rounds would bend a true profile's stray landmarks into a plausible, wrong pose.
+    for landmark_weight, image_weight in () if is_steep(sight.camera) else ROUNDS:
         terms: list[Term] = [
             ShapePrior(np.full(state.space.size, np.sqrt(settings.stiffness))),
             view_prior(state, 0, observation),
@@ -68,3 +72,10 @@ def fit_photo(model: MorphableModel, observation: Observation, settings: Setting
     fitted = seen.pixels - np.einsum("nkc,nk->nc", seen.axes, errors) / (seen.axes[0, 0] ** 2).sum()
     appearance = describe(model, fit_appearance(model, look, sight))
     return PhotoFit(observation.size, state.poses[0], state.shape, *appearance, seen.pixels, fitted, seen.trust > 0.01)
+
+
+def is_doubtful(fit: PhotoFit) -> bool:
+    """Whether the photo may be a true profile, which the landmarker has read as a lesser turn."""
+    misses = np.linalg.norm(fit.landmarks - fit.landmarks_fitted, axis=1)[fit.landmarks_used]
+    camera = fit.pose.camera
+    return is_steep(camera) or not len(misses) or bool(np.median(misses) > STRAY_M * pixels_per_metre(camera))

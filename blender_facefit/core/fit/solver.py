@@ -55,7 +55,9 @@ class NormalEquations:
             self.own[view] += squares[place, place]
             self.gradients[view] += gradient[place]
             for other in places.keys() - {view}:
-                self.pairs[view, other] = self.pairs.get((view, other), 0.0) + squares[place, places[other]].astype(float)
+                self.pairs[view, other] = self.pairs.get((view, other), 0.0) + squares[place, places[other]].astype(
+                    float
+                )
 
     def _reduce(self, damping: float) -> tuple[np.ndarray, np.ndarray, dict[int, slice], dict[int, np.ndarray]]:
         """The system over the shared parameters and the tied views; where those views are; and the others' solves."""
@@ -69,7 +71,11 @@ class NormalEquations:
         for view, (mixed, own) in enumerate(zip(self.mixed, self.own)):
             if view in places:
                 place = places[view]
-                matrix[place, place], matrix[:shared, place], matrix[place, :shared] = _damped(own, damping), mixed, mixed.T
+                matrix[place, place], matrix[:shared, place], matrix[place, :shared] = (
+                    _damped(own, damping),
+                    mixed,
+                    mixed.T,
+                )
             else:
                 solved = eliminated[view] = np.linalg.solve(_damped(own, damping), np.c_[mixed.T, self.gradients[view]])
                 matrix[:shared, :shared] -= mixed @ solved[:, :-1]

@@ -16,7 +16,7 @@ from ..model.topology import EYE_RINGS
 DETAIL_MODES = 200
 DETAIL_NODES = 450
 # The displacement is a Gaussian process: for each of its scales, the length and the standard deviation in metres.
-DETAIL_SCALES = ((0.02, 0.0005), (0.008, 0.0004))
+DETAIL_SCALES = ((0.02, 0.0007), (0.008, 0.0005), (0.004, 0.0002))
 DETAIL_SYMMETRY = 0.85  # correlation between the two sides of the face
 
 
@@ -72,9 +72,13 @@ def _detail_modes(model: MorphableModel) -> np.ndarray:
     """
     points, face = model.mean, model.regions["face"]
     candidates = np.flatnonzero(face > 0.5)[::2]
-    nodes = points[candidates[spread_evenly(points[candidates], DETAIL_NODES)[0]]]
+    # Faces have their tightest curves down the middle.
+    density = 1 + smoothstep(0.035, 0.015, np.abs(points[candidates, 0])) * smoothstep(0.02, 0, points[candidates, 1])
+    nodes = points[candidates[spread_evenly(points[candidates], DETAIL_NODES, density)[0]]]
     lids = model.landmarks.at(points, model.triangles)[EYE_RINGS.ravel()]
-    reach = smoothstep(0.02, 0.006, cKDTree(nodes).query(points)[0]) * smoothstep(0.002, 0.01, cKDTree(lids).query(points)[0])
+    reach = smoothstep(0.02, 0.006, cKDTree(nodes).query(points)[0]) * smoothstep(
+        0.002, 0.01, cKDTree(lids).query(points)[0]
+    )
     reach[np.isin(model.parts, [Part.EYE_LEFT, Part.EYE_RIGHT, Part.SOCKET])] = 0
     moving = np.flatnonzero(reach)
 
@@ -102,7 +106,9 @@ def _detail_modes(model: MorphableModel) -> np.ndarray:
 
 @lru_cache(maxsize=1)
 def detail_space(model: MorphableModel) -> ShapeSpace:
-    return ShapeSpace(model, model.mean, np.hstack([identity_space(model).basis, _detail_modes(model).reshape(-1, DETAIL_MODES)]))
+    return ShapeSpace(
+        model, model.mean, np.hstack([identity_space(model).basis, _detail_modes(model).reshape(-1, DETAIL_MODES)])
+    )
 
 
 def fixed_space(model: MorphableModel, vertices: np.ndarray) -> ShapeSpace:

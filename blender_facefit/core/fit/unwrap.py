@@ -57,7 +57,9 @@ class Chart:
 def _main_island(uvs: np.ndarray, triangles: np.ndarray) -> np.ndarray:
     """Those of `triangles` that make up the largest piece in UV space."""
     corners = np.unique(np.round(uvs[triangles].astype(float) * 1e5) @ [1, 1e6], return_inverse=True)[1].reshape(-1, 3)
-    links = sparse.coo_matrix((np.ones(corners.size), (corners.ravel(), np.repeat(corners[:, 0], 3))), (corners.size,) * 2)
+    links = sparse.coo_matrix(
+        (np.ones(corners.size), (corners.ravel(), np.repeat(corners[:, 0], 3))), (corners.size,) * 2
+    )
     pieces = connected_components(links, directed=False)[1][corners[:, 0]]
     return triangles[pieces == np.bincount(pieces).argmax()]
 
@@ -78,6 +80,16 @@ def face_chart(model: MorphableModel) -> Chart:
     raster = rasterise((uvs - [low[0], high[1]]) * scale * [1, -1], (width, height))
     texels, first = np.unique(raster.pixels, return_index=True)
     return Chart((width, height), texels, Points(triangles[raster.triangles[first]], raster.weights[first]))
+
+
+@dataclass(frozen=True)
+class Flow:
+    """Places in one unwrap and how far off they lie in another, in the chart's texels."""
+
+    texels: np.ndarray  # (N, 2)
+    shifts: np.ndarray  # (N, 2)
+    covariances: np.ndarray  # (N, 2, 2)
+    trust: np.ndarray  # (N,)
 
 
 class Unwrap:

@@ -59,7 +59,9 @@ def _yardstick(model: MorphableModel) -> _Yardstick:
 
     resolution = []
     for share in shares[:-1]:
-        seen = (model.identity[:, face[share > 0]] * np.sqrt(share[share > 0, None], dtype=np.float32)).reshape(count, -1)
+        seen = (model.identity[:, face[share > 0]] * np.sqrt(share[share > 0, None], dtype=np.float32)).reshape(
+            count, -1
+        )
         gram = (seen @ seen.T).astype(float)
         resolution.append(np.linalg.solve(gram + SEGMENT_NOISE_M**2 / count * np.eye(count), gram))
     return _Yardstick(face, shares, typical, np.array([*resolution, np.eye(count)]))

@@ -49,10 +49,7 @@ def merge(model: MorphableModel, fits: Sequence[PhotoFit | None], segments: Sequ
     ranks, weights, notes = np.full((len(fits), len(Segment)), -1), np.zeros((len(fits), len(Segment))), []
     for segment, settings, limit in zip(Segment, segments, default_thresholds(model)):
         scores = quality[settings.measure][:, segment]
-        if settings.threshold is None:
-            passed = quality["normal"][:, segment] <= limit
-        else:
-            passed = scores <= settings.threshold
+        passed = quality["normal"][:, segment] <= limit if settings.threshold is None else scores <= settings.threshold
         chosen = _choose(scores, passed & eligible, settings)
         if not chosen:
             chosen = _choose(scores, eligible, settings)[:1] or [int(np.nanargmin(scores))]

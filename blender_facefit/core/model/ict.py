@@ -18,7 +18,12 @@ IDENTITY_MODES = 100
 NEUTRAL = "generic_neutral_mesh"
 # Vertex ranges, from the kit's own documentation.
 FACE, BACK, MOUTH, SOCKETS = range(9409), range(9409, 11248), range(11248, 13294), range(13294, 14062)
-GUMS, TEETH, LEFT_SCLERA, RIGHT_SCLERA = range(14062, 17039), range(17039, 21451), range(21451, 22221), range(23021, 23791)
+GUMS, TEETH, LEFT_SCLERA, RIGHT_SCLERA = (
+    range(14062, 17039),
+    range(17039, 21451),
+    range(21451, 22221),
+    range(23021, 23791),
+)
 TONGUE = np.r_[16318:16566, 16611:17039]
 PIECES: tuple[tuple[range, Part, Rectangle], ...] = (
     (FACE, Part.SKIN, (0, 0.25, 0.72, 1)),

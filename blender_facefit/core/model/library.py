@@ -20,7 +20,9 @@ INGREDIENTS = ("makehuman_prior.npz", "surface.npz", "thresholds.npz")
 
 @cache
 def _recipe() -> bytes:
-    return sha256(f"{FORMAT_VERSION}.{RECIPE}".encode() + b"".join((DATA / n).read_bytes() for n in INGREDIENTS)).digest()
+    return sha256(
+        f"{FORMAT_VERSION}.{RECIPE}".encode() + b"".join((DATA / n).read_bytes() for n in INGREDIENTS)
+    ).digest()
 
 
 def prepared_path(name_or_file: str) -> Path:

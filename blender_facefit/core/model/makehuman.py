@@ -149,7 +149,11 @@ def dictionary(cage: Source, bump_vertices: np.ndarray, bump_widths: np.ndarray)
     affine = np.einsum("vi,jk->ijvk", np.c_[cage.mean, np.full(len(cage.mean), 0.1)], np.eye(3)).reshape(12, -1, 3)
     distances = np.linalg.norm(cage.mean - cage.mean[bump_vertices, None], axis=2)
     heights = np.exp(-0.5 * (distances / bump_widths[:, None]) ** 2)
-    normals = heights @ (vertex_normals(cage.mean, cage.triangles) * vertex_areas(cage.mean, cage.triangles)[:, None] * (cage.parts == Part.SKIN)[:, None])
+    normals = heights @ (
+        vertex_normals(cage.mean, cage.triangles)
+        * vertex_areas(cage.mean, cage.triangles)[:, None]
+        * (cage.parts == Part.SKIN)[:, None]
+    )
     bumps = 0.002 * heights[..., None] * (normals / np.linalg.norm(normals, axis=1, keepdims=True))[:, None]
     return np.concatenate([cage.identity, affine, bumps]).astype(np.float32)
 

@@ -128,9 +128,13 @@ def subdivide(source: Source) -> Source:
 
     centres, middles = averaging(faces, size), averaging(edges, size)
     inner = (uses == 2) / 2
-    edge_points = sparse.diags(1 - inner) @ middles + sparse.diags(inner) @ around(averaging(edge_of, len(edges))) @ centres
+    edge_points = (
+        sparse.diags(1 - inner) @ middles + sparse.diags(inner) @ around(averaging(edge_of, len(edges))) @ centres
+    )
     share = np.where(np.isin(np.arange(size), edges[uses == 1]), 0, 1 / np.bincount(edges.ravel()))
-    corners = sparse.diags(1 - 3 * share) + sparse.diags(share) @ (around(centres) @ centres + 2 * around(middles) @ middles)
+    corners = sparse.diags(1 - 3 * share) + sparse.diags(share) @ (
+        around(centres) @ centres + 2 * around(middles) @ middles
+    )
 
     centre = np.broadcast_to((size + len(edges) + np.arange(len(faces)))[:, None], faces.shape)
     quads = np.stack([faces, size + edge_of, centre, size + np.roll(edge_of, 1, axis=1)], -1)

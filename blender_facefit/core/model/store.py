@@ -14,7 +14,18 @@ from ..errors import FaceFitError
 from .morphable import MorphableModel, SurfacePoints
 
 FORMAT_VERSION = 1
-ARRAYS = ("mean", "identity", "expressions", "faces", "uvs", "parts", "segments", "mirror", "colour_mean", "colour_modes")
+ARRAYS = (
+    "mean",
+    "identity",
+    "expressions",
+    "faces",
+    "uvs",
+    "parts",
+    "segments",
+    "mirror",
+    "colour_mean",
+    "colour_modes",
+)
 REGION = "region_"
 
 

@@ -18,11 +18,53 @@ EYE_RINGS = np.array([
 # fmt: on
 IRISES = np.arange(468, 478).reshape(2, 5)  # the centre, then four points on the rim
 # The rows of lip landmarks from the mouth's line outwards, on each lip.
-LOWER_LIP = np.array([
-    *INNER_LIPS[1:10], 96, 89, 179, 86, 15, 316, 403, 319, 325, 77, 90, 180, 85, 16, 315, 404, 320, 307, *OUTER_LIPS[1:10]
-])
-UPPER_LIP = np.array([
-    *INNER_LIPS[11:], 407, 272, 271, 268, 12, 38, 41, 42, 183, 408, 304, 303, 302, 11, 72, 73, 74, 184, *OUTER_LIPS[11:]
-])
+LOWER_LIP = np.array(
+    [
+        *INNER_LIPS[1:10],
+        96,
+        89,
+        179,
+        86,
+        15,
+        316,
+        403,
+        319,
+        325,
+        77,
+        90,
+        180,
+        85,
+        16,
+        315,
+        404,
+        320,
+        307,
+        *OUTER_LIPS[1:10],
+    ]
+)
+UPPER_LIP = np.array(
+    [
+        *INNER_LIPS[11:],
+        407,
+        272,
+        271,
+        268,
+        12,
+        38,
+        41,
+        42,
+        183,
+        408,
+        304,
+        303,
+        302,
+        11,
+        72,
+        73,
+        74,
+        184,
+        *OUTER_LIPS[11:],
+    ]
+)
 NOSE_TIP, NOSE_BASE, NOSE_BRIDGE, CHIN, FOREHEAD = 4, 2, 168, 152, 10
 NOSE_WINGS = np.array([129, 358])

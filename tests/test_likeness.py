@@ -1,0 +1,105 @@
+"""Whole fits on real photos, scored as the benchmark scores them. The people are held out of the calibration."""
+
+import json
+from dataclasses import replace
+from importlib import import_module
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from blender_facefit.core.camera import yaw_degrees
+from blender_facefit.core.errors import FaceFitError
+from blender_facefit.core.fit.scale import eye_distance
+from blender_facefit.core.job import Photo, Settings
+from blender_facefit.core.mesh import similarity
+from blender_facefit.core.model.morphable import Part
+from blender_facefit.core.pipeline import reconstruct
+
+SHAPE = Settings(texture=None)
+THREE = ("front", "left", "right")
+
+
+@pytest.fixture
+def bench(shared, monkeypatch):
+    monkeypatch.syspath_prepend(shared / "bench")
+    return import_module("run")
+
+
+def photos(london, sides, mood="neutral"):
+    return [Photo(london / "005" / f"{mood}_{side}.jpg") for side in sides]
+
+
+def apart_mm(model, first, second):
+    face = model.regions["face"] > 0.5
+    scale, rotation, shift = similarity(first[face], second[face])
+    return 1000 * np.linalg.norm(scale * first[face] @ rotation.T + shift - second[face], axis=1).mean()
+
+
+@pytest.fixture(scope="module")
+def three_views(london):
+    return reconstruct(photos(london, THREE), SHAPE)
+
+
+def test_a_scan_is_matched_far_better_than_by_the_mean_face(model, shared, bench):
+    case = shared / "bench" / "scans" / "james-studio"
+    head = reconstruct([Photo(path) for path in sorted(case.glob("photos/*.jpg"))], SHAPE).head
+    scores = bench.score(case / "truth.npz", head.vertices.astype(float), model.triangles)
+    assert scores["mean_mm"] < 0.5 and scores["normal_deg"] < 4
+
+
+def test_a_true_profile_is_placed_and_sharpens_the_outline(model, london, bench, three_views):
+    result = reconstruct(photos(london, (*THREE, "left_profile")), SHAPE)
+    line = np.array(json.loads((london / "005" / "profile_lines.json").read_text())["right"])
+    mean, without, having = (
+        bench.profile_error([line], 1000.0 * vertices, model.triangles)
+        for vertices in (model.mean, three_views.head.vertices, result.head.vertices)
+    )
+    assert result.reasons == (None,) * 4 and 72 < yaw_degrees(result.head.poses[3].camera) < 105
+    assert having < without < mean
+    assert any("profile" in line for line in three_views.head.advice) and not result.head.advice
+
+
+def test_a_smile_stays_out_of_the_neutral_head(model, london, three_views):
+    head = reconstruct(photos(london, THREE, "smiling"), SHAPE).head
+    smile = model.expression_names.index("mouthSmileLeft")
+    assert head.poses[0].expression[smile] > 0.3 > 0.1 > three_views.head.poses[0].expression[smile]
+    smiling = model.express(head.vertices, head.poses[0].expression)
+    assert apart_mm(model, head.vertices, three_views.head.vertices) < 0.7 * apart_mm(
+        model, smiling, three_views.head.vertices
+    )
+
+
+def test_one_photo_says_that_depth_is_a_guess(model, london, three_views):
+    head = reconstruct(photos(london, ["front"]), replace(SHAPE, eye_distance_mm=70)).head
+    face = model.regions["face"] > 0.9
+    assert "depth of the nose is a guess" in head.advice[0]
+    assert head.confidence[face].mean() < three_views.head.confidence[face].mean()
+    assert (
+        three_views.head.confidence[model.regions["scalp"] > 0.9].mean() < 0.2
+        and not head.confidence[model.parts == Part.TEETH].any()
+    )
+    assert eye_distance(model, head.vertices) == pytest.approx(0.07, abs=1e-5)
+
+
+def test_a_photo_for_texture_only_is_posed_but_leaves_the_shape_alone(london, three_views):
+    extra = replace(photos(london, ["front"], "smiling")[0], for_shape=False)
+    head = reconstruct([*photos(london, THREE), extra], SHAPE).head
+    assert head.poses[3] is not None
+    assert head.vertices == pytest.approx(three_views.head.vertices, abs=1e-6)
+
+
+@pytest.mark.parametrize("method", ["merge", "joint"])
+def test_each_method_alone_poses_every_photo(model, portraits, result, method):
+    head = reconstruct([Photo(path) for path in portraits], replace(SHAPE, method=method)).head
+    assert all(head.poses) and apart_mm(model, head.vertices, result.head.vertices) < apart_mm(
+        model, model.mean, result.head.vertices
+    )
+
+
+def test_a_person_with_no_face_in_view_is_not_taken_for_a_profile(portraits, tmp_path):
+    with Image.open(portraits[0]) as image:
+        image.crop((0, 520, image.width, image.height)).save(tmp_path / "suit.png")
+    assert reconstruct([Photo(portraits[0]), Photo(tmp_path / "suit.png")], SHAPE).reasons == (None, "no face found")
+    with pytest.raises(FaceFitError, match=r"suit\.png: no face found"):
+        reconstruct([Photo(tmp_path / "suit.png")], SHAPE)
