@@ -37,7 +37,8 @@ def find(surface, colours, slip):
 
 @pytest.mark.parametrize("slip", [(0, 0), (14, -9), (-11, 16)])
 def test_an_ear_is_found_where_the_photo_has_it(surface, slip):
-    move, belief = find(surface, SKIN * surface.transfer.sum(1, keepdims=True), np.array(slip))
+    flushed = SKIN * (1 - surface.auricles[:, None] * [0, 0.15, 0.15])
+    move, belief = find(surface, flushed * surface.transfer.sum(1, keepdims=True) ** 2, np.array(slip))
     assert move == pytest.approx(0.7 * np.array(slip), abs=2)
     assert belief > 0.95
 

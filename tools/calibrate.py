@@ -142,7 +142,7 @@ def iris_width(model: MorphableModel, surveys: list[Survey], landmarker: str) ->
         seen = london.observations(head.person, landmarker)["neutral_front"]
         metres = [width for width, _ in iris_widths(model, head.vertices, seen, head.poses["neutral_front"].camera)]
         widths += [width / eye_distance(model, head.vertices) for width in metres]
-    return MEAN_EYE_DISTANCE_M * np.median(widths)
+    return np.array(MEAN_EYE_DISTANCE_M * np.median(widths))
 
 
 def smile_errors(points: Points, positions: np.ndarray, surveys: list[Survey]) -> np.ndarray:

@@ -67,4 +67,8 @@ def fit_errors(samples: Sequence[Offsets], marks: np.ndarray) -> dict[str, np.nd
         variance = (UNSEEN**2 * (rest**2).sum(0) + UNKNOWN_NOISE_M**2) / (seen + 1)
         log_noise.append(np.log(variance + LEAST_NOISE_M**2) / 2)
     by_power = np.tensordot(np.linalg.inv(np.vander(SIDES, increasing=True)), log_noise, 1)
-    return {"bias": bias.astype(np.float32), "log_noise": by_power.astype(np.float32), "shared": np.float16(shared)}
+    return {
+        "bias": bias.astype(np.float32),
+        "log_noise": by_power.astype(np.float32),
+        "shared": np.array(shared, np.float16),
+    }

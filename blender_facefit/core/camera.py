@@ -67,7 +67,7 @@ def is_steep(camera: Camera) -> bool:
 
 def pixels_per_metre(camera: Camera) -> float:
     """On the face."""
-    return float(camera.focal / max(camera.depth(FACE_CENTRE), 0.05))
+    return camera.focal / max(float(camera.depth(FACE_CENTRE)), 0.05)
 
 
 def focal_in_pixels(focal_mm: float, size: tuple[int, int]) -> float:

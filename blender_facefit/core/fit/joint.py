@@ -144,8 +144,8 @@ def refine(
     shape = _nearest_identity(model, merged.vertices) if settings.method == "full" else np.zeros(0)
     state, used, terms = fit_views(identity_space(model), shape, shaping, settings, plans, progress)
     sureness = confidence(state, terms)
-    if (shape := relaxed(state)) is not None:  # the expressions then take up what the shape gave away
-        at_rest = State.start(fixed_space(model, state.space.vertices(shape)), np.zeros(0), state.poses)
+    if (unsmiling := relaxed(state)) is not None:  # the expressions then take up what the shape gave away
+        at_rest = State.start(fixed_space(model, state.space.vertices(unsmiling)), np.zeros(0), state.poses)
         state, _ = run_round(at_rest, list(used.values()), settings, LINING_UP[-1])
     poses = dict(zip(used, state.poses))
     if others := {key: view for key, view in given.items() if key not in shaping}:

@@ -16,7 +16,7 @@ from .priors import ShapePrior, expected_focal, view_prior
 from .rounds import View
 from .sight import Sight
 from .silhouette import OPPONENTS, Edges, face_contour, find_outline
-from .solver import Jacobian, solve
+from .solver import Jacobian, Term, solve
 from .space import fixed_space
 from .state import TURN, State
 
@@ -55,7 +55,7 @@ def _evidence(observation: Observation, scale: float) -> tuple[Picture, np.ndarr
     strength = np.sqrt(total / (total + 0.04**2))
     maps = []
     for angle in np.arange(DIRECTIONS) * np.pi / DIRECTIONS:
-        c, s = np.float32([np.cos(angle), np.sin(angle)])
+        c, s = float(np.cos(angle)), float(np.sin(angle))
         aligned = strength * ((c * c * xx + 2 * c * s * xy + s * s * yy) / total) ** 4
         maps.append(cv2.GaussianBlur(cv2.dilate(aligned, np.ones((2, 2))), (0, 0), 0.6))
     return picture, np.array(
@@ -129,7 +129,7 @@ def _settle(head: State, observation: Observation, pose: Pose) -> tuple[float, P
         outline = find_outline(0, sight, edges, reach)
         if outline is None:
             return 0, pose
-        terms = [ShapePrior(np.ones(1)), view_prior(state, 0, observation), Steady(pose.camera.rotation)]
+        terms: list[Term] = [ShapePrior(np.ones(1)), view_prior(state, 0, observation), Steady(pose.camera.rotation)]
         state = solve(state, [*terms, outline.term(state, 0.05, reach / 0.001)])
         contour, sight = face_contour(sight), Sight(state, 0)
     assert outline is not None

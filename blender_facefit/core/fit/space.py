@@ -83,11 +83,12 @@ def _detail_modes(model: MorphableModel) -> np.ndarray:
     moving = np.flatnonzero(reach)
 
     def covariance(squares: np.ndarray, mirrored: np.ndarray) -> np.ndarray:
-        return sum(
+        scales = [
             share * deviation**2 * np.exp((side / np.float32(-2 * length**2)).clip(-30))
             for length, deviation in DETAIL_SCALES
             for share, side in ((1, squares), (DETAIL_SYMMETRY, mirrored))
-        ) / np.float32(1)
+        ]
+        return np.sum(scales, axis=0)
 
     def squares_to_nodes(others: np.ndarray) -> list[np.ndarray]:
         return [cdist(others, nodes * [side, 1, 1], "sqeuclidean").astype(np.float32) for side in (1, -1)]

@@ -42,7 +42,7 @@ def _net() -> tuple[cv2.dnn.Net, list[str]]:
     header = json.loads(file[8:start].tobytes())
     layers, numbers, index = (
         [f"[net]\nwidth={CELL}\nheight={CELL}\nchannels=3\n"],
-        [np.int32([0, 2, 0, 0, 0]).tobytes()],
+        [np.array([0, 2, 0, 0, 0], np.int32).tobytes()],
         0,
     )
     for count in BLOCKS:

@@ -21,7 +21,7 @@ def _outside(points: np.ndarray, ring: np.ndarray) -> np.ndarray:
 
 
 def _ears(vertices: np.ndarray, eye: np.ndarray) -> np.ndarray:
-    x, y, z = np.abs(vertices[:, 0]), *(vertices - eye).T[1:]
+    x, y, z = np.abs(vertices[:, 0]), vertices[:, 1] - eye[1], vertices[:, 2] - eye[2]
     level = (y > -0.045) & (y < 0.02) & (z < -0.055)
     if not level.any():  # a model of the face alone
         return np.zeros(len(vertices))
