@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from functools import cache
 from queue import Empty, SimpleQueue
+from threading import Lock
 
 import cv2
 import numpy as np
@@ -13,6 +14,8 @@ from .. import assets
 
 # A net keeps its activations between calls, so threads cannot share one: each borrows an idle copy.
 _idle: defaultdict[assets.Asset, SimpleQueue[cv2.dnn.Net]] = defaultdict(SimpleQueue)
+# OpenCV fills its table of operators on first use with no lock, and a second thread would read it half filled.
+_loading = Lock()
 
 
 @cache
@@ -25,7 +28,8 @@ def run(asset: assets.Asset, pixels: np.ndarray, outputs: tuple[str, ...]) -> li
     try:
         net = _idle[asset].get_nowait()
     except Empty:
-        net = cv2.dnn.readNetFromTFLite(np.frombuffer(weights(asset), np.uint8))
+        with _loading:
+            net = cv2.dnn.readNetFromTFLite(np.frombuffer(weights(asset), np.uint8))
     net.setInput(cv2.dnn.blobFromImage(pixels, 1 / 255))
     values = [output.ravel().astype(float) for output in net.forward(outputs)]
     _idle[asset].put(net)
