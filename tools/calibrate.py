@@ -11,6 +11,7 @@ from __future__ import annotations
 import json
 from argparse import ArgumentParser
 from dataclasses import dataclass, replace
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +33,7 @@ from blender_facefit.core.job import LANDMARKERS, Settings
 from blender_facefit.core.mesh import similarity
 from blender_facefit.core.model import calibration, ict, makehuman
 from blender_facefit.core.model.assemble import assemble
+from blender_facefit.core.model.library import load_model
 from blender_facefit.core.model.morphable import MorphableModel
 from blender_facefit.core.model.registration import seen_landmarks
 from blender_facefit.core.model.source import Source
@@ -92,8 +94,9 @@ def start(source: Source) -> MorphableModel:
     return model
 
 
-def survey(model: MorphableModel, person: Path) -> Survey:
-    found = london.observations(person, SETTINGS.landmarker)
+@threadpool_limits.wrap(1)
+def survey(person: Path) -> Survey:
+    model, found = load_model("makehuman"), london.observations(person, SETTINGS.landmarker)
     names = list(found)
 
     def views(mood: str, sides: tuple[str, ...]) -> dict[int, View]:
@@ -183,10 +186,10 @@ def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--passes", type=int, default=2)
     arguments, source = parser.parse_args(), makehuman.read_source()
-    with threadpool_limits(1, "blas"):
-        model = start(source)
-        for _ in range(arguments.passes):
-            model = learn(source, model, [survey(model, person) for person in london.people(held_out=False)])
+    model = start(source)
+    for _ in range(arguments.passes):
+        with get_context("spawn").Pool() as pool:  # new processes, which read what the last pass wrote
+            model = learn(source, model, pool.map(survey, london.people(held_out=False), chunksize=1))
 
 
 if __name__ == "__main__":
