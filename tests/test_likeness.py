@@ -17,6 +17,7 @@ from blender_facefit.core.model.morphable import Part
 from blender_facefit.core.pipeline import reconstruct
 
 SHAPE = Settings(texture=None)
+PERSON = "036"
 THREE = ("front", "left", "right")
 
 
@@ -27,7 +28,7 @@ def bench(shared, monkeypatch):
 
 
 def photos(london, sides, mood="neutral"):
-    return [Photo(london / "005" / f"{mood}_{side}.jpg") for side in sides]
+    return [Photo(london / PERSON / f"{mood}_{side}.jpg") for side in sides]
 
 
 def apart_mm(model, first, second):
@@ -50,7 +51,7 @@ def test_a_scan_is_matched_far_better_than_by_the_mean_face(model, shared, bench
 
 def test_a_true_profile_is_placed_and_sharpens_the_outline(model, london, bench, three_views):
     result = reconstruct(photos(london, (*THREE, "left_profile")), SHAPE)
-    line = np.array(json.loads((london / "005" / "profile_lines.json").read_text())["right"])
+    line = np.array(json.loads((london / PERSON / "profile_lines.json").read_text())["right"])
     mean, without, having = (
         bench.profile_error([line], 1000.0 * vertices, model.triangles)
         for vertices in (model.mean, three_views.head.vertices, result.head.vertices)

@@ -10,23 +10,22 @@ from __future__ import annotations
 
 import json
 from argparse import ArgumentParser
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial import cKDTree
 from threadpoolctl import threadpool_limits
 
 from blender_facefit.core import assets
-from blender_facefit.core.fit.expression import smile_of
-from blender_facefit.core.fit.joint import LINING_UP, PLANS, fit_views
+from blender_facefit.core.fit.joint import PLANS, fit_views
 from blender_facefit.core.fit.landmarks import ON_OUTLINE, ON_RIMS, Offsets, landmark_points, measure_offsets
-from blender_facefit.core.fit.reprojection import Points
-from blender_facefit.core.fit.rounds import View
+from blender_facefit.core.fit.rounds import Plan, View
 from blender_facefit.core.fit.scale import eye_distance, iris_widths
 from blender_facefit.core.fit.sight import Sight
-from blender_facefit.core.fit.single import fit_landmarks
+from blender_facefit.core.fit.single import first_pose, fit_landmarks
+from blender_facefit.core.fit.smile import all_smiling
 from blender_facefit.core.fit.space import fixed_space, identity_space
 from blender_facefit.core.fit.state import State
 from blender_facefit.core.job import LANDMARKERS, Settings
@@ -40,12 +39,11 @@ from blender_facefit.core.model.source import Source
 from blender_facefit.core.model.topology import OUTER_LIPS
 from blender_facefit.core.results import Pose
 
-from . import landmark_errors, london, skin_colour
+from . import landmark_errors, london, skin_colour, smiles
 
 SETTINGS = Settings(same_camera=True)
 SURVEY_PLANS = [replace(plan, landmarks=plan.landmarks / 2) for plan in PLANS]
 MEAN_EYE_DISTANCE_M = 0.063
-SMILE_MODES = 16
 # The same places among the 68 landmarks that ICT-FaceKit's makers placed, and among MediaPipe's.
 LIP_ANCHORS = {48: 61, 50: 37, 51: 0, 52: 267, 54: 291, 57: 17, 60: 78, 62: 13, 64: 308, 66: 14}
 ANCHOR_REACH_M = 0.007
@@ -58,8 +56,6 @@ class Survey:
     person: Path
     vertices: np.ndarray
     poses: dict[str, Pose]
-    leak: np.ndarray  # (V, 3) how far off the head from the smiling photos alone is
-    smile: float  # how broad they are
 
     def state(self, model: MorphableModel, name: str) -> State:
         return State.start(fixed_space(model, self.vertices), np.zeros(0), (self.poses[name],))
@@ -87,6 +83,7 @@ def start(source: Source) -> MorphableModel:
     flat = np.zeros((2, len(marks), 3))
     colours = flat + np.array([[[0.45, 0.28, 0.22]], [[0.02, 0, -0.02]]])
     model = update_surface(source, landmarks=marks, rendered_landmarks=rendered, points=marks, colours=colours)
+    write("smile", **smiles.blind_reader(marks))
     for landmarker in LANDMARKERS:
         write(
             landmarker, **landmark_errors.uncalibrated(landmark_points(model).at(model.mean)), iris_m=np.array(0.0117)
@@ -94,38 +91,51 @@ def start(source: Source) -> MorphableModel:
     return model
 
 
+def _fit(model: MorphableModel, person: Path, names: list[str], plans: Sequence[Plan]) -> tuple[State, dict[str, Pose]]:
+    """One head from these photos, and the poses of those that are not profiles."""
+    found, views = london.observations(person, SETTINGS.landmarker), {}
+    for key, name in enumerate(names):
+        if name in found and "profile" in name:
+            views[key] = View(found[name], None, np.ones(4, bool))
+        elif name in found and found[name].landmarks is not None:
+            views[key] = View(found[name], fit_landmarks(model, found[name], SETTINGS).poses[0], np.ones(4, bool))
+    state, used, _ = fit_views(identity_space(model), np.zeros(0), views, SETTINGS, plans)
+    return state, {names[key]: pose for key, pose in zip(used, state.poses) if "profile" not in names[key]}
+
+
 @threadpool_limits.wrap(1)
 def survey(person: Path) -> Survey:
     model, found = load_model("makehuman"), london.observations(person, SETTINGS.landmarker)
-    names = list(found)
-
-    def views(mood: str, sides: tuple[str, ...]) -> dict[int, View]:
-        wanted = {key: found[name] for key, name in enumerate(names) if name in [f"{mood}_{side}" for side in sides]}
-        return {
-            key: View(
-                seen,
-                None if "profile" in names[key] else fit_landmarks(model, seen, SETTINGS).poses[0],
-                np.ones(4, bool),
-            )
-            for key, seen in wanted.items()
-            if seen.landmarks is not None or "profile" in names[key]
-        }
-
-    rest, used, _ = fit_views(
-        identity_space(model), np.zeros(0), views("neutral", london.SIDES), SETTINGS, SURVEY_PLANS
-    )
-    smiling = views("smiling", london.SIDES[:3])
-    smile, smiled, _ = fit_views(fixed_space(model, rest.neutral), np.zeros(0), smiling, SETTINGS, LINING_UP)
-    poses = {
-        names[key]: pose
-        for key, pose in zip([*used, *smiled], [*rest.poses, *smile.poses])
-        if "profile" not in names[key]
-    }
-    alone, _, _ = fit_views(identity_space(model), np.zeros(0), smiling, SETTINGS, PLANS)
-    scale, rotation, shift = similarity(rest.neutral, alone.neutral, alone.space.areas * model.regions["face"])
-    leak = alone.neutral - (scale * rest.neutral @ rotation.T + shift)
+    rest, poses = _fit(model, person, [f"neutral_{side}" for side in london.SIDES], SURVEY_PLANS)
+    head = Survey(person, rest.neutral, poses)
+    for name in list(poses):
+        smiling = found.get(other := name.replace("neutral", "smiling"))
+        if smiling and smiling.landmarks is not None:
+            pose = first_pose(model, smiling)
+            poses[other] = smiles.smiling_pose(head.state(model, name), found[name], smiling, pose)
     print(person.name, end=" ", flush=True)
-    return Survey(person, rest.neutral, poses, leak, min(smile_of(model, pose.expression) for pose in alone.poses))
+    return head
+
+
+@threadpool_limits.wrap(1)
+def smile_leak(head: Survey) -> tuple[np.ndarray, float]:
+    """(V, 3) how far off the head from the smiling photos alone is, and how surely they all smile."""
+    model = load_model("makehuman")
+    alone, poses = _fit(model, head.person, [f"smiling_{side}" for side in london.SIDES[:3]], PLANS)
+    scale, rotation, shift = similarity(head.vertices, alone.neutral, alone.space.areas * model.regions["face"])
+    found = london.observations(head.person, SETTINGS.landmarker)
+    return alone.neutral - (scale * head.vertices @ rotation.T + shift), all_smiling(found[name] for name in poses)
+
+
+def learn_smile(model: MorphableModel, surveys: list[Survey]) -> None:
+    samples = [
+        (seen.landmarks, head.poses[name].expression * name.startswith("smiling"))
+        for landmarker in LANDMARKERS
+        for head in surveys
+        for name, seen in london.observations(head.person, landmarker).items()
+        if name in head.poses and seen.landmarks is not None
+    ]
+    write("smile", **smiles.reader(model, samples))
 
 
 def offsets(model: MorphableModel, surveys: list[Survey], landmarker: str) -> list[Offsets]:
@@ -148,18 +158,8 @@ def iris_width(model: MorphableModel, surveys: list[Survey], landmarker: str) ->
     return np.array(MEAN_EYE_DISTANCE_M * np.median(widths))
 
 
-def smile_errors(points: Points, positions: np.ndarray, surveys: list[Survey]) -> np.ndarray:
-    """(1 + SMILE_MODES, N, 3) the mean leak of a smile of 1, then its modes. Each also counts as its mirror image."""
-    leaks = np.array([points.at(head.leak) for head in surveys])
-    leaks = np.concatenate([leaks, leaks[:, cKDTree(positions).query(positions * [-1, 1, 1])[1]] * [-1, 1, 1]])
-    leaks, widths = leaks.reshape(len(leaks), -1), np.tile([head.smile for head in surveys], 2)
-    mean = widths @ leaks / (widths @ widths)
-    _, sizes, modes = np.linalg.svd(leaks - np.outer(widths, mean), full_matrices=False)
-    modes = (sizes[:, None] * modes)[:SMILE_MODES] / np.linalg.norm(widths)
-    return np.vstack([mean, modes]).reshape(-1, len(points), 3).astype(np.float16)
-
-
 def learn(source: Source, model: MorphableModel, surveys: list[Survey]) -> MorphableModel:
+    learn_smile(model, surveys)
     # Lids and lips have edges that the mesh shares, and the outline slides. The others move to where they are seen.
     right, down = landmark_errors.fit_bias(offsets(model, surveys, SETTINGS.landmarker))[0, 0].T
     free = ~(ON_RIMS | ON_OUTLINE | np.isin(np.arange(len(right)), OUTER_LIPS))
@@ -175,7 +175,6 @@ def learn(source: Source, model: MorphableModel, surveys: list[Survey]) -> Morph
     colours = skin_colour.colour_model(positions, np.array(albedos)).astype(np.float16)
     model = update_surface(source, landmarks=marks, points=positions, colours=colours)
 
-    write("smile", points=positions, errors=smile_errors(points, positions, surveys))
     for landmarker in LANDMARKERS:
         errors = landmark_errors.fit_errors(offsets(model, surveys, landmarker), landmark_points(model).at(model.mean))
         write(landmarker, **errors, iris_m=iris_width(model, surveys, landmarker))
@@ -189,7 +188,13 @@ def main() -> None:
     model = start(source)
     for _ in range(arguments.passes):
         with get_context("spawn").Pool() as pool:  # new processes, which read what the last pass wrote
-            model = learn(source, model, pool.map(survey, london.people(held_out=False), chunksize=1))
+            surveys = pool.map(survey, london.people(held_out=False), chunksize=1)
+        model = learn(source, model, surveys)
+    with get_context("spawn").Pool() as pool:
+        leaks, shares = zip(*pool.map(smile_leak, surveys, chunksize=1))
+    points = skin_colour.colour_points(model)
+    errors = smiles.leak_modes(points.at(model.mean), np.array([points.at(leak) for leak in leaks]), np.array(shares))
+    write("smile_leak", points=points.at(model.mean), errors=errors)
 
 
 if __name__ == "__main__":

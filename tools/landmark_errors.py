@@ -19,6 +19,11 @@ OUTLIER_M = 0.004
 SIDES = np.array([-1, 0, 1])
 
 
+def twins(marks: np.ndarray) -> np.ndarray:
+    """Each landmark's mirror image."""
+    return linear_sum_assignment(cdist(marks, marks * [-1, 1, 1], "sqeuclidean"))[1]
+
+
 def uncalibrated(marks: np.ndarray) -> dict[str, np.ndarray]:
     """No bias, except that closed lips meet; lids, irises and lips are trusted most. `marks` are on the mean head."""
     noise = np.full(COUNT, 0.004)
@@ -54,9 +59,9 @@ def fit_errors(samples: Sequence[Offsets], marks: np.ndarray) -> dict[str, np.nd
     features, offsets, trust = _tables(samples)
     errors = (offsets - np.tensordot(features, bias, 1)).clip(-1.5 * OUTLIER_M, 1.5 * OUTLIER_M) * trust[..., None]
     # Each photo also counts as its mirror image. A sliding point's offset is outwards, and keeps its sign.
-    twins = linear_sum_assignment(cdist(marks, marks * [-1, 1, 1], "sqeuclidean"))[1]
-    errors = np.concatenate([errors, errors[:, :, twins] * np.array([[[-1, 1]], [[1, 1]]])])
-    trust, sides = np.concatenate([trust, trust[:, :, twins]]), np.r_[features[:, 1], -features[:, 1]].round()
+    mirror = twins(marks)
+    errors = np.concatenate([errors, errors[:, :, mirror] * np.array([[[-1, 1]], [[1, 1]]])])
+    trust, sides = np.concatenate([trust, trust[:, :, mirror]]), np.r_[features[:, 1], -features[:, 1]].round()
     shared, log_noise = [], []
     for side in SIDES:
         mine, seen = errors[sides == side], (trust[sides == side] ** 2).sum(0)[..., None]

@@ -64,7 +64,7 @@ def errors_in_photo(case: Case, colours: Sequence[np.ndarray], view: View) -> np
     """(textures, 2) RMS sRGB levels between the photo and the textured head: over the whole head, and the face alone.
     Each texture gets the lamps, with cast shadows, that fit the photo best."""
     model, (photo, camera), crop = case.model, framed(*view, SIDE), view[0].crop
-    wall = framed(replace(view[0], crop=replace(crop, pixels=np.uint8(255 * _wall(crop)))), view[1], SIDE)[0]
+    wall = framed(replace(view[0], crop=replace(crop, pixels=255 * _wall(crop).astype(np.uint8))), view[1], SIDE)[0]
     surface = Surface(model, model.express(case.head.vertices, view[1].expression))
     raster = render(surface.vertices, model.triangles, camera, (SIDE, SIDE))
     zones = np.c_[surface.skin, model.regions["face"], model.regions["neck"] * (surface.from_face > 0.03)]

@@ -8,16 +8,14 @@ import numpy as np
 
 from ..camera import pixels_per_metre, yaw_degrees
 from ..mesh import smoothstep, vertex_normals
-from ..model.morphable import MorphableModel, Part
+from ..model.morphable import Part
 from ..results import Pose
-from .expression import smile_of
 from .solver import NormalEquations, Term
 from .state import State
 
 MEASURED_M, GUESSED_M = 0.0003, 0.0022  # standard deviations at which the confidence is 1 and 0
 TURNED_DEG, PROFILE_DEG = 20, 70
 SMALL_PIXELS_PER_M = 1200  # about 75 pixels between the eyes
-SMILING = 0.3
 
 
 def confidence(state: State, terms: Sequence[Term]) -> np.ndarray:
@@ -33,10 +31,12 @@ def confidence(state: State, terms: Sequence[Term]) -> np.ndarray:
     covariance = NormalEquations(state, terms).shared_covariance()[:size, :size].astype(np.float32)
     deviation = np.sqrt(np.einsum("vn,vn->v", heights @ covariance, heights).clip(0))
     hidden = np.isin(model.parts, [Part.TEETH, Part.TONGUE, Part.MOUTH, Part.SOCKET])
-    return np.where(hidden, 0, smoothstep(GUESSED_M, MEASURED_M, deviation)).astype(np.float32)
+    # Past the face nothing is measured: what certainty the model gives there comes from its having few modes.
+    measured = np.maximum(model.regions["face"], np.isin(model.parts, [Part.EYE_LEFT, Part.EYE_RIGHT])) * ~hidden
+    return (measured * smoothstep(GUESSED_M, MEASURED_M, deviation)).astype(np.float32)
 
 
-def advice(model: MorphableModel, poses: Sequence[Pose]) -> tuple[str, ...]:
+def advice(poses: Sequence[Pose], smiling: float) -> tuple[str, ...]:
     yaws = np.array([yaw_degrees(pose.camera) for pose in poses])
     lines = []
     if np.abs(yaws).max() < TURNED_DEG:
@@ -51,7 +51,7 @@ def advice(model: MorphableModel, poses: Sequence[Pose]) -> tuple[str, ...]:
             lines.append("A true profile photo would make the nose, lips and chin more exact.")
     if np.abs(yaws).min() > TURNED_DEG:
         lines.append("No photo from the front: the width of the face is uncertain.")
-    if min(smile_of(model, pose.expression) for pose in poses) > SMILING:
+    if smiling == 1:
         lines.append("Every photo is smiling: one with a relaxed face would make the mouth and cheeks more exact.")
     if max(pixels_per_metre(pose.camera) for pose in poses) < SMALL_PIXELS_PER_M:
         lines.append("The face is small in every photo: closer or larger ones would show more of its shape.")

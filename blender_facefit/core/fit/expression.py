@@ -13,6 +13,7 @@ from functools import lru_cache
 import numpy as np
 
 from ..model.morphable import MorphableModel
+from .smile import usual_smile
 
 # The expressions that landmarks tell reliably, and how much each one says that the rest of the face is moving too.
 TELLING = {
@@ -70,12 +71,6 @@ def _kinds(model: MorphableModel) -> _Kinds:
     )
 
 
-def smile_of(model: MorphableModel, expression: np.ndarray) -> float:
-    """About 1 for a broad smile; 0 for a model whose expressions have no names."""
-    halves = [name.startswith("mouthSmile") for name in model.expression_names]
-    return float(np.clip(expression[halves].sum() / 2, 0, 1.2))
-
-
 def _spread(kinds: _Kinds, weights: np.ndarray, floor: float, unnoticed: np.ndarray | float) -> np.ndarray:
     """As wide as what the last round found moving."""
     level = np.abs(weights + weights[kinds.twins]) / 2 / kinds.unit
@@ -84,15 +79,17 @@ def _spread(kinds: _Kinds, weights: np.ndarray, floor: float, unnoticed: np.ndar
     return kinds.unit * np.sqrt(floor**2 + kinds.restless**2 + (kinds.following * activity) ** 2 + 0.5 * noticed**2)
 
 
-def expression_gains(model: MorphableModel, expression: np.ndarray | None) -> np.ndarray:
-    """(E, E) whitens an expression. Before there is one, any telling expression is allowed."""
+def expression_gains(model: MorphableModel, expression: np.ndarray | None, smile: float) -> np.ndarray:
+    """(E, E) whitens what an expression adds to the usual smile of this width. Before there is an expression,
+    any telling one is allowed."""
     kinds = _kinds(model)
     if expression is None:
         spread = kinds.unit * np.where(
             np.isnan(kinds.telling), np.hypot(kinds.following / 2, kinds.restless), ANY_EXPRESSION
         )
     else:
-        spread = _spread(kinds, expression.clip(0) if kinds.unit == 1 else expression, AT_REST, kinds.unnoticed)
+        added = expression.clip(0) - smile * usual_smile(model) if kinds.unit == 1 else expression
+        spread = np.hypot(_spread(kinds, added, AT_REST, kinds.unnoticed), kinds.following * smile)
     each = np.arange(len(spread))
     correlation = np.eye(len(spread))
     correlation[each, kinds.twins] = np.where(kinds.twins == each, 1, SIDES_ALIKE)

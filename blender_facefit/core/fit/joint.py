@@ -14,10 +14,11 @@ from ..model.rig import close_lips
 from ..parallel import each
 from ..results import Head, Merged, Pose
 from .advice import advice, confidence
+from .markings import markings_of
 from .profile import place
 from .rounds import Plan, View, run_round
 from .scale import eye_distance, life_size
-from .smile import relaxed
+from .smile import all_smiling, relaxed
 from .solver import Term
 from .space import ShapeSpace, detail_space, fixed_space, identity_space
 from .state import State
@@ -59,9 +60,10 @@ def fit_views(
     terms: list[Term] = []
     for number, plan in enumerate(plans):
         progress(number / len(plans), "Refining the head against all the photos")
-        if number == min(BEFORE_PROFILES, len(plans) - 1):
-            rest = [key for key in views if key not in used]
-            for key, view in zip(rest, each(partial(place, state), [views[key] for key in rest])):
+        rest = [key for key in views if key not in used]
+        if rest and number == min(BEFORE_PROFILES, len(plans) - 1):
+            known = markings_of(state, [view.observation for view in used.values()])
+            for key, view in zip(rest, each(partial(place, state, known), [views[key] for key in rest])):
                 if view and view.pose:
                     used[key], state = view, replace(state, poses=(*state.poses, view.pose))
             if used.keys() & rest:  # they need the wide search that the others have had
@@ -112,7 +114,7 @@ def _finish(
         merged.colours,
         tuple(scaled.get(key) for key in range(len(views))),
         sureness,
-        advice(model, [poses[key] for key in shaping]),
+        advice([poses[key] for key in shaping], all_smiling(view.observation for view in shaping.values())),
     )
 
 
@@ -144,7 +146,8 @@ def refine(
     shape = _nearest_identity(model, merged.vertices) if settings.method == "full" else np.zeros(0)
     state, used, terms = fit_views(identity_space(model), shape, shaping, settings, plans, progress)
     sureness = confidence(state, terms)
-    if (unsmiling := relaxed(state)) is not None:  # the expressions then take up what the shape gave away
+    unsmiling = relaxed(state, all_smiling(view.observation for view in used.values()))
+    if unsmiling is not None:  # the expressions then take up what the shape gave away
         at_rest = State.start(fixed_space(model, state.space.vertices(unsmiling)), np.zeros(0), state.poses)
         state, _ = run_round(at_rest, list(used.values()), settings, LINING_UP[-1])
     poses = dict(zip(used, state.poses))

@@ -17,9 +17,9 @@ from ..model import calibration
 from ..model.morphable import MorphableModel, Segment
 from ..model.topology import COUNT, EYE_RINGS, INNER_LIPS, IRISES, OVAL
 from ..observation import Observation
-from .expression import smile_of
 from .reprojection import Points, Reprojection, SharedErrors, Sighting, cauchy
 from .sight import Sight
+from .smile import smile_width
 from .state import State
 
 SIDE_VIEW = 0.65  # the sine of the yaw of a three-quarter photo: the furthest that the calibration reaches
@@ -88,7 +88,7 @@ def measure_offsets(state: State, view: int, observation: Observation, sight: Si
             axes[sliding] = scale * np.stack([nearest.outwards, 0 * nearest.outwards], 1)
             trust[sliding] = distances.min(1) < SLIDE_REACH_M
     offsets = np.einsum("nkc,nc->nk", axes, pixels - camera.project(points.at(state.meshes[view])))
-    side, smile = np.clip(side / SIDE_VIEW, -1.15, 1.15), smile_of(model, pose.expression)
+    side, smile = np.clip(side / SIDE_VIEW, -1.15, 1.15), smile_width(observation)
     features = np.array([1, side, side**2, np.clip(height, -0.3, 0.3), smile, smile * side])
     return Offsets(features, points, pixels, axes, offsets, sliding, trust.clip(0, 1) * _usable(observation, pixels))
 

@@ -11,6 +11,7 @@ from ..camera import focal_in_pixels, is_profile, pixels_per_metre
 from ..observation import Observation
 from .expression import expression_gains, likeness_gains
 from .reprojection import cauchy
+from .smile import smile_width, usual_smile
 from .solver import Jacobian
 from .state import CAMERA_SIZE, PRINCIPAL, ZOOM, State
 
@@ -70,9 +71,8 @@ def expected_focal(observation: Observation, scale: float) -> float:
 def view_prior(state: State, view: int, observation: Observation, settled: bool = True) -> ViewPrior:
     """Before the fit has `settled`, any expression is allowed."""
     pose, size = state.poses[view], np.array(observation.size)
-    centre = np.concatenate(
-        [[np.log(expected_focal(observation, pixels_per_metre(pose.camera)))], size / 2, 0 * pose.expression]
-    )
+    smile, focal = smile_width(observation), expected_focal(observation, pixels_per_metre(pose.camera))
+    centre = np.concatenate([[np.log(focal)], size / 2, smile * usual_smile(state.space.model)])
     gains = np.zeros((len(centre), len(centre)))
     gains[0, 0] = 1 / UNKNOWN_FOCAL
     if observation.photo.focal_mm:
@@ -80,7 +80,7 @@ def view_prior(state: State, view: int, observation: Observation, settled: bool 
     elif observation.exif_focal_mm:  # a crop leaves the tag stale, so strong evidence may overrule it
         gains[0, 0] += cauchy(np.log(pose.camera.focal) - centre[0], 2 * EXIF_FOCAL) / EXIF_FOCAL
     gains[1, 1] = gains[2, 2] = 1 / (PRINCIPAL_SPREAD * np.hypot(*size))
-    gains[3:, 3:] = expression_gains(state.space.model, pose.expression if settled else None)
+    gains[3:, 3:] = expression_gains(state.space.model, pose.expression if settled else None, smile)
     return ViewPrior(view, gains, centre)
 
 

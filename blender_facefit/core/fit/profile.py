@@ -11,6 +11,7 @@ from ..camera import FACE_CENTRE, Camera, rotation_matrix
 from ..mesh import unit
 from ..observation import Observation
 from ..results import Pose
+from .markings import Markings
 from .picture import LOGARITHM, Picture
 from .priors import ShapePrior, expected_focal, view_prior
 from .rounds import View
@@ -22,7 +23,8 @@ from .state import TURN, State
 
 YAW_DEG = 85
 STEADY_RAD = 0.1
-SUPPORT = 0.3  # the share of a profile line that has to lie on an edge
+# A pose's score is the share of its outline that lies on an edge, plus the likeness of its markings.
+LEAST_SCORE, LEAST_LIKENESS = 0.65, 0.12
 OWN_POSE_MARGIN = 1.15
 SEARCH_SIDE = 200
 FACE_HEIGHT_M = 0.18
@@ -137,18 +139,23 @@ def _settle(head: State, observation: Observation, pose: Pose) -> tuple[float, P
     return float(near.sum() / len(contour.points)), state.poses[0]
 
 
-def place(state: State, view: View) -> View | None:
+def place(state: State, known: Markings, view: View) -> View | None:
     """The view posed on the head that the other photos gave, or None if it does not show that head from the side.
-    Its landmarks, if it has any, are kept only if their pose explains the outline as well as the search's."""
+    Its landmarks, if it has any, are kept unless the search finds a pose that explains the photo better."""
     expression = np.median([pose.expression for pose in state.poses], axis=0)
     head = State.start(
         fixed_space(state.space.model, state.neutral), np.zeros(0), (Pose(state.poses[0].camera, expression),)
     )
     observation = view.observation
-    support, pose = max(
-        (_settle(head, observation, pose) for pose in candidates(head, observation, 2)), key=lambda found: found[0]
-    )
-    own = _settle(head, observation, Pose(view.pose.camera, expression))[0] if view.pose else 0
-    if view.pose and (support < SUPPORT or OWN_POSE_MARGIN * own > support):
+
+    def rated(start: Pose) -> tuple[float, float, Pose]:
+        # Any arm or collar has an edge that is somewhat like a profile, but not this face's brows and lips beside it.
+        support, pose = _settle(head, observation, start)
+        likeness = known.likeness(Markings.seen(observation, Sight(replace(head, poses=(pose,)), 0)))
+        return support + likeness, likeness, pose
+
+    score, likeness, pose = max(map(rated, candidates(head, observation, 2)), key=lambda found: found[0])
+    convincing = score >= LEAST_SCORE and likeness >= LEAST_LIKENESS
+    if view.pose and (not convincing or OWN_POSE_MARGIN * rated(Pose(view.pose.camera, expression))[0] > score):
         return view
-    return replace(view, observation=replace(observation, landmarks=None), pose=pose) if support >= SUPPORT else None
+    return replace(view, observation=replace(observation, landmarks=None), pose=pose) if convincing else None

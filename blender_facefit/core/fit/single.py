@@ -14,6 +14,7 @@ from .appearance import Look, describe, fit_appearance, image_term
 from .landmarks import ON_OUTLINE, expected_offsets, landmark_points, landmark_term, measure_offsets, pin_terms
 from .priors import ShapePrior, expected_focal, view_prior
 from .sight import Sight
+from .smile import smile_width, usual_smile
 from .solver import Term, solve
 from .space import identity_space
 from .state import State
@@ -33,7 +34,7 @@ def first_pose(model: MorphableModel, observation: Observation) -> Pose:
     camera = Camera(
         rotation, np.array([shift[0], shift[1], min(shift[2] - focal, -0.25 * scale)]) / scale, focal, principal
     )
-    return Pose(camera, np.zeros(len(model.expressions)))
+    return Pose(camera, smile_width(observation) * usual_smile(model))
 
 
 def fit_landmarks(model: MorphableModel, observation: Observation, settings: Settings) -> State:

@@ -1,0 +1,51 @@
+"""The light and dark places of a face, such as its brows, lips and beard, by which a guessed pose can be checked."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..lighting import harmonics
+from ..mesh import smoothstep, unit
+from ..observation import Observation
+from ..parallel import each
+from .appearance import Look, skin_samples
+from .sight import Sight
+from .state import State
+
+CHANNELS = np.array([[1 / 3, 1 / 3, 1 / 3], [2, -2, 0]])  # of log colour: brightness, and red against green
+STRONGEST = 0.5
+
+
+@dataclass(frozen=True)
+class Markings:
+    values: np.ndarray  # (N, 2) at the skin's samples, less what smooth lighting explains
+    trust: np.ndarray  # (N, 1)
+
+    @staticmethod
+    def seen(observation: Observation, sight: Sight) -> Markings:
+        points, look = skin_samples(sight.space.model), Look(observation, sight)
+        positions, normals = points.at(sight.vertices), unit(points.at(sight.normals))
+        pixels = sight.camera.project(positions)
+        trust = (smoothstep(0.15, 0.4, sight.clear_view(positions, normals)) * look.picture.usable(pixels))[:, None]
+        colours, light = np.log(look.colours(pixels) + 0.005) @ CHANNELS.T, harmonics(normals)[:, :4]
+        shading = light @ np.linalg.lstsq(light * trust, colours * trust, rcond=None)[0]
+        return Markings((colours - shading).clip(-STRONGEST, STRONGEST), trust)
+
+    def likeness(self, other: Markings) -> float:
+        """Their correlation, where both were seen."""
+        both = self.trust * other.trust
+        first, second = (
+            np.sqrt(both) * (values - (both * values).sum(0) / (both.sum() + 1e-9))
+            for values in (self.values, other.values)
+        )
+        return float((first * second).sum() / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-9))
+
+
+def markings_of(state: State, observations: Sequence[Observation]) -> Markings:
+    """What the state's views show together."""
+    views = each(lambda view: Markings.seen(observations[view], Sight(state, view)), range(len(observations)))
+    trust = np.sum([view.trust for view in views], axis=0)
+    return Markings(np.sum([view.values * view.trust for view in views], axis=0) / trust.clip(1e-6), trust.clip(0, 1))
