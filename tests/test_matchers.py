@@ -48,9 +48,10 @@ def test_relocalisation_follows_the_strongest_activation_down():
     assert vgg.relocalise(levels).tolist() == [[21, 6], [3, 50]]
 
 
-def test_vgg_keypoints_follow_a_shifted_face(portraits):
+@pytest.mark.parametrize("shift", [-3, 2, 5])
+def test_vgg_keypoints_follow_a_shifted_face(portraits, shift):
     pixels = read_photo(Photo(portraits[0])).pixels
-    first, second = (vgg.describe(unwrap(pixels[150:374, left : left + 224])) for left in (380, 378))
+    first, second = (vgg.describe(unwrap(pixels[150:374, left : left + 224])) for left in (380, 380 - shift))
     found = vgg.match(first, second, 6)
     assert len(found.trust) >= 10
-    assert np.median(2 * found.shifts, axis=0) == pytest.approx([2, 0], abs=0.5)
+    assert np.median(2 * found.shifts, axis=0) == pytest.approx([shift, 0], abs=0.3)

@@ -1,7 +1,8 @@
 """Matches between two unwraps from VGG16 features, with keypoint relocalisation (Widya, Torii and Okutomi 2018).
 
 Each 32-texel cell gives one keypoint: its strongest activation, followed back down through each max-pool layer.
-Keypoints pair up by cell, where each one's features are the nearest to the other's.
+That place sticks to the pooling grid when the picture shifts, so its partner is not the other view's keypoint. It is
+the place nearby with the nearest fine features, if the search back returns to it.
 """
 
 from __future__ import annotations
@@ -16,20 +17,24 @@ import cv2
 import numpy as np
 
 from .. import assets
+from ..mesh import smoothstep
 from .unwrap import Flow, Unwrap
 
 BLOCKS = (2, 2, 3, 3, 3)  # convolutions before each max-pool
 CELL = 2 ** len(BLOCKS)
 MEAN, DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
-NOISE_TEXELS = 1.5
+FINE_BLOCK = 1
+STRIDE = 2**FINE_BLOCK
+LIKENESS = (0.3, 0.6)  # cosines between which a match comes to count
+NOISE_TEXELS = 0.7
 _running = Lock()  # a net keeps its activations between calls
 
 
 @dataclass(frozen=True)
 class Keypoints:
-    texels: np.ndarray  # (cells, 2)
-    features: np.ndarray  # (cells, 512) unit
-    trust: np.ndarray  # (cells,)
+    places: np.ndarray  # (cells, 2) rows and columns of the maps below, which have one entry for each STRIDE texels
+    features: np.ndarray  # (h, w, 128) unit
+    trust: np.ndarray  # (h, w)
     zoom: float
 
 
@@ -76,22 +81,35 @@ def describe(unwrap: Unwrap) -> Keypoints:
         net, names = _net()
         net.setInput(np.ascontiguousarray(blob[None]))
         activations = [layer[0].copy() for layer in net.forward(names)]
-    rows, columns = relocalise([np.linalg.norm(layer, axis=0) for layer in activations]).T
-    features = activations[-1][:, rows * 2 // CELL, columns * 2 // CELL].T
-    features /= np.linalg.norm(features, axis=1, keepdims=True).clip(1e-9)
-    return Keypoints(np.c_[columns, rows] + 0.5, features, unwrap.trust[rows, columns], unwrap.zoom)
+    places = relocalise([np.linalg.norm(layer, axis=0) for layer in activations]) // STRIDE
+    features = activations[FINE_BLOCK].transpose(1, 2, 0)
+    features = features - cv2.blur(features, (9, 9))  # what a whole neighbourhood shares is mostly lighting
+    features /= np.linalg.norm(features, axis=2, keepdims=True).clip(1e-9)
+    return Keypoints(places, features, unwrap.trust[::STRIDE, ::STRIDE], unwrap.zoom)
+
+
+def _search(source: Keypoints, target: Keypoints, places: np.ndarray, radius: int) -> tuple[np.ndarray, np.ndarray]:
+    """(N, 2) how many rows and columns off each place's features lie in the target, and (N,) how alike they are."""
+    steps, each = np.indices((2 * radius + 1,) * 2).reshape(2, -1).T - radius, np.arange(len(places))
+    rows, columns = (places[:, None] + steps).clip(0, np.array(target.features.shape[:2]) - 1).transpose(2, 0, 1)
+    likeness = np.einsum("nsc,nc->ns", target.features[rows, columns], source.features[*places.T])
+    best = likeness.argmax(1)
+    peak, fractions = likeness[each, best], []
+    for stride in (2 * radius + 1, 1):
+        before, after = (likeness[each, (best + side * stride) % len(steps)] for side in (-1, 1))
+        fractions.append((after - before) / (2 * (2 * peak - before - after)).clip(1e-6))
+    return steps[best] + np.transpose(fractions), peak * (np.abs(steps[best]) < radius).all(1)
 
 
 def match(first: Keypoints, second: Keypoints, reach: int) -> Flow | None:
-    likeness, cells, shifts = (
-        first.features @ second.features.T,
-        np.arange(len(first.texels)),
-        second.texels - first.texels,
-    )
-    mutual = (likeness.argmax(0) == cells) & (likeness.argmax(1) == cells)
-    trust = first.trust * second.trust * mutual * (np.abs(shifts) <= reach).all(1)
-    kept, zoom = trust > 0.05, first.zoom
+    places, radius, zoom = first.places, reach // STRIDE + 1, first.zoom
+    shifts, likeness = _search(first, second, places, radius)
+    partners = np.rint(places + shifts).astype(int).clip(0, np.array(second.features.shape[:2]) - 1)
+    mutual = np.linalg.norm(shifts + _search(second, first, partners, radius)[0], axis=1) < 1
+    trust = first.trust[*places.T] * second.trust[*partners.T] * mutual * smoothstep(*LIKENESS, likeness)
+    kept = trust > 0.05
     if not kept.any():
         return None
     covariances = np.tile(np.eye(2) * (NOISE_TEXELS / zoom) ** 2, (kept.sum(), 1, 1))
-    return Flow(first.texels[kept] / zoom, shifts[kept] / zoom, covariances, trust[kept])
+    texels, shifts = (STRIDE * values[kept, ::-1] / zoom for values in (places + 0.5, shifts))
+    return Flow(texels, shifts, covariances, trust[kept])
