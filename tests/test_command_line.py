@@ -14,6 +14,7 @@ from PIL import ExifTags, Image
 
 from blender_facefit import cli
 from blender_facefit.core import pipeline, system
+from blender_facefit.core.camera import Camera
 from blender_facefit.core.errors import FaceFitError
 from blender_facefit.core.model.source import read_vertices
 from blender_facefit.core.photos.sources import gather
@@ -87,6 +88,13 @@ def test_the_report_says_what_ran_and_why_photos_were_left_out(made):
 
 def test_the_untidy_folder_gives_the_same_head_as_the_clean_files(made, result):
     assert np.linalg.norm(vertices(made[1]) - result.head.vertices, axis=1).max() < 0.0003
+
+
+def test_a_sideways_photo_gets_a_camera_for_its_stored_pixels(made, result):
+    photo, upright = json.loads((made[1] / "report.json").read_text())["photos"][1], result.head.poses[1].camera
+    stored = Camera(*(np.array(photo["camera"][key]) for key in ("rotation", "translation", "focal_px", "principal")))
+    across, down = upright.project(result.head.vertices[::500]).T
+    assert stored.project(result.head.vertices[::500]) == pytest.approx(np.c_[photo["size"][0] - down, across], abs=0.5)
 
 
 def test_no_exif_data_reaches_the_output(made):

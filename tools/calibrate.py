@@ -25,7 +25,7 @@ from blender_facefit.core.fit.rounds import Plan, View
 from blender_facefit.core.fit.scale import eye_distance, iris_widths
 from blender_facefit.core.fit.sight import Sight
 from blender_facefit.core.fit.single import first_pose, fit_landmarks
-from blender_facefit.core.fit.smile import all_smiling
+from blender_facefit.core.fit.smile import all_smiling, usual_smile
 from blender_facefit.core.fit.space import fixed_space, identity_space
 from blender_facefit.core.fit.state import State
 from blender_facefit.core.job import LANDMARKERS, Settings
@@ -64,6 +64,7 @@ class Survey:
 def write(name: str, **arrays: np.ndarray) -> None:
     np.savez_compressed(calibration.DATA / f"{name}.npz", **arrays)  # type: ignore[arg-type]
     calibration.read.cache_clear()
+    usual_smile.cache_clear()
 
 
 def update_surface(source: Source, **arrays: np.ndarray) -> MorphableModel:

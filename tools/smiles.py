@@ -90,7 +90,14 @@ def reader(model: MorphableModel, samples: Sequence[tuple[np.ndarray, np.ndarray
     weights = np.linalg.solve(covariance, centred.T @ widths / len(faces))
     weights /= np.polyfit(widths, centred @ weights, 1)[0]  # a regression shrinks; a width should not
     offset = -np.median(faces[widths == 0] @ weights)
-    return {"landmarks": marks, "weights": weights, "offset": offset, "names": np.array(names), "usual": usual}
+    return {
+        "landmarks": marks,
+        "weights": weights,
+        "offset": offset,
+        "names": np.array(names),
+        "usual": usual,
+        "moves": moves @ usual,
+    }
 
 
 def leak_modes(positions: np.ndarray, leaks: np.ndarray, shares: np.ndarray) -> np.ndarray:

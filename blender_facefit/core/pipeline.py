@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from threading import Lock
 from types import MappingProxyType
 
@@ -15,6 +16,7 @@ from .errors import FaceFitError
 from .fit.joint import PLANS, line_up, refine
 from .fit.rounds import Plan, View
 from .fit.single import fit_photo, is_doubtful
+from .fit.upright import stand_up, turn_fit, turn_pose
 from .job import Photo, Settings, TextureSettings
 from .merge.ranking import merge
 from .model.library import load_model
@@ -114,17 +116,25 @@ def make_head(
     plans: Sequence[Plan] = PLANS,
 ) -> Head:
     """The head by the chosen method, lined up on every photo."""
-    views = []
+    views: list[View | None] = []
     for index, (seen, fit) in enumerate(zip(observations, fits)):
         pose, doubtful = start_poses.get(index) if seen and seen.photo.pins else None, False
         kept = (merged.ranks[index] >= 0) | (settings.method == "joint")
         wanted = seen is not None and (seen.photo.for_shape or seen.photo.for_texture)
         if fit and not pose:
             pose, doubtful = fit.pose, is_doubtful(fit) and not (seen and seen.photo.pins)
-        views.append(View(seen, pose, kept, doubtful) if seen and wanted else None)
+        if seen and pose:
+            pose = turn_pose(pose, seen.size, seen.quarter_turns)
+        views.append(View(stand_up(seen), pose, kept, doubtful) if seen and wanted else None)
     if settings.method == "merge" or not refined:
-        return line_up(model, views, merged, settings)
-    return refine(model, views, merged, settings, progress, plans)
+        head = line_up(model, views, merged, settings)
+    else:
+        head = refine(model, views, merged, settings, progress, plans)
+    poses = (
+        turn_pose(pose, view.observation.size, -seen.quarter_turns) if pose and view and seen else None
+        for pose, view, seen in zip(head.poses, views, observations)
+    )
+    return replace(head, poses=tuple(poses))
 
 
 def retexture(
@@ -177,7 +187,7 @@ def _fit_each(
             return None
         if index in known:
             return known[index]
-        fitted = fit_photo(model, seen, settings)
+        fitted = turn_fit(fit_photo(model, stand_up(seen), settings), -seen.quarter_turns)
         with reporting:
             done.append(index)
             on_fit(index, fitted)

@@ -88,8 +88,8 @@ def expression_gains(model: MorphableModel, expression: np.ndarray | None, smile
             np.isnan(kinds.telling), np.hypot(kinds.following / 2, kinds.restless), ANY_EXPRESSION
         )
     else:
-        added = expression.clip(0) - smile * usual_smile(model) if kinds.unit == 1 else expression
-        spread = np.hypot(_spread(kinds, added, AT_REST, kinds.unnoticed), kinds.following * smile)
+        added = (expression.clip(0) if kinds.unit == 1 else expression) - smile * usual_smile(model)
+        spread = np.hypot(_spread(kinds, added, AT_REST, kinds.unnoticed), kinds.unit * kinds.following * smile)
     each = np.arange(len(spread))
     correlation = np.eye(len(spread))
     correlation[each, kinds.twins] = np.where(kinds.twins == each, 1, SIDES_ALIKE)

@@ -86,7 +86,7 @@ def candidates(head: State, observation: Observation, count: int) -> list[Pose]:
         height, width = maps.shape[1:]
         maps = np.pad(maps, ((0, 0), (margin, margin), (margin, margin)))
         for side in (1, -1):
-            for tilt in np.radians(TILTS_DEG + 90 * observation.quarter_turns):
+            for tilt in np.radians(TILTS_DEG):
                 places, outwards = ((z if side == 1 else -z.conj()) * np.exp(1j * tilt) for z in (line, normals))
                 spots = (
                     np.concatenate([places, (places - 0.008 * outwards)[::3], (places + 0.008 * outwards)[1::3]]) * size

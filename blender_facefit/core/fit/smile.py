@@ -7,6 +7,7 @@ miss part of a real smile, and the fit puts that part into the identity, from wh
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 import numpy as np
 from scipy.spatial import cKDTree
@@ -21,6 +22,7 @@ from .state import State
 # Between these widths a smile comes to count: in one photo, and in all of them together.
 UNSURE, UNSURE_TOGETHER = (0.1, 0.35), (0.06, 0.16)
 BROADEST = 1.2
+MIMIC_NOISE_M = 0.002
 NOISE_M = 0.001  # of each coordinate of the calibration's points
 
 
@@ -53,18 +55,22 @@ def all_smiling(observations: Iterable[Observation]) -> float:
     return float(smoothstep(*UNSURE_TOGETHER, np.mean(widths) - np.std(widths)))
 
 
+@lru_cache(maxsize=2)
 def usual_smile(model: MorphableModel) -> np.ndarray:
-    """(E,) the expression that goes with a width of 1. It is zero for a model whose expressions are not ARKit's."""
+    """(E,) the expression that goes with a width of 1. Modes that are not ARKit's mimic how it moves the landmarks."""
     table = calibration.read("smile")
-    weights = dict(zip(table["names"], table["usual"]))
-    return np.array([weights.get(name, 0.0) for name in model.expression_names])
+    if "jawOpen" in model.expression_names:
+        weights = dict(zip(table["names"], table["usual"]))
+        return np.array([weights.get(name, 0.0) for name in model.expression_names])
+    modes = np.array([model.landmarks.at(mode, model.triangles).ravel() for mode in model.expressions], float)
+    return np.linalg.solve(modes @ modes.T + MIMIC_NOISE_M**2 * np.eye(len(modes)), modes @ table["moves"].ravel())
 
 
 def relaxed(state: State, smiling: float) -> np.ndarray | None:
     """The likeliest shape coefficients that, with a smile's error, give the fitted head; None for no change.
 
     The error hardly grows with the width: a faint smile goes into the shape whole, and a broad one mostly does not."""
-    if not smiling or not usual_smile(state.space.model).any():
+    if not smiling:
         return None
     table, size = calibration.read("smile_leak"), state.space.size
     vertices = cKDTree(state.space.mean).query(table["points"])[1]

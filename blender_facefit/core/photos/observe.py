@@ -12,7 +12,7 @@ import numpy as np
 
 from ..errors import FaceFitError
 from ..job import Photo
-from ..observation import Crop, Observation, Skipped
+from ..observation import Observation, Skipped
 from ..parallel import each
 from . import copies, descriptor, identity, search
 from .crop import crop_head
@@ -20,7 +20,7 @@ from .decode import Decoded, pixel_count, read_photo
 from .detector import Detector
 from .landmarker import locate, refine
 from .search import Candidate, Search
-from .turning import turn_box, turn_image, turn_points, turn_size
+from .turning import turn_box, turn_crop, turn_image, turn_points, turn_size
 
 MAX_PHOTOS = 500
 PIXELS_AT_ONCE = 100_000_000  # of whole photos in memory
@@ -114,7 +114,7 @@ def _read(
     observation = Observation(
         photo,
         size,
-        _turned_back(crop, upright.size, turns),
+        turn_crop(crop, upright.size, -turns),
         None if landmarks is None else turn_points(landmarks, upright.size, -turns),
         image.focal_mm,
         tuple(map(tuple, boxes)),
@@ -137,14 +137,6 @@ def _first_choice(photo: Photo, candidates: Sequence[Candidate], point: np.ndarr
 def _landmarks(pixels: np.ndarray, candidate: Candidate, landmarker: str) -> np.ndarray | None:
     face = candidate.face if landmarker == search.NET else locate(pixels, candidate.detection.window, landmarker)
     return refine(pixels, face, landmarker) if face and face.presence > 0 else None
-
-
-def _turned_back(crop: Crop, upright_size: tuple[int, int], turns: int) -> Crop:
-    corners = np.array([crop.origin, crop.origin + np.array(crop.size) / crop.scale])
-    pixels, person, usable = (
-        np.ascontiguousarray(turn_image(image, -turns)) for image in (crop.pixels, crop.person, crop.usable)
-    )
-    return Crop(pixels, turn_box(corners, upright_size, -turns)[0], crop.scale, person, usable)
 
 
 def _identify(readings: Sequence[_Reading | Skipped]) -> dict[int, int | str]:
