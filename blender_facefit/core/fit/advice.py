@@ -15,6 +15,7 @@ from .state import State
 
 MEASURED_M, GUESSED_M = 0.0003, 0.0022  # standard deviations at which the confidence is 1 and 0
 TURNED_DEG, PROFILE_DEG = 20, 70
+PLAIN_SMILE = 0.5
 SMALL_PIXELS_PER_M = 1200  # about 75 pixels between the eyes
 
 
@@ -36,7 +37,7 @@ def confidence(state: State, terms: Sequence[Term]) -> np.ndarray:
     return (measured * smoothstep(GUESSED_M, MEASURED_M, deviation)).astype(np.float32)
 
 
-def advice(poses: Sequence[Pose], smiling: float) -> tuple[str, ...]:
+def advice(poses: Sequence[Pose], least_smile: float) -> tuple[str, ...]:
     yaws = np.array([yaw_degrees(pose.camera) for pose in poses])
     lines = []
     if np.abs(yaws).max() < TURNED_DEG:
@@ -51,7 +52,7 @@ def advice(poses: Sequence[Pose], smiling: float) -> tuple[str, ...]:
             lines.append("A true profile photo would make the nose, lips and chin more exact.")
     if np.abs(yaws).min() > TURNED_DEG:
         lines.append("No photo from the front: the width of the face is uncertain.")
-    if smiling == 1:
+    if least_smile > PLAIN_SMILE:
         lines.append("Every photo is smiling: one with a relaxed face would make the mouth and cheeks more exact.")
     if max(pixels_per_metre(pose.camera) for pose in poses) < SMALL_PIXELS_PER_M:
         lines.append("The face is small in every photo: closer or larger ones would show more of its shape.")

@@ -18,7 +18,7 @@ from .markings import markings_of
 from .profile import place
 from .rounds import Plan, View, run_round
 from .scale import eye_distance, life_size
-from .smile import all_smiling, relaxed
+from .smile import all_smiling, relaxed, smile_width
 from .solver import Term
 from .space import ShapeSpace, detail_space, fixed_space, identity_space
 from .state import State
@@ -109,12 +109,13 @@ def _finish(
         key: replace(pose, camera=replace(pose.camera, translation=scale * pose.camera.translation))
         for key, pose in poses.items()
     }
+    smiles = [smile_width(view.observation) for view in shaping.values() if view.observation.landmarks is not None]
     return Head(
         close_lips(model, (scale * vertices).astype(np.float32)),
         merged.colours,
         tuple(scaled.get(key) for key in range(len(views))),
         sureness,
-        advice([poses[key] for key in shaping], all_smiling(view.observation for view in shaping.values())),
+        advice([poses[key] for key in shaping], min(smiles, default=0)),
     )
 
 

@@ -46,13 +46,13 @@ def _reading(landmarks: np.ndarray) -> float:
 def smile_width(observation: Observation) -> float:
     """0 at rest, and 1 for a broad smile."""
     width = 0 if observation.landmarks is None else _reading(observation.landmarks)
-    return float(np.clip(width, 0, BROADEST) * smoothstep(*UNSURE, width))
+    return float(np.clip(width, 0, BROADEST) * smoothstep(*UNSURE, np.array(width)))
 
 
 def all_smiling(observations: Iterable[Observation]) -> float:
     """From 0 to 1: how surely the photos lack a face at rest. Together they can show a fainter smile than one can."""
     widths = [_reading(seen.landmarks) for seen in observations if seen.landmarks is not None] or [0]
-    return float(smoothstep(*UNSURE_TOGETHER, np.mean(widths) - np.std(widths)))
+    return float(smoothstep(*UNSURE_TOGETHER, np.array(np.mean(widths) - np.std(widths))))
 
 
 @lru_cache(maxsize=2)
