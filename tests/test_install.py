@@ -21,7 +21,7 @@ ROOT = Path(__file__).parent.parent
 FILES = {"head.obj", "head.glb", "head.blend", "texture.png", "preview.png", "report.json"}
 OLDEST = ("bpy==4.2.*", "numpy==1.24.*")  # as Blender 4.2 comes
 INSTALL_AND_RUN = """
-import pathlib, sys, bpy
+import os, pathlib, sys, bpy
 assert bpy.app.version[:2] == (4, 2) and not bpy.app.online_access
 bpy.ops.extensions.package_install_files(filepath=sys.argv[1], repo="user_default", enable_on_install=True)
 from bl_ext.user_default.facefit import api
@@ -29,7 +29,8 @@ person = api.add_person()
 api.add_photos(person, pathlib.Path(sys.argv[2]))
 head = api.reconstruct(person)
 api.export(person, pathlib.Path("head.glb").absolute())
-print("keys", len(head.data.shape_keys.key_blocks))
+print("keys", len(head.data.shape_keys.key_blocks), flush=True)
+os._exit(0)  # bpy 4.2 crashes at exit after any glTF export, with or without FaceFit
 """
 IMPORT_THE_CORE = """
 import importlib, pkgutil, pooch, tqdm, blender_facefit.core as core
