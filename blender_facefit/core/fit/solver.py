@@ -8,11 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
+from ..parallel import each
 from .state import State
 
 DAMPINGS = (1e-7, 1e-4, 1e-2, 1.0)
@@ -31,6 +33,13 @@ class Term(Protocol):
     def jacobian(self, state: State) -> Jacobian: ...
 
 
+def _products(state: State, term: Term) -> tuple[float, np.ndarray, np.ndarray, list[int]]:
+    """The term's cost, JᵀJ and Jᵀr, and the views whose columns follow the shared ones."""
+    residuals, jacobian = term.residuals(state), term.jacobian(state)
+    whole = np.hstack([jacobian.shared, *jacobian.views.values()])
+    return float(residuals @ residuals), whole.T @ whole, residuals.astype(whole.dtype) @ whole, list(jacobian.views)
+
+
 class NormalEquations:
     def __init__(self, state: State, terms: Sequence[Term]) -> None:
         count, shared, size = len(state.poses), state.shared_size, state.view_size
@@ -39,15 +48,15 @@ class NormalEquations:
         self.mixed, self.own = np.zeros((count, shared, size)), np.zeros((count, size, size))
         self.gradients = np.zeros((count, size))
         self.pairs: dict[tuple[int, int], np.ndarray] = {}
-        for term in terms:
-            self._add(term.residuals(state), term.jacobian(state))
+        # Fits of one photo already run side by side.
+        for products in (each if count > 1 else map)(partial(_products, state), terms):
+            self._add(*products)
 
-    def _add(self, residuals: np.ndarray, jacobian: Jacobian) -> None:
-        self.cost += float(residuals @ residuals)
-        width, size = jacobian.shared.shape[1], self.own.shape[1]
-        whole = np.hstack([jacobian.shared, *jacobian.views.values()])
-        squares, gradient = whole.T @ whole, residuals.astype(whole.dtype) @ whole
-        places = {view: slice(width + size * i, width + size * (i + 1)) for i, view in enumerate(jacobian.views)}
+    def _add(self, cost: float, squares: np.ndarray, gradient: np.ndarray, views: list[int]) -> None:
+        self.cost += cost
+        size = self.own.shape[1]
+        width = len(gradient) - size * len(views)
+        places = {view: slice(width + size * i, width + size * (i + 1)) for i, view in enumerate(views)}
         self.shared[:width, :width] += squares[:width, :width]
         self.shared_gradient[:width] += gradient[:width]
         for view, place in places.items():

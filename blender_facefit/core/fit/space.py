@@ -12,6 +12,7 @@ from scipy.spatial.distance import cdist
 from ..mesh import edges_of, smoothstep, spread_evenly, unit, vertex_areas, vertex_normals
 from ..model.morphable import MorphableModel, Part
 from ..model.topology import EYE_RINGS
+from ..parallel import each
 
 DETAIL_MODES = 200
 DETAIL_NODES = 450
@@ -83,12 +84,14 @@ def _detail_modes(model: MorphableModel) -> np.ndarray:
     moving = np.flatnonzero(reach)
 
     def covariance(squares: np.ndarray, mirrored: np.ndarray) -> np.ndarray:
-        scales = [
-            share * deviation**2 * np.exp((side / np.float32(-2 * length**2)).clip(-30))
-            for length, deviation in DETAIL_SCALES
-            for share, side in ((1, squares), (DETAIL_SYMMETRY, mirrored))
-        ]
-        return np.sum(scales, axis=0)
+        def kernel(side: np.ndarray) -> np.ndarray:
+            total = np.zeros_like(side)
+            for length, deviation in DETAIL_SCALES:
+                total += deviation**2 * np.exp((side / np.float32(-2 * length**2)).clip(-30))
+            return total
+
+        direct, across = each(kernel, (squares, mirrored))
+        return direct + DETAIL_SYMMETRY * across
 
     def squares_to_nodes(others: np.ndarray) -> list[np.ndarray]:
         return [cdist(others, nodes * [side, 1, 1], "sqeuclidean").astype(np.float32) for side in (1, -1)]
