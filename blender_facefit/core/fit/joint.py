@@ -23,13 +23,14 @@ from .solver import Term
 from .space import ShapeSpace, detail_space, fixed_space, identity_space
 from .state import State
 
-# Profiles join after the first two rounds, when the head is close enough to search for.
+# Profiles join after the first two rounds, when the head is close enough to search for. The first matches have to
+# reach far: no landmark holds the forehead or the cheeks, which can start far off.
 PLANS = (
     Plan(0.2),
-    Plan(0.1, 0.005, 4, zoom=1.7, reach=8, shading=True),
-    Plan(0.06, 0.004, 2, zoom=2, reach=6, shading=True),
-    Plan(0.06, 0.003, 1.5, zoom=2, reach=5, shading=True, detail=True),
-    Plan(0.06, 0.002, 1, zoom=2.5, reach=4, shading=True, detail=True),
+    Plan(0.1, 0.005, 4, zoom=1.7, reach=12, shading=True, steps=4),
+    Plan(0.06, 0.004, 2, zoom=2, reach=9, shading=True, steps=4),
+    Plan(0.06, 0.003, 1.5, zoom=2, reach=6, shading=True, detail=True, steps=4),
+    Plan(0.06, 0.002, 1, zoom=2.5, reach=4, shading=True, detail=True, steps=3),
 )
 BEFORE_PROFILES = 2
 LINING_UP = (Plan(0.2), Plan(0.2, 0.004, 4))
