@@ -6,7 +6,7 @@ import numpy as np
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-20)
+    return vectors / np.maximum(np.sqrt(np.einsum("...i,...i->...", vectors, vectors))[..., None], 1e-20)
 
 
 def smoothstep(low: float, high: float, values: np.ndarray) -> np.ndarray:
@@ -59,9 +59,10 @@ def similarity(
 def spread_evenly(points: np.ndarray, count: int, density: np.ndarray | float = 1) -> tuple[np.ndarray, float]:
     """Indices of `count` points, each the furthest from those before; and the widest gap left, times its density."""
     chosen, gaps = [int(points[:, 2].argmax())], np.full(len(points), np.inf)
+    axes = np.ascontiguousarray(points.T)
     while True:
-        offsets = points - points[chosen[-1]]
-        gaps = np.minimum(gaps, np.sqrt(np.einsum("ni,ni->n", offsets, offsets)) * density)
+        x, y, z = axes - axes[:, chosen[-1], None]
+        gaps = np.minimum(gaps, np.sqrt(x * x + y * y + z * z) * density)
         if len(chosen) == count:
             return np.array(chosen), float(gaps.max())
         chosen.append(int(gaps.argmax()))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from threading import Lock
@@ -16,6 +17,7 @@ from .errors import FaceFitError
 from .fit.joint import PLANS, line_up, refine
 from .fit.rounds import Plan, View
 from .fit.single import fit_photo, is_doubtful
+from .fit.space import detail_space
 from .fit.upright import stand_up, turn_fit, turn_pose
 from .job import Photo, Settings, TextureSettings
 from .merge.ranking import merge
@@ -85,7 +87,9 @@ def reconstruct(
         fits = _fit_each(model, observations, settings, known_fits, report, on_fit)
     if not any(fits):
         raise FaceFitError(_nothing_usable(found))
-    with stage("merge", "Merging the best of each fit"):
+    with stage("merge", "Merging the best of each fit"), ThreadPoolExecutor(1) as spare_core:
+        if stop_after != "fit" and settings.method != "merge":
+            spare_core.submit(detail_space, model)  # it is kept, and the next stage needs it
         merged = merge(model, [fit if photo.for_shape else None for photo, fit in zip(photos, fits)], settings.segments)
     with stage("refine", "Refining the head against all the photos") as report:
         head = make_head(model, observations, fits, merged, settings, start_poses, stop_after != "fit", report)

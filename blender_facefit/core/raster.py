@@ -39,6 +39,11 @@ def _runs(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return owner, np.arange(len(owner), dtype=np.int32) - (np.cumsum(counts) - counts).astype(np.int32)[owner]
 
 
+def _across(operation: np.ufunc, rows: np.ndarray) -> np.ndarray:
+    """Reduces (N, 3) to (N,), many times faster than numpy does along so short an axis."""
+    return operation(operation(rows[:, 0], rows[:, 1]), rows[:, 2])
+
+
 def rasterise(corners: np.ndarray, size: tuple[int, int], depths: np.ndarray | None = None) -> Raster:
     """Draw triangles given by their pixel `corners` (T, 3, 2). The least of `depths` (T, 3) wins; without depths
     the triangles should not overlap."""
@@ -47,18 +52,18 @@ def rasterise(corners: np.ndarray, size: tuple[int, int], depths: np.ndarray | N
     # Barycentric weight k is a[k] * x + b[k] * y + c[k].
     a, b = y[:, [1, 2, 0]] - y[:, [2, 0, 1]], x[:, [2, 0, 1]] - x[:, [1, 2, 0]]
     c = x[:, [1, 2, 0]] * y[:, [2, 0, 1]] - x[:, [2, 0, 1]] * y[:, [1, 2, 0]]
-    area = c.sum(1)
+    area = _across(np.add, c)
     drawn = np.abs(area) > 1e-9
     a, b, c = (term / np.where(drawn, area, 1)[:, None] for term in (a, b, c))
 
-    top = np.ceil(y.min(1) - 0.5).clip(0, height).astype(np.int32)
-    bottom = np.floor(y.max(1) + 0.5).clip(0, height).astype(np.int32)
+    top = np.ceil(_across(np.minimum, y) - 0.5).clip(0, height).astype(np.int32)
+    bottom = np.floor(_across(np.maximum, y) + 0.5).clip(0, height).astype(np.int32)
     triangle, row = _runs((bottom - top).clip(0) * drawn)
     row += top[triangle]
     slope, offset = a[triangle], b[triangle] * (row[:, None] + 0.5) + c[triangle]
     crossing = -(offset + 1e-9) / np.where(slope == 0, 1, slope)
-    left = np.ceil(np.where(slope > 0, crossing, -np.inf).max(1) - 0.5).clip(0, width).astype(np.int32)
-    right = np.floor(np.where(slope < 0, crossing, np.inf).min(1) + 0.5).clip(0, width).astype(np.int32)
+    left = np.ceil(_across(np.maximum, np.where(slope > 0, crossing, -np.inf)) - 0.5).clip(0, width).astype(np.int32)
+    right = np.floor(_across(np.minimum, np.where(slope < 0, crossing, np.inf)) + 0.5).clip(0, width).astype(np.int32)
 
     span, step = _runs((right - left).clip(0))
     first = (offset + slope * (left[:, None] + 0.5)).astype(np.float32)
@@ -79,6 +84,6 @@ def render(vertices: np.ndarray, triangles: np.ndarray, camera: Camera, size: tu
     depths = camera.depth(vertices)[triangles]
     corners = camera.project(vertices)[triangles]
     u, v = corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]
-    facing = np.flatnonzero((u[:, 0] * v[:, 1] < u[:, 1] * v[:, 0]) & (depths > NEAR_M).all(1))
+    facing = np.flatnonzero((u[:, 0] * v[:, 1] < u[:, 1] * v[:, 0]) & (_across(np.minimum, depths) > NEAR_M))
     raster = rasterise(corners[facing], size, depths[facing])
     return Raster(size, raster.pixels, facing[raster.triangles], raster.weights, raster.depth)

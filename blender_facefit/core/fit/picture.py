@@ -25,9 +25,14 @@ class Picture:
         """`scale` is the wanted pixels for each of the photo's; the crop is never enlarged."""
         shrink = min(1.0, scale / crop.scale)
         size = np.maximum(np.round(np.array(crop.size) * shrink).astype(int), 1)
-        self.crop, self._scales = crop, crop.scale * size / crop.size
+        pixels, step = crop.pixels, 1
+        while 4 * step * shrink <= 1 and min(pixels.shape[:2]) > 1:  # halving is much faster than any other factor
+            height, width = np.array(pixels.shape[:2]) // 2
+            pixels = cv2.resize(pixels[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA)
+            step *= 2
+        self.crop, self._scales = crop, crop.scale * size / pixels.shape[1::-1] / step
         self.scale = crop.scale * shrink
-        self.pixels = cv2.resize(crop.pixels, tuple(size), interpolation=cv2.INTER_AREA)
+        self.pixels = cv2.resize(pixels, tuple(size), interpolation=cv2.INTER_AREA)
 
     def place(self, pixels: np.ndarray) -> np.ndarray:
         return (pixels - self.crop.origin) * self._scales

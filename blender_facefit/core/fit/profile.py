@@ -9,7 +9,7 @@ import numpy as np
 
 from ..camera import FACE_CENTRE, Camera, rotation_matrix
 from ..mesh import unit
-from ..observation import Observation
+from ..observation import Crop, Observation
 from ..results import Pose
 from .markings import Markings
 from .picture import LOGARITHM, Picture
@@ -26,7 +26,7 @@ STEADY_RAD = 0.1
 # A pose's score is the share of its outline that lies on an edge, plus the likeness of its markings.
 LEAST_SCORE, LEAST_LIKENESS = 0.65, 0.12
 OWN_POSE_MARGIN = 1.15
-SEARCH_SIDE = 200
+MASK_SIDE = 320  # as fine as the search gets
 FACE_HEIGHT_M = 0.18
 FACE_SHARES = np.geomspace(0.14, 0.95, 22)  # of the crop's longer side
 TILTS_DEG = np.arange(-24, 25, 8)
@@ -46,11 +46,11 @@ def _side_camera(
     return Camera(rotation, centre - rotation @ FACE_CENTRE, focal, principal)
 
 
-def _evidence(observation: Observation, scale: float) -> tuple[Picture, np.ndarray]:
+def _evidence(crop: Crop, person: np.ndarray, scale: float) -> tuple[Picture, np.ndarray]:
     """Maps of the edges in each direction, then of skin on a person, then of the background."""
-    picture = Picture(observation.crop, scale)
+    picture = Picture(crop, scale)
     colours = cv2.GaussianBlur(cv2.transform(cv2.LUT(picture.pixels, LOGARITHM), OPPONENTS), (0, 0), 0.6)
-    person = cv2.resize(observation.crop.person, colours.shape[1::-1], interpolation=cv2.INTER_AREA) / np.float32(255)
+    person = cv2.resize(person, colours.shape[1::-1], interpolation=cv2.INTER_AREA) / np.float32(255)
     across, down = (cv2.Sobel(colours, cv2.CV_32F, *order, scale=1 / 8) for order in ((1, 0), (0, 1)))
     xx, xy, yy = (across**2).sum(2), (across * down).sum(2), (down**2).sum(2)
     total = xx + yy + 1e-9
@@ -78,10 +78,10 @@ def candidates(head: State, observation: Observation, count: int) -> list[Pose]:
     line = ((contour.pixels - level.project(FACE_CENTRE)) / sight.pixels_per_metre) @ [1, 1j]
     normals = unit(contour.outwards) @ [1, 1j]
 
-    found = []
+    found, person = [], cv2.resize(crop.person, (MASK_SIDE, MASK_SIDE), interpolation=cv2.INTER_AREA)
     for share in FACE_SHARES:
         pixels_per_metre = share * max(crop.size) / crop.scale / FACE_HEIGHT_M
-        picture, maps = _evidence(observation, TEMPLATE_FACE_PIXELS / FACE_HEIGHT_M / pixels_per_metre)
+        picture, maps = _evidence(crop, person, TEMPLATE_FACE_PIXELS / FACE_HEIGHT_M / pixels_per_metre)
         size, margin = pixels_per_metre * picture.scale, TEMPLATE_FACE_PIXELS
         height, width = maps.shape[1:]
         maps = np.pad(maps, ((0, 0), (margin, margin), (margin, margin)))

@@ -6,7 +6,7 @@ another view is eliminated by its Schur complement, which keeps the cost linear 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
@@ -14,7 +14,7 @@ from typing import Protocol
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from ..parallel import each
+from ..parallel import Outcome, each
 from .state import State
 
 DAMPINGS = (1e-7, 1e-4, 1e-2, 1.0)
@@ -33,6 +33,12 @@ class Term(Protocol):
     def jacobian(self, state: State) -> Jacobian: ...
 
 
+def _for_terms(work: Callable[[State, Term], Outcome], state: State, terms: Sequence[Term]) -> list[Outcome]:
+    if len(state.poses) == 1:  # such fits already run side by side
+        return [work(state, term) for term in terms]
+    return each(partial(work, state), terms)
+
+
 def _products(state: State, term: Term) -> tuple[float, np.ndarray, np.ndarray, list[int]]:
     """The term's cost, JᵀJ and Jᵀr, and the views whose columns follow the shared ones."""
     residuals, jacobian = term.residuals(state), term.jacobian(state)
@@ -48,8 +54,7 @@ class NormalEquations:
         self.mixed, self.own = np.zeros((count, shared, size)), np.zeros((count, size, size))
         self.gradients = np.zeros((count, size))
         self.pairs: dict[tuple[int, int], np.ndarray] = {}
-        # Fits of one photo already run side by side.
-        for products in (each if count > 1 else map)(partial(_products, state), terms):
+        for products in _for_terms(_products, state, terms):
             self._add(*products)
 
     def _add(self, cost: float, squares: np.ndarray, gradient: np.ndarray, views: list[int]) -> None:
@@ -113,7 +118,7 @@ def _damped(matrix: np.ndarray, damping: float) -> np.ndarray:
 
 
 def cost(state: State, terms: Sequence[Term]) -> float:
-    return float(sum((term.residuals(state) ** 2).sum() for term in terms))
+    return float(sum(_for_terms(lambda state, term: (term.residuals(state) ** 2).sum(), state, terms)))
 
 
 def solve(state: State, terms: Sequence[Term], steps: int = 1) -> State:
