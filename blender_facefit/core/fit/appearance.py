@@ -93,11 +93,13 @@ class Look:
         )
 
 
-def fit_appearance(model: MorphableModel, look: Look, sight: Sight) -> Appearance:
+def fit_appearance(model: MorphableModel, look: Look, sight: Sight, bare: np.ndarray | None = None) -> Appearance:
     points = skin_samples(model)
     positions, normals = points.at(sight.vertices), unit(area_normals(sight.vertices, points.corners))
     pixels = sight.camera.project(positions)
     trust = smoothstep(0.15, 0.4, sight.clear_view(positions, normals)) * look.picture.usable(pixels)
+    if bare is not None:
+        trust *= points.at(bare)
     shown = np.flatnonzero(trust) if trust.any() else np.arange(len(trust))
     points, normals, seen, trust = points[shown], normals[shown], look.colours(pixels[shown]), trust[shown, None]
 

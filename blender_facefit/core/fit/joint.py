@@ -14,6 +14,7 @@ from ..model.rig import close_lips
 from ..parallel import each
 from ..results import Head, Merged, Pose
 from .advice import advice, confidence
+from .hair import bare_skin
 from .markings import markings_of
 from .profile import place
 from .rounds import Plan, View, run_round
@@ -59,21 +60,24 @@ def fit_views(
     used = used or {key: view for key, view in views.items() if view.pose}
     state = State.start(space, shape, tuple(view.pose for view in used.values() if view.pose))
     terms: list[Term] = []
+    bare = np.ones(len(space.mean))
     for number, plan in enumerate(plans):
         progress(number / len(plans), "Refining the head against all the photos")
+        if number == 1:  # the first round is by landmarks alone
+            bare = bare_skin(state, [view.observation.crop for view in used.values()])
         rest = [key for key in views if key not in used]
         if rest and number == min(BEFORE_PROFILES, len(plans) - 1):
             known = markings_of(state, [view.observation for view in used.values()])
-            for key, view in zip(rest, each(partial(place, state, known), [views[key] for key in rest])):
+            for key, view in zip(rest, each(partial(place, state, known, bare), [views[key] for key in rest])):
                 if view and view.pose:
                     used[key], state = view, replace(state, poses=(*state.poses, view.pose))
             if used.keys() & rest:  # they need the wide search that the others have had
-                state, _ = run_round(state, list(used.values()), settings, plans[number - 1])
+                state, _ = run_round(state, list(used.values()), settings, plans[number - 1], bare)
         if plan.detail and state.space is identity_space(space.model):
             state = replace(State.start(detail_space(space.model), state.shape, state.poses), common=state.common)
         if plan.detail and number == len(plans) - 1:
             state = _with_closed_lips(state)
-        state, terms = run_round(state, list(used.values()), settings, plan)
+        state, terms = run_round(state, list(used.values()), settings, plan, bare)
     return state, used, terms
 
 
@@ -151,7 +155,8 @@ def refine(
     unsmiling = relaxed(state, all_smiling(view.observation for view in used.values()))
     if unsmiling is not None:  # the expressions then take up what the shape gave away
         at_rest = State.start(fixed_space(model, state.space.vertices(unsmiling)), np.zeros(0), state.poses)
-        state, _ = run_round(at_rest, list(used.values()), settings, LINING_UP[-1])
+        bare = bare_skin(state, [view.observation.crop for view in used.values()])
+        state, _ = run_round(at_rest, list(used.values()), settings, LINING_UP[-1], bare)
     poses = dict(zip(used, state.poses))
     if others := {key: view for key, view in given.items() if key not in shaping}:
         guide, view = next(iter(used.items()))  # profiles need one posed view beside them

@@ -17,7 +17,7 @@ from ..mesh import smoothstep
 from ..observation import Crop
 from ..parallel import each
 from . import flow, vgg
-from .reprojection import Reprojection, Sighting, cauchy
+from .reprojection import Points, Reprojection, Sighting, cauchy
 from .sight import Sight
 from .state import State
 from .unwrap import CHART_TEXEL_M, Flow, Unwrap, face_chart
@@ -63,6 +63,10 @@ def choose_pairs(state: State, sharpness: np.ndarray) -> list[tuple[int, int]]:
 class Matches:
     sightings: tuple[Sighting, Sighting]  # whitened
     trust: np.ndarray
+
+    @property
+    def points(self) -> Points:
+        return self.sightings[0].points
 
     def term(self, state: State, weight: float, tolerance: float) -> Reprojection:
         """`tolerance` widens the robust loss while the head is still far off."""

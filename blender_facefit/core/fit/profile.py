@@ -65,13 +65,13 @@ def _evidence(crop: Crop, person: np.ndarray, scale: float) -> tuple[Picture, np
     )
 
 
-def candidates(head: State, observation: Observation, count: int) -> list[Pose]:
+def candidates(head: State, observation: Observation, bare: np.ndarray, count: int) -> list[Pose]:
     """The likeliest side views of a head with one pose, best first."""
     expression, crop = head.poses[0].expression, observation.crop
     level = _side_camera(1, 0, np.array(observation.size) / 2, max(crop.size) / crop.scale / 0.4, observation)
     sight = Sight(State(head.space, head.shape, (Pose(level, expression),), head.common), 0)
     contour = face_contour(sight)
-    contour = contour[contour.against_background]
+    contour = contour[contour.against_background & (contour.points.at(bare) > 0.5)]
     contour = contour[
         np.argsort(contour.pixels[:, 1])[np.linspace(0, len(contour.pixels) - 1, LINE_POINTS).astype(int)]
     ]
@@ -122,7 +122,7 @@ class Steady:
         return Jacobian(np.zeros((2, 0)), {0: by_view})
 
 
-def _settle(head: State, observation: Observation, pose: Pose) -> tuple[float, Pose]:
+def _settle(head: State, observation: Observation, bare: np.ndarray, pose: Pose) -> tuple[float, Pose]:
     """Draw a pose onto the photo's edges. Gives the share of the outline that then has an edge under it."""
     state = replace(head, poses=(pose,))
     sight = Sight(state, 0)
@@ -131,15 +131,16 @@ def _settle(head: State, observation: Observation, pose: Pose) -> tuple[float, P
         outline = find_outline(0, sight, edges, reach)
         if outline is None:
             return 0, pose
+        outline = replace(outline, trust=outline.trust * outline.points.at(bare))
         terms: list[Term] = [ShapePrior(np.ones(1)), view_prior(state, 0, observation), Steady(pose.camera.rotation)]
         state = solve(state, [*terms, outline.term(state, 0.05, reach / 0.001)])
         contour, sight = face_contour(sight), Sight(state, 0)
     assert outline is not None
     near = outline.trust / (1 + (outline.sighting.residuals(state) / 4) ** 2)
-    return float(near.sum() / len(contour.points)), state.poses[0]
+    return float(near.sum() / contour.points.at(bare).sum()), state.poses[0]
 
 
-def place(state: State, known: Markings, view: View) -> View | None:
+def place(state: State, known: Markings, bare: np.ndarray, view: View) -> View | None:
     """The view posed on the head that the other photos gave, or None if it does not show that head from the side.
     Its landmarks, if it has any, are kept unless the search finds a pose that explains the photo better."""
     expression = np.median([pose.expression for pose in state.poses], axis=0)
@@ -150,11 +151,11 @@ def place(state: State, known: Markings, view: View) -> View | None:
 
     def rated(start: Pose) -> tuple[float, float, Pose]:
         # Any arm or collar has an edge that is somewhat like a profile, but not this face's brows and lips beside it.
-        support, pose = _settle(head, observation, start)
+        support, pose = _settle(head, observation, bare, start)
         likeness = known.likeness(Markings.seen(observation, Sight(replace(head, poses=(pose,)), 0)))
         return support + likeness, likeness, pose
 
-    score, likeness, pose = max(map(rated, candidates(head, observation, 2)), key=lambda found: found[0])
+    score, likeness, pose = max(map(rated, candidates(head, observation, bare, 2)), key=lambda found: found[0])
     convincing = score >= LEAST_SCORE and likeness >= LEAST_LIKENESS
     if view.pose and (not convincing or OWN_POSE_MARGIN * rated(Pose(view.pose.camera, expression))[0] > score):
         return view

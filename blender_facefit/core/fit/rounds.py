@@ -66,8 +66,10 @@ def _landmarks(state: State, index: int, view: View, sight: Sight, landmarker: s
     return landmark_term(index, replace(seen, trust=seen.trust * trust), landmarker, weight)
 
 
-def run_round(state: State, views: Sequence[View], settings: Settings, plan: Plan) -> tuple[State, list[Term]]:
-    """The better state, and the terms that led to it."""
+def run_round(
+    state: State, views: Sequence[View], settings: Settings, plan: Plan, bare: np.ndarray
+) -> tuple[State, list[Term]]:
+    """The better state, and the terms that led to it. The pixels count only as far as the (V,) skin is `bare`."""
     start, crowd = state, max(1, len(views) / 3)
     observations = [view.observation for view in views]
 
@@ -79,7 +81,7 @@ def run_round(state: State, views: Sequence[View], settings: Settings, plan: Pla
             terms.append(_landmarks(start, index, view, sight, settings.landmarker, weight))
         if plan.shading:
             look = Look(view.observation, sight)
-            appearance = fit_appearance(start.space.model, look, sight)
+            appearance = fit_appearance(start.space.model, look, sight, bare)
             terms.append(image_term(start, index, look, appearance, SHADING_WEIGHT / crowd**SHADING_FALL))
         reach = plan.outline_m * (PROFILE_REACH if is_profile(sight.camera) else 1)
         return sight, terms, find_outline(index, sight, view.edges(sight), reach) if reach else None
@@ -95,6 +97,7 @@ def run_round(state: State, views: Sequence[View], settings: Settings, plan: Pla
         crops = [observation.crop for observation in observations]
         found = find_matches(state, crops, sights, MATCHERS[settings.matcher], plan.zoom, plan.reach)
         robust += [(matches, MATCH_WEIGHT, 1) for matches in found]
+    robust = [(replace(i, trust=i.trust * i.points.at(bare)), weight, slack) for i, weight, slack in robust]
 
     for easing in np.linspace(1.5, 1, plan.steps):
         terms = [*fixed, *(item.term(state, weight, easing * slack * plan.tolerance) for item, weight, slack in robust)]

@@ -17,7 +17,7 @@ from ..mesh import smoothstep
 from ..observation import Crop
 from .appearance import skin_samples
 from .picture import LOGARITHM, Picture
-from .reprojection import Reprojection, Sighting, cauchy
+from .reprojection import Points, Reprojection, Sighting, cauchy
 from .sight import Contour, Sight
 from .state import State
 
@@ -53,6 +53,10 @@ class Edges:
 class Outline:
     sighting: Sighting  # whitened
     trust: np.ndarray
+
+    @property
+    def points(self) -> Points:
+        return self.sighting.points
 
     def term(self, state: State, weight: float, tolerance: float) -> Reprojection:
         gains = np.sqrt(weight * self.trust) * cauchy(self.sighting.residuals(state), OUTLIER_SIGMAS * tolerance)

@@ -48,6 +48,11 @@ class Chart:
         """(N, C) from (V, C)."""
         return self._mix @ values[: self._mix.shape[1]].astype(np.float32)
 
+    def gather(self, image: np.ndarray, count: int) -> np.ndarray:
+        """For each of `count` vertices, the sum over the texels around it."""
+        shares = self.points.weights * image.flat[self.texels][:, None]
+        return np.bincount(self.points.corners.ravel(), shares.ravel(), count)
+
     def mask(self, values: np.ndarray) -> np.ndarray:
         image = np.zeros(self.size[::-1], np.float32)
         image.flat[self.texels] = values

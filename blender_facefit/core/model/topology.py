@@ -68,3 +68,4 @@ UPPER_LIP = np.array(
 )
 NOSE_TIP, NOSE_BASE, NOSE_BRIDGE, CHIN, FOREHEAD = 4, 2, 168, 152, 10
 NOSE_WINGS = np.array([129, 358])
+BROW_TOPS = np.array([105, 334])
