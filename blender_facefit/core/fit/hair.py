@@ -38,6 +38,13 @@ def _zones(model: MorphableModel) -> tuple[np.ndarray, np.ndarray]:
     return chart.mask(forehead | temples), chart.mask(cheeks) > 0
 
 
+@lru_cache(maxsize=2)
+def clear_outline(model: MorphableModel) -> np.ndarray:
+    """(V,) 0 high on the forehead. Seen from the side, its outline is often hair that stands beyond it."""
+    brows = model.landmarks.at(model.mean, model.triangles)[BROW_TOPS, 1].mean()
+    return smoothstep(0.028, 0.015, model.mean[:, 1] - brows)
+
+
 def _disc(radius_m: float) -> np.ndarray:
     return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * round(radius_m / CHART_TEXEL_M) + 1,) * 2)
 

@@ -15,8 +15,14 @@ from .appearance import Look, skin_samples
 from .sight import Sight
 from .state import State
 
-CHANNELS = np.array([[1 / 3, 1 / 3, 1 / 3], [2, -2, 0]])  # of log colour: brightness, and red against green
+CHANNELS = np.array([[0, 1], [2, -2]])  # of the two matte colours: brightness, and the redness of lips
 STRONGEST = 0.5
+
+
+def _matte(colours: np.ndarray) -> np.ndarray:
+    """(N, 2) red less green, and red less blue. That cancels highlights, which on dark skin outshine all markings."""
+    red = colours[:, :1]
+    return (red - 0.9 * colours[:, 1:]).clip(0.1 * red)
 
 
 @dataclass(frozen=True)
@@ -30,7 +36,7 @@ class Markings:
         positions, normals = points.at(sight.vertices), unit(points.at(sight.normals))
         pixels = sight.camera.project(positions)
         trust = (smoothstep(0.15, 0.4, sight.clear_view(positions, normals)) * look.picture.usable(pixels))[:, None]
-        colours, light = np.log(look.colours(pixels) + 0.005) @ CHANNELS.T, harmonics(normals)[:, :4]
+        colours, light = np.log(_matte(look.colours(pixels)) + 0.005) @ CHANNELS.T, harmonics(normals)
         shading = light @ np.linalg.lstsq(light * trust, colours * trust, rcond=None)[0]
         return Markings((colours - shading).clip(-STRONGEST, STRONGEST), trust)
 

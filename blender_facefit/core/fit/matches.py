@@ -17,7 +17,7 @@ from ..mesh import smoothstep
 from ..observation import Crop
 from ..parallel import each
 from . import flow, vgg
-from .reprojection import Points, Reprojection, Sighting, cauchy
+from .reprojection import Reprojection, Sighting, cauchy
 from .sight import Sight
 from .state import State
 from .unwrap import CHART_TEXEL_M, Flow, Unwrap, face_chart
@@ -64,9 +64,8 @@ class Matches:
     sightings: tuple[Sighting, Sighting]  # whitened
     trust: np.ndarray
 
-    @property
-    def points(self) -> Points:
-        return self.sightings[0].points
+    def within(self, region: np.ndarray) -> Matches:
+        return replace(self, trust=self.trust * self.sightings[0].points.at(region))
 
     def term(self, state: State, weight: float, tolerance: float) -> Reprojection:
         """`tolerance` widens the robust loss while the head is still far off."""

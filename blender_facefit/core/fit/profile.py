@@ -24,7 +24,7 @@ from .state import TURN, State
 YAW_DEG = 85
 STEADY_RAD = 0.1
 # A pose's score is the share of its outline that lies on an edge, plus the likeness of its markings.
-LEAST_SCORE, LEAST_LIKENESS = 0.65, 0.12
+LEAST_SCORE, LEAST_LIKENESS = 0.76, 0.12
 OWN_POSE_MARGIN = 1.15
 MASK_SIDE = 320  # as fine as the search gets
 FACE_HEIGHT_M = 0.18
@@ -131,7 +131,7 @@ def _settle(head: State, observation: Observation, bare: np.ndarray, pose: Pose)
         outline = find_outline(0, sight, edges, reach)
         if outline is None:
             return 0, pose
-        outline = replace(outline, trust=outline.trust * outline.points.at(bare))
+        outline = outline.within(bare)
         terms: list[Term] = [ShapePrior(np.ones(1)), view_prior(state, 0, observation), Steady(pose.camera.rotation)]
         state = solve(state, [*terms, outline.term(state, 0.05, reach / 0.001)])
         contour, sight = face_contour(sight), Sight(state, 0)

@@ -13,6 +13,7 @@ from ..observation import Observation
 from ..parallel import each
 from ..results import Pose
 from .appearance import Look, fit_appearance, image_term
+from .hair import clear_outline
 from .landmarks import landmark_term, measure_offsets, pin_terms
 from .matches import MATCHERS, Matches, find_matches
 from .priors import ShapePrior, ties, view_prior
@@ -84,7 +85,8 @@ def run_round(
             appearance = fit_appearance(start.space.model, look, sight, bare)
             terms.append(image_term(start, index, look, appearance, SHADING_WEIGHT / crowd**SHADING_FALL))
         reach = plan.outline_m * (PROFILE_REACH if is_profile(sight.camera) else 1)
-        return sight, terms, find_outline(index, sight, view.edges(sight), reach) if reach else None
+        outline = find_outline(index, sight, view.edges(sight), reach) if reach else None
+        return sight, terms, outline and outline.within(bare * clear_outline(start.space.model))
 
     sights, by_view, outlines = zip(*each(gather, range(len(views))))
     fixed = [ShapePrior(np.full(state.space.size, np.sqrt(settings.stiffness))), *(t for ts in by_view for t in ts)]
@@ -96,8 +98,7 @@ def run_round(
     if plan.zoom:
         crops = [observation.crop for observation in observations]
         found = find_matches(state, crops, sights, MATCHERS[settings.matcher], plan.zoom, plan.reach)
-        robust += [(matches, MATCH_WEIGHT, 1) for matches in found]
-    robust = [(replace(i, trust=i.trust * i.points.at(bare)), weight, slack) for i, weight, slack in robust]
+        robust += [(matches.within(bare), MATCH_WEIGHT, 1) for matches in found]
 
     for easing in np.linspace(1.5, 1, plan.steps):
         terms = [*fixed, *(item.term(state, weight, easing * slack * plan.tolerance) for item, weight, slack in robust)]

@@ -17,7 +17,7 @@ from ..mesh import smoothstep
 from ..observation import Crop
 from .appearance import skin_samples
 from .picture import LOGARITHM, Picture
-from .reprojection import Points, Reprojection, Sighting, cauchy
+from .reprojection import Reprojection, Sighting, cauchy
 from .sight import Contour, Sight
 from .state import State
 
@@ -54,9 +54,8 @@ class Outline:
     sighting: Sighting  # whitened
     trust: np.ndarray
 
-    @property
-    def points(self) -> Points:
-        return self.sighting.points
+    def within(self, region: np.ndarray) -> Outline:
+        return replace(self, trust=self.trust * self.sighting.points.at(region))
 
     def term(self, state: State, weight: float, tolerance: float) -> Reprojection:
         gains = np.sqrt(weight * self.trust) * cauchy(self.sighting.residuals(state), OUTLIER_SIGMAS * tolerance)
