@@ -1,4 +1,4 @@
-"""Whole fits on real photos, scored as the benchmark scores them. The people are held out of the calibration."""
+"""Whole fits on real photos, scored as the benchmark scores them. `PERSON` is held out of the calibration."""
 
 import json
 from dataclasses import replace
@@ -12,8 +12,9 @@ from blender_facefit.core.camera import yaw_degrees
 from blender_facefit.core.errors import FaceFitError
 from blender_facefit.core.fit.scale import eye_distance
 from blender_facefit.core.job import Photo, Settings
-from blender_facefit.core.mesh import similarity
+from blender_facefit.core.mesh import similarity, vertex_normals
 from blender_facefit.core.model.morphable import Part
+from blender_facefit.core.model.topology import BROW_TOPS
 from blender_facefit.core.pipeline import reconstruct
 
 SHAPE = Settings(texture=None)
@@ -27,8 +28,8 @@ def bench(shared, monkeypatch):
     return import_module("run")
 
 
-def photos(london, sides, mood="neutral"):
-    return [Photo(london / PERSON / f"{mood}_{side}.jpg") for side in sides]
+def photos(london, sides, mood="neutral", person=PERSON):
+    return [Photo(london / person / f"{mood}_{side}.jpg") for side in sides]
 
 
 def apart_mm(model, first, second):
@@ -59,6 +60,17 @@ def test_a_true_profile_is_placed_and_sharpens_the_outline(model, london, bench,
     assert result.reasons == (None,) * 4 and 72 < yaw_degrees(result.head.poses[3].camera) < 105
     assert having < without < mean
     assert any("profile" in line for line in three_views.head.advice) and not result.head.advice
+
+
+@pytest.mark.parametrize("person", ["025", "099", "003", "143"], ids=["glossy", "dark", "fringe", "long fringe"])
+def test_highlights_and_hair_mislead_neither_the_profiles_nor_the_forehead(model, london, person):
+    head = reconstruct(photos(london, (*THREE, "left_profile", "right_profile"), person=person), SHAPE).head
+    assert 74 < yaw_degrees(head.poses[3].camera) < 96 and -96 < yaw_degrees(head.poses[4].camera) < -74
+    brows = model.landmarks.at(model.mean, model.triangles)[BROW_TOPS, 1].mean()
+    forehead = (model.regions["face"] > 0.5) & (model.mean[:, 1] > brows + 0.01)
+    fitted, usual = (vertex_normals(vertices, model.triangles)[forehead] for vertices in (head.vertices, model.mean))
+    turned = np.degrees(np.arccos((fitted * usual).sum(1).clip(-1, 1)))
+    assert turned.max() < 20
 
 
 def test_a_smile_stays_out_of_the_neutral_head(model, london, three_views):

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from operator import itemgetter
 
 import cv2
 import numpy as np
 
-from ..camera import FACE_CENTRE, Camera, rotation_matrix
+from ..camera import FACE_CENTRE, Camera, rotation_matrix, yaw_degrees
 from ..mesh import unit
 from ..observation import Crop, Observation
 from ..results import Pose
@@ -22,7 +23,8 @@ from .space import fixed_space
 from .state import TURN, State
 
 YAW_DEG = 85
-STEADY_RAD = 0.1
+SHORT_DEG = 11  # many profiles fall this short. An outline hardly tells, but the markings do.
+STEADY_RAD = 0.01
 # A pose's score is the share of its outline that lies on an edge, plus the likeness of its markings.
 LEAST_SCORE, LEAST_LIKENESS = 0.76, 0.12
 OWN_POSE_MARGIN = 1.15
@@ -140,6 +142,13 @@ def _settle(head: State, observation: Observation, bare: np.ndarray, pose: Pose)
     return float(near.sum() / contour.points.at(bare).sum()), state.poses[0]
 
 
+def _turned_back(pose: Pose) -> Pose:
+    camera = pose.camera
+    rotation = camera.rotation @ rotation_matrix(np.radians([0, np.sign(yaw_degrees(camera)) * SHORT_DEG, 0]))
+    translation = camera.to_camera(FACE_CENTRE) - rotation @ FACE_CENTRE
+    return replace(pose, camera=replace(camera, rotation=rotation, translation=translation))
+
+
 def place(state: State, known: Markings, bare: np.ndarray, view: View) -> View | None:
     """The view posed on the head that the other photos gave, or None if it does not show that head from the side.
     Its landmarks, if it has any, are kept unless the search finds a pose that explains the photo better."""
@@ -155,7 +164,8 @@ def place(state: State, known: Markings, bare: np.ndarray, view: View) -> View |
         likeness = known.likeness(Markings.seen(observation, Sight(replace(head, poses=(pose,)), 0)))
         return support + likeness, likeness, pose
 
-    score, likeness, pose = max(map(rated, candidates(head, observation, bare, 2)), key=lambda found: found[0])
+    best = max(map(rated, candidates(head, observation, bare, 2)), key=itemgetter(0))
+    score, likeness, pose = max(best, rated(_turned_back(best[2])), key=itemgetter(0))
     convincing = score >= LEAST_SCORE and likeness >= LEAST_LIKENESS
     if view.pose and (not convincing or OWN_POSE_MARGIN * rated(Pose(view.pose.camera, expression))[0] > score):
         return view
