@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from blender_facefit.core.camera import yaw_degrees
+from blender_facefit.core.camera import pixels_per_metre, yaw_degrees
 from blender_facefit.core.errors import FaceFitError
 from blender_facefit.core.fit.scale import eye_distance
 from blender_facefit.core.job import Photo, Settings
 from blender_facefit.core.mesh import similarity, vertex_normals
 from blender_facefit.core.model.morphable import Part
-from blender_facefit.core.model.topology import BROW_TOPS
+from blender_facefit.core.model.topology import BROW_TOPS, EYE_RINGS
 from blender_facefit.core.pipeline import reconstruct
 
 SHAPE = Settings(texture=None)
@@ -71,6 +71,16 @@ def test_highlights_and_hair_mislead_neither_the_profiles_nor_the_forehead(model
     fitted, usual = (vertex_normals(vertices, model.triangles)[forehead] for vertices in (head.vertices, model.mean))
     turned = np.degrees(np.arccos((fitted * usual).sum(1).clip(-1, 1)))
     assert turned.max() < 20
+
+
+def test_narrow_eyes_stay_narrow(model, london):
+    result = reconstruct(photos(london, THREE, person="005"), SHAPE)
+    pose, seen = result.head.poses[0], result.fits[0].landmarks
+    fitted = pose.camera.project(
+        model.landmarks.at(model.express(result.head.vertices, pose.expression), model.triangles)
+    )
+    heights = [np.ptp(marks[EYE_RINGS, 1], axis=1) / pixels_per_metre(pose.camera) for marks in (fitted, seen)]
+    assert heights[0] == pytest.approx(heights[1], abs=0.0017)
 
 
 def test_a_smile_stays_out_of_the_neutral_head(model, london, three_views):

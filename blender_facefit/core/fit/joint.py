@@ -15,6 +15,7 @@ from ..parallel import each
 from ..results import Head, Merged, Pose
 from .advice import advice, confidence
 from .hair import bare_skin
+from .lids import fit_lids
 from .markings import markings_of
 from .profile import place
 from .rounds import Plan, View, run_round
@@ -166,4 +167,5 @@ def refine(
             )
             | poses
         )
-    return _finish(model, state.neutral, poses, sureness, views, merged, settings)
+    vertices = fit_lids(state, [view.observation for view in used.values()])
+    return _finish(model, vertices, poses, sureness, views, merged, settings)

@@ -31,6 +31,7 @@ class _Opening:
     edges: tuple[np.ndarray, np.ndarray]
     weights: tuple[np.ndarray, np.ndarray]  # (N,) how far each vertex follows that side
     corners: np.ndarray  # (2,)
+    nearness: np.ndarray  # (N,) how far each vertex follows the opening as a whole
 
     def _columns(self, points: np.ndarray) -> np.ndarray:
         ends = points[self.corners, 0]
@@ -72,15 +73,16 @@ def _opening(model: MorphableModel, ring: np.ndarray, opened: np.ndarray, reach:
     x, y, _ = (marks[ends] + middles.mean(0)).T
     line = np.polyfit(x, y, 1)
     heights, distance = opened[rows, 1] - np.polyval(line, opened[rows, 0]), distance[rows]
+    nearness = smoothstep(reach, EDGE_M / 2, distance)
 
     def side(above: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         outline = (above > SIDE_M / 2) & (distance < 2 * EDGE_M)
-        weights = smoothstep(-SIDE_M / 2, SIDE_M, above) * smoothstep(reach, EDGE_M / 2, distance)
+        weights = smoothstep(-SIDE_M / 2, SIDE_M, above) * nearness
         return edges[outline[edges].all(1)], weights
 
     corners = np.linalg.norm(model.mean[rows, None] - marks[ends], axis=2).argmin(0)
     (upper_edges, upper), (lower_edges, lower) = side(heights), side(-heights)
-    return _Opening(rows, (upper_edges, lower_edges), (upper, lower), corners)
+    return _Opening(rows, (upper_edges, lower_edges), (upper, lower), corners, nearness)
 
 
 def _mouth(model: MorphableModel) -> _Opening:
@@ -121,6 +123,30 @@ def close_lips(model: MorphableModel, neutral: np.ndarray) -> np.ndarray:
     lips, closed = _mouth(model), neutral.copy()
     closed[lips.rows, 1] += lips.closing(neutral[lips.rows], 0.4)
     return closed
+
+
+def move_lids(model: MorphableModel, neutral: np.ndarray, lifts: np.ndarray, held: np.ndarray) -> np.ndarray:
+    """The head with the (2, 16) landmarks around its left and right eye raised. The lids slide over the eyeballs.
+    An eye is left alone if its lids have any of the vertices `held`."""
+    moved, marks = neutral.copy(), model.landmarks.at(neutral, model.triangles)[EYE_RINGS[::-1], 0]
+    for eye, lids, across, lift in zip(EYES, _lids(model), marks, lifts):
+        if np.isin(lids.rows, held).any():
+            continue
+        centre, radius = _sphere(neutral[model.parts == eye])
+        rest, moves = neutral[lids.rows] - centre, np.zeros((len(lids.rows), 3))
+        middle, half = across[[0, 8]].mean(), np.ptp(across[[0, 8]]) / 2
+        known, wanted = (((x - middle) / half).clip(-1, 1) for x in (across, neutral[lids.rows, 0]))
+        upper = np.arange(len(known)) > 8
+        curve = np.linalg.lstsq(_lid_curves(known, np.ones(len(known)), upper, ~upper), lift, rcond=None)[0]
+        moves[:, 1] = _lid_curves(wanted, lids.nearness, *lids.weights) @ curve
+        moves[:, 2] = _clearance(rest, moves, radius)
+        moved[lids.rows] += moves
+    return moved
+
+
+def _lid_curves(along: np.ndarray, whole: np.ndarray, upper: np.ndarray, lower: np.ndarray) -> np.ndarray:
+    """(N, 4) from -1 at one corner to 1 at the other: the opening's height and slant, and the arch of each lid."""
+    return np.c_[whole, whole * along, upper * (1 - along**2), lower * (1 - along**2)]
 
 
 def shape_keys(model: MorphableModel, neutral: np.ndarray) -> np.ndarray:
