@@ -42,6 +42,17 @@ def test_a_blink_closes_that_eye_of_any_head(any_model):
         assert showing(any_model, neutral + blink / 2, eye) < 0.7 * showing(any_model, neutral, eye)
 
 
+def test_lowered_lids_narrow_the_eyes_and_still_blink_but_a_pinned_lid_stays(any_model):
+    neutral, eye = heads(any_model)[0], rig.EYES[0]
+    lifts = np.tile(-0.002 * (np.arange(16) > 8), (2, 1))
+    narrow = rig.move_lids(any_model, neutral, lifts, np.zeros(0, int))
+    assert 0.5 < showing(any_model, narrow, eye) / showing(any_model, neutral, eye) < 0.9
+    assert showing(any_model, narrow + keys(any_model, narrow)["eyeBlinkLeft"], eye) < 1
+    left = neutral[:, 0] > 0
+    pinned = rig.move_lids(any_model, neutral, lifts, np.argmax((neutral - narrow)[:, 1] * left)[None])
+    assert (pinned[left] == neutral[left]).all() and (pinned[~left] == narrow[~left]).all()
+
+
 def test_the_lips_of_any_head_meet(any_model):
     for neutral in heads(any_model):
         closed = rig.close_lips(any_model, neutral)
