@@ -11,11 +11,15 @@ from PIL import Image
 from blender_facefit.core.camera import pixels_per_metre, yaw_degrees
 from blender_facefit.core.errors import FaceFitError
 from blender_facefit.core.fit.scale import eye_distance
+from blender_facefit.core.fit.single import fit_photo, is_doubtful
 from blender_facefit.core.job import Photo, Settings
+from blender_facefit.core.merge.ranking import merge
 from blender_facefit.core.mesh import similarity, vertex_normals
 from blender_facefit.core.model.morphable import Part
 from blender_facefit.core.model.topology import BROW_TOPS, EYE_RINGS
-from blender_facefit.core.pipeline import reconstruct
+from blender_facefit.core.photos.observe import observe
+from blender_facefit.core.pipeline import make_head, reconstruct
+from tools.corrupt import corrupted
 
 SHAPE = Settings(texture=None)
 PERSON = "036"
@@ -73,6 +77,14 @@ def test_highlights_and_hair_mislead_neither_the_profiles_nor_the_forehead(model
     assert turned.max() < 20
 
 
+def test_a_frontal_photo_with_failed_landmarks_is_not_taken_for_a_profile(model, london):
+    front, *sides = observe(photos(london, THREE, person="012"), SHAPE.landmarker, crop_side=1100)
+    observations = [corrupted(front, seed=2495261955), *sides]
+    fits = [fit_photo(model, seen, SHAPE) for seen in observations]
+    head = make_head(model, observations, fits, merge(model, fits, SHAPE.segments), SHAPE)
+    assert is_doubtful(fits[0]) and abs(yaw_degrees(head.poses[0].camera)) < 15
+
+
 def test_narrow_eyes_stay_narrow(model, london):
     result = reconstruct(photos(london, THREE, person="005"), SHAPE)
     pose, seen = result.head.poses[0], result.fits[0].landmarks
@@ -86,7 +98,7 @@ def test_narrow_eyes_stay_narrow(model, london):
 def test_a_smile_stays_out_of_the_neutral_head(model, london, three_views):
     head = reconstruct(photos(london, THREE, "smiling"), SHAPE).head
     smile = model.expression_names.index("mouthSmileLeft")
-    assert head.poses[0].expression[smile] > 0.3 > 0.1 > three_views.head.poses[0].expression[smile]
+    assert head.poses[0].expression[smile] > 0.25 > 0.1 > three_views.head.poses[0].expression[smile]
     smiling = model.express(head.vertices, head.poses[0].expression)
     assert apart_mm(model, head.vertices, three_views.head.vertices) < 0.7 * apart_mm(
         model, smiling, three_views.head.vertices

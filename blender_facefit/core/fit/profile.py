@@ -27,7 +27,8 @@ SHORT_DEG = 11  # many profiles fall this short. An outline hardly tells, but th
 STEADY_RAD = 0.01
 # A pose's score is the share of its outline that lies on an edge, plus the likeness of its markings.
 LEAST_SCORE, LEAST_LIKENESS = 0.76, 0.12
-OWN_POSE_MARGIN = 1.15
+# To overrule landmarks it has to do better than they do, and well: a frontal face has edges that score up to 0.8.
+OWN_POSE_MARGIN, OVERRULING_SCORE = 1.15, 0.9
 MASK_SIDE = 320  # as fine as the search gets
 FACE_HEIGHT_M = 0.18
 FACE_SHARES = np.geomspace(0.14, 0.95, 22)  # of the crop's longer side
@@ -166,7 +167,7 @@ def place(state: State, known: Markings, bare: np.ndarray, view: View) -> View |
 
     best = max(map(rated, candidates(head, observation, bare, 2)), key=itemgetter(0))
     score, likeness, pose = max(best, rated(_turned_back(best[2])), key=itemgetter(0))
-    convincing = score >= LEAST_SCORE and likeness >= LEAST_LIKENESS
+    convincing = score >= (OVERRULING_SCORE if view.pose else LEAST_SCORE) and likeness >= LEAST_LIKENESS
     if view.pose and (not convincing or OWN_POSE_MARGIN * rated(Pose(view.pose.camera, expression))[0] > score):
         return view
     return replace(view, observation=replace(observation, landmarks=None), pose=pose) if convincing else None
