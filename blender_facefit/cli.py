@@ -53,6 +53,7 @@ def _run(arguments: Namespace, write_scene: SceneWriter | None) -> None:
     from .core.model.library import load_model, prepared_path
     from .core.output import folder
     from .core.output.report import report
+    from .core.parallel import release_memory
 
     if arguments.shape_only and arguments.format:
         raise WrongCall("--shape-only writes just head.obj, so it cannot go with --format.")
@@ -78,6 +79,7 @@ def _run(arguments: Namespace, write_scene: SceneWriter | None) -> None:
         on_fit=lambda index, fit: None,
     )
 
+    release_memory()
     progress(1.0, "Writing the files")
     started, model = time.perf_counter(), load_model(arguments.model)
     with TemporaryDirectory(prefix="facefit-") as scratch:

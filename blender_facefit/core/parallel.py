@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
+import sys
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -15,3 +17,9 @@ MAX_THREADS = 8
 def each(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
     with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS)) as pool:
         return list(pool.map(work, items))
+
+
+def release_memory() -> None:
+    """glibc keeps what each thread has freed, and the next stage's memory would come on top of it."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).malloc_trim(0)

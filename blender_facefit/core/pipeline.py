@@ -24,14 +24,14 @@ from .merge.ranking import merge
 from .model.library import load_model
 from .model.morphable import MorphableModel
 from .observation import Observation, Skipped
-from .parallel import each
+from .parallel import each, release_memory
 from .photos.observe import observe
 from .results import Head, Merged, PhotoFit, Pose, Result, Textures
 
 Progress = Callable[[float, str], None]
 STAGES = {"model": 0.03, "observe": 0.12, "fit": 0.12, "merge": 0.01, "refine": 0.32, "texture": 0.35, "preview": 0.05}
 SHAPE_CROP_SIDE = 1100
-CROP_PIXELS = 1.5e8  # all the photos' crops together
+CROP_PIXELS = 8e7  # all the photos' crops together
 NO_FACE = "no face found"
 NOT_WANTED = "switched off for both shape and texture"
 
@@ -57,6 +57,7 @@ class _Stages:
         # The stages run photos side by side, which is faster than threads within each small matrix product.
         with threadpool_limits(1, "blas"):
             yield progress
+        release_memory()
         self.timings[stage] = time.perf_counter() - started
 
 

@@ -37,13 +37,16 @@ class Edges:
 
     def __init__(self, crop: Crop, sight: Sight) -> None:
         self.picture = Picture(crop, 1 / (PIXEL_M * sight.pixels_per_metre))
-        self.colours = cv2.transform(cv2.LUT(self.picture.pixels, LOGARITHM), OPPONENTS)
         points = skin_samples(sight.space.model)
         positions = points.at(sight.vertices)
         shown = sight.clear_view(positions, points.at(sight.normals)) > 0.3
-        skin = self.picture.sample(self.colours, sight.camera.project(positions[shown] if shown.any() else positions))
+        skin = self.picture.sample(self.colours(), sight.camera.project(positions[shown] if shown.any() else positions))
         self.skin = np.median(skin, axis=0)
         self.spread = 1.5 * np.median(np.abs(skin - self.skin), axis=0) + [0.25, 0.08, 0.06]
+
+    def colours(self) -> np.ndarray:
+        """Made afresh, since fifty photos' would take a gigabyte."""
+        return cv2.transform(cv2.LUT(self.picture.pixels, LOGARITHM), OPPONENTS)
 
     def skinness(self, colours: np.ndarray) -> np.ndarray:
         return smoothstep(*SKIN_SIGMAS, np.linalg.norm((colours - self.skin) / self.spread, axis=-1))
@@ -90,7 +93,8 @@ def find_outline(view: int, sight: Sight, edges: Edges, reach_m: float) -> Outli
     steps = np.arange(-reach - inside, reach + inside + 1) * step_m * sight.pixels_per_metre
     rays = contour.pixels[:, None] + steps[:, None] * contour.outwards[:, None]
     along = contour.outwards[:, None, ::-1] * [1, -1] * 0.0005 * sight.pixels_per_metre
-    colours = np.mean([picture.sample(edges.colours, rays + side * along) for side in (-1, 0, 1)], axis=0)
+    image = edges.colours()
+    colours = np.mean([picture.sample(image, rays + side * along) for side in (-1, 0, 1)], axis=0)
     middle, within, beyond = np.s_[:, inside:-inside], np.s_[:, : -2 * inside], np.s_[:, 2 * inside :]
 
     strength = _edge_strength(colours, ~contour.against_background)[middle]

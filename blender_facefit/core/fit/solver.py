@@ -18,6 +18,7 @@ from ..parallel import Outcome, each
 from .state import State
 
 DAMPINGS = (1e-7, 1e-4, 1e-2, 1.0)
+TERMS_AT_ONCE = 40  # the products of each take about a megabyte
 CONVERGED = 1e-3  # a relative fall in cost
 
 
@@ -54,8 +55,9 @@ class NormalEquations:
         self.mixed, self.own = np.zeros((count, shared, size)), np.zeros((count, size, size))
         self.gradients = np.zeros((count, size))
         self.pairs: dict[tuple[int, int], np.ndarray] = {}
-        for products in _for_terms(_products, state, terms):
-            self._add(*products)
+        for first in range(0, len(terms), TERMS_AT_ONCE):
+            for products in _for_terms(_products, state, terms[first : first + TERMS_AT_ONCE]):
+                self._add(*products)
 
     def _add(self, cost: float, squares: np.ndarray, gradient: np.ndarray, views: list[int]) -> None:
         self.cost += cost
