@@ -76,6 +76,6 @@ def complete(
                 colours[mask] = 255 * paint_eye(eye, here - centre, tone)[mask]
         if (mask := parts == Part.TEETH).any():
             colours[mask] = 255 * paint_teeth(tile.enlarge(teeth)[mask])
-        return colours.clip(1)  # pure black reads as a hole in the map
+        return colours
 
     return by_tiles(paint, len(photos) // len(own), 3)
