@@ -18,7 +18,7 @@ from blender_facefit.core.mesh import similarity, vertex_normals
 from blender_facefit.core.model.morphable import Part
 from blender_facefit.core.model.topology import BROW_TOPS, EYE_RINGS
 from blender_facefit.core.photos.observe import observe
-from blender_facefit.core.pipeline import make_head, reconstruct
+from blender_facefit.core.pipeline import SHAPE_CROP_SIDE, make_head, reconstruct
 from tools.corrupt import corrupted
 
 SHAPE = Settings(texture=None)
@@ -78,7 +78,7 @@ def test_highlights_and_hair_mislead_neither_the_profiles_nor_the_forehead(model
 
 
 def test_a_frontal_photo_with_failed_landmarks_is_not_taken_for_a_profile(model, london):
-    front, *sides = observe(photos(london, THREE, person="012"), SHAPE.landmarker, crop_side=1100)
+    front, *sides = observe(photos(london, THREE, person="012"), SHAPE.landmarker, crop_side=SHAPE_CROP_SIDE)
     observations = [corrupted(front, seed=2495261955), *sides]
     fits = [fit_photo(model, seen, SHAPE) for seen in observations]
     head = make_head(model, observations, fits, merge(model, fits, SHAPE.segments), SHAPE)

@@ -12,17 +12,12 @@ from ..mesh import smoothstep, unit
 from ..observation import Observation
 from ..parallel import each
 from .appearance import Look, skin_samples
+from .picture import matte
 from .sight import Sight
 from .state import State
 
-CHANNELS = np.array([[0, 1], [2, -2]])  # of the two matte colours: brightness, and the redness of lips
+CHANNELS = np.array([[0, 1], [2, -2]])  # of red less green and red less blue: brightness, and the redness of lips
 STRONGEST = 0.5
-
-
-def _matte(colours: np.ndarray) -> np.ndarray:
-    """(N, 2) red less green, and red less blue. That cancels highlights, which on dark skin outshine all markings."""
-    red = colours[:, :1]
-    return (red - 0.9 * colours[:, 1:]).clip(0.1 * red)
 
 
 @dataclass(frozen=True)
@@ -36,7 +31,8 @@ class Markings:
         positions, normals = points.at(sight.vertices), unit(points.at(sight.normals))
         pixels = sight.camera.project(positions)
         trust = (smoothstep(0.15, 0.4, sight.clear_view(positions, normals)) * look.picture.usable(pixels))[:, None]
-        colours, light = np.log(_matte(look.colours(pixels)) + 0.005) @ CHANNELS.T, harmonics(normals)
+        seen = look.colours(pixels)  # on dark skin, highlights outshine all markings
+        colours, light = np.log(matte(seen[:, :1], seen[:, 1:]) + 0.005) @ CHANNELS.T, harmonics(normals)
         shading = light @ np.linalg.lstsq(light * trust, colours * trust, rcond=None)[0]
         return Markings((colours - shading).clip(-STRONGEST, STRONGEST), trust)
 

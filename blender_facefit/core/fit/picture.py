@@ -10,6 +10,11 @@ from ..observation import Crop
 LOGARITHM = np.log(np.arange(256, dtype=np.float32) + 12)  # of a uint8 level; the offset keeps noise down in the dark
 
 
+def matte(red: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Linear red less green or blue. Skin is reddish and its highlights are white, so this cancels them."""
+    return (red - 0.9 * other).clip(0.1 * red)
+
+
 def sample(image: np.ndarray, pixels: np.ndarray, border: int = cv2.BORDER_REPLICATE) -> np.ndarray:
     """Bilinear values at (h, w, 2) or (N, 2) pixel coordinates."""
     grid = (pixels - 0.5).astype(np.float32)

@@ -16,7 +16,7 @@ from scipy.spatial.distance import cdist
 from ..mesh import smoothstep
 from ..observation import Crop
 from .appearance import skin_samples
-from .picture import LOGARITHM, Picture
+from .picture import LOGARITHM, Picture, matte
 from .reprojection import Reprojection, Sighting, cauchy
 from .sight import Contour, Sight
 from .state import State
@@ -76,7 +76,7 @@ def _edge_strength(colours: np.ndarray, against_skin: np.ndarray) -> np.ndarray:
     shading: taking blue from red cancels the first, and keeping only sharp steps the second."""
     levels = np.exp(colours @ np.linalg.inv(OPPONENTS).T)
     red, blue = levels[..., 0] ** GAMMA, levels[..., 2] ** GAMMA
-    diffuse = np.log((red - 0.9 * blue).clip(0.1 * red)) / GAMMA
+    diffuse = np.log(matte(red, blue)) / GAMMA
     faint = gaussian_filter1d(np.dstack([diffuse, 0.3 * colours[..., 1:]]), 0.9, axis=1, order=1)
     faint -= 0.8 * gaussian_filter1d(faint, 2.5, axis=1)
     # A logarithm would move a strong edge towards its darker side.
