@@ -7,7 +7,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from .cli import main
+from .cli.program import main
 
 
 def run() -> None:

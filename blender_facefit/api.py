@@ -14,7 +14,7 @@ import bpy
 import numpy as np
 
 from . import jobs
-from .core.errors import FaceFitError
+from .core.values.errors import FaceFitError
 from .scene import export as exporters
 from .scene import head, heat, photos, pins, project, shape, stored
 from .scene.project import Entry, Person

@@ -15,9 +15,9 @@ from typing import Any
 import bpy
 
 from . import IS_EXTENSION
-from .core.delivery import Delivery, Picture
-from .core.errors import FaceFitError
-from .core.job import Photo
+from .core.values.delivery import Delivery, Picture
+from .core.values.errors import FaceFitError
+from .core.values.job import Photo
 from .scene import head, objects, photos, project, results, shape, stored, textures
 from .scene.project import Person
 from .worker.process import Child

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 from scipy import sparse
 
-from blender_facefit.core.mesh import smoothstep
+from blender_facefit.core.geometry.mesh import smoothstep
 from blender_facefit.core.model.morphable import Part
 
 OFFSET = np.array([0, 0.025, -0.04])  # neither model has its origin where FaceFit does

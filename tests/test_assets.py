@@ -6,8 +6,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from blender_facefit.core import assets
-from blender_facefit.core.errors import FaceFitError
+from blender_facefit.core.system import assets
+from blender_facefit.core.values.errors import FaceFitError
 
 CONTENT = bytes(range(256)) * 400
 

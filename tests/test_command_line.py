@@ -12,12 +12,13 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from blender_facefit import cli
-from blender_facefit.core import pipeline, system
-from blender_facefit.core.camera import Camera
-from blender_facefit.core.errors import FaceFitError
+from blender_facefit.cli import program as cli
+from blender_facefit.core import pipeline
+from blender_facefit.core.geometry.camera import Camera
 from blender_facefit.core.model.source import read_vertices
 from blender_facefit.core.photos.sources import gather
+from blender_facefit.core.system import libraries as system
+from blender_facefit.core.values.errors import FaceFitError
 
 COMMAND = [sys.executable, "-m", "blender_facefit"]
 OWNER = "Private Owner 51.5N"

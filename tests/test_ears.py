@@ -3,15 +3,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from blender_facefit.core.job import Photo
-from blender_facefit.core.lighting import to_srgb
-from blender_facefit.core.observation import Crop, Observation
-from blender_facefit.core.preview import orbit
-from blender_facefit.core.raster import render
-from blender_facefit.core.results import Pose
+from blender_facefit.core.geometry.raster import render
+from blender_facefit.core.imaging.lighting import to_srgb
+from blender_facefit.core.output.preview import orbit
 from blender_facefit.core.texture.ears import onto_ears
 from blender_facefit.core.texture.shot import PIXEL_M, take_shot
 from blender_facefit.core.texture.surface import Surface
+from blender_facefit.core.values.job import Photo
+from blender_facefit.core.values.observation import Crop, Observation
+from blender_facefit.core.values.results import Pose
 
 SIDE, SKIN = 430, np.array([0.45, 0.25, 0.17])
 

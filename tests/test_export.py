@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from blender_facefit.core.errors import FaceFitError
-from blender_facefit.core.preview import orbit
-from blender_facefit.core.results import Textures
+from blender_facefit.core.output.preview import orbit
+from blender_facefit.core.values.errors import FaceFitError
+from blender_facefit.core.values.results import Textures
 from blender_facefit.scene.export import export_head
-from tools.studio import photograph, stage
+from tools.measuring.studio import photograph, stage
 
 SKIN = (190, 140, 110)
 VALIDATE = """require("gltf-validator").validateBytes(new Uint8Array(require("fs").readFileSync(process.argv[1])))

@@ -5,20 +5,20 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from blender_facefit.core.fit import flow
-from blender_facefit.core.fit.appearance import Look, fit_appearance, image_term
-from blender_facefit.core.fit.landmarks import landmark_term, measure_offsets, pin_terms
-from blender_facefit.core.fit.matches import find_matches
-from blender_facefit.core.fit.priors import ShapePrior, ties, view_prior
+from blender_facefit.core.fit.matching import flow
+from blender_facefit.core.fit.matching.matches import find_matches
 from blender_facefit.core.fit.profile import Steady
-from blender_facefit.core.fit.sight import Sight
-from blender_facefit.core.fit.silhouette import Edges, find_outline
 from blender_facefit.core.fit.single import fit_landmarks
-from blender_facefit.core.fit.solver import NormalEquations, cost, solve
-from blender_facefit.core.fit.space import detail_space
-from blender_facefit.core.fit.state import State
-from blender_facefit.core.job import Photo, Pin, Settings
+from blender_facefit.core.fit.solve.solver import NormalEquations, cost, solve
+from blender_facefit.core.fit.solve.space import detail_space
+from blender_facefit.core.fit.solve.state import State
+from blender_facefit.core.fit.terms.appearance import Look, fit_appearance, image_term
+from blender_facefit.core.fit.terms.landmarks import landmark_term, measure_offsets, pin_terms
+from blender_facefit.core.fit.terms.priors import ShapePrior, ties, view_prior
+from blender_facefit.core.fit.terms.sight import Sight
+from blender_facefit.core.fit.terms.silhouette import Edges, find_outline
 from blender_facefit.core.photos.observe import observe
+from blender_facefit.core.values.job import Photo, Pin, Settings
 
 LANDMARKER = Settings().landmarker
 

@@ -5,15 +5,15 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from blender_facefit.core.camera import rotation_matrix
-from blender_facefit.core.errors import FaceFitError
-from blender_facefit.core.job import Photo, Settings, TextureSettings
-from blender_facefit.core.mesh import similarity, vertex_areas
+from blender_facefit.core.geometry.camera import rotation_matrix
+from blender_facefit.core.geometry.mesh import similarity, vertex_areas
 from blender_facefit.core.model.foreign import import_model
 from blender_facefit.core.model.morphable import Part
 from blender_facefit.core.model.pickled import read_arrays
 from blender_facefit.core.model.store import save_model
 from blender_facefit.core.pipeline import reconstruct
+from blender_facefit.core.values.errors import FaceFitError
+from blender_facefit.core.values.job import Photo, Settings, TextureSettings
 
 
 @pytest.fixture(scope="module")

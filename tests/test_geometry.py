@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from blender_facefit.core.camera import Camera, focal_in_mm, focal_in_pixels, rotation_matrix
-from blender_facefit.core.mesh import similarity
-from blender_facefit.core.raster import rasterise, render
+from blender_facefit.core.geometry.camera import Camera, focal_in_mm, focal_in_pixels, rotation_matrix
+from blender_facefit.core.geometry.mesh import similarity
+from blender_facefit.core.geometry.raster import rasterise, render
 
 seeds = st.integers(0, 10_000)
 

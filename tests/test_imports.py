@@ -10,8 +10,7 @@ PACKAGE = Path(__file__).parent.parent / "blender_facefit"
 BLENDER = {"bpy", "bpy_extras", "bmesh", "mathutils", "gpu", "gpu_extras", "blf"}
 MAY_IMPORT = {
     "core": set(),
-    "arguments": {"core"},
-    "cli": {"core", "arguments", "scene"},
+    "cli": {"core", "scene"},
     "__main__": {"cli"},
     "worker": {"core", "cli"},
     "scene": {"core", *BLENDER},

@@ -14,7 +14,7 @@ import pytest
 
 from blender_facefit.core.model.source import read_vertices
 from tools import real_blender
-from tools.extension_libraries import library_archives
+from tools.building.extension_libraries import library_archives
 
 pytestmark = pytest.mark.install
 ROOT = Path(__file__).parent.parent

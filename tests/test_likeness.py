@@ -8,18 +8,18 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from blender_facefit.core.camera import pixels_per_metre, yaw_degrees
-from blender_facefit.core.errors import FaceFitError
-from blender_facefit.core.fit.scale import eye_distance
+from blender_facefit.core.fit.finish.scale import eye_distance
 from blender_facefit.core.fit.single import fit_photo, is_doubtful
-from blender_facefit.core.job import Photo, Settings
+from blender_facefit.core.geometry.camera import pixels_per_metre, yaw_degrees
+from blender_facefit.core.geometry.mesh import similarity, vertex_normals
 from blender_facefit.core.merge.ranking import merge
-from blender_facefit.core.mesh import similarity, vertex_normals
 from blender_facefit.core.model.morphable import Part
-from blender_facefit.core.model.topology import BROW_TOPS, EYE_RINGS
 from blender_facefit.core.photos.observe import observe
 from blender_facefit.core.pipeline import SHAPE_CROP_SIDE, make_head, reconstruct
-from tools.corrupt import corrupted
+from blender_facefit.core.values.errors import FaceFitError
+from blender_facefit.core.values.job import Photo, Settings
+from blender_facefit.core.values.landmarks import BROW_TOPS, EYE_RINGS
+from tools.measuring.corrupt import corrupted
 
 SHAPE = Settings(texture=None)
 PERSON = "036"

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from blender_facefit.core.fit import flow, vgg
-from blender_facefit.core.job import Photo
+from blender_facefit.core.fit.matching import flow, vgg
 from blender_facefit.core.photos.decode import read_photo
+from blender_facefit.core.values.job import Photo
 
 
 def unwrap(pixels):

@@ -3,15 +3,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from blender_facefit.core.camera import Camera, rotation_matrix
-from blender_facefit.core.errors import FaceFitError
-from blender_facefit.core.job import MEASURES, SegmentSettings
+from blender_facefit.core.geometry.camera import Camera, rotation_matrix
+from blender_facefit.core.geometry.mesh import edges_of
 from blender_facefit.core.merge.blend import blend_segments
 from blender_facefit.core.merge.quality import rate
 from blender_facefit.core.merge.ranking import merge, rank_weights
-from blender_facefit.core.mesh import edges_of
 from blender_facefit.core.model.morphable import Part, Segment
-from blender_facefit.core.results import PhotoFit, Pose
+from blender_facefit.core.values.errors import FaceFitError
+from blender_facefit.core.values.job import MEASURES, SegmentSettings
+from blender_facefit.core.values.results import PhotoFit, Pose
 
 DEFAULTS = (SegmentSettings(),) * 4
 

@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 
-from blender_facefit.core.errors import FaceFitError
-from blender_facefit.core.fit.scale import eye_distance
-from blender_facefit.core.fit.space import detail_space
-from blender_facefit.core.mesh import area_normals
+from blender_facefit.core.fit.finish.scale import eye_distance
+from blender_facefit.core.fit.solve.space import detail_space
+from blender_facefit.core.geometry.mesh import area_normals
 from blender_facefit.core.model.library import load_model
 from blender_facefit.core.model.morphable import Part, Segment
 from blender_facefit.core.model.store import ARRAYS, FORMAT_VERSION, read_model, save_model
-from blender_facefit.core.model.topology import NOSE_TIP, OUTER_LIPS
+from blender_facefit.core.values.errors import FaceFitError
+from blender_facefit.core.values.landmarks import NOSE_TIP, OUTER_LIPS
 
 
 @pytest.fixture(params=["makehuman", "ict"])

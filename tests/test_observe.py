@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from blender_facefit.core.errors import FaceFitError
-from blender_facefit.core.job import Photo, Pin
-from blender_facefit.core.observation import Observation
 from blender_facefit.core.photos import identity
 from blender_facefit.core.photos.observe import observe
 from blender_facefit.core.photos.turning import turn_image, turn_points
+from blender_facefit.core.values.errors import FaceFitError
+from blender_facefit.core.values.job import Photo, Pin
+from blender_facefit.core.values.observation import Observation
 
 NOSE, CHEEKS = 4, [234, 454]
 

@@ -12,11 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageCms
 
-from blender_facefit.core.errors import FaceFitError
-from blender_facefit.core.job import Photo
 from blender_facefit.core.photos import colour
 from blender_facefit.core.photos.decode import read_photo
 from blender_facefit.core.photos.sources import gather
+from blender_facefit.core.values.errors import FaceFitError
+from blender_facefit.core.values.job import Photo
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 Tag = ExifTags.Base

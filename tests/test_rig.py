@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from blender_facefit.core.camera import Camera
+from blender_facefit.core.geometry.camera import Camera
+from blender_facefit.core.geometry.raster import render
 from blender_facefit.core.model import rig
 from blender_facefit.core.model.library import load_model
 from blender_facefit.core.model.morphable import Part
-from blender_facefit.core.raster import render
 
 PIXEL_MM = 0.25
 FRONT = Camera(np.eye(3), np.array([0, 0.03, -2.1]), 2000 / PIXEL_MM, np.full(2, 240.0))

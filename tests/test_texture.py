@@ -9,16 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from blender_facefit.core.errors import FaceFitError
-from blender_facefit.core.job import Photo, TextureSettings
-from blender_facefit.core.lighting import LUMINANCE, to_linear, to_srgb
-from blender_facefit.core.mesh import unit, vertex_normals
+from blender_facefit.core.geometry.mesh import unit, vertex_normals
+from blender_facefit.core.geometry.raster import rasterise, render
+from blender_facefit.core.imaging.lighting import LUMINANCE, to_linear, to_srgb
 from blender_facefit.core.model import rig
 from blender_facefit.core.model.morphable import Part
-from blender_facefit.core.observation import Crop, Observation
-from blender_facefit.core.preview import orbit
-from blender_facefit.core.raster import rasterise, render
-from blender_facefit.core.results import Pose
+from blender_facefit.core.output.preview import orbit
 from blender_facefit.core.texture.atlas import GRID
 from blender_facefit.core.texture.bake import make_textures
 from blender_facefit.core.texture.choose import MAX_PHOTOS, choose_views
@@ -26,6 +22,10 @@ from blender_facefit.core.texture.colour import like_skin, median
 from blender_facefit.core.texture.relief import make_relief
 from blender_facefit.core.texture.surface import Surface
 from blender_facefit.core.texture.tiles import by_tiles
+from blender_facefit.core.values.errors import FaceFitError
+from blender_facefit.core.values.job import Photo, TextureSettings
+from blender_facefit.core.values.observation import Crop, Observation
+from blender_facefit.core.values.results import Pose
 
 SIDE, SIZE = 640, 1024
 SKIN, HAIR, IRIS = np.array([0.45, 0.25, 0.17]), np.array([0.04, 0.025, 0.015]), np.array([0.08, 0.18, 0.3])

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from blender_facefit.core.errors import FaceFitError
-from blender_facefit.core.job import Photo
 from blender_facefit.core.photos.decode import read_photo
 from blender_facefit.core.photos.observe import observe
 from blender_facefit.core.photos.sources import gather
+from blender_facefit.core.values.errors import FaceFitError
+from blender_facefit.core.values.job import Photo
 
 pytestmark = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="ffmpeg is not installed")
 VIEWS = ["left_profile", "left", "front", "right", "right_profile"]

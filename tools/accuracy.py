@@ -23,23 +23,22 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from blender_facefit.core.fit.joint import PLANS
-from blender_facefit.core.fit.landmarks import landmark_term, measure_offsets
-from blender_facefit.core.fit.priors import ShapePrior, ties, view_prior
-from blender_facefit.core.fit.sight import Sight
 from blender_facefit.core.fit.single import fit_landmarks, fit_photo
-from blender_facefit.core.fit.solver import Term, solve
-from blender_facefit.core.fit.space import identity_space
-from blender_facefit.core.fit.state import State
-from blender_facefit.core.job import LANDMARKERS, MATCHERS, METHODS, Photo, Settings
+from blender_facefit.core.fit.solve.solver import Term, solve
+from blender_facefit.core.fit.solve.space import identity_space
+from blender_facefit.core.fit.solve.state import State
+from blender_facefit.core.fit.terms.landmarks import landmark_term, measure_offsets
+from blender_facefit.core.fit.terms.priors import ShapePrior, ties, view_prior
+from blender_facefit.core.fit.terms.sight import Sight
 from blender_facefit.core.merge.ranking import merge
 from blender_facefit.core.model.library import load_model
 from blender_facefit.core.model.morphable import MorphableModel
-from blender_facefit.core.observation import Observation
 from blender_facefit.core.photos.observe import observe
 from blender_facefit.core.pipeline import SHAPE_CROP_SIDE, make_head
-
-from . import london
-from .corrupt import corrupted
+from blender_facefit.core.values.job import LANDMARKERS, MATCHERS, METHODS, Photo, Settings
+from blender_facefit.core.values.observation import Observation
+from tools.measuring import london
+from tools.measuring.corrupt import corrupted
 
 ABLATIONS: dict[str, dict[str, Any]] = {
     "no-matches": {"zoom": 0},

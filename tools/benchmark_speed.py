@@ -24,13 +24,13 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from blender_facefit.core import assets
-from blender_facefit.core.job import Photo, Settings
-from blender_facefit.core.parallel import each
 from blender_facefit.core.photos.decode import read_photo
 from blender_facefit.core.photos.detector import Detector
 from blender_facefit.core.photos.landmarker import locate, refine
 from blender_facefit.core.photos.sources import gather
+from blender_facefit.core.system import assets
+from blender_facefit.core.system.parallel import each
+from blender_facefit.core.values.job import Photo, Settings
 
 FIRST_MESSAGE = b"Preparing the face model"  # marks the start of the stages that the report times
 POLL_S = 0.02

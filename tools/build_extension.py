@@ -15,12 +15,12 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from blender_facefit.core import assets
-from blender_facefit.core.atomic import replacing
-from blender_facefit.core.job import Settings
 from blender_facefit.core.model.library import prepare_model
 from blender_facefit.core.photos.landmarker import MESH_NETS
-from tools.extension_libraries import PLATFORMS, library_archives, write_zip
+from blender_facefit.core.system import assets
+from blender_facefit.core.system.atomic import replacing
+from blender_facefit.core.values.job import Settings
+from tools.building.extension_libraries import PLATFORMS, library_archives, write_zip
 
 ROOT = Path(__file__).resolve().parents[1]
 PACKAGE = ROOT / "blender_facefit"

@@ -18,28 +18,28 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from blender_facefit.core import assets
+from blender_facefit.core.fit.finish.scale import eye_distance, iris_widths
 from blender_facefit.core.fit.joint import PLANS, fit_views
-from blender_facefit.core.fit.landmarks import ON_OUTLINE, ON_RIMS, Offsets, landmark_points, measure_offsets
 from blender_facefit.core.fit.rounds import Plan, View
-from blender_facefit.core.fit.scale import eye_distance, iris_widths
-from blender_facefit.core.fit.sight import Sight
 from blender_facefit.core.fit.single import first_pose, fit_landmarks
-from blender_facefit.core.fit.smile import all_smiling, usual_smile
-from blender_facefit.core.fit.space import fixed_space, identity_space
-from blender_facefit.core.fit.state import State
-from blender_facefit.core.job import LANDMARKERS, Settings
-from blender_facefit.core.mesh import similarity
+from blender_facefit.core.fit.solve.space import fixed_space, identity_space
+from blender_facefit.core.fit.solve.state import State
+from blender_facefit.core.fit.terms.landmarks import ON_OUTLINE, ON_RIMS, Offsets, landmark_points, measure_offsets
+from blender_facefit.core.fit.terms.sight import Sight
+from blender_facefit.core.fit.terms.smile import all_smiling, usual_smile
+from blender_facefit.core.geometry.mesh import similarity
 from blender_facefit.core.model import calibration, ict, makehuman
 from blender_facefit.core.model.assemble import assemble
 from blender_facefit.core.model.library import load_model
 from blender_facefit.core.model.morphable import MorphableModel
 from blender_facefit.core.model.registration import seen_landmarks
 from blender_facefit.core.model.source import Source
-from blender_facefit.core.model.topology import OUTER_LIPS
-from blender_facefit.core.results import Pose
-
-from . import landmark_errors, london, skin_colour, smiles
+from blender_facefit.core.system import assets
+from blender_facefit.core.values.job import LANDMARKERS, Settings
+from blender_facefit.core.values.landmarks import OUTER_LIPS
+from blender_facefit.core.values.results import Pose
+from tools.learning import landmark_errors, skin_colour, smiles
+from tools.measuring import london
 
 SETTINGS = Settings(same_camera=True)
 SURVEY_PLANS = [replace(plan, landmarks=plan.landmarks / 2) for plan in PLANS]

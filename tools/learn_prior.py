@@ -16,12 +16,12 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 from scipy.spatial import cKDTree
 
-from blender_facefit.core.mesh import edges_of, smoothstep, spread_evenly, unit, vertex_areas, vertex_normals
+from blender_facefit.core.geometry.mesh import edges_of, smoothstep, spread_evenly, unit, vertex_areas, vertex_normals
 from blender_facefit.core.model import ict, makehuman
 from blender_facefit.core.model.morphable import Part, SurfacePoints
 from blender_facefit.core.model.registration import nearest_points, seen_landmarks
 from blender_facefit.core.model.source import Source
-from blender_facefit.core.model.topology import EYE_RINGS, INNER_LIPS, OUTER_LIPS, OVAL
+from blender_facefit.core.values.landmarks import EYE_RINGS, INNER_LIPS, OUTER_LIPS, OVAL
 
 BUMPS = 320
 TANGENT_WEIGHT = 0.3  # sliding along the surface matters less than leaving it

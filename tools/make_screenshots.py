@@ -30,7 +30,7 @@ def main() -> None:
         for photo in arguments.photos:
             shutil.copy(photo, folder / "photos")
         real_blender.install(folder, arguments.zip or build("linux-x64", folder, quick=True))
-        real_blender.drive(folder, Path(__file__).with_name("screenshot_session.py"))
+        real_blender.drive(folder, Path(__file__).parent / "driving" / "screenshot_session.py")
         for shot in SHOTS:
             Image.open(folder / f"{shot}.png").save(IMAGES / f"{shot}.jpg", quality=85, subsampling=0, optimize=True)
 

@@ -14,24 +14,23 @@ import numpy as np
 from PIL import Image
 from threadpoolctl import threadpool_limits
 
-from blender_facefit.core.fit.picture import sample
-from blender_facefit.core.job import Photo, Settings, TextureSettings
-from blender_facefit.core.lighting import LUMINANCE, to_linear, to_srgb
+from blender_facefit.core.geometry.raster import rasterise, render
+from blender_facefit.core.imaging.lighting import LUMINANCE, to_linear, to_srgb
+from blender_facefit.core.imaging.picture import sample
 from blender_facefit.core.model.library import load_model
 from blender_facefit.core.model.morphable import MorphableModel, Part
-from blender_facefit.core.observation import Crop, Observation
+from blender_facefit.core.output.preview import Portrait, cast_shadows, framed, orbit
 from blender_facefit.core.photos.observe import observe
 from blender_facefit.core.pipeline import reconstruct
-from blender_facefit.core.preview import Portrait, cast_shadows, framed, orbit
-from blender_facefit.core.raster import rasterise, render
-from blender_facefit.core.results import Head
 from blender_facefit.core.texture.bake import make_textures
 from blender_facefit.core.texture.choose import View
 from blender_facefit.core.texture.colour import SHEEN
 from blender_facefit.core.texture.photos import blend_photos
 from blender_facefit.core.texture.surface import Surface
-
-from . import london
+from blender_facefit.core.values.job import Photo, Settings, TextureSettings
+from blender_facefit.core.values.observation import Crop, Observation
+from blender_facefit.core.values.results import Head
+from tools.measuring import london
 
 SMALL = TextureSettings(size=1024)
 SIDE = 500

@@ -67,7 +67,7 @@ def install(folder: Path, extension: Path) -> None:
 
 def drive(folder: Path, script: Path) -> str:
     """Run a script that uses `window.py` in a Blender window. Its screenshots end up in `folder` as PNG files."""
-    for file in (script, Path(__file__).with_name("window.py")):
+    for file in (script, Path(__file__).parent / "driving" / "window.py"):
         shutil.copy(file, folder)
     width, height = map(str, SCREEN)
     screen = ["xvfb-run", "-s", f"-screen 0 {width}x{height}x24 -fbdir /tmp -nocursor"]

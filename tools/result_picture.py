@@ -8,12 +8,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from blender_facefit.core.job import Photo, Settings
 from blender_facefit.core.model.library import load_model
+from blender_facefit.core.output.preview import orbit
 from blender_facefit.core.pipeline import reconstruct
-from blender_facefit.core.preview import orbit
-
-from . import london, studio
+from blender_facefit.core.values.job import Photo, Settings
+from tools.measuring import london, studio
 
 HEIGHT, WIDTH, ZOOM = 540, 420, 1.08
 CREDIT = "Photos: Face Research Lab London Set, Lisa DeBruine and Benedict Jones, CC BY 4.0. Heads rendered in Cycles."

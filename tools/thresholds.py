@@ -17,13 +17,12 @@ from scipy.stats import norm
 from threadpoolctl import threadpool_limits
 
 from blender_facefit.core.fit.single import fit_photo
-from blender_facefit.core.job import Settings
 from blender_facefit.core.merge.quality import rate, typical_deviation
 from blender_facefit.core.model import calibration
 from blender_facefit.core.model.library import BUILT_IN, load_model
-
-from . import london
-from .corrupt import corrupted
+from blender_facefit.core.values.job import Settings
+from tools.measuring import london
+from tools.measuring.corrupt import corrupted
 
 NAMES = [f"{mood}_{side}" for mood in london.MOODS for side in london.SIDES[:3]]
 

@@ -13,20 +13,20 @@ from types import MappingProxyType
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from .errors import FaceFitError
 from .fit.joint import PLANS, line_up, refine
 from .fit.rounds import Plan, View
 from .fit.single import fit_photo, is_doubtful
-from .fit.space import detail_space
+from .fit.solve.space import detail_space
 from .fit.upright import stand_up, turn_fit, turn_pose
-from .job import Photo, Settings, TextureSettings
 from .merge.ranking import merge
 from .model.library import load_model
 from .model.morphable import MorphableModel
-from .observation import Observation, Skipped
-from .parallel import each, release_memory
 from .photos.observe import observe
-from .results import Head, Merged, PhotoFit, Pose, Result, Textures
+from .system.parallel import each, release_memory
+from .values.errors import FaceFitError
+from .values.job import Photo, Settings, TextureSettings
+from .values.observation import Observation, Skipped
+from .values.results import Head, Merged, PhotoFit, Pose, Result, Textures
 
 Progress = Callable[[float, str], None]
 STAGES = {"model": 0.03, "observe": 0.12, "fit": 0.12, "merge": 0.01, "refine": 0.32, "texture": 0.35, "preview": 0.05}
@@ -100,7 +100,7 @@ def reconstruct(
         with stage("texture", "Making the texture") as report:
             textures = _textures(model, head.vertices, head.colours, observations, head.poses, texture, report)
         if preview:
-            from .preview import make_preview
+            from .output.preview import make_preview
 
             with stage("preview", "Drawing the preview"):
                 picture = make_preview(model, head, textures, observations)

@@ -12,8 +12,8 @@ from tempfile import TemporaryDirectory
 import bpy
 import numpy as np
 
-from ..core.atomic import replacing
-from ..core.errors import FaceFitError
+from ..core.system.atomic import replacing
+from ..core.values.errors import FaceFitError
 from . import objects
 
 

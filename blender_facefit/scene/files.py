@@ -8,15 +8,15 @@ from pathlib import Path
 
 import bpy
 
-from ..core.delivery import Delivery, Picture
-from ..core.errors import FaceFitError
-from ..core.results import Result
+from ..core.values.delivery import Delivery, Picture
+from ..core.values.errors import FaceFitError
+from ..core.values.results import Result
 from . import export, photos, project, properties, results, stored, viewport
 
 
 def write_scene(result: Result, folder: Path, formats: Sequence[str]) -> None:
     """Write `folder`/head.<format> for each format. Whatever Blender has open is closed."""
-    from ..core.encode import delivery  # needs Pillow, which Blender's own Python lacks
+    from ..core.output.encode import delivery  # needs Pillow, which Blender's own Python lacks
 
     write_delivery(delivery(result, with_pictures="blend" in formats), folder, formats)
 

@@ -12,7 +12,7 @@ import bpy
 import numpy as np
 from mathutils import Matrix
 
-from ..core.mesh import similarity
+from ..core.geometry.mesh import similarity
 from ..core.model import rig
 from ..core.model.morphable import MorphableModel
 from . import eyes, objects

@@ -12,7 +12,7 @@ import bpy
 import numpy as np
 from mathutils import Matrix
 
-from ..core.camera import Camera
+from ..core.geometry.camera import Camera
 from ..core.model.morphable import MorphableModel
 
 AXES = np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]], np.float32)  # core to Blender

@@ -9,9 +9,9 @@ import bpy
 import numpy as np
 from mathutils import Matrix, Vector
 
-from ..core.camera import Camera
-from ..core.delivery import THUMBNAIL_SIDE, Picture
+from ..core.geometry.camera import Camera
 from ..core.merge.quality import normal_deviation
+from ..core.values.delivery import THUMBNAIL_SIDE, Picture
 from . import head, objects, project, stored, viewport
 from .project import Entry, Person
 from .properties import SEGMENT_NAMES

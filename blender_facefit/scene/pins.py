@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..core.camera import rotation_matrix
 from ..core.fit import drag
-from ..core.job import Pin
+from ..core.geometry.camera import rotation_matrix
+from ..core.values.job import Pin
 from . import photos, project, shape, stored
 from .project import Entry, Person
 

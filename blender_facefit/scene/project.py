@@ -9,7 +9,7 @@ from pathlib import Path
 
 import bpy
 
-from ..core.errors import FaceFitError
+from ..core.values.errors import FaceFitError
 from .properties import FORMAT_VERSION, SEGMENT_NAMES
 from .properties import FaceFitPerson as Person
 from .properties import FaceFitPhoto as Entry

@@ -23,7 +23,7 @@ from bpy.props import (
 )
 from bpy.types import Collection, Image, Object, PropertyGroup
 
-from ..core.errors import FaceFitError
+from ..core.values.errors import FaceFitError
 
 FORMAT_VERSION = 1
 SEGMENT_NAMES = ("Eyes", "Nose", "Mouth", "Surround")

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..core.delivery import Delivery
 from ..core.merge import blend, quality
-from ..core.results import Result
+from ..core.values.delivery import Delivery
+from ..core.values.results import Result
 from . import heat, photos, project, shape, stored, textures
 from .project import Person
 

@@ -14,13 +14,13 @@ from dataclasses import replace
 import bpy
 import numpy as np
 
-from ..core.camera import is_profile
 from ..core.fit.drag import PinnedView, PinSolver
+from ..core.geometry.camera import is_profile
 from ..core.merge import adjust
 from ..core.merge.quality import normal_deviation
 from ..core.merge.ranking import merge
 from ..core.model.morphable import MorphableModel
-from ..core.results import Merged, Pose
+from ..core.values.results import Merged, Pose
 from . import head, heat, objects, photos, project, stored, textures
 from .project import Person, shapes_head
 

@@ -13,14 +13,14 @@ from typing import Any
 import bpy
 import numpy as np
 
-from ..core import archive
-from ..core.camera import Camera, focal_in_pixels
-from ..core.errors import FaceFitError
-from ..core.job import Photo, Pin, SegmentSettings, Settings, TextureSettings
+from ..core.geometry.camera import Camera, focal_in_pixels
 from ..core.model.library import prepared_path
 from ..core.model.morphable import MorphableModel
 from ..core.model.store import read_model
-from ..core.results import Pose
+from ..core.values import archive
+from ..core.values.errors import FaceFitError
+from ..core.values.job import Photo, Pin, SegmentSettings, Settings, TextureSettings
+from ..core.values.results import Pose
 from . import project
 from .project import Entry, Person
 

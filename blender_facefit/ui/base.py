@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 import bpy
 
-from ..core.errors import FaceFitError
+from ..core.values.errors import FaceFitError
 from ..scene import project
 from ..scene.project import Person
 from . import live

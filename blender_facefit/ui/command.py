@@ -7,7 +7,7 @@ from typing import Any
 
 import bpy
 
-from ..core.errors import FaceFitError
+from ..core.values.errors import FaceFitError
 
 _handles: list[Any] = []
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import bpy
 from bpy.props import EnumProperty, FloatProperty
 
-from ..core.errors import FaceFitError
+from ..core.values.errors import FaceFitError
 from ..scene import project, viewport
 from ..scene.project import Entry, Person
 from . import live

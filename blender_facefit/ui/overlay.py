@@ -10,9 +10,9 @@ import gpu
 import numpy as np
 from mathutils import Matrix
 
-from ..core.camera import Camera
 from ..core.fit.drag import pin_points
-from ..core.mesh import vertex_normals
+from ..core.geometry.camera import Camera
+from ..core.geometry.mesh import vertex_normals
 from ..core.model.morphable import MorphableModel, Part
 from ..scene import heat, objects, photos, pins, project, stored, strokes, viewport
 from ..scene.project import Entry

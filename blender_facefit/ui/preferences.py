@@ -12,8 +12,8 @@ HEADS = {"makehuman": ("MakeHuman head", "CC0-1.0"), "ict": ("ICT-FaceKit head",
 
 def models() -> list[tuple[str, str, Path | None]]:
     """Each model's title, its licence, and its file if this computer has it."""
-    from ..core import assets
     from ..core.model.library import prepared_path
+    from ..core.system import assets
 
     sources = {"makehuman": assets.locate(assets.ANNY), "ict": assets.find(assets.ICT_ARCHIVE)}
     files = {name: prepared_path(name) if prepared_path(name).is_file() else sources[name] for name in HEADS}

@@ -9,8 +9,8 @@ import bpy
 from mathutils import Vector
 
 from .. import jobs
-from ..core.errors import FaceFitError
-from ..core.results import PhotoFit
+from ..core.values.errors import FaceFitError
+from ..core.values.results import PhotoFit
 from ..scene import photos, project
 from ..scene.project import Person
 

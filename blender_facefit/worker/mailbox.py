@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..core.archive import pack, unpack
+from ..core.values.archive import pack, unpack
 
 
 class Mailbox:

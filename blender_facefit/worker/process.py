@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import FaceFitError
+from ..core.values.errors import FaceFitError
 from .mailbox import Mailbox
 
 POLL_S = 0.02

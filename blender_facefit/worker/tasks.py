@@ -10,10 +10,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..core.delivery import Delivery, Picture
-from ..core.errors import FaceFitError
-from ..core.job import Photo
-from ..core.results import Result
+from ..core.values.delivery import Delivery, Picture
+from ..core.values.errors import FaceFitError
+from ..core.values.job import Photo
+from ..core.values.results import Result
 from .mailbox import Mailbox
 from .process import POLL_S
 
@@ -31,9 +31,9 @@ class Parent:
 
 
 def read_photos(parent: Parent, paths: Sequence[Path] = (), photos: Sequence[Photo] = ()) -> list[Picture]:
-    from ..core.encode import picture
-    from ..core.parallel import each
+    from ..core.output.encode import picture
     from ..core.photos.sources import gather
+    from ..core.system.parallel import each
 
     def read(index: int) -> Picture:
         parent.progress(0.5 + index / len(found) / 2, f"Reading {found[index].path.name}")
@@ -46,7 +46,7 @@ def read_photos(parent: Parent, paths: Sequence[Path] = (), photos: Sequence[Pho
 
 def find_photos(parent: Parent, photos: Mapping[int, Photo], folder: Path) -> dict[int, Picture]:
     """Each photo that is there, or that has a namesake somewhere under `folder`."""
-    from ..core.encode import picture
+    from ..core.output.encode import picture
 
     parent.progress(0.05, "Looking for the photos")
     files = [Path(root, name) for root, _, names in os.walk(folder) for name in names]
@@ -70,24 +70,26 @@ def prepare_model(parent: Parent, model: str) -> None:
 
 
 def reconstruct(parent: Parent, **arguments: Any) -> Delivery:
-    from ..core import encode, pipeline
+    from ..core import pipeline
+    from ..core.output import encode
 
     result = pipeline.reconstruct(**arguments, progress=parent.progress, on_fit=partial(parent.send, "fit"))
     return encode.delivery(result, with_pictures=False)
 
 
 def retexture(parent: Parent, **arguments: Any) -> dict[str, bytes]:
-    from ..core import encode, pipeline
+    from ..core import pipeline
+    from ..core.output import encode
 
     return encode.maps(pipeline.retexture(**arguments, progress=parent.progress))
 
 
 def command(parent: Parent, argv: Sequence[str]) -> int:
     """The command line, with the part that needs bpy handed back to Blender."""
-    from .. import cli
+    from ..cli import program as cli
 
     def write_scene(result: Result, folder: Path, formats: Sequence[str]) -> None:
-        from ..core.encode import delivery
+        from ..core.output.encode import delivery
 
         parent.send("scene", delivery(result, with_pictures="blend" in formats), folder.resolve(), formats)
         if problem := parent.wait()[0]:

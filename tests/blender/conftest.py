@@ -5,7 +5,7 @@ import pytest
 
 import blender_facefit
 from blender_facefit import api, jobs
-from blender_facefit.core.encode import delivery
+from blender_facefit.core.output.encode import delivery
 from blender_facefit.scene.files import write_scene
 
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import blender_facefit
 from blender_facefit import api, ui
-from blender_facefit.core import archive, job
 from blender_facefit.core.photos import sources
+from blender_facefit.core.values import archive, job
 from blender_facefit.scene import head, properties, stored
 from blender_facefit.ui import preferences
 

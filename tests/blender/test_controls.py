@@ -9,9 +9,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from blender_facefit import api, jobs
-from blender_facefit.core.camera import rotation_matrix
-from blender_facefit.core.errors import FaceFitError
 from blender_facefit.core.fit import drag
+from blender_facefit.core.geometry.camera import rotation_matrix
+from blender_facefit.core.values.errors import FaceFitError
 from blender_facefit.scene import head, pins, stored, strokes
 
 NOSE_TIP, CHIN, CHEEK = 4, 199, 50

@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 from blender_facefit import api, jobs
-from blender_facefit.core.errors import FaceFitError
+from blender_facefit.core.values.errors import FaceFitError
 from blender_facefit.scene import head, pins, project, stored
 
 

@@ -9,8 +9,8 @@ from bpy_extras.object_utils import world_to_camera_view
 from mathutils import Vector
 
 from blender_facefit import api
-from blender_facefit.core.errors import FaceFitError
 from blender_facefit.core.model.morphable import Part
+from blender_facefit.core.values.errors import FaceFitError
 from blender_facefit.scene import head, heat, objects, photos, project, stored
 
 

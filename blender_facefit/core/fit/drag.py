@@ -12,11 +12,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..camera import Camera, rotation_matrix
-from ..job import Pin
-from ..mesh import vertex_normals
+from ..geometry.camera import Camera, rotation_matrix
+from ..geometry.mesh import vertex_normals
 from ..model.morphable import MorphableModel, SurfacePoints
-from ..results import Pose
+from ..values.job import Pin
+from ..values.results import Pose
 
 PINS_TO_PLACE = 4
 NEAREST_M = 0.16  # from the camera to the middle of the head: any nearer, and it would be inside the nose

@@ -8,15 +8,15 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from ..mesh import smoothstep
+from ..geometry.mesh import smoothstep
+from ..imaging.picture import LOGARITHM
 from ..model.morphable import MorphableModel
-from ..model.topology import BROW_TOPS, EYE_RINGS, NOSE_BASE
-from ..observation import Crop
-from ..parallel import each
-from .picture import LOGARITHM
-from .sight import Sight
-from .state import State
-from .unwrap import CHART_TEXEL_M, Unwrap, face_chart
+from ..system.parallel import each
+from ..values.landmarks import BROW_TOPS, EYE_RINGS, NOSE_BASE
+from ..values.observation import Crop
+from .matching.unwrap import CHART_TEXEL_M, Unwrap, face_chart
+from .solve.state import State
+from .terms.sight import Sight
 
 # In log levels against the cheeks', the ranges over which a patch comes to count as hair.
 DULLER, COARSER = (0.22, 0.42), (0.025, 0.055)

@@ -8,22 +8,22 @@ from functools import partial
 
 import numpy as np
 
-from ..job import Settings
 from ..model.morphable import MorphableModel
 from ..model.rig import close_lips
-from ..parallel import each
-from ..results import Head, Merged, Pose
-from .advice import advice, confidence
+from ..system.parallel import each
+from ..values.job import Settings
+from ..values.results import Head, Merged, Pose
+from .finish.advice import advice, confidence
+from .finish.lids import fit_lids
+from .finish.scale import eye_distance, life_size
 from .hair import bare_skin
-from .lids import fit_lids
 from .markings import markings_of
 from .profile import place
 from .rounds import Plan, View, run_round
-from .scale import eye_distance, life_size
-from .smile import all_smiling, relaxed, smile_width
-from .solver import Term
-from .space import ShapeSpace, detail_space, fixed_space, identity_space
-from .state import State
+from .solve.solver import Term
+from .solve.space import ShapeSpace, detail_space, fixed_space, identity_space
+from .solve.state import State
+from .terms.smile import all_smiling, relaxed, smile_width
 
 # Profiles join after the first two rounds, when the head is close enough to search for. The first matches have to
 # reach far: no landmark holds the forehead or the cheeks, which can start far off.

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..lighting import harmonics
-from ..mesh import smoothstep, unit
-from ..observation import Observation
-from ..parallel import each
-from .appearance import Look, skin_samples
-from .picture import matte
-from .sight import Sight
-from .state import State
+from ..geometry.mesh import smoothstep, unit
+from ..imaging.lighting import harmonics
+from ..imaging.picture import matte
+from ..system.parallel import each
+from ..values.observation import Observation
+from .solve.state import State
+from .terms.appearance import Look, skin_samples
+from .terms.sight import Sight
 
 CHANNELS = np.array([[0, 1], [2, -2]])  # of red less green and red less blue: brightness, and the redness of lips
 STRONGEST = 0.5

@@ -8,19 +8,19 @@ from operator import itemgetter
 import cv2
 import numpy as np
 
-from ..camera import FACE_CENTRE, Camera, rotation_matrix, yaw_degrees
-from ..mesh import unit
-from ..observation import Crop, Observation
-from ..results import Pose
+from ..geometry.camera import FACE_CENTRE, Camera, rotation_matrix, yaw_degrees
+from ..geometry.mesh import unit
+from ..imaging.picture import LOGARITHM, Picture
+from ..values.observation import Crop, Observation
+from ..values.results import Pose
 from .markings import Markings
-from .picture import LOGARITHM, Picture
-from .priors import ShapePrior, expected_focal, view_prior
 from .rounds import View
-from .sight import Sight
-from .silhouette import OPPONENTS, Edges, face_contour, find_outline
-from .solver import Jacobian, Term, solve
-from .space import fixed_space
-from .state import TURN, State
+from .solve.solver import Jacobian, Term, solve
+from .solve.space import fixed_space
+from .solve.state import TURN, State
+from .terms.priors import ShapePrior, expected_focal, view_prior
+from .terms.sight import Sight
+from .terms.silhouette import OPPONENTS, Edges, face_contour, find_outline
 
 YAW_DEG = 85
 SHORT_DEG = 11  # many profiles fall this short. An outline hardly tells, but the markings do.

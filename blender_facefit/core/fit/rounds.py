@@ -7,20 +7,20 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..camera import is_profile
-from ..job import Settings
-from ..observation import Observation
-from ..parallel import each
-from ..results import Pose
-from .appearance import Look, fit_appearance, image_term
+from ..geometry.camera import is_profile
+from ..system.parallel import each
+from ..values.job import Settings
+from ..values.observation import Observation
+from ..values.results import Pose
 from .hair import clear_outline
-from .landmarks import landmark_term, measure_offsets, pin_terms
-from .matches import MATCHERS, Matches, find_matches
-from .priors import ShapePrior, ties, view_prior
-from .sight import Sight
-from .silhouette import Edges, Outline, find_outline
-from .solver import Term, solve
-from .state import State
+from .matching.matches import MATCHERS, Matches, find_matches
+from .solve.solver import Term, solve
+from .solve.state import State
+from .terms.appearance import Look, fit_appearance, image_term
+from .terms.landmarks import landmark_term, measure_offsets, pin_terms
+from .terms.priors import ShapePrior, ties, view_prior
+from .terms.sight import Sight
+from .terms.silhouette import Edges, Outline, find_outline
 
 # Neighbouring residuals err alike, so each counts for less than its noise alone would say.
 SHADING_WEIGHT, MATCH_WEIGHT, OUTLINE_WEIGHT, PROFILE_WEIGHT = 0.45, 0.15, 0.2, 3.0

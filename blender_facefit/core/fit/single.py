@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..camera import Camera, is_steep, pixels_per_metre
-from ..job import Settings
-from ..mesh import similarity
+from ..geometry.camera import Camera, is_steep, pixels_per_metre
+from ..geometry.mesh import similarity
 from ..model.morphable import MorphableModel
-from ..observation import Observation
-from ..results import PhotoFit, Pose
-from .appearance import Look, describe, fit_appearance, image_term
-from .landmarks import ON_OUTLINE, expected_offsets, landmark_points, landmark_term, measure_offsets, pin_terms
-from .priors import ShapePrior, expected_focal, view_prior
-from .sight import Sight
-from .smile import smile_width, usual_smile
-from .solver import Term, solve
-from .space import identity_space
-from .state import State
+from ..values.job import Settings
+from ..values.observation import Observation
+from ..values.results import PhotoFit, Pose
+from .solve.solver import Term, solve
+from .solve.space import identity_space
+from .solve.state import State
+from .terms.appearance import Look, describe, fit_appearance, image_term
+from .terms.landmarks import ON_OUTLINE, expected_offsets, landmark_points, landmark_term, measure_offsets, pin_terms
+from .terms.priors import ShapePrior, expected_focal, view_prior
+from .terms.sight import Sight
+from .terms.smile import smile_width, usual_smile
 
 # For each round: the weight of the landmarks and of the image.
 ROUNDS = ((0.5, 0.0), (0.4, 0.1), (0.25, 0.2), (0.15, 0.3))

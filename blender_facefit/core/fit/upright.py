@@ -9,10 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..camera import Camera
-from ..observation import Observation
+from ..geometry.camera import Camera
 from ..photos.turning import turn_crop, turn_points, turn_size
-from ..results import PhotoFit, Pose
+from ..values.observation import Observation
+from ..values.results import PhotoFit, Pose
 
 QUARTER = np.array([[0, -1, 0], [1, 0, 0], [0, 0, 1]])
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..mesh import similarity, smoothstep
+from ..geometry.mesh import similarity, smoothstep
 from ..model.morphable import MorphableModel, Segment
 from .blend import blend_segments
 

@@ -10,7 +10,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..mesh import spread_evenly
+from ..geometry.mesh import spread_evenly
 from ..model.morphable import MorphableModel, Segment
 
 # How many nodes sample the wide and the narrow blur.

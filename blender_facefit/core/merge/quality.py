@@ -10,9 +10,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..mesh import vertex_areas, vertex_normals
+from ..geometry.mesh import vertex_areas, vertex_normals
 from ..model.morphable import MorphableModel, Segment
-from ..results import PhotoFit
+from ..values.results import PhotoFit
 
 SAMPLED_FACES = 200
 SEGMENT_NOISE_M = 5e-4

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..camera import is_profile
-from ..errors import FaceFitError
-from ..job import MEASURES, SegmentSettings
+from ..geometry.camera import is_profile
 from ..model.morphable import MorphableModel, Segment
-from ..results import Merged, PhotoFit
+from ..values.errors import FaceFitError
+from ..values.job import MEASURES, SegmentSettings
+from ..values.results import Merged, PhotoFit
 from .blend import blend_segments
 from .quality import rate, typical_deviation
 

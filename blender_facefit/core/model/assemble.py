@@ -8,12 +8,12 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from ..merge.quality import typical_deviation
+from ..values.landmarks import IRISES, LOWER_LIP, UPPER_LIP
 from . import calibration
 from .morphable import MorphableModel, Part, SurfacePoints
 from .regions import find_regions, find_segments
 from .registration import Warp, nearest_points, seen_landmarks, smooth_warp
 from .source import Source, fit_sphere
-from .topology import IRISES, LOWER_LIP, UPPER_LIP
 
 IRIS_RADIUS_M = 0.00585
 LIP_GAP_M = 0.008

@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import splu
 
-from ..mesh import area_normals, smoothstep, unit, vertex_areas
+from ..geometry.mesh import area_normals, smoothstep, unit, vertex_areas
 from .source import UV_MARGIN, fit_into
 
 BACK_AREA = 0.12  # a piece with this much of its area facing backwards is cut in two

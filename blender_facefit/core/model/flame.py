@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..camera import rotation_matrix
+from ..geometry.camera import rotation_matrix
 from .morphable import Part
 from .pickled import read_arrays
 from .source import Source

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import FaceFitError
-from ..mesh import area_normals
+from ..geometry.mesh import area_normals
+from ..values.errors import FaceFitError
+from ..values.landmarks import EYE_RINGS
 from . import basel, calibration, flame
 from .assemble import assemble, warp_to
 from .charts import unwrap
 from .morphable import MorphableModel
 from .source import Source, moved
-from .topology import EYE_RINGS
 
 # Later modes are finer than a photo can tell, and each costs time in every fit.
 IDENTITY_MODES, EXPRESSION_MODES = 150, 50

@@ -7,8 +7,8 @@ from collections import defaultdict
 
 import numpy as np
 
-from .. import assets
-from ..mesh import smoothstep
+from ..geometry.mesh import smoothstep
+from ..system import assets
 from .morphable import Part
 from .source import Rectangle, Source, fit_into, keep_faces, moved, read_vertices, read_wavefront, with_eyeballs
 

@@ -6,8 +6,8 @@ from functools import cache, lru_cache
 from hashlib import sha256
 from pathlib import Path
 
-from .. import assets
-from ..errors import FaceFitError
+from ..system import assets
+from ..values.errors import FaceFitError
 from .calibration import DATA
 from .morphable import MorphableModel
 from .store import FORMAT_VERSION, read_model, save_model

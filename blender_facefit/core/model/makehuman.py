@@ -11,8 +11,8 @@ from zipfile import ZipFile
 import numpy as np
 from scipy import sparse
 
-from .. import assets
-from ..mesh import vertex_areas, vertex_normals
+from ..geometry.mesh import vertex_areas, vertex_normals
+from ..system import assets
 from .calibration import DATA
 from .morphable import Part
 from .registration import nearest_points

@@ -12,7 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..mesh import triangulate
+from ..geometry.mesh import triangulate
 
 
 class Part(IntEnum):

@@ -8,11 +8,11 @@ import numpy as np
 from scipy.interpolate import RBFInterpolator
 from scipy.spatial import cKDTree
 
-from ..camera import Camera
-from ..errors import FaceFitError
-from ..job import LANDMARKERS
-from ..mesh import unit, vertex_normals
-from ..raster import render
+from ..geometry.camera import Camera
+from ..geometry.mesh import unit, vertex_normals
+from ..geometry.raster import render
+from ..values.errors import FaceFitError
+from ..values.job import LANDMARKERS
 from .morphable import Part, SurfacePoints
 from .source import Source, fit_sphere
 

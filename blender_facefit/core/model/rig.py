@@ -7,10 +7,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..camera import rotation_matrix
-from ..mesh import edges_of, smoothstep
+from ..geometry.camera import rotation_matrix
+from ..geometry.mesh import edges_of, smoothstep
+from ..values.landmarks import EYE_RINGS, INNER_LIPS
 from .morphable import MorphableModel, Part
-from .topology import EYE_RINGS, INNER_LIPS
 
 EYES = (Part.EYE_LEFT, Part.EYE_RIGHT)
 # Degrees about +X and +Y by which a full key turns the left eye.

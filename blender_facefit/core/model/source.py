@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from ..mesh import triangulate, unit
+from ..geometry.mesh import triangulate, unit
 from .morphable import Part
 
 Rectangle = tuple[float, float, float, float]  # left, bottom, right, top in UV space

@@ -10,7 +10,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from ..errors import FaceFitError
+from ..values.errors import FaceFitError
 from .morphable import MorphableModel, SurfacePoints
 
 FORMAT_VERSION = 1

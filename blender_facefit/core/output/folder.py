@@ -15,11 +15,11 @@ from typing import Any
 
 from PIL import Image
 
-from ..assets import file_sha256
-from ..atomic import replacing
-from ..errors import FaceFitError
 from ..model.morphable import MorphableModel
-from ..results import Result
+from ..system.assets import file_sha256
+from ..system.atomic import replacing
+from ..values.errors import FaceFitError
+from ..values.results import Result
 from .report import REPORT_VERSION
 from .wavefront import mtl_text, obj_text
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..camera import Camera, focal_in_mm
+from ..geometry.camera import Camera, focal_in_mm
 from ..model.morphable import MorphableModel, Segment
-from ..results import Result
+from ..values.results import Result
 
 REPORT_VERSION = 1
 SEGMENTS = tuple(segment.name.lower() for segment in Segment)

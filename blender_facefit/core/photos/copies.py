@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import cv2
 import numpy as np
 
-from ..observation import Observation
+from ..values.observation import Observation
 from .resample import shrink
 
 SIDE = 32

@@ -7,8 +7,8 @@ import math
 import cv2
 import numpy as np
 
-from .. import assets
-from ..observation import Crop
+from ..system import assets
+from ..values.observation import Crop
 from . import nets
 from .decode import Decoded
 from .resample import Window

@@ -13,8 +13,8 @@ import numpy as np
 import pi_heif
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from ..errors import FaceFitError
-from ..job import Photo
+from ..values.errors import FaceFitError
+from ..values.job import Photo
 from . import colour, lens
 from .resample import shrink
 from .video import Video

@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .. import assets
+from ..system import assets
 from .landmarker import Face
 from .resample import Window, look
 

@@ -9,9 +9,9 @@ from types import ModuleType
 import cv2
 import numpy as np
 
-from .. import assets
-from ..quiet import STDERR, silenced
-from ..system import naming_missing_libraries
+from ..system import assets
+from ..system.libraries import naming_missing_libraries
+from ..system.quiet import STDERR, silenced
 from . import nets
 from .resample import Window, look
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ..parallel import each
+from ..system.parallel import each
 from . import descriptor, identity, search
 from .detector import Detector
 from .landmarker import EYELIDS, Face

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .. import assets
+from ..system import assets
 from . import nets
 from .detector import Detector
 from .resample import Window, look

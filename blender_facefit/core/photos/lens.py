@@ -9,7 +9,7 @@ from typing import Any
 
 from PIL.ExifTags import Base
 
-from ..camera import FULL_FRAME_DIAGONAL_MM
+from ..geometry.camera import FULL_FRAME_DIAGONAL_MM
 
 CAMERA_SHAPES = (1, 4 / 3, 3 / 2, 16 / 9)
 SHAPE_TOLERANCE = 0.015

@@ -10,7 +10,7 @@ from threading import Lock
 import cv2
 import numpy as np
 
-from .. import assets
+from ..system import assets
 
 # A net keeps its activations between calls, so threads cannot share one: each borrows an idle copy.
 _idle: defaultdict[assets.Asset, SimpleQueue[cv2.dnn.Net]] = defaultdict(SimpleQueue)

@@ -10,10 +10,10 @@ from threading import Lock, Semaphore
 
 import numpy as np
 
-from ..errors import FaceFitError
-from ..job import Photo
-from ..observation import Observation, Skipped
-from ..parallel import each
+from ..system.parallel import each
+from ..values.errors import FaceFitError
+from ..values.job import Photo
+from ..values.observation import Observation, Skipped
 from . import copies, descriptor, identity, search
 from .crop import crop_head
 from .decode import Decoded, pixel_count, read_photo

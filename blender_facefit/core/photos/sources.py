@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from ..errors import FaceFitError
-from ..job import Photo
 from ..output.folder import written_files
+from ..values.errors import FaceFitError
+from ..values.job import Photo
 from .decode import RAW_SUFFIXES
 from .frames import choose_frames
 from .observe import check_count

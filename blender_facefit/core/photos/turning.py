@@ -5,7 +5,7 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from ..observation import Crop
+from ..values.observation import Crop
 
 GRID = 2.0**-20  # pixels on this grid come back from a turn bit for bit
 ROTATIONS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}

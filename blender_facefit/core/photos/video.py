@@ -8,7 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ..errors import FaceFitError
+from ..values.errors import FaceFitError
 
 SEEK_BEYOND_S = 3  # closer than this, decoding on is quicker than seeking
 

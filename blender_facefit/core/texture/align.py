@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from ..fit.picture import sample
-from ..lighting import LUMINANCE
+from ..imaging.lighting import LUMINANCE
+from ..imaging.picture import sample
 from .atlas import GRID
 from .layer import Layer, gathered
 from .smoothing import NEAR_M

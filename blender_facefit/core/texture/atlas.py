@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import cKDTree
 
-from ..mesh import triangulate
+from ..geometry.mesh import triangulate
+from ..geometry.raster import rasterise
 from ..model.morphable import MorphableModel
-from ..raster import rasterise
 
 GRID = 512
 EXTRAPOLATED_CELLS = 1.5

@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 import cv2
 import numpy as np
 
-from ..fit.picture import sample
-from ..job import TextureSettings
+from ..imaging.picture import sample
 from ..model.morphable import MorphableModel
-from ..results import Textures
+from ..values.job import TextureSettings
+from ..values.results import Textures
 from .atlas import GRID
 from .choose import View, choose_views
 from .compose import complete, project_photos

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from ..mesh import smoothstep
-from ..model.topology import EYE_RINGS, INNER_LIPS, OUTER_LIPS
+from ..geometry.mesh import smoothstep
+from ..values.landmarks import EYE_RINGS, INNER_LIPS, OUTER_LIPS
 from .layer import Layer
 from .smoothing import FAR_M, NEAR_M
 from .surface import Surface

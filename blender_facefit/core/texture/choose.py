@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..errors import FaceFitError
-from ..mesh import unit
-from ..observation import Observation
-from ..results import Pose
+from ..geometry.mesh import unit
+from ..values.errors import FaceFitError
+from ..values.observation import Observation
+from ..values.results import Pose
 from .surface import Surface
 
 View = tuple[Observation, Pose]

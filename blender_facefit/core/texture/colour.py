@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..lighting import LUMINANCE
-from ..mesh import smoothstep
+from ..geometry.mesh import smoothstep
+from ..imaging.lighting import LUMINANCE
 
 GAMMA = 2.2
 SHEEN = 0.012  # the share of the light that skin mirrors all over; a renderer adds it again

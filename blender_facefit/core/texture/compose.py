@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from ..fit.picture import sample
-from ..mesh import unit
+from ..geometry.mesh import unit
+from ..imaging.picture import sample
 from ..model.morphable import Part
 from ..model.rig import EYES, eye_centres
 from .eyes import Eye, paint_eye

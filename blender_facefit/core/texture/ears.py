@@ -5,9 +5,9 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from ..camera import is_profile
-from ..lighting import LUMINANCE
-from ..mesh import smoothstep
+from ..geometry.camera import is_profile
+from ..geometry.mesh import smoothstep
+from ..imaging.lighting import LUMINANCE
 from .colour import like_skin, logarithm
 from .shot import PIXEL_M, Shot
 from .surface import Surface

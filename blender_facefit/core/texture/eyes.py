@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from ..fit.picture import sample
-from ..lighting import LUMINANCE
-from ..mesh import smoothstep, unit
-from ..model.topology import EYE_RINGS, IRISES
+from ..geometry.mesh import smoothstep, unit
+from ..imaging.lighting import LUMINANCE
+from ..imaging.picture import sample
+from ..values.landmarks import EYE_RINGS, IRISES
 from .colour import GAMMA, median, without_veil
 from .shot import PIXEL_M, Shot
 from .tiles import noise

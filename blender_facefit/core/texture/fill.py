@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from ..fit.picture import sample
-from ..lighting import LUMINANCE, to_srgb
-from ..mesh import smoothstep
+from ..geometry.mesh import smoothstep
+from ..imaging.lighting import LUMINANCE, to_srgb
+from ..imaging.picture import sample
 from ..model.morphable import Part
-from ..model.topology import INNER_LIPS
+from ..values.landmarks import INNER_LIPS
 from .colour import like_skin, logarithm, median
 from .layer import gathered
 from .photos import Blend

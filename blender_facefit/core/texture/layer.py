@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from ..fit.picture import sample
-from ..lighting import LUMINANCE
-from ..mesh import smoothstep, unit
+from ..geometry.mesh import smoothstep, unit
+from ..imaging.lighting import LUMINANCE
+from ..imaging.picture import sample
 from ..model.morphable import Part
-from ..model.topology import EYE_RINGS, INNER_LIPS
+from ..values.landmarks import EYE_RINGS, INNER_LIPS
 from .colour import logarithm, typical_skin
 from .ears import onto_ears
 from .register import onto_landmarks

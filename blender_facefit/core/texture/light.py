@@ -10,9 +10,9 @@ import cv2
 import numpy as np
 from scipy.optimize import nnls
 
-from ..lighting import LUMINANCE
-from ..mesh import smoothstep
-from ..model.topology import NOSE_BASE
+from ..geometry.mesh import smoothstep
+from ..imaging.lighting import LUMINANCE
+from ..values.landmarks import NOSE_BASE
 from .colour import GAMMA, like_skin, median, typical_skin
 from .layer import Layer
 from .shadows import LAMPS

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..lighting import LUMINANCE
-from ..mesh import smoothstep
-from ..parallel import each
+from ..geometry.mesh import smoothstep
+from ..imaging.lighting import LUMINANCE
+from ..system.parallel import each
 from . import blend, light, screen
 from .align import align
 from .atlas import GRID

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..mesh import smoothstep
-from ..model.topology import EYE_RINGS, INNER_LIPS, OUTER_LIPS
+from ..geometry.mesh import smoothstep
+from ..values.landmarks import EYE_RINGS, INNER_LIPS, OUTER_LIPS
 from .shot import PIXEL_M, Shot
 from .surface import Surface
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from ..lighting import LUMINANCE
-from ..mesh import smoothstep
+from ..geometry.mesh import smoothstep
+from ..imaging.lighting import LUMINANCE
 from ..model.morphable import Part
-from ..model.topology import FOREHEAD, NOSE_BRIDGE, NOSE_TIP
+from ..values.landmarks import FOREHEAD, NOSE_BRIDGE, NOSE_TIP
 from .atlas import GRID
 from .colour import logarithm
 from .surface import Surface

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from ..lighting import LUMINANCE
-from ..mesh import smoothstep
+from ..geometry.mesh import smoothstep
+from ..imaging.lighting import LUMINANCE
 from .colour import like_skin, median
 from .layer import Layer, gathered
 from .smoothing import FAR_M, NEAR_M

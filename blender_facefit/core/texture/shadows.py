@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..mesh import unit
+from ..geometry.mesh import unit
 
 LAMPS = 40
 SHADOW_PIXEL_M = 0.003

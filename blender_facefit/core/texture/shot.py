@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from ..camera import Camera
-from ..mesh import unit, vertex_normals
-from ..observation import Observation
-from ..raster import Raster, render
-from ..results import Pose
+from ..geometry.camera import Camera
+from ..geometry.mesh import unit, vertex_normals
+from ..geometry.raster import Raster, render
+from ..values.observation import Observation
+from ..values.results import Pose
 from .surface import Surface
 
 PIXEL_M = 0.0007

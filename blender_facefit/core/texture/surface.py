@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..mesh import smoothstep, unit
+from ..geometry.mesh import smoothstep, unit
 from ..model.morphable import MorphableModel, Part
-from ..model.topology import EYE_RINGS, INNER_LIPS, NOSE_BASE
+from ..values.landmarks import EYE_RINGS, INNER_LIPS, NOSE_BASE
 from .atlas import atlas_of
 from .shadows import light_transfer
 from .smoothing import NEAR_M, SmoothMesh

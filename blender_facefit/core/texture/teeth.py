@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from ..mesh import edges_of, smoothstep
+from ..geometry.mesh import edges_of, smoothstep
 from ..model.morphable import MorphableModel, Part
 
 ENAMEL, GUM, GAP = np.array([0.92, 0.875, 0.8]), np.array([0.66, 0.36, 0.35]), np.array([0.3, 0.2, 0.16])

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from ..parallel import each
+from ..system.parallel import each
 from .atlas import GRID
 
 TILE_CELLS = 64

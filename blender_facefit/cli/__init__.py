@@ -1,0 +1,1 @@
+"""`facefit` and `blender --command facefit`, which share one parser."""

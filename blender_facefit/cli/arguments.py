@@ -1,0 +1,107 @@
+"""The arguments of `facefit` and of `blender --command facefit`."""
+
+from __future__ import annotations
+
+import math
+from argparse import ArgumentParser, ArgumentTypeError
+from pathlib import Path
+
+from ..core.values.job import LANDMARKERS, MATCHERS, MEASURES, METHODS, SegmentSettings, Settings, TextureSettings
+
+FURTHER_FORMATS = ("fbx", "usdz")
+TEXTURE_SIZES = (1024, 2048, 4096, 8192)
+
+
+def make_parser() -> ArgumentParser:
+    parser = ArgumentParser("facefit", description="Turn photos of one person into a textured, animatable 3D head.")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    about = "make a head from your photos or video"
+    reconstruct = commands.add_parser("reconstruct", help=about, description=about)
+    reconstruct.add_argument("inputs", nargs="+", type=_existing, metavar="PHOTO|FOLDER|VIDEO")
+    reconstruct.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder to write to")
+    _add_options(reconstruct)
+
+    about = "make a head from three example portraits"
+    example = commands.add_parser("example", help=about, description=about)
+    example.add_argument(
+        "--out", type=Path, default=Path("facefit-example"), metavar="DIR", help="default: %(default)s"
+    )
+    _add_options(example)
+    return parser
+
+
+def _add_options(parser: ArgumentParser) -> None:
+    defaults = Settings()
+    add = parser.add_argument_group("output").add_argument
+    add("--shape-only", action="store_true", help="write just head.obj and report.json")
+    add("--format", action="append", choices=FURTHER_FORMATS, default=[], help="also export this; may be repeated")
+    add("--overwrite", action="store_true", help="replace output files even if they were changed since the last run")
+    add("--quiet", action="store_true", help="show no progress")
+
+    add = parser.add_argument_group("photos").add_argument
+    add(
+        "--face",
+        action="append",
+        nargs=3,
+        default=[],
+        metavar=("PHOTO", "X", "Y"),
+        help="the person is the face nearest to this pixel of this photo; may be repeated",
+    )
+    add("--focal", type=_Range(5, 2000), metavar="MM", help="lock every photo's 35 mm equivalent focal length")
+    add("--landmarker", choices=LANDMARKERS, default=defaults.landmarker, help="default: %(default)s")
+
+    add = parser.add_argument_group("shape").add_argument
+    add("--method", choices=METHODS, default=defaults.method, help="default: %(default)s")
+    add(
+        "--model",
+        default=defaults.model,
+        metavar="NAME|FILE",
+        help="makehuman, ict, a FLAME .pkl or a Basel .h5; default: %(default)s",
+    )
+    add("--matcher", choices=MATCHERS, default=defaults.matcher, help="default: %(default)s")
+    add(
+        "--stiffness",
+        type=_Range(0.01, 100),
+        default=defaults.stiffness,
+        help="the pull towards the average face; default: %(default)s",
+    )
+    add("--same-expression", action="store_true", help="the person held one expression in all the photos")
+    add("--same-camera", action="store_true", help="one camera took all the photos, at one zoom and uncropped")
+    add("--eye-distance", type=_Range(30, 90), metavar="MM", help="the measured distance between the pupils")
+
+    add = parser.add_argument_group("merge").add_argument
+    add("--measure", choices=MEASURES, default=SegmentSettings().measure, help="ranks the fits; default: %(default)s")
+    add("--threshold", type=_Range(0, math.inf), help="drop fits whose measure is above this")
+    add("--count", type=_count, help="merge only this many of the best fits in each segment")
+
+    add = parser.add_argument_group("texture").add_argument
+    add("--texture-size", type=int, choices=TEXTURE_SIZES, default=TextureSettings().size, help="default: %(default)s")
+    add("--texture-photo", metavar="PHOTO", help="project only this photo instead of blending them all")
+    add("--keep-light", action="store_true", help="leave the photos' lighting in the texture")
+
+
+def _existing(text: str) -> Path:
+    if not text or not Path(text).exists():
+        raise ArgumentTypeError(f"there is no file or folder {text!r}")
+    return Path(text)
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f"{text!r} is not a whole number of at least 1")
+    return int(text)
+
+
+class _Range:
+    def __init__(self, low: float, high: float) -> None:
+        self.low, self.high = low, high
+
+    def __call__(self, text: str) -> float:
+        try:
+            value = float(text)
+        except ValueError:
+            value = math.nan
+        if not self.low <= value <= self.high:
+            raise ArgumentTypeError(f"{text!r} is not a number from {self.low:g} to {self.high:g}")
+        return value

@@ -1,0 +1,1 @@
+"""What follows the last round: lids, life size, confidence and advice."""

@@ -1,0 +1,1 @@
+"""Finds the same point of the skin in two photos."""

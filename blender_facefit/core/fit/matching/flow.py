@@ -1,0 +1,152 @@
+"""Dense optical flow between two unwraps, by normalised correlation of their skin texture.
+
+Lighting is taken out first: what is left of the logarithm after a band-pass does not depend on exposure, white balance
+or smooth shading. Only the finest band is used, since coarser ones follow the light and not the skin. The shape of
+each correlation peak says how well, and in which direction, the match is fixed.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from ...geometry.mesh import smoothstep
+from ...imaging.picture import LOGARITHM
+from .unwrap import Flow, Unwrap
+
+BAND_TEXELS = (0.5, 1.5)
+REDNESS_GAIN, REDNESS_SHARE = 3.0, 0.4  # JPEG keeps less of the colour than of the brightness
+CONTRAST_FLOOR = 0.005
+CELL_TEXELS = 3.4  # of the chart: one match for each
+WINDOW_CELLS, NEIGHBOURHOOD_CELLS = 0.8, 2.5
+OWN_SHARE = 0.3  # of a window's vote, against its neighbourhood's
+SLACK = 0.08  # correlation lost for each texel by which a neighbour's shift differs
+NEARER = 0.03  # correlation lost at the edge of the search
+SUPPORT, PEAK = (0.17, 0.33), (0.1, 0.3)  # correlations between which a match fades in
+PEAK_VARIANCE = 0.1
+
+
+@dataclass(frozen=True)
+class Grain:
+    channels: np.ndarray  # (h, 2, w) brightness and redness, at even contrast
+    trust: np.ndarray
+    zoom: float
+
+
+def _blur(image: np.ndarray, sigma: float) -> np.ndarray:
+    return cv2.GaussianBlur(image, (0, 0), sigma)
+
+
+def describe(unwrap: Unwrap) -> Grain:
+    red, green, blue = cv2.split(cv2.LUT(unwrap.pixels, LOGARITHM))
+    trust, (fine, coarse) = unwrap.trust, BAND_TEXELS
+    cover, shown = _blur(trust, coarse) + np.float32(1e-3), np.minimum(4 * trust, 1)
+
+    def grain(channel: np.ndarray, sharp: float) -> np.ndarray:
+        band = _blur(channel, sharp) - _blur(channel * trust, coarse) / cover
+        return shown * band / np.sqrt(_blur(band**2 * trust, coarse) / cover + CONTRAST_FLOOR**2)
+
+    channels = [grain((green + blue) / 2, fine), REDNESS_SHARE * grain(REDNESS_GAIN * (red - green), 2 * fine)]
+    return Grain(np.stack(channels, 1), trust, unwrap.zoom)
+
+
+def _gaussian(count: int, sigma: float) -> np.ndarray:
+    """A blur along one axis, as a matrix."""
+    steps = (np.arange(count)[:, None] - np.arange(count)) / sigma
+    return np.exp(-0.5 * steps.clip(-6, 6) ** 2).astype(np.float32)
+
+
+def _correlations(first: np.ndarray, second: np.ndarray, weight: np.ndarray, cell: int) -> np.ndarray:
+    """(rows, columns, side, side) for the window around each cell of `first`, at each shift that the margin of
+    `second` allows."""
+    height, _, width = first.shape
+    rows, columns, side = height // cell, width // cell, len(second) - height + 1
+    pool = np.repeat(np.eye(columns, dtype=np.float32), cell, axis=0)
+    ours = (first * weight[:, None]).reshape(rows, -1, width)
+    cover = weight.reshape(rows, cell, width).sum(1) @ pool
+    energy = cv2.blur((second**2).sum(1), (cell, cell))[cell // 2 :, cell // 2 :]
+    products = np.empty((side * side, rows, width), np.float32)
+    energies = np.empty((side * side, rows, columns), np.float32)
+    for index, (down, right) in enumerate(np.ndindex(side, side)):
+        theirs = second[down : down + height].reshape(rows, 2 * cell, -1)[..., right : right + width]
+        np.einsum("rcw,rcw->rw", ours, theirs, out=products[index])
+        energies[index] = energy[down : down + height : cell, right : right + width : cell]
+    own = np.einsum("rcw,rcw->rw", ours, first.reshape(ours.shape)) @ pool
+    tall, wide = _gaussian(rows, WINDOW_CELLS), _gaussian(columns, WINDOW_CELLS)
+    product, ours, theirs = (tall @ sums @ wide for sums in (products @ pool, own, cover * energies))
+    return (product / np.sqrt(ours * theirs + 1e-3 * cell**4)).transpose(1, 2, 0).reshape(rows, columns, side, side)
+
+
+def _supported(volume: np.ndarray, overlap: np.ndarray) -> np.ndarray:
+    """Each correlation averaged with the neighbouring windows', which may be shifted a little differently."""
+    rows, columns = overlap.shape
+    slack = volume.copy()
+    for axis in (2, 3):
+        moved = np.moveaxis(slack, axis, 0)
+        lower = moved - np.float32(SLACK)
+        np.maximum(moved[1:], lower[:-1], out=moved[1:])
+        np.maximum(moved[:-1], lower[1:], out=moved[:-1])
+    tall, wide = _gaussian(rows, NEIGHBOURHOOD_CELLS), _gaussian(columns, NEIGHBOURHOOD_CELLS)
+    weighted = (slack * overlap[..., None, None]).reshape(rows, -1)
+    around = wide @ (tall @ weighted).reshape(rows, columns, -1) / (tall @ overlap @ wide + 3)[..., None]
+    return OWN_SHARE * volume + (1 - OWN_SHARE) * around.reshape(volume.shape)
+
+
+def _peaks(tables: np.ndarray) -> np.ndarray:
+    """(2, N) the best row and column of each (N, side, side) table."""
+    steps = np.linspace(-1, 1, tables.shape[1], dtype=np.float32)
+    scores = tables - NEARER * (steps[:, None] ** 2 + steps**2)
+    return np.array(np.divmod(scores.reshape(len(scores), -1).argmax(1), len(steps)))
+
+
+def _leads_back(volume: np.ndarray, cells: np.ndarray, peaks: np.ndarray, cell: int) -> np.ndarray:
+    """The check the other way: from where each match lands, the best way back has to lead to where it started."""
+    shifts = np.indices(volume.shape[2:])
+    rows, columns = np.round(cells[..., None, None] + (peaks[..., None, None] - shifts[:, None]) / cell).astype(int)
+    tables = volume[rows.clip(0, volume.shape[0] - 1), columns.clip(0, volume.shape[1] - 1), shifts[0], shifts[1]]
+    return np.hypot(*(_peaks(tables) - peaks)) < 1.5
+
+
+def _summits(tables: np.ndarray, peaks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """From a quadratic around each peak: its height, its (N, 2) fraction of a texel, and its (N, 2, 2) covariance."""
+    down, right = peaks[..., None, None]
+    around = np.arange(-1, 2)
+    near = tables[np.arange(len(tables))[:, None, None], down + around[:, None], right + around].astype(float)
+    slope = np.stack([near[:, 1, 2] - near[:, 1, 0], near[:, 2, 1] - near[:, 0, 1]], 1) / 2
+    xx, yy = 2 * near[:, 1, 1] - near[:, 1, 0] - near[:, 1, 2], 2 * near[:, 1, 1] - near[:, 0, 1] - near[:, 2, 1]
+    xy = (near[:, 0, 2] + near[:, 2, 0] - near[:, 0, 0] - near[:, 2, 2]) / 4
+    curvatures, axes = np.linalg.eigh(np.stack([xx, xy, xy, yy], 1).reshape(-1, 2, 2))
+    inverse = (axes / curvatures.clip(2e-3)[:, None]) @ axes.transpose(0, 2, 1)
+    height = near[:, 1, 1].clip(0, 0.95)
+    fraction = (inverse @ slope[..., None])[..., 0].clip(-0.7, 0.7)
+    return height, fraction, inverse * (PEAK_VARIANCE * (1 - height))[:, None, None]
+
+
+def match(first: Grain, second: Grain, reach: int) -> Flow | None:
+    """`reach` is how far to search, in the unwraps' own texels."""
+    cell, both = round(CELL_TEXELS * max(first.zoom, 1.2)), first.trust * second.trust
+    height, width = np.array(both.shape) // cell
+    overlap = both[: height * cell, : width * cell].reshape(height, cell, width, cell).sum(1).sum(2) / cell**2
+    cells = np.array(np.nonzero(overlap > 0.3))
+    if not cells.size:
+        return None
+    low, high = cells.min(1), cells.max(1) + 1
+    (top, left), (bottom, right) = cell * low, cell * high
+    padded = np.pad(second.channels, ((reach, reach), (0, 0), (reach, reach)))
+    theirs = padded[top : bottom + 2 * reach, :, left : right + 2 * reach].copy()
+    volume = _correlations(first.channels[top:bottom, :, left:right], theirs, both[top:bottom, left:right], cell)
+    supported = _supported(volume, overlap[low[0] : high[0], low[1] : high[1]])
+
+    inner = cells - low[:, None]
+    peaks = _peaks(supported[tuple(inner)])
+    trust = smoothstep(*SUPPORT, supported[(*inner, *peaks)]) * overlap[tuple(cells)]
+    trust *= (np.abs(peaks - reach) < reach).all(0) * _leads_back(supported, inner, peaks, cell)
+    peak, fraction, covariances = _summits(volume[tuple(inner)], peaks.clip(1, 2 * reach - 1))
+    trust *= smoothstep(*PEAK, peak)
+    kept, zoom = trust > 0.05, first.zoom
+    if not kept.any():
+        return None
+    texels, shifts = (cells[::-1].T + 0.5) * cell, peaks[::-1].T - reach + fraction
+    return Flow(texels[kept] / zoom, shifts[kept] / zoom, covariances[kept] / zoom**2, trust[kept])

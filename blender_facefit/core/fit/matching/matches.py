@@ -1,0 +1,104 @@
+"""The cross-view term: a matched pair of pixels is one surface point seen twice.
+
+The residual is the distance, in UV space, between where the two pixels land on the head.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import Any, Protocol
+
+import numpy as np
+
+from ...geometry.camera import view_direction
+from ...geometry.mesh import smoothstep
+from ...system.parallel import each
+from ...values.observation import Crop
+from ..solve.state import State
+from ..terms.reprojection import Reprojection, Sighting, cauchy
+from ..terms.sight import Sight
+from . import flow, vgg
+from .unwrap import CHART_TEXEL_M, Flow, Unwrap, face_chart
+
+MAX_VIEWS = 12
+PARTNERS = 3  # of each view
+NOISE_M = 0.00015
+# Blend shapes only roughly describe a real expression: this share of their movement counts as noise.
+EXPRESSION_NOISE = 0.1
+OUTLIER_SIGMAS = 2.0
+
+
+class Matcher(Protocol):
+    def describe(self, unwrap: Unwrap) -> Any: ...
+
+    def match(self, first: Any, second: Any, reach: int) -> Flow | None: ...
+
+
+MATCHERS: dict[str, Matcher] = {"flow": flow, "vgg16": vgg}
+
+
+def choose_pairs(state: State, sharpness: np.ndarray) -> list[tuple[int, int]]:
+    """Pairs far enough apart to show depth and near enough to look alike, among views spread around the head."""
+    directions = np.array([view_direction(pose.camera) for pose in state.poses])
+    angles = np.degrees(np.arccos((directions @ directions.T).clip(-1, 1)))
+    chosen = [int(sharpness.argmax())]
+    while len(chosen) < min(len(angles), MAX_VIEWS):
+        novelty = (angles[chosen].min(0) + 3) * np.sqrt(sharpness)
+        novelty[chosen] = -1
+        chosen.append(int(novelty.argmax()))
+    expressions = np.array([pose.expression for pose in state.poses])
+    unlike = np.linalg.norm(expressions[:, None] - expressions, axis=2)
+    worth = np.interp(angles, [0, 22, 45, 105], [0.1, 1, 0.8, 0]) / (1 + unlike)
+    pairs: list[tuple[int, int]] = []
+    for a, b in sorted(combinations(sorted(chosen), 2), key=lambda pair: -worth[pair]):
+        partners = [sum(view in pair for pair in pairs) for view in (a, b)]
+        if worth[a, b] > 0 and (min(partners) < PARTNERS - 1 or max(partners) < PARTNERS):
+            pairs.append((a, b))
+    return pairs
+
+
+@dataclass(frozen=True)
+class Matches:
+    sightings: tuple[Sighting, Sighting]  # whitened
+    trust: np.ndarray
+
+    def within(self, region: np.ndarray) -> Matches:
+        return replace(self, trust=self.trust * self.sightings[0].points.at(region))
+
+    def term(self, state: State, weight: float, tolerance: float) -> Reprojection:
+        """`tolerance` widens the robust loss while the head is still far off."""
+        errors = np.linalg.norm(Reprojection(self.sightings).residuals(state).reshape(-1, 2), axis=1)
+        gains = np.sqrt(weight * self.trust) * cauchy(errors, OUTLIER_SIGMAS * tolerance)
+        return Reprojection(tuple(replace(s, directions=s.directions * gains[:, None, None]) for s in self.sightings))
+
+
+def _to_matches(state: State, pair: tuple[int, int], unwraps: Sequence[Unwrap], found: Flow) -> Matches:
+    model, chart = state.space.model, face_chart(state.space.model)
+    columns, rows = found.texels.astype(int).T
+    points, centres = chart.points[chart.rows[rows, columns]], np.c_[columns, rows] + 0.5
+    moved = points.at(state.meshes[pair[0]]) - points.at(state.meshes[pair[1]])
+    squares = NOISE_M**2 + EXPRESSION_NOISE**2 * (moved**2).sum(1)
+    covariances = found.covariances + (squares / CHART_TEXEL_M**2)[:, None, None] * np.eye(2)
+    whiten = np.linalg.inv(np.linalg.cholesky(covariances))
+    first, second = (
+        Sighting(view, points, unwrap.photo_pixels(places), sign * whiten @ unwrap.to_chart(centres))
+        for view, unwrap, places, sign in zip(pair, unwraps, (centres, centres + found.shifts), (1, -1))
+    )
+    return Matches((first, second), found.trust * smoothstep(0.05, 0.5, points.at(model.regions["face"])))
+
+
+def find_matches(
+    state: State, crops: Sequence[Crop], sights: Sequence[Sight], matcher: Matcher, zoom: float, reach: int
+) -> list[Matches]:
+    """Unwraps have `zoom` texels for each of the chart's, or fewer if the photos are not that sharp."""
+    chart = face_chart(state.space.model)
+    sharpness = np.array([sight.pixels_per_metre * crop.scale for sight, crop in zip(sights, crops)])
+    pairs = choose_pairs(state, sharpness)
+    zoom = min(zoom, max(1, float(np.median(sharpness)) * CHART_TEXEL_M))
+    views = sorted({view for pair in pairs for view in pair})
+    unwraps = dict(zip(views, each(lambda view: Unwrap(chart, sights[view], crops[view], zoom), views)))
+    described = dict(zip(views, each(matcher.describe, unwraps.values())))
+    flows = each(lambda pair: matcher.match(described[pair[0]], described[pair[1]], reach), pairs)
+    return [_to_matches(state, pair, [unwraps[view] for view in pair], f) for pair, f in zip(pairs, flows) if f]

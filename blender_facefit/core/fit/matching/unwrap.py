@@ -1,0 +1,125 @@
+"""Photos unwrapped into the face's part of UV space. If shape and camera are right, a freckle lands on one texel."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import cv2
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from ...geometry.mesh import area_normals, smoothstep, unit
+from ...geometry.raster import rasterise
+from ...imaging.picture import Picture, sample
+from ...model.morphable import MorphableModel
+from ...values.observation import Crop
+from ..terms.reprojection import Points
+from ..terms.sight import Sight
+
+CHART_TEXEL_M = 0.0012
+CHART_MAX_SIDE = 320
+GRAZING = (0.2, 0.4)  # cosines of the viewing angle between which skin fades in
+
+
+@dataclass(frozen=True, eq=False)
+class Chart:
+    """A coarse grid over the face's UV island. Finer unwraps interpolate it."""
+
+    size: tuple[int, int]
+    texels: np.ndarray  # (N,) flat indices of those on the face
+    points: Points  # (N,)
+
+    @cached_property
+    def _mix(self) -> sparse.csr_matrix:
+        starts = 3 * np.arange(len(self.points) + 1)
+        return sparse.csr_matrix((self.points.weights.ravel(), self.points.corners.ravel(), starts))
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """(h, w) each texel's row in `points`; off the face, the nearest one's."""
+        off = np.ones(self.size[::-1], np.uint8)
+        off.flat[self.texels] = 0
+        labels = cv2.distanceTransformWithLabels(off, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)[1]
+        return labels - 1
+
+    def at(self, values: np.ndarray) -> np.ndarray:
+        """(N, C) from (V, C)."""
+        return self._mix @ values[: self._mix.shape[1]].astype(np.float32)
+
+    def gather(self, image: np.ndarray, count: int) -> np.ndarray:
+        """For each of `count` vertices, the sum over the texels around it."""
+        shares = self.points.weights * image.flat[self.texels][:, None]
+        return np.bincount(self.points.corners.ravel(), shares.ravel(), count)
+
+    def mask(self, values: np.ndarray) -> np.ndarray:
+        image = np.zeros(self.size[::-1], np.float32)
+        image.flat[self.texels] = values
+        return image
+
+
+def _main_island(uvs: np.ndarray, triangles: np.ndarray) -> np.ndarray:
+    """Those of `triangles` that make up the largest piece in UV space."""
+    corners = np.unique(np.round(uvs[triangles].astype(float) * 1e5) @ [1, 1e6], return_inverse=True)[1].reshape(-1, 3)
+    links = sparse.coo_matrix(
+        (np.ones(corners.size), (corners.ravel(), np.repeat(corners[:, 0], 3))), (corners.size,) * 2
+    )
+    pieces = connected_components(links, directed=False)[1][corners[:, 0]]
+    return triangles[pieces == np.bincount(pieces).argmax()]
+
+
+@lru_cache(maxsize=2)
+def face_chart(model: MorphableModel) -> Chart:
+    face = _main_island(model.triangle_uvs, np.flatnonzero((model.regions["face"][model.triangles] > 0.05).all(1)))
+    triangles, uvs = model.triangles[face], model.triangle_uvs[face].astype(float)
+    areas = np.linalg.norm(area_normals(model.mean, triangles), axis=1)
+    # Each axis is scaled so that a texel in the middle of the face is about square, and of the wanted size.
+    sides, uv_sides = (corners[:, 1:] - corners[:, :1] for corners in (model.mean[triangles], uvs))
+    stretch = np.linalg.norm(np.linalg.pinv(uv_sides) @ sides, axis=2)
+    central = areas * (model.mean[triangles[:, 0], 2] > np.median(model.mean[triangles, 2]))
+    scale = np.exp(np.average(np.log(stretch.clip(1e-9)), axis=0, weights=central)) / CHART_TEXEL_M
+    low, high = uvs.min((0, 1)), uvs.max((0, 1))
+    scale *= min(1, CHART_MAX_SIDE / ((high - low) * scale).max())
+    width, height = (np.ceil((high - low) * scale / 4) * 4).astype(int).tolist()
+    raster = rasterise((uvs - [low[0], high[1]]) * scale * [1, -1], (width, height))
+    texels, first = np.unique(raster.pixels, return_index=True)
+    return Chart((width, height), texels, Points(triangles[raster.triangles[first]], raster.weights[first]))
+
+
+@dataclass(frozen=True)
+class Flow:
+    """Places in one unwrap and how far off they lie in another, in the chart's texels."""
+
+    texels: np.ndarray  # (N, 2)
+    shifts: np.ndarray  # (N, 2)
+    covariances: np.ndarray  # (N, 2, 2)
+    trust: np.ndarray  # (N,)
+
+
+class Unwrap:
+    """One photo in the chart, with `zoom` texels for each of the chart's."""
+
+    def __init__(self, chart: Chart, sight: Sight, crop: Crop, zoom: float) -> None:
+        self.zoom = zoom
+        size = (round(chart.size[0] * zoom), round(chart.size[1] * zoom))
+        positions = chart.at(sight.vertices)
+        pixels = sight.camera.project(positions).astype(np.float32)
+        picture = Picture(crop, 1.2 * zoom / (CHART_TEXEL_M * sight.pixels_per_metre))
+        clear = smoothstep(*GRAZING, sight.clear_view(positions, unit(chart.at(sight.normals))))
+        self._map = pixels[chart.rows]
+        usable = picture.usable(self._map) & (picture.person(self._map) > 0.3)
+        self.trust = cv2.resize(cv2.erode(chart.mask(clear) * usable, np.ones((2, 2))), size)
+        self.pixels = picture.sample(picture.pixels, cv2.resize(self._map, size))
+
+    def photo_pixels(self, texels: np.ndarray) -> np.ndarray:
+        """Where (N, 2) places in the chart lie in the photo."""
+        return sample(self._map, texels).astype(float)
+
+    def to_chart(self, texels: np.ndarray) -> np.ndarray:
+        """(N, 2, 2) from a small step in the photo to the step in the chart."""
+        steps = [self.photo_pixels(texels + step) - self.photo_pixels(texels - step) for step in np.eye(2)]
+        forward = np.stack(steps, -1) / 2
+        squares = forward.transpose(0, 2, 1) @ forward
+        ridge = 1e-3 * np.trace(squares, axis1=1, axis2=2)[:, None, None] + 1e-12
+        return np.linalg.solve(squares + ridge * np.eye(2), forward.transpose(0, 2, 1))

@@ -1,0 +1,1 @@
+"""The one solver, and the unknowns that it works on."""

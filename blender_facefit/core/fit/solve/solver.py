@@ -1,0 +1,141 @@
+"""Levenberg-Marquardt over one shape and any number of views.
+
+Each kind of evidence is a term that gives whitened residuals and their analytic Jacobian. A view that no term ties to
+another view is eliminated by its Schur complement, which keeps the cost linear in the number of photos.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from ...system.parallel import Outcome, each
+from .state import State
+
+DAMPINGS = (1e-7, 1e-4, 1e-2, 1.0)
+TERMS_AT_ONCE = 40  # the products of each take about a megabyte
+CONVERGED = 1e-3  # a relative fall in cost
+
+
+@dataclass(frozen=True)
+class Jacobian:
+    shared: np.ndarray  # (R, n) for the first n shared parameters
+    views: dict[int, np.ndarray]  # (R, view size)
+
+
+class Term(Protocol):
+    def residuals(self, state: State) -> np.ndarray: ...
+
+    def jacobian(self, state: State) -> Jacobian: ...
+
+
+def _for_terms(work: Callable[[State, Term], Outcome], state: State, terms: Sequence[Term]) -> list[Outcome]:
+    if len(state.poses) == 1:  # such fits already run side by side
+        return [work(state, term) for term in terms]
+    return each(partial(work, state), terms)
+
+
+def _products(state: State, term: Term) -> tuple[float, np.ndarray, np.ndarray, list[int]]:
+    """The term's cost, JᵀJ and Jᵀr, and the views whose columns follow the shared ones."""
+    residuals, jacobian = term.residuals(state), term.jacobian(state)
+    whole = np.hstack([jacobian.shared, *jacobian.views.values()])
+    return float(residuals @ residuals), whole.T @ whole, residuals.astype(whole.dtype) @ whole, list(jacobian.views)
+
+
+class NormalEquations:
+    def __init__(self, state: State, terms: Sequence[Term]) -> None:
+        count, shared, size = len(state.poses), state.shared_size, state.view_size
+        self.cost = 0.0
+        self.shared, self.shared_gradient = np.zeros((shared, shared)), np.zeros(shared)
+        self.mixed, self.own = np.zeros((count, shared, size)), np.zeros((count, size, size))
+        self.gradients = np.zeros((count, size))
+        self.pairs: dict[tuple[int, int], np.ndarray] = {}
+        for first in range(0, len(terms), TERMS_AT_ONCE):
+            for products in _for_terms(_products, state, terms[first : first + TERMS_AT_ONCE]):
+                self._add(*products)
+
+    def _add(self, cost: float, squares: np.ndarray, gradient: np.ndarray, views: list[int]) -> None:
+        self.cost += cost
+        size = self.own.shape[1]
+        width = len(gradient) - size * len(views)
+        places = {view: slice(width + size * i, width + size * (i + 1)) for i, view in enumerate(views)}
+        self.shared[:width, :width] += squares[:width, :width]
+        self.shared_gradient[:width] += gradient[:width]
+        for view, place in places.items():
+            self.mixed[view, :width] += squares[:width, place]
+            self.own[view] += squares[place, place]
+            self.gradients[view] += gradient[place]
+            for other in places.keys() - {view}:
+                self.pairs[view, other] = self.pairs.get((view, other), 0.0) + squares[place, places[other]].astype(
+                    float
+                )
+
+    def _reduce(self, damping: float) -> tuple[np.ndarray, np.ndarray, dict[int, slice], dict[int, np.ndarray]]:
+        """The system over the shared parameters and the tied views; where those views are; and the others' solves."""
+        shared, size = self.mixed.shape[1:]
+        tied = sorted({view for view, _ in self.pairs})
+        places = {view: slice(shared + size * i, shared + size * (i + 1)) for i, view in enumerate(tied)}
+        matrix = np.zeros((shared + size * len(tied),) * 2)
+        gradient = np.concatenate([self.shared_gradient, *self.gradients[tied]])
+        matrix[:shared, :shared] = _damped(self.shared, damping)
+        eliminated = {}
+        for view, (mixed, own) in enumerate(zip(self.mixed, self.own)):
+            if view in places:
+                place = places[view]
+                matrix[place, place], matrix[:shared, place], matrix[place, :shared] = (
+                    _damped(own, damping),
+                    mixed,
+                    mixed.T,
+                )
+            else:
+                solved = eliminated[view] = np.linalg.solve(_damped(own, damping), np.c_[mixed.T, self.gradients[view]])
+                matrix[:shared, :shared] -= mixed @ solved[:, :-1]
+                gradient[:shared] -= mixed @ solved[:, -1]
+        for (view, other), block in self.pairs.items():
+            matrix[places[view], places[other]] = block
+        return matrix, gradient, places, eliminated
+
+    def step(self, damping: float) -> tuple[np.ndarray, np.ndarray]:
+        matrix, gradient, places, eliminated = self._reduce(damping)
+        step = -cho_solve(cho_factor(matrix, check_finite=False), gradient, check_finite=False)
+        shared = step[: len(self.shared)]
+        by_view = [
+            step[places[view]] if view in places else -eliminated[view] @ np.append(shared, 1)
+            for view in range(len(self.own))
+        ]
+        return shared, np.array(by_view)
+
+    def shared_covariance(self) -> np.ndarray:
+        """What is left unknown of the shared parameters, with every view marginalised."""
+        return np.linalg.inv(self._reduce(DAMPINGS[0])[0])[: len(self.shared), : len(self.shared)]
+
+
+def _damped(matrix: np.ndarray, damping: float) -> np.ndarray:
+    return matrix + np.diag(damping * np.diag(matrix) + 1e-6)
+
+
+def cost(state: State, terms: Sequence[Term]) -> float:
+    return float(sum(_for_terms(lambda state, term: (term.residuals(state) ** 2).sum(), state, terms)))
+
+
+def solve(state: State, terms: Sequence[Term], steps: int = 1) -> State:
+    for _ in range(steps):
+        equations = NormalEquations(state, terms)
+        for damping in DAMPINGS:
+            try:
+                trial = state.stepped(*equations.step(damping))
+            except np.linalg.LinAlgError:  # rounding left the matrix indefinite: more damping mends that
+                continue
+            if (reached := cost(trial, terms)) < equations.cost:
+                break
+        else:
+            return state
+        state = trial
+        if reached > (1 - CONVERGED) * equations.cost:
+            break
+    return state

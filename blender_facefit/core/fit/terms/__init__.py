@@ -1,0 +1,1 @@
+"""The kinds of evidence, each as residuals with their Jacobian."""

@@ -1,0 +1,182 @@
+"""The image term: the photo against the model's colour, lit by spherical harmonics.
+
+Colour and lighting are solved by alternating least squares. They enter the geometric step as errors that the
+residuals share, which is the same as eliminating them from it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from ...geometry.mesh import area_normals, smoothstep, spread_evenly, unit
+from ...imaging.lighting import LUMINANCE, harmonic_gradients, harmonics, to_linear
+from ...imaging.picture import Picture
+from ...model.morphable import MorphableModel, Segment
+from ...values.observation import Observation
+from ..solve.solver import Jacobian
+from ..solve.state import State
+from .reprojection import Points, SharedErrors, Sighting, by_vertices, by_view, cauchy
+from .sight import Sight
+
+SAMPLES = 1500
+PIXEL_M = 0.0015
+COLOUR_NOISE = 0.08  # as a share of the colour
+CHROMA_GAIN = 1.5
+# Standard deviations of the lighting's bands, as shares of its overall level, and of their tint.
+LIGHT_SPREAD = np.array([3, 1, 1, 1, 0.3, 0.3, 0.3, 0.2, 0.15])
+TINT_SPREAD = np.array([1, 0.1, 0.1, 0.1, 0.02, 0.02, 0.02, 0.02, 0.02])
+OPPONENTS = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
+
+
+@lru_cache(maxsize=2)
+def skin_samples(model: MorphableModel) -> Points:
+    """The centres of triangles spread over the face, more of them on the eyes, nose and mouth."""
+    triangles = model.triangles[(model.regions["face"][model.triangles] > 0.9).all(1)][::2]
+    triangles = triangles[area_normals(model.mean, triangles)[:, 2] > 0]
+    density = np.where(model.segments[triangles[:, 0]] == Segment.SURROUND, 1, 1.6)
+    chosen, _ = spread_evenly(model.mean[triangles].mean(1), min(SAMPLES, len(triangles)), density)
+    return Points(triangles[chosen], np.full((len(chosen), 3), 1 / 3))
+
+
+@dataclass(frozen=True)
+class Appearance:
+    """One photo's colour and light."""
+
+    points: Points
+    seen: np.ndarray  # (N, 3) linear
+    albedo: np.ndarray  # (N, 3)
+    gains: np.ndarray  # (N, 3) one over the noise; small for hair, glasses and shadows that the model can't explain
+    normals: np.ndarray
+    coefficients: np.ndarray  # (C,)
+    lighting: np.ndarray  # (9, 3)
+
+    @property
+    def shading(self) -> np.ndarray:
+        return harmonics(self.normals) @ self.lighting
+
+    @property
+    def errors(self) -> np.ndarray:
+        return self.seen - self.albedo * self.shading
+
+
+def _light_modes(albedo: np.ndarray, normals: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
+    """(27, 9, 3) lightings for N(0, 1) coefficients, and the (N, 3, 27) colours that they give."""
+    spread = level * np.sqrt(3) * np.array([LIGHT_SPREAD, TINT_SPREAD, TINT_SPREAD])
+    modes = np.einsum("ob,bh,oc->obhc", spread, np.eye(9), OPPONENTS).reshape(27, 9, 3)
+    return modes, albedo[..., None] * np.tensordot(harmonics(normals), modes, (1, 1)).transpose(0, 2, 1)
+
+
+def _ridge(design: np.ndarray, target: np.ndarray, gains: np.ndarray, weight: float = 0.1) -> np.ndarray:
+    rows = (design * gains[..., None]).reshape(-1, design.shape[-1])
+    return np.linalg.solve(weight * rows.T @ rows + np.eye(rows.shape[1]), weight * rows.T @ (target * gains).ravel())
+
+
+class Look:
+    """A photo, blurred to the spacing of the samples."""
+
+    def __init__(self, observation: Observation, sight: Sight) -> None:
+        self.picture = Picture(observation.crop, 1 / (PIXEL_M * sight.pixels_per_metre))
+        self.linear = cv2.GaussianBlur(to_linear(self.picture.pixels), (0, 0), 0.7)
+
+    def colours(self, pixels: np.ndarray) -> np.ndarray:
+        return self.picture.sample(self.linear, pixels).astype(float)
+
+    def gradients(self, pixels: np.ndarray) -> np.ndarray:
+        """(N, 3, 2) by the photo's pixels."""
+        steps = np.eye(2) / self.picture.scale
+        return (
+            np.stack([self.colours(pixels + s) - self.colours(pixels - s) for s in steps], -1) * self.picture.scale / 2
+        )
+
+
+def fit_appearance(model: MorphableModel, look: Look, sight: Sight, bare: np.ndarray | None = None) -> Appearance:
+    points = skin_samples(model)
+    positions, normals = points.at(sight.vertices), unit(area_normals(sight.vertices, points.corners))
+    pixels = sight.camera.project(positions)
+    trust = smoothstep(0.15, 0.4, sight.clear_view(positions, normals)) * look.picture.usable(pixels)
+    if bare is not None:
+        trust *= points.at(bare)
+    shown = np.flatnonzero(trust) if trust.any() else np.arange(len(trust))
+    points, normals, seen, trust = points[shown], normals[shown], look.colours(pixels[shown]), trust[shown, None]
+
+    mean, modes = points.at(model.colour_mean), points.at(model.colour_modes.transpose(1, 2, 0))
+    typical = np.median(seen, axis=0) + 0.005
+    albedo, gains, level = mean, trust / (COLOUR_NOISE * typical), typical @ LUMINANCE / np.median(mean @ LUMINANCE)
+    for _ in range(3):
+        lightings, design = _light_modes(albedo, normals, level)
+        lighting = np.tensordot(_ridge(design, seen, gains), lightings, 1)
+        shading = harmonics(normals) @ lighting
+        coefficients = _ridge(modes * shading[..., None], seen - mean * shading, gains)
+        albedo = mean + modes @ coefficients
+        noise = COLOUR_NOISE * (typical + (albedo * shading).clip(0)) / 2
+        misfit = np.sqrt((((seen - albedo * shading) / noise) ** 2).mean(1, keepdims=True))
+        gains = trust * cauchy(misfit, 1.5) / noise
+    return Appearance(points, seen, albedo, gains, normals, coefficients, lighting)
+
+
+@dataclass(frozen=True)
+class ImageTerm:
+    """The colour error, linearised in where each point lands and in which way it faces."""
+
+    sighting: Sighting  # its directions are the photo's gradients
+    errors: np.ndarray  # (N, k)
+    normals: np.ndarray  # (N, 3)
+    by_normal: np.ndarray  # (N, k, 3)
+    shared_errors: SharedErrors
+
+    def residuals(self, state: State) -> np.ndarray:
+        normals = unit(area_normals(state.meshes[self.sighting.view], self.sighting.points.corners))
+        errors = self.errors + np.einsum("nkc,nc->nk", self.by_normal, normals - self.normals)
+        return self.shared_errors.whiten(errors.ravel() + self.sighting.residuals(state))
+
+    def jacobian(self, state: State) -> Jacobian:
+        view, corners = self.sighting.view, self.sighting.points.corners
+        gradients, by_camera = self.sighting.derivatives(state)
+        # Lifting corner j by h along the normal n tilts it by -h * (n x opposite side) / (2 * area).
+        at, areas = state.meshes[view][corners].astype(float), area_normals(state.meshes[view], corners).astype(float)
+        tilts = (
+            -np.cross(areas[:, None], np.roll(at, -2, 1) - np.roll(at, -1, 1))
+            / (areas**2).sum(1).clip(1e-30)[:, None, None]
+        )
+        gradients = gradients + (self.by_normal @ tilts.transpose(0, 2, 1))[..., None] * unit(areas)[:, None, None]
+        vertices, whiten = by_vertices(state, corners, gradients), self.shared_errors.whiten
+        return Jacobian(whiten(vertices @ state.space.basis), {view: whiten(by_view(state, vertices, by_camera))})
+
+
+def image_term(state: State, view: int, look: Look, appearance: Appearance, weight: float) -> ImageTerm:
+    model, points, albedo = state.space.model, appearance.points, appearance.albedo
+    # Two rows for each point: brightness, and red against green, which finds the lips.
+    channels = np.array([[1, 1, 1], [CHROMA_GAIN, -CHROMA_GAIN, 0]]) / np.array([[3], [2]])
+    mix = channels * appearance.gains[:, None]
+    pixels = state.poses[view].camera.project(points.at(state.meshes[view]))
+    by_colour = points.at(model.colour_modes.transpose(1, 2, 0)) * appearance.shading[..., None]
+    _, by_light = _light_modes(albedo, appearance.normals, float(np.median(appearance.shading)))
+    shared = np.sqrt(weight) * mix @ np.concatenate([by_colour, by_light], -1)
+    by_normal = -albedo[..., None] * (harmonic_gradients(appearance.normals) @ appearance.lighting).transpose(0, 2, 1)
+    # The error is taken at the mean colour, so that the shared errors carry the prior on colour.
+    errors = appearance.errors + by_colour @ appearance.coefficients
+    mix = np.sqrt(weight) * mix
+    return ImageTerm(
+        Sighting(view, points, pixels, mix @ look.gradients(pixels)),
+        np.einsum("nkc,nc->nk", mix, errors),
+        appearance.normals,
+        mix @ by_normal,
+        SharedErrors.of(shared.reshape(-1, shared.shape[-1])),
+    )
+
+
+def describe(model: MorphableModel, appearance: Appearance) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The lighting, the (V, 3) albedo and the error of a `PhotoFit`.
+
+    One photo can't tell dark skin from dim light. The light is scaled to average white over the face, which leaves
+    the skin the colour that the photo shows."""
+    level = np.median(appearance.shading, axis=0).clip(1e-3)
+    colours = model.colour_mean + np.tensordot(appearance.coefficients.astype(np.float32), model.colour_modes, 1)
+    colours = np.where(model.colour_modes.any((0, 2))[:, None], colours * level, colours)
+    squares, segments = (appearance.errors**2).mean(1), model.segments[appearance.points.corners[:, 0]]
+    by_segment = [squares[segments == s].mean() if (segments == s).any() else squares.mean() for s in Segment]
+    return appearance.lighting / level, colours.clip(0, 1).astype(np.float32), np.sqrt([*by_segment, squares.mean()])

@@ -1,0 +1,104 @@
+"""Which expressions are likely.
+
+A blend shape can mimic a feature of the face, and one that differs between two photos can mimic depth. So the prior is
+heavy-tailed: a face counts as at rest, and as the same in all photos, until one of the few expressions that landmarks
+tell reliably says otherwise. Only then are the other blend shapes let go.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from ...model.morphable import MorphableModel
+from .smile import usual_smile
+
+# The expressions that landmarks tell reliably, and how much each one says that the rest of the face is moving too.
+TELLING = {
+    "mouthSmile": 1.0,
+    "jawOpen": 2.0,
+    "mouthPucker": 0.5,
+    "mouthUpperUp": 0.5,
+    "mouthLowerDown": 0.5,
+    "browOuterUp": 0.2,
+    "browDown": 0.2,
+    "eyeBlink": 0.0,
+}
+SIDEWAYS = ("jawLeft", "jawRight", "mouthLeft", "mouthRight", "eyeLookIn", "eyeLookOut")
+# Standard deviations of an ARKit weight.
+ANY_EXPRESSION = 0.25
+AT_REST, BETWEEN_PHOTOS, NEGATIVE = 0.015, 0.01, 0.015
+RESTLESS = {
+    "eyeLookIn": 0.1,
+    "eyeLookOut": 0.1,
+    "eyeLook": 0.04,
+    "eyeBlink": 0.03,
+}  # these differ between photos even of a face at rest
+UNNOTICED = 0.1  # a weight this small is within the landmarks' errors
+NARROW_EYES = 0.5  # and a blink this small may be the shape of the eyes
+FOLLOWING = 0.15  # how far the other blend shapes move along with a telling one
+SIDES_ALIKE = 0.85  # correlation between the left and right halves of an expression
+
+
+@dataclass(frozen=True)
+class _Kinds:
+    unit: float  # an ARKit weight of 1, in the model's coefficients
+    twins: np.ndarray  # each expression's twin on the other side of the face, or itself
+    telling: np.ndarray  # NaN for the others
+    restless: np.ndarray
+    unnoticed: np.ndarray
+    following: np.ndarray
+
+
+@lru_cache(maxsize=2)
+def _kinds(model: MorphableModel) -> _Kinds:
+    names = model.expression_names
+
+    def table(values: dict[str, float], default: float) -> np.ndarray:
+        return np.array([next((v for start, v in values.items() if name.startswith(start)), default) for name in names])
+
+    swapped = [name.replace("Left", "Right") if "Left" in name else name.replace("Right", "Left") for name in names]
+    twins = np.array([names.index(name if name.startswith(SIDEWAYS) else twin) for name, twin in zip(names, swapped)])
+    following = table(dict.fromkeys((*SIDEWAYS, "jawForward", "cheekPuff", "tongueOut"), FOLLOWING / 4), FOLLOWING)
+    if "jawOpen" not in names:  # a statistical basis: any of its modes may be telling
+        return _Kinds(
+            1 / ANY_EXPRESSION, twins, np.ones(len(names)), np.zeros(len(names)), table({}, UNNOTICED), following
+        )
+    return _Kinds(
+        1.0, twins, table(TELLING, np.nan), table(RESTLESS, 0), table({"eyeBlink": NARROW_EYES}, UNNOTICED), following
+    )
+
+
+def _spread(kinds: _Kinds, weights: np.ndarray, floor: float, unnoticed: np.ndarray | float) -> np.ndarray:
+    """As wide as what the last round found moving."""
+    level = np.abs(weights + weights[kinds.twins]) / 2 / kinds.unit
+    noticed = np.where(np.isnan(kinds.telling), 0, level**3 / (level**2 + unnoticed**2))
+    activity = np.nanmax(np.append(noticed * kinds.telling, 0))
+    return kinds.unit * np.sqrt(floor**2 + kinds.restless**2 + (kinds.following * activity) ** 2 + 0.5 * noticed**2)
+
+
+def expression_gains(model: MorphableModel, expression: np.ndarray | None, smile: float) -> np.ndarray:
+    """(E, E) whitens what an expression adds to the usual smile of this width. Before there is an expression,
+    any telling one is allowed."""
+    kinds = _kinds(model)
+    if expression is None:
+        spread = kinds.unit * np.where(
+            np.isnan(kinds.telling), np.hypot(kinds.following / 2, kinds.restless), ANY_EXPRESSION
+        )
+    else:
+        added = (expression.clip(0) if kinds.unit == 1 else expression) - smile * usual_smile(model)
+        spread = np.hypot(_spread(kinds, added, AT_REST, kinds.unnoticed), kinds.unit * kinds.following * smile)
+    each = np.arange(len(spread))
+    correlation = np.eye(len(spread))
+    correlation[each, kinds.twins] = np.where(kinds.twins == each, 1, SIDES_ALIKE)
+    precision = np.linalg.inv(correlation * np.outer(spread, spread))
+    if kinds.unit == 1 and expression is not None:
+        precision += np.diag((expression < 0) / NEGATIVE**2)
+    return np.linalg.cholesky(precision).T
+
+
+def likeness_gains(model: MorphableModel, expression: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """(E,) whitens the difference between one photo's expression and the usual one."""
+    return 1 / _spread(_kinds(model), expression - usual, BETWEEN_PHOTOS, UNNOTICED)

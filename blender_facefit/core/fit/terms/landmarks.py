@@ -1,0 +1,133 @@
+"""The landmark term, and pins.
+
+A landmarker is wrong in ways that repeat: by an offset that depends on the view, and by errors that many points share.
+Both were measured on real photos. Left in, they would become part of everyone's face.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from ...geometry.camera import FACE_CENTRE, view_direction
+from ...geometry.mesh import smoothstep, unit
+from ...model import calibration
+from ...model.morphable import MorphableModel, Segment
+from ...values.landmarks import COUNT, EYE_RINGS, INNER_LIPS, IRISES, OVAL
+from ...values.observation import Observation
+from ..solve.state import State
+from .reprojection import Points, Reprojection, SharedErrors, Sighting, cauchy
+from .sight import Sight
+from .smile import smile_width
+
+SIDE_VIEW = 0.65  # the sine of the yaw of a three-quarter photo: the furthest that the calibration reaches
+PIXEL_NOISE = 0.35
+OUTLIER_SIGMAS = 3.0
+SLIDES_BELOW = 0.3  # an outline point that faces the camera less than this is on the silhouette
+SLIDE_REACH_M = 0.012
+PIN_NOISE_M = 1e-4
+ON_RIMS = np.isin(np.arange(COUNT), [*EYE_RINGS.ravel(), *INNER_LIPS, *IRISES.ravel()])
+ON_OUTLINE = np.isin(np.arange(COUNT), OVAL)
+
+
+def landmark_points(model: MorphableModel) -> Points:
+    return Points(model.triangles[model.landmarks.triangles], model.landmarks.weights.astype(float))
+
+
+@dataclass(frozen=True)
+class Offsets:
+    """How far one photo's landmarks lie from the head, in metres, along the face's own right and down in the image."""
+
+    features: np.ndarray  # what the landmarker's bias depends on
+    points: Points
+    pixels: np.ndarray  # (478, 2)
+    axes: np.ndarray  # (478, 2, 2) from pixels to metres; for a sliding point, outwards and then nothing
+    offsets: np.ndarray  # (478, 2)
+    sliding: np.ndarray  # (478,) bool
+    trust: np.ndarray  # (478,) 0 where the point is hidden, masked or switched off
+
+
+def _usable(observation: Observation, pixels: np.ndarray) -> np.ndarray:
+    crop = observation.crop
+    place = np.floor((pixels - crop.origin) * crop.scale).astype(int)
+    usable = ((place >= 0) & (place < crop.size)).all(1)
+    usable[usable] = crop.usable[place[usable, 1], place[usable, 0]]
+    usable[list(observation.photo.disabled_landmarks)] = False
+    return usable
+
+
+def measure_offsets(state: State, view: int, observation: Observation, sight: Sight | None) -> Offsets:
+    """Without a `sight`, as at the start of a fit, only the normals say what is hidden and the outline is left out."""
+    assert observation.landmarks is not None
+    model, pose, pixels = state.space.model, state.poses[view], observation.landmarks[:, :2]
+    camera, points = pose.camera, landmark_points(model)
+    positions = points.at(state.meshes[view])
+    facing = (unit(points.at(state.normals[view])) * unit(camera.position - positions)).sum(1)
+    side, height, _ = view_direction(camera)
+    # The rims of lids and lips curl inwards, so their normals say little: they face forwards.
+    trust = np.where(ON_RIMS, smoothstep(-0.8, -0.5, side * np.sign(positions[:, 0])) + 0.2, smoothstep(0, 0.3, facing))
+
+    middle, below = camera.project(np.array([FACE_CENTRE, FACE_CENTRE - [0, 0.01, 0]]))
+    down, scale = unit(below - middle), camera.depth(FACE_CENTRE) / camera.focal
+    axes = np.tile(scale * np.array([[down[1], -down[0]], down]), (COUNT, 1, 1))
+    sliding = ON_OUTLINE & (facing < SLIDES_BELOW)
+    trust[sliding] = 0
+    if sight:
+        trust *= sight.unoccluded(positions)
+        contour = sight.contour
+        jaw = (contour.points.at(model.regions["face"]) > 0.3) & (
+            model.segments[contour.points.corners[:, 0]] != Segment.NOSE
+        )
+        if jaw.any() and sliding.any():
+            contour = contour[jaw]
+            distances = cdist(pixels[sliding], contour.pixels) * scale
+            nearest = contour[distances.argmin(1)]
+            points.corners[sliding], points.weights[sliding] = nearest.points.corners, nearest.points.weights
+            axes[sliding] = scale * np.stack([nearest.outwards, 0 * nearest.outwards], 1)
+            trust[sliding] = distances.min(1) < SLIDE_REACH_M
+    offsets = np.einsum("nkc,nc->nk", axes, pixels - camera.project(points.at(state.meshes[view])))
+    side, smile = np.clip(side / SIDE_VIEW, -1.15, 1.15), smile_width(observation)
+    features = np.array([1, side, side**2, np.clip(height, -0.3, 0.3), smile, smile * side])
+    return Offsets(features, points, pixels, axes, offsets, sliding, trust.clip(0, 1) * _usable(observation, pixels))
+
+
+def expected_offsets(seen: Offsets, landmarker: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The bias (478, 2), each point's own noise (478, 2) and the shared errors (M, 478, 2), in metres."""
+    table, kind = calibration.read(landmarker), (seen.sliding.astype(int), np.arange(COUNT))
+    bias = np.tensordot(seen.features, table["bias"], 1)[kind]
+    noise = np.exp(np.tensordot(seen.features[:3], table["log_noise"], 1))[kind]
+    # There are shared errors for a view from the right, the front and the left; a view between has some of two.
+    shares = 1 - np.abs(np.clip(seen.features[1], -1, 1) - np.array([-1, 0, 1]))
+    shared = [
+        np.sqrt(share) * modes[:, kind[0], kind[1]] for share, modes in zip(shares, table["shared"]) if share > 0.1
+    ]
+    return bias, noise, np.concatenate(shared).astype(float)
+
+
+def landmark_term(view: int, seen: Offsets, landmarker: str, weight: float, robust: bool = True) -> Reprojection:
+    bias, noise, shared = expected_offsets(seen, landmarker)
+    metres_per_pixel = np.linalg.norm(seen.axes[0, 0])
+    noise = np.hypot(noise, PIXEL_NOISE * metres_per_pixel)
+    trust = seen.trust
+    if robust:
+        spread = np.sqrt(noise**2 + (shared**2).sum(0))
+        trust = trust * cauchy(np.linalg.norm((seen.offsets - bias) / spread, axis=1), OUTLIER_SIGMAS)
+    used = np.flatnonzero(trust > 0.01)
+    gains = (trust[:, None] / noise)[used]
+    pixels = seen.pixels - np.einsum("nkc,nk->nc", seen.axes, bias) / metres_per_pixel**2
+    sighting = Sighting(view, seen.points[used], pixels[used], np.sqrt(weight) * gains[..., None] * seen.axes[used])
+    return Reprojection((sighting,), SharedErrors.of((shared[:, used] * gains).reshape(len(shared), -1).T))
+
+
+def pin_terms(state: State, view: int, observation: Observation) -> list[Reprojection]:
+    """Pins are far more exact than landmarks and are never doubted, so they outrank them."""
+    pins, camera = observation.photo.pins, state.poses[view].camera
+    if not pins:
+        return []
+    corners = state.space.model.triangles[[pin.triangle for pin in pins]]
+    points = Points(corners, np.array([pin.weights for pin in pins]))
+    gain = camera.depth(FACE_CENTRE) / camera.focal / PIN_NOISE_M
+    directions = np.tile(gain * np.eye(2), (len(pins), 1, 1))
+    return [Reprojection((Sighting(view, points, np.array([pin.pixel for pin in pins]), directions),))]

@@ -1,0 +1,134 @@
+"""The silhouette term: the head's occluding contours against the photo's edges and person mask.
+
+Only the face's own contours count, and only where skin lies just inside the edge, so that hair, beards and collars do
+not inflate the head.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+from scipy.spatial.distance import cdist
+
+from ...geometry.mesh import smoothstep
+from ...imaging.picture import LOGARITHM, Picture, matte
+from ...values.observation import Crop
+from ..solve.state import State
+from .appearance import skin_samples
+from .reprojection import Reprojection, Sighting, cauchy
+from .sight import Contour, Sight
+
+PIXEL_M = 0.00035
+INSIDE_M = 0.002  # how far within an edge the skin is looked for
+NEIGHBOURS_M = 0.002
+NOISE_M = 0.0003
+GAMMA = 2.2
+SKIN_SIGMAS = (5.0, 2.5)  # between these, a colour comes to count as skin
+OUTLIER_SIGMAS = 2.0
+EDGE = (0.015, 0.08)  # steps in log colour between which an edge fades in
+OPPONENTS = np.array([[1 / 3, 1 / 3, 1 / 3], [1.5, -1.5, 0], [0.5, 0.5, -1]], np.float32)
+
+
+class Edges:
+    """A photo in log opponent colours, and the colour of the skin in it."""
+
+    def __init__(self, crop: Crop, sight: Sight) -> None:
+        self.picture = Picture(crop, 1 / (PIXEL_M * sight.pixels_per_metre))
+        points = skin_samples(sight.space.model)
+        positions = points.at(sight.vertices)
+        shown = sight.clear_view(positions, points.at(sight.normals)) > 0.3
+        skin = self.picture.sample(self.colours(), sight.camera.project(positions[shown] if shown.any() else positions))
+        self.skin = np.median(skin, axis=0)
+        self.spread = 1.5 * np.median(np.abs(skin - self.skin), axis=0) + [0.25, 0.08, 0.06]
+
+    def colours(self) -> np.ndarray:
+        """Made afresh, since fifty photos' would take a gigabyte."""
+        return cv2.transform(cv2.LUT(self.picture.pixels, LOGARITHM), OPPONENTS)
+
+    def skinness(self, colours: np.ndarray) -> np.ndarray:
+        return smoothstep(*SKIN_SIGMAS, np.linalg.norm((colours - self.skin) / self.spread, axis=-1))
+
+
+@dataclass(frozen=True)
+class Outline:
+    sighting: Sighting  # whitened
+    trust: np.ndarray
+
+    def within(self, region: np.ndarray) -> Outline:
+        return replace(self, trust=self.trust * self.sighting.points.at(region))
+
+    def term(self, state: State, weight: float, tolerance: float) -> Reprojection:
+        gains = np.sqrt(weight * self.trust) * cauchy(self.sighting.residuals(state), OUTLIER_SIGMAS * tolerance)
+        return Reprojection((replace(self.sighting, directions=self.sighting.directions * gains[:, None, None]),))
+
+
+def face_contour(sight: Sight) -> Contour:
+    regions, contour = sight.space.model.regions, sight.contour
+    on_face = (contour.points.at(regions["face"]) > 0.5) & (contour.points.at(regions["eyelids"]) < 0.5)
+    return contour[on_face]
+
+
+def _edge_strength(colours: np.ndarray, against_skin: np.ndarray) -> np.ndarray:
+    """(N, S) along rays of (N, S, 3) colours. Where skin lies behind skin, the true edge is faint beside highlights and
+    shading: taking blue from red cancels the first, and keeping only sharp steps the second."""
+    levels = np.exp(colours @ np.linalg.inv(OPPONENTS).T)
+    red, blue = levels[..., 0] ** GAMMA, levels[..., 2] ** GAMMA
+    diffuse = np.log(matte(red, blue)) / GAMMA
+    faint = gaussian_filter1d(np.dstack([diffuse, 0.3 * colours[..., 1:]]), 0.9, axis=1, order=1)
+    faint -= 0.8 * gaussian_filter1d(faint, 2.5, axis=1)
+    # A logarithm would move a strong edge towards its darker side.
+    plain = gaussian_filter1d(levels / levels.mean(1, keepdims=True) @ OPPONENTS.T, 0.9, axis=1, order=1)
+    return 2.5 * np.linalg.norm(np.where(against_skin[:, None, None], faint, plain), axis=2)
+
+
+def find_outline(view: int, sight: Sight, edges: Edges, reach_m: float) -> Outline | None:
+    contour, picture = face_contour(sight), edges.picture
+    if len(contour.points) < 3:
+        return None
+    step_m = max(PIXEL_M, 0.7 / (picture.scale * sight.pixels_per_metre), reach_m / 16)
+    inside, reach = max(round(INSIDE_M / step_m), 2), max(round(reach_m / step_m), 3)
+    steps = np.arange(-reach - inside, reach + inside + 1) * step_m * sight.pixels_per_metre
+    rays = contour.pixels[:, None] + steps[:, None] * contour.outwards[:, None]
+    along = contour.outwards[:, None, ::-1] * [1, -1] * 0.0005 * sight.pixels_per_metre
+    image = edges.colours()
+    colours = np.mean([picture.sample(image, rays + side * along) for side in (-1, 0, 1)], axis=0)
+    middle, within, beyond = np.s_[:, inside:-inside], np.s_[:, : -2 * inside], np.s_[:, 2 * inside :]
+
+    strength = _edge_strength(colours, ~contour.against_background)[middle]
+    skinness = np.maximum(
+        edges.skinness(colours[within]), contour.points.at(sight.space.model.regions["lips"])[:, None]
+    )
+    person = picture.person(rays)
+    # Against the background, an edge with skin beyond it is a crease or a shadow.
+    behind = person[beyond] * (1 + edges.skinness(colours[beyond])) / 2
+    backed = 1 - 0.8 * contour.against_background[:, None] * behind
+    scores = np.sqrt(strength) * skinness * backed * (person[within] > 0.1) * picture.usable(rays)[middle]
+
+    # Neighbours along one contour are off by about as much, so they vote together.
+    positions = contour.points.at(sight.vertices)
+    alike = np.exp(
+        -0.5 * cdist(contour.pixels, contour.pixels, "sqeuclidean") / (NEIGHBOURS_M * sight.pixels_per_metre) ** 2
+    )
+    alike *= (contour.outwards @ contour.outwards.T).clip(0) ** 2 * (cdist(positions, positions) < 0.012)
+    votes = gaussian_filter1d(alike @ scores / alike.sum(1, keepdims=True), 1.0, axis=1)
+    offsets = np.arange(-reach, reach + 1)
+    ranked = scores * votes * np.exp(-0.7 * (offsets / reach) ** 2)
+    rows, best = np.arange(len(ranked)), ranked.argmax(1)
+    found = (best > 0) & (best < 2 * reach)
+    best = best.clip(1, 2 * reach - 1)
+    before, peak, after = (strength[rows, best + side] for side in (-1, 0, 1))
+    shift = offsets[best] + ((after - before) / (2 * (2 * peak - before - after).clip(1e-6))).clip(-1, 1)
+    rival = np.where(np.abs(offsets - offsets[best, None]) > 3, ranked, 0).max(1)
+    clear = smoothstep(1, 0.4, rival / ranked[rows, best].clip(1e-9))
+    trust = found * clear * smoothstep(*EDGE, peak) * skinness[rows, best]
+    kept = trust > 0.02
+    if not kept.any():
+        return None
+    pixels = contour.pixels + (shift * step_m * sight.pixels_per_metre)[:, None] * contour.outwards
+    noise = np.hypot(NOISE_M * sight.pixels_per_metre, 0.3 / picture.scale)
+    return Outline(
+        Sighting(view, contour.points[kept], pixels[kept], contour.outwards[kept, None] / noise), trust[kept]
+    )

@@ -1,0 +1,81 @@
+"""Smiles, as they were measured on people photographed both at rest and smiling.
+
+A fit alone can hardly tell a smile from a wide mouth, so its width is read from the landmarks first. Blend shapes also
+miss part of a real smile, and the fit puts that part into the identity, from where it is taken out afterwards.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from ...geometry.mesh import similarity, smoothstep
+from ...model import calibration
+from ...model.morphable import MorphableModel
+from ...values.landmarks import NOSE_BASE
+from ...values.observation import Observation
+from ..solve.state import State
+
+# Between these widths a smile comes to count: in one photo, and in all of them together.
+UNSURE, UNSURE_TOGETHER = (0.1, 0.35), (0.06, 0.16)
+BROADEST = 1.2
+MIMIC_NOISE_M = 0.002
+NOISE_M = 0.001  # of each coordinate of the calibration's points
+
+
+def alignment_weights(marks: np.ndarray) -> np.ndarray:
+    """The part of the face above the mouth holds still."""
+    return np.where(marks[:, 1] >= marks[NOSE_BASE, 1], 1, 0.2)
+
+
+def upright(landmarks: np.ndarray, marks: np.ndarray) -> np.ndarray:
+    """(478, 2) the net's 3D landmarks as seen from the front, at the size of the mean head's `marks`."""
+    points = landmarks * [1, -1, -1]
+    scale, rotation, shift = similarity(points, marks, alignment_weights(marks))
+    return (scale * points @ rotation.T + shift)[:, :2]
+
+
+def _reading(landmarks: np.ndarray) -> float:
+    table = calibration.read("smile")
+    return float(upright(landmarks, table["landmarks"]).ravel() @ table["weights"] + table["offset"])
+
+
+def smile_width(observation: Observation) -> float:
+    """0 at rest, and 1 for a broad smile."""
+    width = 0 if observation.landmarks is None else _reading(observation.landmarks)
+    return float(np.clip(width, 0, BROADEST) * smoothstep(*UNSURE, np.array(width)))
+
+
+def all_smiling(observations: Iterable[Observation]) -> float:
+    """From 0 to 1: how surely the photos lack a face at rest. Together they can show a fainter smile than one can."""
+    widths = [_reading(seen.landmarks) for seen in observations if seen.landmarks is not None] or [0]
+    return float(smoothstep(*UNSURE_TOGETHER, np.array(np.mean(widths) - np.std(widths))))
+
+
+@lru_cache(maxsize=2)
+def usual_smile(model: MorphableModel) -> np.ndarray:
+    """(E,) the expression that goes with a width of 1. Modes that are not ARKit's mimic how it moves the landmarks."""
+    table = calibration.read("smile")
+    if "jawOpen" in model.expression_names:
+        weights = dict(zip(table["names"], table["usual"]))
+        return np.array([weights.get(name, 0.0) for name in model.expression_names])
+    modes = np.array([model.landmarks.at(mode, model.triangles).ravel() for mode in model.expressions], float)
+    return np.linalg.solve(modes @ modes.T + MIMIC_NOISE_M**2 * np.eye(len(modes)), modes @ table["moves"].ravel())
+
+
+def relaxed(state: State, smiling: float) -> np.ndarray | None:
+    """The likeliest shape coefficients that, with a smile's error, give the fitted head; None for no change.
+
+    The error hardly grows with the width: a faint smile goes into the shape whole, and a broad one mostly does not."""
+    if not smiling:
+        return None
+    table, size = calibration.read("smile_leak"), state.space.size
+    vertices = cKDTree(state.space.mean).query(table["points"])[1]
+    basis = state.space.basis.reshape(-1, 3, size)[vertices].reshape(-1, size).astype(float)
+    errors = smiling * table["errors"].reshape(-1, len(basis)).astype(float)
+    design = np.hstack([basis, errors[1:].T]) / NOISE_M
+    target = (basis @ state.shape - errors[0]) / NOISE_M
+    return np.linalg.solve(design.T @ design + np.eye(design.shape[1]), design.T @ target)[:size]

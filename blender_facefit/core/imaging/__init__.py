@@ -1,0 +1,1 @@
+"""Colour, lighting, and pictures that can be sampled."""

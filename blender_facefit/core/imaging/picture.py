@@ -1,0 +1,55 @@
+"""A photo's crop, ready to be sampled at any point and at any blur."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+
+from ..values.observation import Crop
+
+LOGARITHM = np.log(np.arange(256, dtype=np.float32) + 12)  # of a uint8 level; the offset keeps noise down in the dark
+
+
+def matte(red: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Linear red less green or blue. Skin is reddish and its highlights are white, so this cancels them."""
+    return (red - 0.9 * other).clip(0.1 * red)
+
+
+def sample(image: np.ndarray, pixels: np.ndarray, border: int = cv2.BORDER_REPLICATE) -> np.ndarray:
+    """Bilinear values at (h, w, 2) or (N, 2) pixel coordinates."""
+    grid = (pixels - 0.5).astype(np.float32)
+    if grid.ndim == 3:
+        return cv2.remap(image, grid, None, cv2.INTER_LINEAR, borderMode=border)  # type: ignore[call-overload]
+    return sample(image, pixels[None], border)[0] if len(pixels) else np.zeros((0, *image.shape[2:]), image.dtype)
+
+
+class Picture:
+    """The crop at one resolution. All coordinates are the photo's own."""
+
+    def __init__(self, crop: Crop, scale: float) -> None:
+        """`scale` is the wanted pixels for each of the photo's; the crop is never enlarged."""
+        shrink = min(1.0, scale / crop.scale)
+        size = np.maximum(np.round(np.array(crop.size) * shrink).astype(int), 1)
+        pixels, step = crop.pixels, 1
+        while 4 * step * shrink <= 1 and min(pixels.shape[:2]) > 1:  # halving is much faster than any other factor
+            height, width = np.array(pixels.shape[:2]) // 2
+            pixels = cv2.resize(pixels[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA)
+            step *= 2
+        self.crop, self._scales = crop, crop.scale * size / pixels.shape[1::-1] / step
+        self.scale = crop.scale * shrink
+        self.pixels = cv2.resize(pixels, tuple(size), interpolation=cv2.INTER_AREA)
+
+    def place(self, pixels: np.ndarray) -> np.ndarray:
+        return (pixels - self.crop.origin) * self._scales
+
+    def sample(self, image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+        """From an image the size of this picture."""
+        return sample(image, self.place(pixels))
+
+    def usable(self, pixels: np.ndarray) -> np.ndarray:
+        """False outside the photo and under the artist's mask."""
+        place = (pixels - self.crop.origin) * self.crop.scale
+        return sample(self.crop.usable.view(np.uint8), place, cv2.BORDER_CONSTANT) > 0
+
+    def person(self, pixels: np.ndarray) -> np.ndarray:
+        return sample(self.crop.person, (pixels - self.crop.origin) * self.crop.scale) / np.float32(255)

@@ -1,0 +1,46 @@
+"""Encodes photos and texture maps for Blender."""
+
+from __future__ import annotations
+
+import io
+from dataclasses import fields, replace
+from typing import Any
+
+from PIL import Image, ImageOps
+
+from ..photos.decode import read_photo
+from ..system.parallel import each
+from ..values.delivery import THUMBNAIL_SIDE, Delivery, Picture
+from ..values.errors import FaceFitError
+from ..values.job import Photo
+from ..values.results import Result, Textures
+
+PICTURE_SIDE = 2048
+
+
+def picture(photo: Photo) -> Picture:
+    try:
+        decoded = read_photo(photo, PICTURE_SIDE)
+    except FaceFitError as error:
+        return Picture(photo, problem=str(error))
+    image = Image.fromarray(decoded.pixels)
+    square = (THUMBNAIL_SIDE, THUMBNAIL_SIDE)
+    thumbnail = ImageOps.flip(ImageOps.pad(ImageOps.contain(image, square).convert("RGBA"), square))
+    return Picture(photo, decoded.size, _encoded(image, "JPEG", quality=92), thumbnail.tobytes())
+
+
+def maps(textures: Textures | None) -> dict[str, bytes]:
+    names = [field.name for field in fields(textures)] if textures else []
+    images = [Image.fromarray(getattr(textures, name)) for name in names]
+    return dict(zip(names, each(lambda image: _encoded(image, "PNG", compress_level=1), images)))
+
+
+def delivery(result: Result, *, with_pictures: bool) -> Delivery:
+    pictures = tuple(each(picture, result.photos)) if with_pictures else ()
+    return Delivery(replace(result, textures=None, preview=None), maps(result.textures), pictures)
+
+
+def _encoded(image: Image.Image, kind: str, **options: Any) -> bytes:
+    stream = io.BytesIO()
+    image.save(stream, kind, **options)
+    return stream.getvalue()

@@ -1,0 +1,121 @@
+"""One picture to judge a result by: each photo beside the head in its pose, then the head from three sides."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from ..geometry.camera import Camera, rotation_matrix
+from ..geometry.mesh import unit, vertex_normals
+from ..geometry.raster import Raster, render
+from ..imaging.lighting import to_linear, to_srgb
+from ..model.morphable import MorphableModel
+from ..system.parallel import each
+from ..texture.colour import SHEEN
+from ..texture.shadows import DIRECTIONS, in_light
+from ..values.observation import Observation
+from ..values.results import Head, Pose, Textures
+
+WIDTH = 2016
+FEW_PHOTOS = 12  # more than this get tiles of half the size
+TURNS_DEG = (0, 40, 90)
+MIDDLE, SPAN_M, DISTANCE_M = np.array([0, -0.022, 0.035]), 0.3, 1.2
+BACKDROP = 58
+OVERSAMPLING = 2
+KEY_LIGHT = unit(np.array([-0.35, 0.45, 1], np.float32))  # in the camera's space
+CLAY = np.array([0.5, 0.48, 0.45], np.float32)
+
+
+def orbit(turn_deg: float, side: int, tilt_deg: float = 0) -> Camera:
+    """A camera that frames the head in a square, from towards its left and from above."""
+    rotation = rotation_matrix(np.radians([tilt_deg, 0, 0])) @ rotation_matrix(np.radians([0, -turn_deg, 0]))
+    shift = np.array([0, 0, -DISTANCE_M]) - rotation @ MIDDLE
+    return Camera(rotation, shift, side * DISTANCE_M / SPAN_M, np.full(2, side / 2))
+
+
+def cast_shadows(model: MorphableModel, vertices: np.ndarray) -> np.ndarray:
+    """(V, LAMPS) soft shadows: the share of each direction's light that the rest of the head lets through."""
+    normals = vertex_normals(vertices, model.triangles)
+    lit = in_light(vertices, normals, vertices[model.triangles].mean(1)) | (normals @ DIRECTIONS.T < 0.2)
+    return (0.3 + 0.7 * lit).astype(np.float32)
+
+
+class Portrait:
+    """The head as one camera sees it."""
+
+    def __init__(
+        self, model: MorphableModel, vertices: np.ndarray, shadows: np.ndarray, camera: Camera, side: int
+    ) -> None:
+        """`shadows` comes from `cast_shadows`."""
+        self._side = side
+        fine = camera.cropped(np.zeros(2), OVERSAMPLING)
+        self._raster: Raster = render(vertices, model.triangles, fine, (side * OVERSAMPLING,) * 2)
+        facing = vertex_normals(vertices, model.triangles) @ (KEY_LIGHT @ camera.rotation)
+        lamps = np.exp(6 * DIRECTIONS @ (KEY_LIGHT @ camera.rotation))
+        light = np.c_[facing.clip(0) ** 1.3 * (shadows @ lamps) / lamps.sum(), shadows.mean(1) ** 2]
+        corners = np.concatenate([model.triangle_uvs, light[model.triangles]], -1)
+        self._values = self._raster.interpolate(corners)
+
+    def textured(self, colour: np.ndarray) -> np.ndarray:
+        places = self._values[:, :2] * np.array([1, -1], np.float32) + np.array([0, 1], np.float32)
+        grid = self._raster.image(places * len(colour) - 0.5)
+        albedo = cv2.remap(colour, grid[..., 0], grid[..., 1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        return self._lit(to_linear(albedo.reshape(-1, 3)[self._raster.pixels]) + SHEEN, 0.45)
+
+    def clay(self) -> np.ndarray:
+        return self._lit(CLAY, 0.08)
+
+    def _lit(self, albedo: np.ndarray, ambient: float) -> np.ndarray:
+        light = self._values[:, 2:] @ np.array([[1.1 - ambient], [ambient]], np.float32)
+        image = self._raster.image(to_srgb(albedo * light), BACKDROP)
+        return cv2.resize(image, (self._side,) * 2, interpolation=cv2.INTER_AREA)
+
+
+def framed(observation: Observation, pose: Pose, side: int) -> tuple[np.ndarray, Camera]:
+    """The square of the photo around the head, and the camera for that square."""
+    crop, camera = observation.crop, pose.camera
+    scale = side / SPAN_M * float(camera.depth(MIDDLE)) / camera.focal
+    origin, zoom = camera.project(MIDDLE) - side / 2 / scale, scale / crop.scale
+    pixels = cv2.GaussianBlur(crop.pixels, (0, 0), 0.4 / zoom) if zoom < 1 else crop.pixels
+    placing = np.c_[zoom * np.eye(2), (crop.origin - origin) * scale + (zoom - 1) / 2]
+    square = cv2.warpAffine(pixels, placing, (side, side), flags=cv2.INTER_CUBIC, borderValue=(BACKDROP,) * 3)
+    return square, camera.cropped(origin, scale)
+
+
+def _unused(observation: Observation, side: int) -> np.ndarray:
+    pair = np.full((side, 2 * side, 3), BACKDROP, np.uint8)
+    width, height = (max(1, length * side // max(observation.crop.size)) for length in observation.crop.size)
+    pair[:height, :width] = cv2.resize(observation.crop.pixels, (width, height), interpolation=cv2.INTER_AREA)
+    cv2.putText(pair, "not used", (side * 13 // 10, side // 2), 0, side / 340, (200, 200, 200), 1, cv2.LINE_AA)
+    return pair
+
+
+def make_preview(
+    model: MorphableModel, head: Head, textures: Textures, observations: Sequence[Observation | None]
+) -> np.ndarray:
+    """(h, w, 3) uint8 sRGB."""
+    shown = [(seen, pose) for seen, pose in zip(observations, head.poses) if seen]
+    pairs_in_row = 3 if len(shown) <= FEW_PHOTOS else 6
+    side, large = WIDTH // (2 * pairs_in_row), WIDTH // (2 * len(TURNS_DEG))
+    colour = cv2.resize(textures.colour, (min(len(textures.colour), 1024),) * 2, interpolation=cv2.INTER_AREA)
+    shadows = cast_shadows(model, head.vertices)
+
+    def pair(view: tuple[Observation, Pose | None]) -> np.ndarray:
+        seen, pose = view
+        if pose is None:
+            return _unused(seen, side)
+        photo, camera = framed(seen, pose, side)
+        posed = Portrait(model, model.express(head.vertices, pose.expression), shadows, camera, side)
+        return np.hstack([photo, posed.textured(colour)])
+
+    def turned(turn_deg: float) -> tuple[np.ndarray, np.ndarray]:
+        portrait = Portrait(model, head.vertices, shadows, orbit(turn_deg, large), large)
+        return portrait.textured(colour), portrait.clay()
+
+    pairs = each(pair, shown)
+    pairs += [np.full((side, 2 * side, 3), BACKDROP, np.uint8)] * (-len(pairs) % pairs_in_row)
+    rows = [np.hstack(pairs[start : start + pairs_in_row]) for start in range(0, len(pairs), pairs_in_row)]
+    textured, clay = zip(*each(turned, TURNS_DEG))
+    return np.vstack([*rows, np.hstack([*textured, *clay])])

@@ -1,0 +1,1 @@
+"""Downloads, atomic files, threads, and faults of the installation."""

@@ -1,0 +1,1 @@
+"""What the stages pass on. Nothing here needs more than numpy."""

@@ -1,0 +1,77 @@
+"""What each stage gives. Needs numpy alone. Lists "by photo" follow the order of the job's photos."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..geometry.camera import Camera
+from .job import Photo, Settings
+
+
+@dataclass(frozen=True)
+class Pose:
+    """How the head appears in one photo."""
+
+    camera: Camera
+    expression: np.ndarray  # (E,)
+
+
+@dataclass(frozen=True)
+class PhotoFit:
+    """The model fitted to one photo alone."""
+
+    size: tuple[int, int]  # of the upright photo
+    pose: Pose
+    identity: np.ndarray  # (K,)
+    lighting: np.ndarray  # (9, 3) spherical harmonics over model-space normals, linear RGB
+    colours: np.ndarray  # (V, 3) linear albedo
+    image_error: np.ndarray  # (5,) RMS colour error in each Segment, then the whole face
+    landmarks: np.ndarray  # (478, 2) where the landmarker put them
+    landmarks_fitted: np.ndarray  # (478, 2) where the fit puts them
+    landmarks_used: np.ndarray  # (478,) bool
+
+
+@dataclass(frozen=True)
+class Merged:
+    """The best segments of the fits, joined."""
+
+    vertices: np.ndarray  # (V, 3)
+    colours: np.ndarray  # (V, 3)
+    quality: dict[str, np.ndarray]  # for each of MEASURES, (photos, 5): each Segment, then the face; NaN with no fit
+    ranks: np.ndarray  # (photos, 4) from 0; -1 where dropped or not fitted
+    weights: np.ndarray  # (photos, 4); each column sums to 1
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Head:
+    vertices: np.ndarray  # (V, 3) neutral
+    colours: np.ndarray  # (V, 3) linear albedo
+    poses: tuple[Pose | None, ...]  # by photo: what lines this head up on it. Profiles have a pose but no PhotoFit.
+    confidence: np.ndarray  # (V,) from 0, a guess, to 1, measured
+    advice: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Textures:
+    """uint8 images, top row first."""
+
+    colour: np.ndarray  # (S, S, 3) sRGB
+    normal: np.ndarray  # (S, S, 3) tangent space, green up
+    roughness: np.ndarray  # (S, S)
+
+
+@dataclass(frozen=True)
+class Result:
+    settings: Settings
+    photos: tuple[Photo, ...]  # videos have become frames
+    sizes: tuple[tuple[int, int] | None, ...]  # by photo; None where it could not be read
+    reasons: tuple[str | None, ...]  # by photo: why it was not used
+    fits: tuple[PhotoFit | None, ...]
+    merged: Merged
+    head: Head
+    textures: Textures | None = None
+    preview: np.ndarray | None = None  # (h, w, 3) uint8 sRGB
+    timings: dict[str, float] = field(default_factory=dict)  # seconds by stage

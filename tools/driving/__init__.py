@@ -1,0 +1,1 @@
+"""Scripts that run inside a real Blender window."""

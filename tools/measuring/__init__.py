@@ -1,0 +1,1 @@
+"""Test data, its corruption, and renders to judge by."""

@@ -1,0 +1,35 @@
+"""The Face Research Lab London Set (DeBruine and Jones 2017, CC BY 4.0), as the accuracy benchmark lays it out."""
+
+from __future__ import annotations
+
+import pickle
+from pathlib import Path
+
+from blender_facefit.core.photos.observe import observe
+from blender_facefit.core.pipeline import SHAPE_CROP_SIDE
+from blender_facefit.core.system import assets
+from blender_facefit.core.values.job import Photo
+from blender_facefit.core.values.observation import Observation
+
+SHARED = Path(__file__).resolve().parents[3] / "shared"
+SIDES = ("front", "left", "right", "left_profile", "right_profile")
+MOODS = ("neutral", "smiling")
+
+
+def people(held_out: bool | None = None) -> list[Path]:
+    """Those with traced profiles. Every third one is held out of all calibration."""
+    folders = sorted(path.parent for path in SHARED.glob("photos/london/*/profile_lines.json"))
+    if not folders:
+        raise SystemExit(f"The London photos are not in {SHARED / 'photos/london'}")
+    return [folder for index, folder in enumerate(folders) if held_out in (None, index % 3 == 1)]
+
+
+def observations(person: Path, landmarker: str) -> dict[str, Observation]:
+    """By name, such as "neutral_front". They are kept in FaceFit's cache folder."""
+    file = assets.cache_folder() / "london" / landmarker / f"{person.name}.pickle"
+    if not file.is_file():
+        photos = [Photo(person / f"{mood}_{side}.jpg") for mood in MOODS for side in SIDES]
+        found = observe(photos, landmarker, crop_side=SHAPE_CROP_SIDE)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(pickle.dumps({seen.photo.path.stem: seen for seen in found if isinstance(seen, Observation)}))
+    return dict(pickle.loads(file.read_bytes()))
