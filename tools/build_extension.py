@@ -16,7 +16,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from blender_facefit.core.model.library import prepare_model
-from blender_facefit.core.photos.landmarker import MESH_NETS
 from blender_facefit.core.system import assets
 from blender_facefit.core.system.atomic import replacing
 from blender_facefit.core.values.job import Settings
@@ -50,9 +49,7 @@ def _files(platform: str, quick: bool) -> Iterator[tuple[str, bytes]]:
         if path.is_file() and "__pycache__" not in path.parts:
             yield path.relative_to(PACKAGE).as_posix(), path.read_bytes()
     defaults = Settings()
-    nets = {assets.DETECTOR, assets.FACE_MESH, assets.IRIS, assets.PERSON, assets.DESCRIPTOR}
-    nets.add(MESH_NETS[defaults.landmarker][0])
-    for path in sorted([prepare_model(defaults.model), *map(assets.fetch, nets)]):
+    for path in sorted([prepare_model(defaults.model), *map(assets.fetch, assets.BUNDLED_NETS)]):
         yield f"models/{path.name}", path.read_bytes()
     for path in library_archives(platform, zipfile.ZIP_DEFLATED if quick else zipfile.ZIP_LZMA):
         yield f"wheels/{path.name}", path.read_bytes()

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import pi_heif
+import pillow_heif
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from ..values.errors import FaceFitError
@@ -36,7 +36,7 @@ UPRIGHT = {
 }
 DAMAGE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error)  # what the decoders raise
 
-pi_heif.register_heif_opener()
+pillow_heif.register_heif_opener()
 Image.MAX_IMAGE_PIXELS = None  # MAX_PIXELS takes its place
 warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")  # about damaged metadata
 
