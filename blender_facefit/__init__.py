@@ -3,8 +3,6 @@
 The core and the child process import this package without Blender, so nothing is imported up here.
 """
 
-IS_EXTENSION = __name__.startswith("bl_ext.")
-
 
 def register() -> None:
     from . import ui

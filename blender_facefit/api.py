@@ -13,10 +13,10 @@ from collections.abc import Iterable, Sequence
 import bpy
 import numpy as np
 
-from . import jobs
+from . import errands
 from .core.values.errors import FaceFitError
-from .scene import export as exporters
 from .scene import head, heat, photos, pins, project, shape, stored
+from .scene.export import export_head
 from .scene.project import Entry, Person
 
 AnyPath = str | os.PathLike[str]
@@ -34,7 +34,7 @@ def add_person(name: str = "Person") -> Person:
 def add_photos(person: Person, *sources: AnyPath | bpy.types.Image) -> None:
     """From files, folders, videos, and images in this .blend."""
     images = [source for source in sources if isinstance(source, bpy.types.Image)]
-    jobs.run(person, jobs.add_photos([source for source in sources if source not in images], images))
+    errands.run(person, errands.add_photos([source for source in sources if source not in images], images))
 
 
 def remove_photo(photo: Entry) -> None:
@@ -49,7 +49,7 @@ def remove_photo(photo: Entry) -> None:
 
 def relink(person: Person, place: AnyPath) -> None:
     """Find the missing photos by name, anywhere under a folder."""
-    jobs.run(person, jobs.relink(person, project.absolute(os.fspath(place))))
+    errands.run(person, errands.relink(person, project.absolute(os.fspath(place))))
 
 
 def restore(person: Person) -> None:
@@ -62,24 +62,24 @@ def restore(person: Person) -> None:
 
 def reconstruct(person: Person) -> bpy.types.Object:
     """Fit, merge and texture. Returns the head."""
-    jobs.run(person, jobs.reconstruct(person))
+    errands.run(person, errands.reconstruct(person))
     return person.head
 
 
 def fit(person: Person) -> None:
     """Fit each photo that is new or has changed, and leave the head as it is."""
-    jobs.run(person, jobs.reconstruct(person, "fit"))
+    errands.run(person, errands.reconstruct(person, "fit"))
 
 
 def merge(person: Person) -> bpy.types.Object:
     """Make the shape from the fits, and refine it against all photos and pins. Returns the head."""
-    jobs.run(person, jobs.reconstruct(person, "shape"))
+    errands.run(person, errands.reconstruct(person, "shape"))
     return person.head
 
 
 def texture(person: Person) -> None:
     """Project the photos onto the head as it is now, sculpting included."""
-    jobs.run(person, jobs.texture(person))
+    errands.run(person, errands.texture(person))
 
 
 def add_pin(photo: Entry, at: Pixel, to: Pixel | None = None) -> int:
@@ -140,7 +140,7 @@ def export(person: Person, path: AnyPath) -> None:
     project.require(project.why_no_head(person))
     heat.paint(person.head, "NONE")
     try:
-        exporters.export_head(person.head, project.absolute(os.fspath(path)))
+        export_head(person.head, project.absolute(os.fspath(path)))
     finally:
         heat.paint(person.head, person.heat_map)
 

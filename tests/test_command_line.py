@@ -12,12 +12,12 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from blender_facefit.cli import program as cli
+from blender_facefit.cli.program import main
 from blender_facefit.core import pipeline
 from blender_facefit.core.geometry.camera import Camera
 from blender_facefit.core.model.source import read_vertices
 from blender_facefit.core.photos.sources import gather
-from blender_facefit.core.system import libraries as system
+from blender_facefit.core.system import libraries
 from blender_facefit.core.values.errors import FaceFitError
 
 COMMAND = [sys.executable, "-m", "blender_facefit"]
@@ -65,7 +65,7 @@ def again(made, result, portraits, tmp_path, monkeypatch):
         for kind in formats:
             (folder / f"head.{kind}").write_text("new")
 
-    return lambda *options: cli.main(["reconstruct", str(portraits[0]), "--out", str(tmp_path), *options], write_scene)
+    return lambda *options: main(["reconstruct", str(portraits[0]), "--out", str(tmp_path), *options], write_scene)
 
 
 def test_every_file_is_written_and_named(made):
@@ -112,7 +112,7 @@ def test_no_exif_data_reaches_the_output(made):
 
 def test_the_same_input_gives_the_same_head(portraits, tmp_path):
     for name in "ab":
-        assert cli.main(["reconstruct", *map(str, portraits[:2]), "--out", str(tmp_path / name), "--shape-only"]) == 0
+        assert main(["reconstruct", *map(str, portraits[:2]), "--out", str(tmp_path / name), "--shape-only"]) == 0
     assert sorted(contents(tmp_path / "a")) == ["head.obj", "report.json"]
     assert np.array_equal(vertices(tmp_path / "a"), vertices(tmp_path / "b"))
 
@@ -168,7 +168,7 @@ def test_a_kill_leaves_nothing(moment, kill, portraits, tmp_path, monkeypatch):
 
 def test_with_no_usable_photo_nothing_is_written(tmp_path, capsys):
     Image.new("RGB", (300, 300)).save(tmp_path / "wall.png")
-    assert cli.main(["reconstruct", str(tmp_path), "--out", str(tmp_path / "out"), "--shape-only"]) == 1
+    assert main(["reconstruct", str(tmp_path), "--out", str(tmp_path / "out"), "--shape-only"]) == 1
     assert "wall.png: no face found" in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
 
@@ -185,12 +185,12 @@ def test_with_no_usable_photo_nothing_is_written(tmp_path, capsys):
     ],
 )
 def test_a_wrong_call_ends_with_2(options, cause, portraits, tmp_path, capsys):
-    assert cli.main(["reconstruct", str(portraits[0]), "--out", str(tmp_path), "--shape-only", *options]) == 2
+    assert main(["reconstruct", str(portraits[0]), "--out", str(tmp_path), "--shape-only", *options]) == 2
     assert cause in capsys.readouterr().err
 
 
 def test_a_missing_system_library_comes_with_the_line_that_installs_it():
-    with pytest.raises(FaceFitError, match=r"apt-get install .*libgles2"), system.naming_missing_libraries():
+    with pytest.raises(FaceFitError, match=r"apt-get install .*libgles2"), libraries.naming_missing_libraries():
         raise OSError("libGLESv2.so.2: cannot open shared object file: No such file or directory")
 
 
@@ -201,6 +201,6 @@ def test_bpys_tag_is_corrected_without_touching_uvs_cache(tmp_path, monkeypatch)
     record.hardlink_to(cached)
     monkeypatch.setattr(sysconfig, "get_path", lambda name: tmp_path)
     monkeypatch.setenv("UV", "uv")
-    system.keep_uv_from_reinstalling_bpy()
+    libraries.keep_uv_from_reinstalling_bpy()
     assert record.read_text() == f"Tag: cp3{sys.version_info.minor}-cp3{sys.version_info.minor}-win_amd64\n"
     assert "cp39" in cached.read_text()

@@ -1,6 +1,8 @@
-"""Imports point one way: ui -> scene, worker -> core. Only the Blender half knows bpy."""
+"""Imports point one way: ui -> scene, worker -> core, and never in a circle. Only the Blender half knows bpy."""
 
 import ast
+from collections import defaultdict
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -10,12 +12,12 @@ PACKAGE = Path(__file__).parent.parent / "blender_facefit"
 BLENDER = {"bpy", "bpy_extras", "bmesh", "mathutils", "gpu", "gpu_extras", "blf"}
 MAY_IMPORT = {
     "core": set(),
-    "cli": {"core", "scene"},
+    "cli": {"core", "scene", "worker"},
     "__main__": {"cli"},
-    "worker": {"core", "cli"},
+    "worker": {"core"},
     "scene": {"core", *BLENDER},
-    "jobs": {"core", "scene", "worker", *BLENDER},
-    "api": {"core", "scene", "jobs", *BLENDER},
+    "errands": {"core", "scene", "worker", *BLENDER},
+    "api": {"core", "scene", "errands", *BLENDER},
 }
 ABOVE_THE_REST = {"ui", "__init__"}
 PARTS = {path.stem for path in PACKAGE.iterdir() if path.suffix == ".py" or (path / "__init__.py").exists()}
@@ -43,3 +45,33 @@ def test_the_package_never_names_itself():
     """Blender gives an extension's package a name of its own."""
     absolute = {name for file in PACKAGE.rglob("*.py") for name, relative in imports_of(file) if not relative}
     assert not {name for name in absolute if name.split(".")[0] in (PACKAGE.name, "tools")}
+
+
+def module_name(path):
+    return ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    """Imports inside functions and those for type checking count too."""
+    files = {module_name(file): file for file in PACKAGE.rglob("*.py")}
+    graph = {
+        module: {name if name in files else name.rpartition(".")[0] for name, relative in imports_of(file) if relative}
+        for module, file in files.items()
+    }
+    assert set(TopologicalSorter(graph).static_order()) == set(files)  # a CycleError names the circle
+
+
+def test_only_the_child_process_imports_by_name():
+    """Anywhere else that would hide an import from these tests."""
+    users = [file for file in PACKAGE.rglob("*.py") if "import_module(" in file.read_text("utf-8")]
+    assert {file.parent.name for file in users} == {"worker"}
+
+
+def test_outside_the_core_a_class_has_a_name_of_its_own():
+    homes = defaultdict(list)
+    for file in PACKAGE.rglob("*.py"):
+        for node in ast.parse(file.read_text("utf-8")).body:
+            if isinstance(node, ast.ClassDef) and not node.name.startswith("_"):
+                homes[node.name].append(module_name(file))
+    twice = {name: found for name, found in homes.items() if len(found) > 1}
+    assert {name: found for name, found in twice.items() if not all(".core." in home for home in found)} == {}

@@ -37,15 +37,15 @@ def main() -> None:
     bpy.ops.wm.read_homefile(use_empty=True)
     with timed("enabling the add-on"):
         blender_facefit.register()
-    from blender_facefit import api, jobs
+    from blender_facefit import api, errands
     from blender_facefit.scene import pins
 
     person = api.add_person()
     person.model = arguments.model
     api.add_photos(person, *arguments.photos)
     for name, stop_after in (("a first result", "texture"), ("a refined shape", "shape")):
-        job = jobs.reconstruct(person, stop_after)
-        steps = job.apply(person, jobs.answer(job))
+        errand = errands.reconstruct(person, stop_after)
+        steps = errand.apply(person, errands.answer(errand))
         more = True
         while more:
             with timed(f"a step of taking in {name}"):

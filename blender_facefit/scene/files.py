@@ -8,29 +8,29 @@ from pathlib import Path
 
 import bpy
 
-from ..core.values.delivery import Delivery, Picture
+from ..core.values.delivery import Delivery, StandIn
 from ..core.values.errors import FaceFitError
 from ..core.values.results import Result
-from . import export, photos, project, properties, results, stored, viewport
+from . import events, export, photos, project, results, stored, viewport
 
 
 def write_scene(result: Result, folder: Path, formats: Sequence[str]) -> None:
     """Write `folder`/head.<format> for each format. Whatever Blender has open is closed."""
     from ..core.output.encode import delivery  # needs Pillow, which Blender's own Python lacks
 
-    write_delivery(delivery(result, with_pictures="blend" in formats), folder, formats)
+    write_delivery(delivery(result, with_stand_ins="blend" in formats), folder, formats)
 
 
 def write_delivery(delivery: Delivery, folder: Path, formats: Sequence[str]) -> None:
     result = delivery.result
     bpy.ops.wm.read_homefile(use_empty=True, use_factory_startup=True)
-    properties.register()
+    events.register()
     scene = bpy.context.scene
     sizes = (size for size, pose in zip(result.sizes, result.head.poses) if pose)
     scene.render.resolution_x, scene.render.resolution_y = next(filter(None, sizes))
     person = project.add_person(scene)
-    for picture in delivery.pictures or [Picture(photo, problem="Not read") for photo in result.photos]:
-        photos.add(person, picture)
+    for stand_in in delivery.stand_ins or [StandIn(photo, problem="Not read") for photo in result.photos]:
+        photos.add(person, stand_in)
     stored.adopt(person, result.photos, result.settings)
     rows = range(len(result.photos))
     settings = stored.settings(person, list(person.photos))

@@ -11,7 +11,7 @@ from mathutils import Matrix, Vector
 
 from ..core.geometry.camera import Camera
 from ..core.merge.quality import normal_deviation
-from ..core.values.delivery import THUMBNAIL_SIDE, Picture
+from ..core.values.delivery import THUMBNAIL_SIDE, StandIn
 from . import head, objects, project, stored, viewport
 from .project import Entry, Person
 from .properties import SEGMENT_NAMES
@@ -41,8 +41,8 @@ def fit_matrix(location: Vector, camera: Camera) -> Matrix:
     return objects.affine(FIT_SCALE * objects.AXES @ camera.rotation @ objects.AXES.T, location)
 
 
-def add(person: Person, picture: Picture) -> Entry:
-    path, frame = picture.photo.path, picture.photo.frame
+def add(person: Person, stand_in: StandIn) -> Entry:
+    path, frame = stand_in.photo.path, stand_in.photo.frame
     # A name that isn't valid UTF-8 can't be a Blender name.
     name = path.name.encode(errors="replace").decode() + ("" if frame is None else f" #{frame}")
     names = itertools.chain([name], (f"{name} ({count})" for count in itertools.count(2)))
@@ -52,23 +52,23 @@ def add(person: Person, picture: Picture) -> Entry:
     entry.path, entry.frame = str(path.absolute()), -1 if frame is None else frame
     for segment in SEGMENT_NAMES:
         entry.ratings.add().name = segment
-    set_picture(entry, picture)
+    set_stand_in(entry, stand_in)
     return entry
 
 
-def set_picture(entry: Entry, picture: Picture) -> None:
-    entry.reason = picture.problem
-    if picture.problem:
+def set_stand_in(entry: Entry, stand_in: StandIn) -> None:
+    entry.reason = stand_in.problem
+    if stand_in.problem:
         return
-    image = objects.packed_image(f"{entry.name} view", picture.jpeg, ".jpg")
+    image = objects.packed_image(f"{entry.name} view", stand_in.jpeg, ".jpg")
     preview = image.preview_ensure()
     preview.image_size = preview.icon_size = (THUMBNAIL_SIDE, THUMBNAIL_SIDE)
     for pixels in (preview.image_pixels, preview.icon_pixels):
-        pixels.foreach_set(np.frombuffer(picture.thumbnail, np.int32))
+        pixels.foreach_set(np.frombuffer(stand_in.thumbnail, np.int32))
     if old := entry.image:
         old.user_remap(image)
         bpy.data.images.remove(old)
-    entry.image, entry.size = image, picture.size
+    entry.image, entry.size = image, stand_in.size
     restore(entry)
 
 

@@ -4,9 +4,7 @@
 This is loaded when the add-on is enabled, so it imports no numpy.
 """
 
-import atexit
 from collections.abc import Callable
-from importlib import import_module
 from typing import Any
 
 import bpy
@@ -23,11 +21,11 @@ from bpy.props import (
 )
 from bpy.types import Collection, Image, Object, PropertyGroup
 
-from ..core.values.errors import FaceFitError
-
 FORMAT_VERSION = 1
 SEGMENT_NAMES = ("Eyes", "Nose", "Mouth", "Surround")
 RELATIVE_PATH = {"PATH_SUPPORTS_BLEND_RELATIVE"} if bpy.app.version >= (4, 5) else set()
+# What a change of a control sets off. `events` fills it in, since the code behind it builds on these properties.
+REACTIONS: dict[str, Callable[[Any, bpy.types.Context], None]] = {}
 
 
 def _control(kind: Callable[..., Any], name: str, description: str, **options: Any) -> Any:
@@ -35,26 +33,12 @@ def _control(kind: Callable[..., Any], name: str, description: str, **options: A
     return kind(name=name, description=description, **{"options": set(), **options})
 
 
-def _calls(module: str, function: str) -> Callable[[PropertyGroup, bpy.types.Context], None]:
-    """An update callback that passes the person on. Blender would only print an error, so the panel shows it."""
-
-    def update(self: PropertyGroup, context: bpy.types.Context) -> None:
-        person = self.id_data.facefit
-        if person.shape:
-            try:
-                getattr(import_module(f".{module}", __package__), function)(person)
-            except FaceFitError as error:
-                person.notice = str(error)
-
-    return update
+def _calls(reaction: str) -> Callable[[PropertyGroup, bpy.types.Context], None]:
+    """An update callback that passes the person on to one of the `REACTIONS`."""
+    return lambda self, context: REACTIONS[reaction](self.id_data.facefit, context)
 
 
-def _follow_selection(person: PropertyGroup, context: bpy.types.Context) -> None:
-    if import_module(".viewport", __package__).looked_at(context.space_data, person):
-        import_module(".photos", __package__).look_through(context.area, person)
-
-
-_remerge, _reshape = _calls("shape", "remerge"), _calls("shape", "show")
+_remerge, _reshape = _calls("remerge"), _calls("reshape")
 
 
 class FaceFitRating(PropertyGroup):
@@ -138,14 +122,14 @@ class FaceFitSegment(PropertyGroup):
         update=_reshape,
     )
     locked: _control(
-        BoolProperty, "Lock", "Keep this region as it is through fits, pins and sliders", update=_calls("shape", "lock")
+        BoolProperty, "Lock", "Keep this region as it is through fits, pins and sliders", update=_calls("lock")
     )
 
 
 class FaceFitPerson(PropertyGroup):
     version: IntProperty()  # of the format; 0 on a collection that is no person
     photos: CollectionProperty(type=FaceFitPhoto)
-    active: _control(IntProperty, "Photo", "The selected photo", update=_follow_selection)
+    active: _control(IntProperty, "Photo", "The selected photo", update=_calls("select"))
     segments: CollectionProperty(type=FaceFitSegment)
 
     model: _control(
@@ -224,7 +208,7 @@ class FaceFitPerson(PropertyGroup):
             ("normal_deviation", "Deviation", "The angle between each normal and the average face's"),
             ("confidence", "Confidence", "Where the photos measured the head, and where it is a guess"),
         ],
-        update=lambda self, context: import_module(".heat", __package__).switch(self),
+        update=_calls("heat_map"),
     )
 
     head: _control(
@@ -254,9 +238,6 @@ CLASSES = (FaceFitRating, FaceFitPhoto, FaceFitSegment, FaceFitPerson)
 
 
 def register() -> None:
-    if hasattr(Collection, "facefit"):  # a script may have written a scene before it enabled the add-on
-        return
-    atexit.register(unregister)  # the bpy module hangs on its way out while properties are registered
     for kind in CLASSES:
         bpy.utils.register_class(kind)
     Collection.facefit = PointerProperty(type=FaceFitPerson)
@@ -272,7 +253,6 @@ def register() -> None:
 
 
 def unregister() -> None:
-    atexit.unregister(unregister)
     del bpy.types.Scene.facefit_person, Collection.facefit
     for kind in reversed(CLASSES):
         bpy.utils.unregister_class(kind)

@@ -10,9 +10,21 @@ import os
 
 import bpy
 
-from .. import IS_EXTENSION
-from ..scene import properties
-from . import command, gestures, head_operators, lists, live, panels, photo_operators, preferences, refine_panels, tools
+from ..scene import events
+from ..scene.host import ADD_ON, IS_EXTENSION
+from . import (
+    command,
+    drawing,
+    gestures,
+    head_operators,
+    lists,
+    live,
+    panels,
+    photo_operators,
+    preferences,
+    refine_panels,
+    tools,
+)
 
 CLASSES = (
     tools.FaceFitTools,
@@ -24,13 +36,13 @@ CLASSES = (
     *refine_panels.CLASSES,
     preferences.FaceFitPreferences,
 )
-HOOKS = (command, gestures, live)
+HOOKS = (command, drawing, gestures, live)
 
 
 def register() -> None:
     if IS_EXTENSION:  # an extension writes only to its own folder
-        os.environ.setdefault("FACEFIT_CACHE", bpy.utils.extension_path_user(preferences.ADD_ON, path="models"))
-    properties.register()
+        os.environ.setdefault("FACEFIT_CACHE", bpy.utils.extension_path_user(ADD_ON, path="models"))
+    events.register()
     atexit.register(unregister)  # for the bpy module, which disables no add-on that a script has registered
     for kind in CLASSES:
         bpy.utils.register_class(kind)
@@ -48,4 +60,4 @@ def unregister() -> None:
     del bpy.types.WindowManager.facefit
     for kind in reversed(CLASSES):
         bpy.utils.unregister_class(kind)
-    properties.unregister()
+    events.unregister()

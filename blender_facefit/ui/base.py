@@ -12,14 +12,14 @@ from ..scene.project import Person
 from . import live
 
 if TYPE_CHECKING:
-    from ..jobs import Job
+    from ..errands import Errand
 
 
 class Action(bpy.types.Operator):
     """Works on the active person."""
 
     bl_options: ClassVar[set[str]] = {"UNDO"}
-    interrupts = True  # whether it changes what a running job is working on
+    interrupts = True  # whether it changes what a running errand is working on
 
     @classmethod
     def why_not(cls, context: bpy.types.Context, person: Person | None) -> str:
@@ -47,27 +47,27 @@ class Action(bpy.types.Operator):
             live.redraw()
 
 
-class JobAction(Action):
-    """Runs a job. From a button it returns at once and shows progress; from a script it blocks."""
+class ErrandAction(Action):
+    """Runs an errand. From a button it returns at once and shows progress; from a script it blocks."""
 
     gives_way = False
 
-    def job(self, person: Person) -> Job:
+    def errand(self, person: Person) -> Errand:
         raise NotImplementedError
 
     def finished(self, area: bpy.types.Area, person: Person) -> None:
-        """Called after a job that was started in a 3D viewport."""
+        """Called after an errand that was started in a 3D viewport."""
 
     def act(self, context: bpy.types.Context, person: Person) -> set[str] | None:
-        from .. import jobs
+        from .. import errands
         from .run import Run
 
-        job = self.job(person)
+        errand = self.errand(person)
         if bpy.app.background or not self.options.is_invoke:
-            answer = jobs.answer(job)
-            list(job.apply(person or project.add_person(context.scene), answer))
+            answer = errands.answer(errand)
+            list(errand.apply(person or project.add_person(context.scene), answer))
             return None
-        self._run = live.now.run = Run(context, person, job, gives_way=self.gives_way)
+        self._run = live.now.run = Run(context, person, errand, gives_way=self.gives_way)
         context.window_manager.modal_handler_add(self)
         return {"RUNNING_MODAL"}
 
@@ -88,7 +88,7 @@ class JobAction(Action):
             live.stop()
 
     def _advance(self, context: bpy.types.Context) -> set[str] | None:
-        from ..jobs import Outdated
+        from ..errands import Outdated
 
         run, done = self._run, True
         progress, fits = (run.fraction, run.message), len(run.fits)

@@ -13,10 +13,10 @@ _handles: list[Any] = []
 
 
 def execute(argv: list[str]) -> int:
-    from .. import jobs
+    from .. import errands
     from ..scene.files import write_delivery
 
-    child = jobs.start("command", {"argv": argv}, quiet=False)
+    child = errands.start("cli.hosted.command", {"argv": argv}, quiet=False)
     try:
         for kind, *values in child.wait():
             if kind == "scene":

@@ -9,10 +9,10 @@ from bpy.props import BoolProperty, EnumProperty, StringProperty
 
 from ..scene import project
 from ..scene.project import Person
-from .base import Action, JobAction
+from .base import Action, ErrandAction
 
 if TYPE_CHECKING:
-    from ..jobs import Job
+    from ..errands import Errand
 
 PIN_UNDO_STEP = "Edit Pins"
 FORMATS = [
@@ -23,17 +23,17 @@ FORMATS = [
 ]
 
 
-class Fitting(JobAction):
+class Fitting(ErrandAction):
     stop_after = "texture"
 
     @classmethod
     def why_not(cls, context: bpy.types.Context, person: Person | None) -> str:
         return project.why_no_fit(person)
 
-    def job(self, person: Person) -> "Job":
-        from .. import jobs
+    def errand(self, person: Person) -> "Errand":
+        from .. import errands
 
-        return jobs.reconstruct(person, self.stop_after)
+        return errands.reconstruct(person, self.stop_after)
 
 
 class FACEFIT_OT_reconstruct(Fitting):
@@ -63,7 +63,7 @@ class FACEFIT_OT_refine(Fitting):
     bl_undo_group = PIN_UNDO_STEP
 
 
-class FACEFIT_OT_texture(JobAction):
+class FACEFIT_OT_texture(ErrandAction):
     """Project the photos onto the head as it is now, with your sculpting"""
 
     bl_idname, bl_label = "facefit.texture", "Texture"
@@ -72,13 +72,13 @@ class FACEFIT_OT_texture(JobAction):
     def why_not(cls, context: bpy.types.Context, person: Person | None) -> str:
         return project.why_no_head(person) or project.why_no_fit(person)
 
-    def job(self, person: Person) -> "Job":
-        from .. import jobs
+    def errand(self, person: Person) -> "Errand":
+        from .. import errands
 
-        return jobs.texture(person)
+        return errands.texture(person)
 
 
-class FACEFIT_OT_load_model(JobAction):
+class FACEFIT_OT_load_model(ErrandAction):
     """Prepare the face model that this head was made with, so that pins and sliders work on this computer"""
 
     bl_idname, bl_label = "facefit.load_model", "Load the Model"
@@ -87,10 +87,10 @@ class FACEFIT_OT_load_model(JobAction):
     def why_not(cls, context: bpy.types.Context, person: Person | None) -> str:
         return "" if person and person.fitted_model else "Reconstruct the head first"
 
-    def job(self, person: Person) -> "Job":
-        from .. import jobs
+    def errand(self, person: Person) -> "Errand":
+        from .. import errands
 
-        return jobs.load_model(person.fitted_model)
+        return errands.load_model(person.fitted_model)
 
 
 class OnHead(Action):

@@ -9,10 +9,10 @@ from bpy.props import CollectionProperty, IntProperty, StringProperty
 from ..scene import project, viewport
 from ..scene.project import Person
 from . import live
-from .base import Action, JobAction
+from .base import Action, ErrandAction
 
 if TYPE_CHECKING:
-    from ..jobs import Job
+    from ..errands import Errand
 
 SUFFIXES = (
     ".jpg;.jpeg;.jpe;.jfif;.png;.heic;.heif;.hif;.webp;.avif;.tif;.tiff;.bmp;.gif;.tga;"
@@ -27,7 +27,7 @@ class OnPhoto(Action):
         return super().why_not(context, person) if project.active_photo(person) else "Select a photo first"
 
 
-class Adding(JobAction):
+class Adding(ErrandAction):
     def finished(self, area: bpy.types.Area, person: Person) -> None:
         if not person.shape:
             _hide_startup_cube(person)
@@ -60,12 +60,12 @@ class FACEFIT_OT_add_photos(Adding):
         context.window_manager.fileselect_add(self)
         return {"RUNNING_MODAL"}
 
-    def job(self, person: Person) -> "Job":
-        from .. import jobs
+    def errand(self, person: Person) -> "Errand":
+        from .. import errands
 
         project.require("" if self.directory else "Give the folder that the photos are in")
         folder = project.absolute(self.directory)
-        return jobs.add_photos([folder / file.name for file in self.files if file.name] or [folder])
+        return errands.add_photos([folder / file.name for file in self.files if file.name] or [folder])
 
 
 class FACEFIT_FH_photos(bpy.types.FileHandler):
@@ -89,11 +89,11 @@ class FACEFIT_OT_add_image(Adding):
     def draw(self, context: bpy.types.Context) -> None:
         self.layout.prop_search(self, "image", bpy.data, "images")
 
-    def job(self, person: Person) -> "Job":
-        from .. import jobs
+    def errand(self, person: Person) -> "Errand":
+        from .. import errands
 
         project.require("" if self.image in bpy.data.images else "Choose one of this file's images")
-        return jobs.add_photos(images=[bpy.data.images[self.image]])
+        return errands.add_photos(images=[bpy.data.images[self.image]])
 
 
 class FACEFIT_OT_remove_photo(OnPhoto):
@@ -110,7 +110,7 @@ class FACEFIT_OT_remove_photo(OnPhoto):
         api.remove_photo(entry)
 
 
-class FACEFIT_OT_relink(JobAction):
+class FACEFIT_OT_relink(ErrandAction):
     """Find the missing photos by name, in a folder and those under it. For a renamed photo, select its file"""
 
     bl_idname, bl_label = "facefit.relink", "Relink Photos"
@@ -125,11 +125,11 @@ class FACEFIT_OT_relink(JobAction):
         context.window_manager.fileselect_add(self)
         return {"RUNNING_MODAL"}
 
-    def job(self, person: Person) -> "Job":
-        from .. import jobs
+    def errand(self, person: Person) -> "Errand":
+        from .. import errands
 
         project.require("" if self.filepath else "Give the folder that the photos are in now")
-        return jobs.relink(person, project.absolute(self.filepath))
+        return errands.relink(person, project.absolute(self.filepath))
 
 
 class FACEFIT_OT_restore(Action):

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import bpy
 
-ADD_ON = __package__.rpartition(".")[0]
+from ..scene.host import ADD_ON
+
 HEADS = {"makehuman": ("MakeHuman head", "CC0-1.0"), "ict": ("ICT-FaceKit head", "MIT")}
 
 

@@ -1,4 +1,4 @@
-"""A job that runs while the window stays in use."""
+"""An errand that runs while the window stays in use."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import bpy
 from mathutils import Vector
 
-from .. import jobs
+from .. import errands
 from ..core.values.errors import FaceFitError
 from ..core.values.results import PhotoFit
 from ..scene import photos, project
@@ -19,27 +19,29 @@ SLICE_S = 0.03  # no new step of putting the answer into the scene starts after 
 
 
 class Run:
-    def __init__(self, context: bpy.types.Context, person: Person | None, job: jobs.Job, *, gives_way: bool) -> None:
-        """A job that `gives_way` ends as soon as the artist does something else."""
+    def __init__(
+        self, context: bpy.types.Context, person: Person | None, errand: errands.Errand, *, gives_way: bool
+    ) -> None:
+        """An errand that `gives_way` ends as soon as the artist does something else."""
         self.gives_way = gives_way
         self.fraction, self.message = 0.0, "Starting"
         self.fits: list[tuple[Vector, PhotoFit]] = []  # those that have arrived, and where each will stand
         self.model = project.chosen_model(person) if person else ""
         self.steps: Iterator[None] | None = None  # once the answer is there
-        self._job = job
+        self._errand = errand
         # A person can be deleted meanwhile, so no reference to one is kept.
         self._person = person.id_data.session_uid if person else None
-        entries = [person.photos[row] for row in job.rows] if person else []
+        entries = [person.photos[row] for row in errand.rows] if person else []
         self._places = {
             index: photos.fit_location(entry)
             for index, entry in enumerate(entries)
             if entry.slot < photos.SHOWN and not entry.fit_object
         }
-        self._child = jobs.start(job.task, job.arguments)
+        self._child = errands.start(errand.task, errand.arguments)
         self._timer = context.window_manager.event_timer_add(TICK_S, window=context.window)
 
     def advance(self, scene: bpy.types.Scene) -> bool:
-        """Do a little, and say whether the job is done."""
+        """Do a little, and say whether the errand is done."""
         if self.steps is None:
             self._listen(scene)
             return False
@@ -57,7 +59,7 @@ class Run:
             elif kind == "fit" and values[0] in self._places:
                 self.fits.append((self._places[values[0]], values[1]))
             elif kind == "done":
-                self.steps = self._job.apply(self._find_person(scene), values[0])
+                self.steps = self._errand.apply(self._find_person(scene), values[0])
                 self.fraction, self.message, self.fits = 1.0, "Updating the scene", []
 
     def _find_person(self, scene: bpy.types.Scene) -> Person:

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from ..core.values.delivery import Delivery, Picture
+from ..core.values.delivery import Delivery, StandIn
 from ..core.values.errors import FaceFitError
 from ..core.values.job import Photo
-from ..core.values.results import Result
 from .mailbox import Mailbox
 from .process import POLL_S
 
@@ -30,23 +30,23 @@ class Parent:
         return message
 
 
-def read_photos(parent: Parent, paths: Sequence[Path] = (), photos: Sequence[Photo] = ()) -> list[Picture]:
-    from ..core.output.encode import picture
+def read_photos(parent: Parent, paths: Sequence[Path] = (), photos: Sequence[Photo] = ()) -> list[StandIn]:
+    from ..core.output.encode import stand_in
     from ..core.photos.sources import gather
     from ..core.system.parallel import each
 
-    def read(index: int) -> Picture:
+    def read(index: int) -> StandIn:
         parent.progress(0.5 + index / len(found) / 2, f"Reading {found[index].path.name}")
-        return picture(found[index])
+        return stand_in(found[index])
 
     parent.progress(0, "Looking for photos")
     found = [*photos, *(gather(paths, lambda share, text: parent.progress(share / 2, text)) if paths else ())]
     return each(read, range(len(found)))
 
 
-def find_photos(parent: Parent, photos: Mapping[int, Photo], folder: Path) -> dict[int, Picture]:
+def find_photos(parent: Parent, photos: Mapping[int, Photo], folder: Path) -> dict[int, StandIn]:
     """Each photo that is there, or that has a namesake somewhere under `folder`."""
-    from ..core.output.encode import picture
+    from ..core.output.encode import stand_in
 
     parent.progress(0.05, "Looking for the photos")
     files = [Path(root, name) for root, _, names in os.walk(folder) for name in names]
@@ -56,7 +56,7 @@ def find_photos(parent: Parent, photos: Mapping[int, Photo], folder: Path) -> di
         # Cameras reuse names, so the one whose folders are named most like the old ones wins.
         namesakes.sort(key=lambda path: [a != b for a, b in zip(path.parts[::-1], photo.path.parts[::-1])])
         if paths := [photo.path] if photo.path.is_file() else namesakes:
-            found[key] = picture(replace(photo, path=paths[0]))
+            found[key] = stand_in(replace(photo, path=paths[0]))
     if not found:
         raise FaceFitError(f"None of the missing photos is in {folder}")
     return found
@@ -74,7 +74,7 @@ def reconstruct(parent: Parent, **arguments: Any) -> Delivery:
     from ..core.output import encode
 
     result = pipeline.reconstruct(**arguments, progress=parent.progress, on_fit=partial(parent.send, "fit"))
-    return encode.delivery(result, with_pictures=False)
+    return encode.delivery(result, with_stand_ins=False)
 
 
 def retexture(parent: Parent, **arguments: Any) -> dict[str, bytes]:
@@ -84,29 +84,13 @@ def retexture(parent: Parent, **arguments: Any) -> dict[str, bytes]:
     return encode.maps(pipeline.retexture(**arguments, progress=parent.progress))
 
 
-def command(parent: Parent, argv: Sequence[str]) -> int:
-    """The command line, with the part that needs bpy handed back to Blender."""
-    from ..cli import program as cli
-
-    def write_scene(result: Result, folder: Path, formats: Sequence[str]) -> None:
-        from ..core.output.encode import delivery
-
-        parent.send("scene", delivery(result, with_pictures="blend" in formats), folder.resolve(), formats)
-        if problem := parent.wait()[0]:
-            raise FaceFitError(problem)
-
-    return cli.main(list(argv), write_scene=write_scene)
-
-
-TASKS: dict[str, Callable[..., Any]] = {
-    task.__name__: task for task in (read_photos, find_photos, prepare_model, reconstruct, retexture, command)
-}
-
-
 def serve(folder: Path) -> None:
+    """A task is the name of a function here, or `module.function` for one elsewhere in the package."""
     parent = Parent(folder)
     task, arguments = parent.wait()
+    module, _, name = task.rpartition(".")
+    function = getattr(import_module(f"..{module or 'worker.tasks'}", __package__), name)
     try:
-        parent.send("done", TASKS[task](parent, **arguments))
+        parent.send("done", function(parent, **arguments))
     except FaceFitError as error:
         parent.send("error", str(error))

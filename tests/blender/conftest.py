@@ -4,7 +4,7 @@ import bpy
 import pytest
 
 import blender_facefit
-from blender_facefit import api, jobs
+from blender_facefit import api, errands
 from blender_facefit.core.output.encode import delivery
 from blender_facefit.scene.files import write_scene
 
@@ -52,8 +52,8 @@ def refit(result):
     def apply(person):
         head = replace(result.head, vertices=result.head.vertices * [1.04, 1, 1])
         textures = replace(result.textures, colour=255 - result.textures.colour)
-        answer = delivery(replace(result, head=head, textures=textures), with_pictures=False)
-        list(jobs.reconstruct(person).apply(person, answer))
+        answer = delivery(replace(result, head=head, textures=textures), with_stand_ins=False)
+        list(errands.reconstruct(person).apply(person, answer))
         return head.vertices
 
     return apply

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from blender_facefit import api, jobs
+from blender_facefit import api, errands
 from blender_facefit.core.fit import drag
 from blender_facefit.core.geometry.camera import rotation_matrix
 from blender_facefit.core.values.errors import FaceFitError
@@ -70,12 +70,12 @@ def test_four_pins_place_a_photo_with_no_face(person, model, yaw):
     stored.set_pins(photo, wanted)
     api.move_pin(photo, 3, wanted[3].pixel)
     assert np.abs(stored.camera(photo).project(vertices) - truth.project(vertices)).max() < 2
-    assert jobs.reconstruct(person).arguments["start_poses"].keys() == {0}
+    assert errands.reconstruct(person).arguments["start_poses"].keys() == {0}
 
 
 def test_only_a_photo_that_changed_is_fitted_again(person):
     def known():
-        return set(jobs.reconstruct(person).arguments["known_fits"])
+        return set(errands.reconstruct(person).arguments["known_fits"])
 
     assert known() == {0, 1, 2}
     person.photos[0].for_texture = False
@@ -83,7 +83,7 @@ def test_only_a_photo_that_changed_is_fitted_again(person):
     assert known() == {0, 2}
     api.disable_landmarks(person.photos[2], [CHIN])
     assert known() == {0}
-    given = jobs.reconstruct(person).arguments["photos"]
+    given = errands.reconstruct(person).arguments["photos"]
     assert (given[1].mask == np.eye(9)).all() and given[2].disabled_landmarks == (CHIN,)
     person.active = 1
     bpy.ops.facefit.clear(what="MASK")

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from blender_facefit import api, jobs
+from blender_facefit import api, errands
 from blender_facefit.core.values.errors import FaceFitError
 from blender_facefit.scene import head, pins, project, stored
 
@@ -59,7 +59,9 @@ def test_a_video_becomes_frames_in_the_list(add_on, london, tmp_path):
     api.add_photos(person, tmp_path / "turn.avi")
     assert {photo.frame // 5 for photo in person.photos} == {0, 1, 2}
     assert all(photo.name == f"turn.avi #{photo.frame}" and photo.plane for photo in person.photos)
-    assert [given.frame for given in jobs.reconstruct(person).arguments["photos"]] == [p.frame for p in person.photos]
+    assert [given.frame for given in errands.reconstruct(person).arguments["photos"]] == [
+        p.frame for p in person.photos
+    ]
 
 
 def test_packed_images_and_relative_paths_are_read(add_on, portraits, tmp_path):
@@ -137,15 +139,15 @@ def test_removing_a_photo_takes_its_objects_and_its_weight(person):
 
 
 def test_an_answer_that_comes_after_the_project_changed_is_refused(person):
-    job = jobs.reconstruct(person)
+    errand = errands.reconstruct(person)
     api.remove_photo(person.photos[0])
-    with pytest.raises(jobs.Outdated):
-        job.apply(person, None)
+    with pytest.raises(errands.Outdated):
+        errand.apply(person, None)
 
 
 def test_a_crash_in_the_child_is_an_error_message(person):
-    job = jobs.reconstruct(person)
-    child = jobs.start(job.task, job.arguments)
+    errand = errands.reconstruct(person)
+    child = errands.start(errand.task, errand.arguments)
     child.process.kill()
     with pytest.raises(FaceFitError, match="stopped unexpectedly"):
         list(child.wait())

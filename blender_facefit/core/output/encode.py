@@ -10,23 +10,23 @@ from PIL import Image, ImageOps
 
 from ..photos.decode import read_photo
 from ..system.parallel import each
-from ..values.delivery import THUMBNAIL_SIDE, Delivery, Picture
+from ..values.delivery import THUMBNAIL_SIDE, Delivery, StandIn
 from ..values.errors import FaceFitError
 from ..values.job import Photo
 from ..values.results import Result, Textures
 
-PICTURE_SIDE = 2048
+STAND_IN_SIDE = 2048
 
 
-def picture(photo: Photo) -> Picture:
+def stand_in(photo: Photo) -> StandIn:
     try:
-        decoded = read_photo(photo, PICTURE_SIDE)
+        decoded = read_photo(photo, STAND_IN_SIDE)
     except FaceFitError as error:
-        return Picture(photo, problem=str(error))
+        return StandIn(photo, problem=str(error))
     image = Image.fromarray(decoded.pixels)
     square = (THUMBNAIL_SIDE, THUMBNAIL_SIDE)
     thumbnail = ImageOps.flip(ImageOps.pad(ImageOps.contain(image, square).convert("RGBA"), square))
-    return Picture(photo, decoded.size, _encoded(image, "JPEG", quality=92), thumbnail.tobytes())
+    return StandIn(photo, decoded.size, _encoded(image, "JPEG", quality=92), thumbnail.tobytes())
 
 
 def maps(textures: Textures | None) -> dict[str, bytes]:
@@ -35,9 +35,9 @@ def maps(textures: Textures | None) -> dict[str, bytes]:
     return dict(zip(names, each(lambda image: _encoded(image, "PNG", compress_level=1), images)))
 
 
-def delivery(result: Result, *, with_pictures: bool) -> Delivery:
-    pictures = tuple(each(picture, result.photos)) if with_pictures else ()
-    return Delivery(replace(result, textures=None, preview=None), maps(result.textures), pictures)
+def delivery(result: Result, *, with_stand_ins: bool) -> Delivery:
+    stand_ins = tuple(each(stand_in, result.photos)) if with_stand_ins else ()
+    return Delivery(replace(result, textures=None, preview=None), maps(result.textures), stand_ins)
 
 
 def _encoded(image: Image.Image, kind: str, **options: Any) -> bytes:

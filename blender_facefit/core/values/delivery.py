@@ -9,7 +9,7 @@ from .results import Result
 
 
 @dataclass(frozen=True)
-class Picture:
+class StandIn:
     """A photo's stand-in inside Blender: upright sRGB, of a modest size, with none of the file's metadata."""
 
     photo: Photo
@@ -23,7 +23,7 @@ class Picture:
 class Delivery:
     result: Result  # without its textures and preview
     maps: dict[str, bytes]  # a PNG for each field of `Textures`; empty for the shape alone
-    pictures: tuple[Picture, ...] = ()  # by photo
+    stand_ins: tuple[StandIn, ...] = ()  # by photo
 
 
 THUMBNAIL_SIDE = 128

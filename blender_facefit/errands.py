@@ -1,6 +1,6 @@
 """The work that the child process does for a person: what to ask it, and how its answer enters the project.
 
-The panel runs a job without blocking, and `run` blocks. Either way the project changes only once the answer is there.
+The panel runs an errand without blocking, and `run` blocks. Either way the project changes only when the answer comes.
 """
 
 from __future__ import annotations
@@ -14,11 +14,11 @@ from typing import Any
 
 import bpy
 
-from . import IS_EXTENSION
-from .core.values.delivery import Delivery, Picture
+from .core.values.delivery import Delivery, StandIn
 from .core.values.errors import FaceFitError
 from .core.values.job import Photo
 from .scene import head, objects, photos, project, results, shape, stored, textures
+from .scene.host import IS_EXTENSION
 from .scene.project import Person
 from .worker.process import Child
 
@@ -28,11 +28,11 @@ class Outdated(FaceFitError):
 
 
 @dataclass(frozen=True)
-class Job:
+class Errand:
     task: str  # a function in worker.tasks
     arguments: Mapping[str, Any]
     apply: Callable[[Person, Any], Iterator[None]]  # in steps, between which the window may redraw
-    rows: Sequence[int] = ()  # the job's photos in the person's list
+    rows: Sequence[int] = ()  # its photos in the person's list
 
 
 def start(task: str, arguments: Mapping[str, Any], *, quiet: bool = True) -> Child:
@@ -42,19 +42,19 @@ def start(task: str, arguments: Mapping[str, Any], *, quiet: bool = True) -> Chi
     return Child(task, arguments, libraries=libraries, online=bpy.app.online_access, quiet=quiet)
 
 
-def answer(job: Job) -> Any:
-    child = start(job.task, job.arguments)
+def answer(errand: Errand) -> Any:
+    child = start(errand.task, errand.arguments)
     try:
         return deque(child.wait(), 1)[0][1]
     finally:
         child.close()
 
 
-def run(person: Person, job: Job) -> None:
-    deque(job.apply(person, answer(job)), 0)
+def run(person: Person, errand: Errand) -> None:
+    deque(errand.apply(person, answer(errand)), 0)
 
 
-def add_photos(paths: Sequence[str | os.PathLike[str]] = (), images: Sequence[bpy.types.Image] = ()) -> Job:
+def add_photos(paths: Sequence[str | os.PathLike[str]] = (), images: Sequence[bpy.types.Image] = ()) -> Errand:
     """From files, folders and videos, and from images in this .blend."""
     for image in images:
         if not image.packed_file and image.source not in ("FILE", "MOVIE"):
@@ -63,22 +63,22 @@ def add_photos(paths: Sequence[str | os.PathLike[str]] = (), images: Sequence[bp
     files = [stored.image_file(image) for image in images if not image.packed_file]
     files += [project.absolute(os.fspath(path)) for path in paths]
 
-    def apply(person: Person, pictures: Sequence[Picture]) -> Iterator[None]:
+    def apply(person: Person, stand_ins: Sequence[StandIn]) -> Iterator[None]:
         project.require(project.why_closed(person))
         known = {(photo.path, photo.frame) for photo in map(stored.photo, person.photos)}
-        new = [picture for picture in pictures if (picture.photo.path, picture.photo.frame) not in known]
+        new = [stand_in for stand_in in stand_ins if (stand_in.photo.path, stand_in.photo.frame) not in known]
         person.notice = "" if new else "These photos are in the list already"
-        for picture in new:
-            entry = photos.add(person, picture)
-            if name := packed.get(picture.photo.path):
+        for stand_in in new:
+            entry = photos.add(person, stand_in)
+            if name := packed.get(stand_in.photo.path):
                 entry.packed = next((image for image in bpy.data.images if image.name_full == name), None)
                 entry.path = entry.packed.filepath if entry.packed else entry.path
             yield
 
-    return Job("read_photos", {"paths": files, "photos": [Photo(path) for path in packed]}, apply)
+    return Errand("read_photos", {"paths": files, "photos": [Photo(path) for path in packed]}, apply)
 
 
-def relink(person: Person, place: Path) -> Job:
+def relink(person: Person, place: Path) -> Errand:
     """Find the missing photos by name under a folder. A file stands for the selected photo, or else the first missing
     one, and the others are looked for beside it."""
     lost = {row: project.absolute(entry.path) for row, entry in enumerate(person.photos) if project.is_missing(entry)}
@@ -89,22 +89,22 @@ def relink(person: Person, place: Path) -> Job:
             moves[lost.get(person.active, next(iter(lost.values())))] = place
         place = place.parent
 
-    def apply(person: Person, found: Mapping[int, Picture]) -> Iterator[None]:
+    def apply(person: Person, found: Mapping[int, StandIn]) -> Iterator[None]:
         person.notice = ""
-        for row, picture in found.items():
-            person.photos[row].path = str(picture.photo.path)
-            photos.set_picture(person.photos[row], picture)
+        for row, stand_in in found.items():
+            person.photos[row].path = str(stand_in.photo.path)
+            photos.set_stand_in(person.photos[row], stand_in)
             yield
 
     wanted = {row: replace(stored.photo(person.photos[row]), path=moves.get(path, path)) for row, path in lost.items()}
-    return Job("find_photos", {"photos": wanted, "folder": place}, apply)
+    return Errand("find_photos", {"photos": wanted, "folder": place}, apply)
 
 
-def load_model(name: str) -> Job:
-    return Job("prepare_model", {"model": name}, lambda person, nothing: iter(()))
+def load_model(name: str) -> Errand:
+    return Errand("prepare_model", {"model": name}, lambda person, nothing: iter(()))
 
 
-def reconstruct(person: Person, stop_after: str = "texture") -> Job:
+def reconstruct(person: Person, stop_after: str = "texture") -> Errand:
     """`stop_after` is "fit", "shape" or "texture". A photo is fitted again only if something about it has changed."""
     project.require(project.why_no_fit(person))
     rows = [row for row, entry in enumerate(person.photos) if entry.use]
@@ -131,10 +131,10 @@ def reconstruct(person: Person, stop_after: str = "texture") -> Job:
         return results.apply_head(person, rows, delivery, inputs)
 
     arguments = {"photos": given, "settings": settings, "known_fits": known, "start_poses": poses}
-    return Job("reconstruct", arguments | {"stop_after": stop_after}, apply, rows)
+    return Errand("reconstruct", arguments | {"stop_after": stop_after}, apply, rows)
 
 
-def texture(person: Person) -> Job:
+def texture(person: Person) -> Errand:
     """Project the photos onto the head as the artist has it."""
     project.require(project.why_no_head(person) or project.why_no_fit(person))
     model = stored.model(person)
@@ -159,11 +159,11 @@ def texture(person: Person) -> Job:
         "poses": [stored.pose(entry, model) if entry.posed else None for entry in entries],
         "colours": stored.load(person.shape).colours,
     }
-    return Job("retexture", arguments, apply)
+    return Errand("retexture", arguments, apply)
 
 
 def _inputs(person: Person) -> tuple[Any, ...]:
-    """All that a job's answer depends on, to tell whether it still holds when it comes."""
+    """All that an errand's answer depends on, to tell whether it still holds when it comes."""
     names = ("name", "use", "for_shape", "lock_focal", "focal_mm", "pins", "disabled_landmarks", "mask")
     rows = [(*entry.face, *(getattr(entry, name) for name in names)) for entry in person.photos]
     return replace(stored.settings(person, list(person.photos)), texture=None), rows
