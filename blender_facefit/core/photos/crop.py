@@ -7,9 +7,9 @@ import math
 import cv2
 import numpy as np
 
+from ..nets.net import run_tflite
 from ..system import assets
 from ..values.observation import Crop
-from . import nets
 from .decode import Decoded
 from .resample import Window
 
@@ -56,6 +56,6 @@ def crop_head(image: Decoded, head: Window | None, ignored: np.ndarray | None, m
 def person_mask(pixels: np.ndarray) -> np.ndarray:
     """uint8 of the same size: 255 on a person."""
     small = cv2.resize(pixels, (PERSON_NET_SIZE,) * 2, interpolation=cv2.INTER_AREA)
-    (chance,) = nets.run(assets.PERSON, small, ("activation_10",))
+    (chance,) = run_tflite(assets.PERSON, small, ("activation_10",))
     mask = np.round(chance * 255).astype(np.uint8).reshape(PERSON_NET_SIZE, PERSON_NET_SIZE)
     return cv2.resize(mask, pixels.shape[1::-1], interpolation=cv2.INTER_LINEAR)

@@ -9,10 +9,10 @@ from types import ModuleType
 import cv2
 import numpy as np
 
+from ..nets.net import weights
 from ..system import assets
 from ..system.libraries import naming_missing_libraries
 from ..system.quiet import STDERR, silenced
-from . import nets
 from .resample import Window, look
 
 INPUT_SIZE = 192
@@ -32,7 +32,7 @@ class Detector:
     def __init__(self) -> None:
         self._mediapipe = _import_mediapipe()
         tasks = self._mediapipe.tasks
-        net = tasks.BaseOptions(model_asset_buffer=nets.weights(assets.DETECTOR))
+        net = tasks.BaseOptions(model_asset_buffer=weights(assets.DETECTOR))
         options = tasks.vision.FaceDetectorOptions(net, min_detection_confidence=LOWEST_SCORE)
         with naming_missing_libraries(), silenced(STDERR):
             self._task = tasks.vision.FaceDetector.create_from_options(options)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..nets.net import run_tflite
 from ..system import assets
-from . import nets
 from .detector import Detector
 from .resample import Window, look
 
@@ -81,7 +81,7 @@ def refine(pixels: np.ndarray, face: Face, landmarker: str) -> np.ndarray:
 
 def _mesh(pixels: np.ndarray, window: Window, landmarker: str) -> Face:
     net, size, *outputs = MESH_NETS[landmarker]
-    points, presence = nets.run(net, look(pixels, window, size), tuple(outputs))
+    points, presence = run_tflite(net, look(pixels, window, size), tuple(outputs))
     points = points.reshape(-1, 3) / size
     return Face(np.column_stack([window.to_image(points[:, :2]), points[:, 2] * window.side]), float(presence[0]))
 
@@ -105,7 +105,7 @@ def _eye(pixels: np.ndarray, window: Window, mirrored: bool) -> np.ndarray:
     seen = look(pixels, window, 64)
     outputs = ("output_eyes_contours_and_brows", "output_iris")
     lids, iris = (
-        out.reshape(-1, 3)[:, :2] / 64 for out in nets.run(assets.IRIS, seen[:, ::-1] if mirrored else seen, outputs)
+        out.reshape(-1, 3)[:, :2] / 64 for out in run_tflite(assets.IRIS, seen[:, ::-1] if mirrored else seen, outputs)
     )
     if mirrored:
         return window.to_image(np.vstack([lids[:16], iris[[0, 3, 2, 1, 4]]]) * [-1, 1] + [1, 0])

@@ -44,6 +44,12 @@ def _from_pypi(path: str, sha256: str, title: str = "", licence: str = "", credi
     return Asset(PurePosixPath(path).name, sha256, PYPI + path, title, licence, credit)
 
 
+def _half_precision(path: Path) -> bytes:
+    from safetensors.numpy import load_file, save
+
+    return save({name: values.astype("float16") for name, values in load_file(path).items()})
+
+
 ANNY = _from_pypi(
     "5d/da/f0c21b55e0880e19dc109fc7f414447e2e78101068ebf6368ede77b1c958/anny-0.6.2-py3-none-any.whl",
     "bad70bdc2be0dfa9880d60129c3a1339678f08f493184f637dc2825c3e27b8d2",
@@ -117,6 +123,19 @@ DESCRIPTOR = Asset(
     "CC0-1.0",
     "Davis King: https://github.com/davisking/dlib-models",
 )
+DINO = Asset(
+    "dinov2-small.float16.safetensors",
+    "cda8c961c6577bda8dd38dc86d5a0ece387164936d816571fef3219483835921",
+    Asset(
+        "dinov2-small.safetensors",
+        "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+        "https://huggingface.co/facebook/dinov2-small/resolve/ed25f3a31f01632728cabb09d1542f84ab7b0056/model.safetensors",
+    ),
+    "DINOv2 small, for the map of parts",
+    "Apache-2.0",
+    "Copyright Meta Platforms, Inc.: https://github.com/facebookresearch/dinov2. Rounded to half precision",
+    _half_precision,
+)
 VGG16 = Asset(
     "vgg16.tv_in1k.safetensors",
     "57b026918159a6bf9faf8405c3a551903768e7138989d9c6224a14227203fad8",
@@ -133,7 +152,7 @@ EXAMPLE_STRANGER = Asset(
     "biden.jpg", "3c17508bb91554c637a2eabddfae790e5bb1caba93130814fc2ac50be9760c4c", _FACE_RECOGNITION
 )
 # The zips carry these nets, and print their titles, credits and licences in their notices.
-BUNDLED_NETS = (DETECTOR, FACE_MESH, IRIS, PERSON, DESCRIPTOR)
+BUNDLED_NETS = (DETECTOR, FACE_MESH, IRIS, PERSON, DESCRIPTOR, DINO)
 CATALOGUE = (*BUNDLED_NETS, FACE_LANDMARKER, VGG16)  # every net, for the preferences
 
 

@@ -7,27 +7,20 @@ the place nearby with the nearest fine features, if the search back returns to i
 
 from __future__ import annotations
 
-import json
 from dataclasses import dataclass
-from functools import cache
-from itertools import pairwise
-from threading import Lock
 
 import cv2
 import numpy as np
 
 from ...geometry.mesh import smoothstep
-from ...system import assets
+from ...nets import vgg16
 from .unwrap import Flow, Unwrap
 
-BLOCKS = (2, 2, 3, 3, 3)  # convolutions before each max-pool
-CELL = 2 ** len(BLOCKS)
-MEAN, DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
+CELL = 2 ** len(vgg16.BLOCKS)
 FINE_BLOCK = 1
 STRIDE = 2**FINE_BLOCK
 LIKENESS = (0.3, 0.6)  # cosines between which a match comes to count
 NOISE_TEXELS = 0.7
-_running = Lock()  # a net keeps its activations between calls
 
 
 @dataclass(frozen=True)
@@ -36,33 +29,6 @@ class Keypoints:
     features: np.ndarray  # (h, w, 128) unit
     trust: np.ndarray  # (h, w)
     zoom: float
-
-
-@cache
-def _net() -> tuple[cv2.dnn.Net, list[str]]:
-    """The convolutions, and the names of the layers that feed a max-pool. OpenCV builds it from Darknet's format,
-    which is a list of layers and then their numbers."""
-    file = np.memmap(assets.fetch(assets.VGG16), mode="r")
-    start = 8 + int(file[:8].view("<u8")[0])
-    header = json.loads(file[8:start].tobytes())
-    layers, numbers, index = (
-        [f"[net]\nwidth={CELL}\nheight={CELL}\nchannels=3\n"],
-        [np.array([0, 2, 0, 0, 0], np.int32).tobytes()],
-        0,
-    )
-    for count in BLOCKS:
-        for _ in range(count):
-            bias, weight = (header[f"features.{index}.{kind}"] for kind in ("bias", "weight"))
-            layers.append(f"[convolutional]\nfilters={bias['shape'][0]}\nsize=3\nstride=1\npad=1\nactivation=relu\n")
-            numbers += [file[start:][slice(*tensor["data_offsets"])].tobytes() for tensor in (bias, weight)]
-            index += 2
-        layers.append("[maxpool]\nsize=2\nstride=2\n")
-        index += 1
-    net = cv2.dnn.readNetFromDarknet(
-        *(np.frombuffer(b, np.uint8) for b in ("".join(layers).encode(), b"".join(numbers)))
-    )
-    names = list(net.getLayerNames())
-    return net, [before for before, name in pairwise(names) if name.startswith("pool")]
 
 
 def relocalise(strengths: list[np.ndarray]) -> np.ndarray:
@@ -76,11 +42,7 @@ def relocalise(strengths: list[np.ndarray]) -> np.ndarray:
 
 def describe(unwrap: Unwrap) -> Keypoints:
     height, width = np.array(unwrap.trust.shape) // CELL * CELL
-    blob = ((unwrap.pixels[:height, :width] / 255 - MEAN) / DEVIATION).astype(np.float32).transpose(2, 0, 1)
-    with _running:
-        net, names = _net()
-        net.setInput(np.ascontiguousarray(blob[None]))
-        activations = [layer[0].copy() for layer in net.forward(names)]
+    activations = vgg16.activations(unwrap.pixels[:height, :width])
     places = relocalise([np.linalg.norm(layer, axis=0) for layer in activations]) // STRIDE
     features = activations[FINE_BLOCK].transpose(1, 2, 0)
     features = features - cv2.blur(features, (9, 9))  # what a whole neighbourhood shares is mostly lighting
