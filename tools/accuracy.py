@@ -130,8 +130,8 @@ def _print(variant: str, suite: str, figures: dict[Path, Any]) -> None:
         benchmark, heads = _benchmark(), figures
         bench = benchmark.Bench(lambda photos: heads[photos[0].parent][photos[0].stem.split("_")[0]], [], list(heads))
         figures = dict(zip(heads, benchmark.identity(bench).values()))
-    held_out = [figures[person] for person in london.people(held_out=True) if person in figures]
-    aside = f"{np.mean(held_out):.3f}" if held_out else " ".join(f"{figure:.2f}" for figure in figures.values())
+    development = [figures[person] for person in london.people(development=True) if person in figures]
+    aside = f"{np.mean(development):.3f}" if development else " ".join(f"{figure:.2f}" for figure in figures.values())
     print(f"{variant:15}{suite:13}{len(figures):3} cases: {np.mean(list(figures.values())):.3f} ({aside})", flush=True)
 
 
@@ -148,7 +148,7 @@ def main() -> None:
     options.suite = options.suite or SUITES
     cases = sorted(path.parent for path in london.SHARED.glob("bench/scans/*/truth.npz")) * ("scans" in options.suite)
     if set(options.suite) != {"scans"}:
-        cases += london.people(held_out=True)[: options.people] if options.people else london.people()
+        cases += london.people(development=True)[: options.people] if options.people else london.people()
     load_model(options.model)
     with get_context("spawn").Pool() as pool:
         results = dict(zip(cases, pool.map(partial(measure, options), cases, chunksize=1)))

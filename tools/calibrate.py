@@ -189,7 +189,7 @@ def main() -> None:
     model = start(source)
     for _ in range(arguments.passes):
         with get_context("spawn").Pool() as pool:  # new processes, which read what the last pass wrote
-            surveys = pool.map(survey, london.people(held_out=False), chunksize=1)
+            surveys = pool.map(survey, london.people(development=False), chunksize=1)
         model = learn(source, model, surveys)
     with get_context("spawn").Pool() as pool:
         leaks, shares = zip(*pool.map(smile_leak, surveys, chunksize=1))

@@ -150,7 +150,7 @@ def main() -> None:
     parser.add_argument("--people", type=int, default=20)
     parser.add_argument("--sheet", type=Path, help="with `background`: write every head from five sides to this image")
     options = parser.parse_args()
-    people, rows = (london.people(held_out=True) + london.people(held_out=False))[: options.people], []
+    people, rows = (london.people(development=True) + london.people(development=False))[: options.people], []
     if options.figure == "cheeks":
         case = fit(sorted((london.SHARED / "bench/scans/lee-wild/photos").glob("*.jpg")), options.model)
         print(f"all photos: {cheek_difference(case, case.bake(TextureSettings())):.1%}")

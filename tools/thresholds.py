@@ -45,7 +45,7 @@ def main() -> None:
     for name in BUILT_IN:
         typical = typical_deviation(load_model(name))[-1]
         with get_context("spawn").Pool() as pool:
-            plausible, failed = np.array(pool.map(partial(distances, name), enumerate(london.people(held_out=False)))).T
+            plausible, failed = np.array(pool.map(partial(distances, name), enumerate(london.people(development=False)))).T
         thresholds[name] = crossing(plausible, failed)
         ratios.append(thresholds[name] / typical)
         spreads = (f"{values.mean():.1f} ± {values.std():.1f}" for values in (plausible, failed))

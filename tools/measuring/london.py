@@ -16,12 +16,12 @@ SIDES = ("front", "left", "right", "left_profile", "right_profile")
 MOODS = ("neutral", "smiling")
 
 
-def people(held_out: bool | None = None) -> list[Path]:
+def people(development: bool | None = None) -> list[Path]:
     """Those with traced profiles. Every third one is held out of all calibration."""
     folders = sorted(path.parent for path in SHARED.glob("photos/london/*/profile_lines.json"))
     if not folders:
         raise SystemExit(f"The London photos are not in {SHARED / 'photos/london'}")
-    return [folder for index, folder in enumerate(folders) if held_out in (None, index % 3 == 1)]
+    return [folder for index, folder in enumerate(folders) if development in (None, index % 3 == 1)]
 
 
 def observations(person: Path, landmarker: str) -> dict[str, Observation]:
