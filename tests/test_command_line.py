@@ -15,7 +15,7 @@ from PIL import ExifTags, Image
 from blender_facefit.cli.program import main
 from blender_facefit.core import pipeline
 from blender_facefit.core.geometry.camera import Camera
-from blender_facefit.core.model.source import read_vertices
+from blender_facefit.core.model.importers.source import read_vertices
 from blender_facefit.core.photos.sources import gather
 from blender_facefit.core.system import libraries
 from blender_facefit.core.values.errors import FaceFitError

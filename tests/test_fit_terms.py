@@ -9,8 +9,8 @@ from blender_facefit.core.fit.matching import flow
 from blender_facefit.core.fit.matching.matches import find_matches
 from blender_facefit.core.fit.profile import Steady
 from blender_facefit.core.fit.single import fit_landmarks
-from blender_facefit.core.fit.solve.solver import NormalEquations, cost, solve
-from blender_facefit.core.fit.solve.space import detail_space
+from blender_facefit.core.fit.solve.detail import detail_space
+from blender_facefit.core.fit.solve.solver import Held, NormalEquations, cost, solve
 from blender_facefit.core.fit.solve.state import State
 from blender_facefit.core.fit.terms.appearance import Look, fit_appearance, image_term
 from blender_facefit.core.fit.terms.landmarks import landmark_term, measure_offsets, pin_terms
@@ -30,7 +30,7 @@ def scene(model, portraits):
     state = State.start(detail_space(model), np.zeros(0), poses)
     sights, seen = [Sight(state, view) for view in range(3)], observations[0]
     look = Look(seen, sights[0])
-    pinned = replace(seen, photo=replace(seen.photo, pins=(Pin(4000, (0.2, 0.3, 0.5), (400.0, 300.0)),)))
+    pinned = replace(seen, pins=(Pin(4000, (0.2, 0.3, 0.5), (400.0, 300.0)),))
     matches = find_matches(state, [o.crop for o in observations], sights, flow, 1.5, 4)
     terms = {
         "landmarks": landmark_term(1, measure_offsets(state, 1, observations[1], sights[1]), LANDMARKER, 0.5),
@@ -92,3 +92,14 @@ def test_eliminating_views_gives_the_step_of_the_whole_system(scene):
 def test_solving_lowers_the_cost(scene):
     state, terms = scene[0], all_terms(scene)
     assert cost(solve(state, terms, steps=2), terms) < 0.8 * cost(state, terms)
+
+
+def test_held_parameters_stay_while_the_others_move(scene):
+    state, terms = scene[0], all_terms(scene)
+    solved = solve(state, terms, held=Held(shared=slice(0, len(state.shape)), view=slice(6, None)))
+    assert cost(solved, terms) < cost(state, terms)
+    assert np.array_equal(solved.shape, state.shape)
+    for before, after in zip(state.poses, solved.poses):
+        assert np.array_equal(after.expression, before.expression)
+        assert after.camera.focal == before.camera.focal
+        assert not np.array_equal(after.camera.rotation, before.camera.rotation)

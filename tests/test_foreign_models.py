@@ -7,9 +7,9 @@ from scipy import sparse
 
 from blender_facefit.core.geometry.camera import rotation_matrix
 from blender_facefit.core.geometry.mesh import similarity, vertex_areas
-from blender_facefit.core.model.foreign import import_model
+from blender_facefit.core.model.importers.foreign import import_model
+from blender_facefit.core.model.importers.pickled import read_arrays
 from blender_facefit.core.model.morphable import Part
-from blender_facefit.core.model.pickled import read_arrays
 from blender_facefit.core.model.store import save_model
 from blender_facefit.core.pipeline import reconstruct
 from blender_facefit.core.values.errors import FaceFitError

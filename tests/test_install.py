@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from blender_facefit.core.model.source import read_vertices
+from blender_facefit.core.model.importers.source import read_vertices
 from tools import real_blender
 from tools.building.extension_libraries import library_archives
 

@@ -1,4 +1,4 @@
-"""Whole fits on real photos, scored as the benchmark scores them. `PERSON` is held out of the calibration."""
+"""Whole fits on real photos, scored as the benchmark scores them. `PERSON` is in the development set."""
 
 import json
 from dataclasses import replace

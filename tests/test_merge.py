@@ -20,9 +20,7 @@ def fit(model, size, yaw=0, seed=0):
     camera = Camera(rotation_matrix(np.radians([0, yaw, 0])), np.array([0, 0, -1.0]), 1000.0, np.zeros(2))
     identity, marks = size * np.random.default_rng(seed).normal(size=len(model.identity)), np.zeros((478, 2))
     pose = Pose(camera, np.zeros(len(model.expressions)))
-    return PhotoFit(
-        (9, 9), pose, identity, np.zeros((9, 3)), model.colour_mean, np.full(5, size), marks, marks, marks[:, 0] > 0
-    )
+    return PhotoFit((9, 9), pose, identity, model.colour_mean, np.full(5, size), marks, marks, marks[:, 0] > 0)
 
 
 def test_three_fits_get_the_papers_weights():

@@ -67,16 +67,16 @@ def test_points_turn_with_their_pixels(turns, x, y):
 def test_a_photo_on_its_side_with_no_tag_gives_the_same_landmarks_and_crop(turns, clean, portraits, tmp_path):
     Image.fromarray(np.rot90(np.asarray(Image.open(portraits[0])), turns)).save(tmp_path / "a.bmp")
     (seen,) = look_at(tmp_path / "a.bmp")
-    assert seen.landmarks == pytest.approx(turn_points(clean.landmarks, clean.size, turns), abs=1e-6)
-    assert np.array_equal(seen.crop.pixels, np.rot90(clean.crop.pixels, turns))
-    in_crop = [(one.landmarks[:, :2] - one.crop.origin) * one.crop.scale for one in (seen, clean)]
-    assert in_crop[0] == pytest.approx(turn_points(in_crop[1], clean.crop.size, turns), abs=1e-6)
+    assert (seen.size, (seen.quarter_turns + turns) % 4) == (clean.size, 0)
+    assert np.array_equal(seen.landmarks, clean.landmarks)
+    assert np.array_equal(seen.crop.pixels, clean.crop.pixels)
+    assert np.array_equal(seen.crop.origin, clean.crop.origin)
 
 
 def test_a_profile_on_its_side_gives_the_same_crop(london, tmp_path):
     upright = london / "003" / "neutral_left_profile.jpg"
     Image.open(upright).transpose(Image.Transpose.ROTATE_90).save(tmp_path / "a.bmp")
-    assert np.array_equal(look_at(tmp_path / "a.bmp")[0].crop.person, np.rot90(look_at(upright)[0].crop.person))
+    assert np.array_equal(look_at(tmp_path / "a.bmp")[0].crop.person, look_at(upright)[0].crop.person)
 
 
 @pytest.mark.parametrize(("corner", "turns"), [((2850, 1900), 0), ((5500, 30), 0), ((700, 3300), 1), ((4100, 900), 2)])
@@ -85,8 +85,7 @@ def test_a_face_100_pixels_wide_is_found_in_24_megapixels(corner, turns, clean, 
     path = collage(tmp_path / "a.jpg", (6000, 4000), (portraits[0], scale, corner))
     Image.open(path).rotate(90 * turns, expand=True).save(path, quality=95)
     (seen,) = look_at(path)
-    expected = turn_points(clean.landmarks[:, :2] * scale + corner, (6000, 4000), turns)
-    assert error(seen.landmarks, expected, seen) < 0.015
+    assert error(seen.landmarks, clean.landmarks[:, :2] * scale + corner, seen) < 0.015
 
 
 def test_a_photo_of_250_pixels_works(clean, portraits, tmp_path):

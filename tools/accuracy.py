@@ -3,7 +3,7 @@
     uv run python -m tools.accuracy full merge no-shading --people 12
     uv run python -m tools.accuracy merge average least-squares full --corrupt --suite three-views
 
-Each figure is given for all the people, and in brackets for those held out of the calibration.
+Each figure is given for all the people, and in brackets for the development set, which no calibration has seen.
 """
 
 from __future__ import annotations
@@ -139,7 +139,7 @@ def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("variants", nargs="+", choices=VARIANTS)
     parser.add_argument("--suite", action="append", choices=SUITES, help="repeat for several; default: all")
-    parser.add_argument("--people", type=int, help="use only this many of those held out")
+    parser.add_argument("--people", type=int, help="use only this many of the development set")
     parser.add_argument("--corrupt", action="store_true", help="corrupt the landmarks in a third of the photos")
     parser.add_argument("--model", default=Settings().model)
     parser.add_argument("--landmarker", choices=LANDMARKERS, default=Settings().landmarker)

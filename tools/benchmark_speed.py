@@ -24,9 +24,9 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from blender_facefit.core.nets.detector import Detector
+from blender_facefit.core.nets.landmarker import locate, refine
 from blender_facefit.core.photos.decode import read_photo
-from blender_facefit.core.photos.detector import Detector
-from blender_facefit.core.photos.landmarker import locate, refine
 from blender_facefit.core.photos.sources import gather
 from blender_facefit.core.system import assets
 from blender_facefit.core.system.parallel import each

@@ -3,7 +3,7 @@
     uv run python -m tools.calibrate
 
 It starts from the landmarks of a render. Each pass then fits a head to all five neutral photos of each London person
-who is not held out, mostly by silhouettes and matches, and measures everything else against those heads.
+outside the development set, mostly by silhouettes and matches, and measures everything else against those heads.
 """
 
 from __future__ import annotations
@@ -28,12 +28,13 @@ from blender_facefit.core.fit.terms.landmarks import ON_OUTLINE, ON_RIMS, Offset
 from blender_facefit.core.fit.terms.sight import Sight
 from blender_facefit.core.fit.terms.smile import all_smiling, usual_smile
 from blender_facefit.core.geometry.mesh import similarity
-from blender_facefit.core.model import calibration, ict, makehuman
-from blender_facefit.core.model.assemble import assemble
+from blender_facefit.core.model import calibration
+from blender_facefit.core.model.importers import ict, makehuman
+from blender_facefit.core.model.importers.assemble import assemble
+from blender_facefit.core.model.importers.registration import seen_landmarks
+from blender_facefit.core.model.importers.source import Source
 from blender_facefit.core.model.library import load_model
 from blender_facefit.core.model.morphable import MorphableModel
-from blender_facefit.core.model.registration import seen_landmarks
-from blender_facefit.core.model.source import Source
 from blender_facefit.core.system import assets
 from blender_facefit.core.values.job import LANDMARKERS, Settings
 from blender_facefit.core.values.landmarks import OUTER_LIPS

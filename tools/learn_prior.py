@@ -17,10 +17,10 @@ from scipy.sparse.linalg import splu
 from scipy.spatial import cKDTree
 
 from blender_facefit.core.geometry.mesh import edges_of, smoothstep, spread_evenly, unit, vertex_areas, vertex_normals
-from blender_facefit.core.model import ict, makehuman
+from blender_facefit.core.model.importers import ict, makehuman
+from blender_facefit.core.model.importers.registration import nearest_points, seen_landmarks
+from blender_facefit.core.model.importers.source import Source
 from blender_facefit.core.model.morphable import Part, SurfacePoints
-from blender_facefit.core.model.registration import nearest_points, seen_landmarks
-from blender_facefit.core.model.source import Source
 from blender_facefit.core.values.landmarks import EYE_RINGS, INNER_LIPS, OUTER_LIPS, OVAL
 
 BUMPS = 320

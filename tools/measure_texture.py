@@ -23,7 +23,7 @@ from blender_facefit.core.output.preview import Portrait, cast_shadows, framed, 
 from blender_facefit.core.photos.observe import observe
 from blender_facefit.core.pipeline import reconstruct
 from blender_facefit.core.texture.bake import make_textures
-from blender_facefit.core.texture.choose import View
+from blender_facefit.core.texture.choose import Posed
 from blender_facefit.core.texture.colour import SHEEN
 from blender_facefit.core.texture.photos import blend_photos
 from blender_facefit.core.texture.surface import Surface
@@ -42,9 +42,9 @@ ANGLES = ((0, 0), (50, 0), (-90, 0), (160, 15), (0, -55))
 class Case:
     model: MorphableModel
     head: Head
-    views: list[View | None]
+    views: list[Posed | None]
 
-    def bake(self, settings: TextureSettings = SMALL, views: Sequence[View | None] | None = None) -> np.ndarray:
+    def bake(self, settings: TextureSettings = SMALL, views: Sequence[Posed | None] | None = None) -> np.ndarray:
         return make_textures(self.model, self.head.vertices, self.head.colours, views or self.views, settings).colour
 
 
@@ -59,7 +59,7 @@ def fit_person(folder: Path, model: str) -> Case:
     return fit([folder / f"neutral_{side}.jpg" for side in london.SIDES], model)
 
 
-def errors_in_photo(case: Case, colours: Sequence[np.ndarray], view: View) -> np.ndarray:
+def errors_in_photo(case: Case, colours: Sequence[np.ndarray], view: Posed) -> np.ndarray:
     """(textures, 2) RMS sRGB levels between the photo and the textured head: over the whole head, and the face alone.
     Each texture gets the lamps, with cast shadows, that fit the photo best."""
     model, (photo, camera), crop = case.model, framed(*view, SIDE), view[0].crop

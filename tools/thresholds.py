@@ -17,9 +17,10 @@ from scipy.stats import norm
 from threadpoolctl import threadpool_limits
 
 from blender_facefit.core.fit.single import fit_photo
-from blender_facefit.core.merge.quality import rate, typical_deviation
+from blender_facefit.core.merge.quality import rate
 from blender_facefit.core.model import calibration
 from blender_facefit.core.model.library import BUILT_IN, load_model
+from blender_facefit.core.model.variation import typical_deviation
 from blender_facefit.core.values.job import Settings
 from tools.measuring import london
 from tools.measuring.corrupt import corrupted
@@ -45,7 +46,9 @@ def main() -> None:
     for name in BUILT_IN:
         typical = typical_deviation(load_model(name))[-1]
         with get_context("spawn").Pool() as pool:
-            plausible, failed = np.array(pool.map(partial(distances, name), enumerate(london.people(development=False)))).T
+            plausible, failed = np.array(
+                pool.map(partial(distances, name), enumerate(london.people(development=False)))
+            ).T
         thresholds[name] = crossing(plausible, failed)
         ratios.append(thresholds[name] / typical)
         spreads = (f"{values.mean():.1f} ± {values.std():.1f}" for values in (plausible, failed))

@@ -16,12 +16,12 @@ from threadpoolctl import threadpool_limits
 from .fit.joint import PLANS, line_up, refine
 from .fit.rounds import Plan, View
 from .fit.single import fit_photo, is_doubtful
-from .fit.solve.space import detail_space
-from .fit.upright import stand_up, turn_fit, turn_pose
+from .fit.solve.detail import detail_space
 from .merge.ranking import merge
 from .model.library import load_model
 from .model.morphable import MorphableModel
 from .photos.observe import observe
+from .photos.turning import from_file, onto_file, turn_fit, turn_size
 from .system.parallel import each, release_memory
 from .values.errors import FaceFitError
 from .values.job import Photo, Settings, TextureSettings
@@ -84,6 +84,11 @@ def reconstruct(
     with stage("observe", "Finding faces") as report:
         found = observe(photos, settings.landmarker, crop_side=_crop_side(len(photos), texture), progress=report)
     observations = [seen if isinstance(seen, Observation) else None for seen in found]
+    starts = {
+        index: from_file(seen, start_poses[index])
+        for index, seen in enumerate(observations)
+        if seen and index in start_poses
+    }
     with stage("fit", "Fitting each photo") as report:
         fits = _fit_each(model, observations, settings, known_fits, report, on_fit)
     if not any(fits):
@@ -93,7 +98,7 @@ def reconstruct(
             spare_core.submit(detail_space, model)  # it is kept, and the next stage needs it
         merged = merge(model, [fit if photo.for_shape else None for photo, fit in zip(photos, fits)], settings.segments)
     with stage("refine", "Refining the head against all the photos") as report:
-        head = make_head(model, observations, fits, merged, settings, start_poses, stop_after != "fit", report)
+        head = make_head(model, observations, fits, merged, settings, starts, stop_after != "fit", report)
 
     textures, picture = None, None
     if texture:
@@ -104,7 +109,12 @@ def reconstruct(
 
             with stage("preview", "Drawing the preview"):
                 picture = make_preview(model, head, textures, observations)
-    sizes = tuple(seen.size if seen else None for seen in observations)
+    sizes = tuple(turn_size(seen.size, seen.quarter_turns) if seen else None for seen in observations)
+    fits = [turn_fit(fit, -seen.quarter_turns) if fit and seen else None for fit, seen in zip(fits, observations)]
+    head = replace(
+        head,
+        poses=tuple(onto_file(seen, pose) if pose and seen else None for pose, seen in zip(head.poses, observations)),
+    )
     reasons = tuple(map(_reason, found, head.poses))
     return Result(settings, tuple(photos), sizes, reasons, tuple(fits), merged, head, textures, picture, stage.timings)
 
@@ -128,18 +138,10 @@ def make_head(
         wanted = seen is not None and (seen.photo.for_shape or seen.photo.for_texture)
         if fit and not pose:
             pose, doubtful = fit.pose, is_doubtful(fit) and not (seen and seen.photo.pins)
-        if seen and pose:
-            pose = turn_pose(pose, seen.size, seen.quarter_turns)
-        views.append(View(stand_up(seen), pose, kept, doubtful) if seen and wanted else None)
+        views.append(View(seen, pose, kept, doubtful) if seen and wanted else None)
     if settings.method == "merge" or not refined:
-        head = line_up(model, views, merged, settings)
-    else:
-        head = refine(model, views, merged, settings, progress, plans)
-    poses = (
-        turn_pose(pose, view.observation.size, -seen.quarter_turns) if pose and view and seen else None
-        for pose, view, seen in zip(head.poses, views, observations)
-    )
-    return replace(head, poses=tuple(poses))
+        return line_up(model, views, merged, settings)
+    return refine(model, views, merged, settings, progress, plans)
 
 
 def retexture(
@@ -166,7 +168,7 @@ def retexture(
             neutral_vertices,
             colours,
             observations,
-            poses,
+            [from_file(seen, pose) if pose and seen else None for pose, seen in zip(poses, observations)],
             texture,
             lambda fraction, message: progress(0.25 + 0.75 * fraction, message),
         )
@@ -191,11 +193,11 @@ def _fit_each(
         if seen is None or seen.landmarks is None:
             return None
         if index in known:
-            return known[index]
-        fitted = turn_fit(fit_photo(model, stand_up(seen), settings), -seen.quarter_turns)
+            return turn_fit(known[index], seen.quarter_turns)
+        fitted = fit_photo(model, seen, settings)
         with reporting:
             done.append(index)
-            on_fit(index, fitted)
+            on_fit(index, turn_fit(fitted, -seen.quarter_turns))
             progress(len(done) / len(observations), "Fitting each photo")
         return fitted
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..core.merge import blend, quality
+from ..core.model import variation
 from ..core.values.delivery import Delivery
 from ..core.values.results import Result
 from . import heat, photos, project, shape, stored, textures
@@ -19,7 +20,7 @@ def apply_fits(person: Person, rows: Sequence[int], result: Result, inputs: Mapp
     person.notice = ""
     _switch_model(person, project.chosen_model(person))
     model = stored.model(person)
-    for cached in (quality.typical_deviation, blend.segment_weights):  # so that no later step has to pay for both
+    for cached in (variation.typical_deviation, blend.segment_weights):  # so that no later step has to pay for both
         yield
         cached(model)
     yield

@@ -17,6 +17,8 @@ from ..geometry.mesh import vertex_normals
 from ..model.morphable import MorphableModel, SurfacePoints
 from ..values.job import Pin
 from ..values.results import Pose
+from .solve.solver import Held, Jacobian, TermOf, solve
+from .solve.state import CAMERA_SIZE, ZOOM, projection_derivatives, stepped_camera
 
 PINS_TO_PLACE = 4
 NEAREST_M = 0.16  # from the camera to the middle of the head: any nearer, and it would be inside the nose
@@ -28,7 +30,13 @@ BUMP_M = 0.002
 BUMP_RADIUS_M = 0.014
 ANCHOR_STEP = 8  # every eighth landmark is enough to hold the face
 # A camera's step is a turn in radians and a shift in metres. Depth is held hardest, since few pins say little of it.
-STEP_DAMPING = np.array([1.0, 1.0, 0.3, 0.01, 0.01, 0.3]) ** 2
+RELUCTANCE = np.array([1.0, 1.0, 0.3, 0.01, 0.01, 0.3])
+LENS = Held(view=slice(ZOOM.start, None))
+# With one pin the camera only slides, and with two it also rolls and moves closer.
+HELD_BY_PINS = {1: Held(view=[0, 1, 2, *range(5, CAMERA_SIZE)]), 2: Held(view=[0, 1, *range(ZOOM.start, CAMERA_SIZE)])}
+SHAPE_STEPS, CAMERA_STEPS = 4, 25
+TRIED_YAWS_RAD = (0, -0.7, 0.7, -1.4, 1.4)
+GRAZING = 0.2  # a pin may lie this far past the outline, as a cosine
 
 
 @dataclass(frozen=True)
@@ -52,6 +60,70 @@ def pick(model: MorphableModel, vertices: np.ndarray, camera: Camera, pixel: Seq
     nearest = int(weights.sum(1).argmax())
     a, b, c = (weights[nearest] / weights[nearest].sum()).tolist()
     return Pin(int(hits[nearest]), (a, b, c), (float(pixel[0]), float(pixel[1])))
+
+
+@dataclass(frozen=True)
+class _Dragged:
+    """The unknowns of a drag. It moves a few points and no expression, so it does without whole meshes."""
+
+    shape: np.ndarray
+    poses: tuple[Camera, ...]
+    view_size: int = CAMERA_SIZE
+
+    @property
+    def shared_size(self) -> int:
+        return len(self.shape)
+
+    def stepped(self, shared: np.ndarray, by_view: np.ndarray) -> _Dragged:
+        cameras = (stepped_camera(camera, step) for camera, step in zip(self.poses, by_view))
+        outside = (replace(c, translation=np.minimum(c.translation, [np.inf, np.inf, -NEAREST_M])) for c in cameras)
+        return _Dragged(self.shape + shared, tuple(outside))
+
+
+@dataclass(frozen=True)
+class _Targets:
+    """Points that should land on pixels in one view."""
+
+    view: int
+    points: np.ndarray  # (N, 3)
+    basis: np.ndarray  # (N, 3, shared size)
+    pixels: np.ndarray  # (N, 2)
+    gains: np.ndarray  # (N, 1)
+
+    def residuals(self, state: _Dragged) -> np.ndarray:
+        projected = state.poses[self.view].project(self.points + self.basis @ state.shape)
+        return (self.gains * (projected - self.pixels)).ravel()
+
+    def jacobian(self, state: _Dragged) -> Jacobian:
+        by_point, by_camera = projection_derivatives(state.poses[self.view], self.points + self.basis @ state.shape)
+        gains, rows = self.gains[..., None], self.pixels.size
+        by_shape = (gains * by_point @ self.basis).reshape(rows, state.shared_size)
+        return Jacobian(by_shape, {self.view: (gains * by_camera).reshape(rows, CAMERA_SIZE)})
+
+
+@dataclass(frozen=True)
+class _Stiffness:
+    root: np.ndarray  # its square is the shape's precision
+
+    def residuals(self, state: _Dragged) -> np.ndarray:
+        return self.root @ state.shape
+
+    def jacobian(self, state: _Dragged) -> Jacobian:
+        return Jacobian(self.root, {})
+
+
+@dataclass(frozen=True)
+class _Reluctance:
+    """Costs nothing, but shortens a camera's turn and shift, so that of all answers the nearest is found."""
+
+    view: int
+    gains: np.ndarray  # (6,)
+
+    def residuals(self, state: _Dragged) -> np.ndarray:
+        return 0 * self.gains
+
+    def jacobian(self, state: _Dragged) -> Jacobian:
+        return Jacobian(np.zeros((len(self.gains), 0)), {self.view: np.eye(6, CAMERA_SIZE) * self.gains[:, None]})
 
 
 class PinSolver:
@@ -80,7 +152,7 @@ class PinSolver:
         self._grip = 1 - anchors.at(self._bumps[..., None], triangles)[..., 0].max(0, initial=0) / BUMP_M
         anchor_basis = self._basis(anchors, triangles)
         tied = (anchor_basis * self._grip[:, None, None]).reshape(-1, anchor_basis.shape[2]) / ANCHOR_IN_SPACE_M
-        self._prior = stiffness * (np.eye(tied.shape[1]) + tied.T @ tied)
+        self._stiffness = _Stiffness(np.linalg.cholesky(stiffness * (np.eye(tied.shape[1]) + tied.T @ tied)).T)
 
         self._points, self._bases = {}, {}  # for each view: its pins, then the anchors
         for key, view in views.items():
@@ -90,22 +162,12 @@ class PinSolver:
 
     def solve(self, moved: Mapping[int, Sequence[Pin]] = {}) -> tuple[np.ndarray, dict[int, Pose]]:
         """The neutral head and each view's pose. `moved` gives views' pins again, with new pixels."""
-        cameras = {key: view.pose.camera for key, view in self._views.items()}
-        pins = {key: moved.get(key, view.pins) for key, view in self._views.items()}
-        shape = np.zeros(len(self._prior))
-        for _ in range(4):
-            # Gauss-Newton, with each camera's six unknowns eliminated (Schur complement).
-            matrix, vector, steps = self._prior.copy(), self._prior @ shape, {}
-            for key, camera in cameras.items():
-                errors, by_pose, by_shape = self._linearise(key, camera, shape, pins[key])
-                inverse = np.linalg.inv(by_pose.T @ by_pose + np.diag(STEP_DAMPING))
-                cross, pull = by_pose.T @ by_shape, by_pose.T @ errors
-                matrix += by_shape.T @ by_shape - cross.T @ inverse @ cross
-                vector += by_shape.T @ errors - cross.T @ inverse @ pull
-                steps[key] = (inverse @ pull, inverse @ cross)
-            change = -np.linalg.solve(matrix, vector)
-            shape += change
-            cameras = {key: _stepped(cameras[key], -(own + tie @ change)) for key, (own, tie) in steps.items()}
+        terms: list[TermOf[_Dragged]] = [self._stiffness]
+        for number, (key, view) in enumerate(self._views.items()):
+            terms += [self._targets(number, key, moved.get(key, view.pins)), _Reluctance(number, RELUCTANCE)]
+        start = _Dragged(np.zeros(len(self._stiffness.root)), tuple(view.pose.camera for view in self._views.values()))
+        solved = solve(start, terms, SHAPE_STEPS, LENS, map)
+        shape, cameras = solved.shape, dict(zip(self._views, solved.poses))
 
         count = len(self._identity)
         offsets = np.tensordot(shape[:count].astype(self._identity.dtype), self._identity, 1)
@@ -121,41 +183,28 @@ class PinSolver:
         bumps = np.einsum("pnj,nj,cd->ncpd", self._bumps[:, corners], weights, np.eye(3))
         return np.concatenate([modes, bumps.reshape(len(corners), 3, 3 * len(self._bumps))], axis=2)
 
-    def _linearise(
-        self, key: int, camera: Camera, shape: np.ndarray, pins: Sequence[Pin]
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """One view's whitened errors, and their derivatives by the camera's step and by the shape."""
-        view, rest, basis = self._views[key], self._points[key], self._bases[key]
-        start = view.pose.camera
-        targets = start.project(rest)
-        targets[: len(pins)] = [pin.pixel for pin in pins]
-        hold = self._grip / ANCHOR_IN_PHOTO_M
-        metres_per_pixel = -start.translation[2] / start.focal
-        weights = metres_per_pixel * np.concatenate([np.full(len(pins), 1 / PIN_M), hold])[:, None]
-        points = rest + basis @ shape
-        by_pose, by_point = _derivatives(camera, points)
-        return (
-            (weights * (camera.project(points) - targets)).ravel(),
-            (weights[..., None] * by_pose).reshape(-1, 6),
-            (weights[..., None] * by_point @ basis).reshape(-1, len(shape)),
-        )
+    def _targets(self, number: int, key: int, pins: Sequence[Pin]) -> _Targets:
+        start, points = self._views[key].pose.camera, self._points[key]
+        pixels = start.project(points)
+        pixels[: len(pins)] = np.reshape([pin.pixel for pin in pins], (-1, 2))
+        gains = np.concatenate([np.full(len(pins), 1 / PIN_M), self._grip / ANCHOR_IN_PHOTO_M])
+        return _Targets(number, points, self._bases[key], pixels, gains[:, None] * -start.translation[2] / start.focal)
 
 
 def follow(model: MorphableModel, vertices: np.ndarray, camera: Camera, pins: Sequence[Pin]) -> Camera:
     """Move the camera alone, as little as it takes to meet the pins: one pin slides the head, two also roll and
     scale it, and more turn it."""
     points, pixels = pin_points(pins).at(vertices, model.triangles), np.array([pin.pixel for pin in pins])
-    free = {1: [3, 4], 2: [2, 3, 4, 5]}.get(len(pins), list(range(6)))
-    for _ in range(25):
-        distance = -camera.translation[2]
-        errors = (camera.project(points) - pixels).ravel()
-        jacobian = _derivatives(camera, points)[0].reshape(-1, 6)[:, free]
+    targets = _Targets(0, points, np.zeros((len(pins), 3, 0)), pixels, np.ones((len(pins), 1)))
+    state = _Dragged(np.zeros(0), (camera,))
+    for _ in range(CAMERA_STEPS):
         # Levenberg's damping, as large as the error: a step turns by half a radian, or halves the distance, at most.
-        damping = (errors @ errors + 1e-6) * np.array([1, 1, 1, 1e-6, 1e-6, 1 / distance**2])[free]
-        step = np.zeros(6)
-        step[free] = -np.linalg.solve(jacobian.T @ jacobian + np.diag(damping), jacobian.T @ errors)
-        camera = _stepped(camera, step)
-    return camera
+        error, distance = np.linalg.norm(targets.residuals(state)), -state.poses[0].translation[2]
+        reluctance = _Reluctance(0, (error + 1e-3) * np.array([1, 1, 1, 1e-3, 1e-3, 1 / distance]))
+        before, state = state, solve(state, [targets, reluctance], 1, HELD_BY_PINS.get(len(pins), LENS), map)
+        if state is before:
+            break
+    return state.poses[0]
 
 
 def place(model: MorphableModel, vertices: np.ndarray, camera: Camera, pins: Sequence[Pin]) -> Camera:
@@ -168,24 +217,8 @@ def place(model: MorphableModel, vertices: np.ndarray, camera: Camera, pins: Seq
 
     def cost(candidate: Camera) -> float:
         # Few pins fit a head and its mirror image in depth alike; the one whose pins face the camera is right.
-        turned_away = (-normals @ candidate.rotation[2] - 0.2).clip(0).sum()
+        turned_away = (-normals @ candidate.rotation[2] - GRAZING).clip(0).sum()
         return float(np.linalg.norm(candidate.project(points) - pixels) + turned_away * np.ptp(pixels, axis=0).max())
 
-    turns = [replace(camera, rotation=rotation_matrix(np.array([0, yaw, 0]))) for yaw in (0, -0.7, 0.7, -1.4, 1.4)]
+    turns = [replace(camera, rotation=rotation_matrix(np.array([0, yaw, 0]))) for yaw in TRIED_YAWS_RAD]
     return min((follow(model, vertices, start, pins) for start in (camera, *turns)), key=cost)
-
-
-def _derivatives(camera: Camera, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Of the points' pixels: by the camera's step (N, 2, 6), and by the points themselves (N, 2, 3)."""
-    local = camera.to_camera(points)
-    x, y, z = local.T
-    zero = np.zeros(len(points))
-    by_local = camera.focal * np.array([[-1 / z, zero, x / z**2], [zero, 1 / z, -y / z**2]]).transpose(2, 0, 1)
-    by_turn = np.cross((local - camera.translation)[:, None], by_local)
-    return np.concatenate([by_turn, by_local], axis=2), by_local @ camera.rotation
-
-
-def _stepped(camera: Camera, step: np.ndarray) -> Camera:
-    translation = camera.translation + step[3:]
-    translation[2] = min(translation[2], -NEAREST_M)
-    return replace(camera, rotation=rotation_matrix(step[:3]) @ camera.rotation, translation=translation)

@@ -20,8 +20,9 @@ from .hair import bare_skin
 from .markings import markings_of
 from .profile import place
 from .rounds import Plan, View, run_round
+from .solve.detail import detail_space
 from .solve.solver import Term
-from .solve.space import ShapeSpace, detail_space, fixed_space, identity_space
+from .solve.space import ShapeSpace, fixed_space, identity_space
 from .solve.state import State
 from .terms.smile import all_smiling, relaxed, smile_width
 

@@ -10,11 +10,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..geometry.mesh import vertex_areas, vertex_normals
-from ..model.morphable import MorphableModel, Segment
+from ..geometry.mesh import vertex_normals
+from ..model.morphable import MorphableModel
+from ..model.variation import face_shares, typical_tilts
 from ..values.results import PhotoFit
 
-SAMPLED_FACES = 200
 SEGMENT_NOISE_M = 5e-4
 
 
@@ -32,30 +32,11 @@ def _degrees(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.degrees(2 * np.arcsin((np.linalg.norm(a - b, axis=-1) / 2).clip(0, 1)))
 
 
-def face_shares(model: MorphableModel) -> np.ndarray:
-    """(5, V) each vertex's share of the skin of each Segment, then of the whole face."""
-    areas = vertex_areas(model.mean, model.triangles) * (model.regions["face"] > 0.5)
-    shares = areas * np.array([*(model.segments == segment for segment in Segment), np.ones(len(areas))])
-    return shares / shares.sum(1, keepdims=True)
-
-
 @lru_cache(maxsize=2)
 def _yardstick(model: MorphableModel) -> _Yardstick:
     shares = face_shares(model)
     face = np.flatnonzero(shares[-1])
     shares, count = shares[:, face], len(model.identity)
-
-    # Random faces tilt the normals little enough to linearise: one triangle at each vertex gives the tilt per mode.
-    owner = np.zeros(len(model.mean), int)
-    owner[model.triangles] = np.arange(len(model.triangles))[:, None]
-    a, b, c = model.triangles[owner[face]].T
-    u, v = model.mean[b] - model.mean[a], model.mean[c] - model.mean[a]
-    area = np.cross(u, v)
-    rise_u, rise_v = (np.einsum("kni,ni->kn", model.identity[:, e] - model.identity[:, a], area) for e in (b, c))
-    draws = np.random.default_rng(0).standard_normal((SAMPLED_FACES, count), np.float32)
-    p, q = draws @ rise_u, draws @ rise_v
-    squares = p * p * (v * v).sum(1) - 2 * p * q * (u * v).sum(1) + q * q * (u * u).sum(1)
-    typical = np.degrees(np.arctan(np.sqrt(squares.clip(0)) / (area * area).sum(1).clip(1e-30))).mean(0)
 
     resolution = []
     for share in shares[:-1]:
@@ -64,12 +45,7 @@ def _yardstick(model: MorphableModel) -> _Yardstick:
         )
         gram = (seen @ seen.T).astype(float)
         resolution.append(np.linalg.solve(gram + SEGMENT_NOISE_M**2 / count * np.eye(count), gram))
-    return _Yardstick(face, shares, typical, np.array([*resolution, np.eye(count)]))
-
-
-def typical_deviation(model: MorphableModel) -> np.ndarray:
-    """(5,) the normal distance of an average random face, in degrees."""
-    return _yardstick(model).shares @ _yardstick(model).typical
+    return _Yardstick(face, shares, typical_tilts(model)[face], np.array([*resolution, np.eye(count)]))
 
 
 @lru_cache(maxsize=2)

@@ -8,11 +8,12 @@ import numpy as np
 
 from ..geometry.camera import is_profile
 from ..model.morphable import MorphableModel, Segment
+from ..model.variation import typical_deviation
 from ..values.errors import FaceFitError
 from ..values.job import MEASURES, SegmentSettings
 from ..values.results import Merged, PhotoFit
 from .blend import blend_segments
-from .quality import rate, typical_deviation
+from .quality import rate
 
 
 def rank_weights(count: int) -> np.ndarray:

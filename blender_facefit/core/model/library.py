@@ -41,11 +41,11 @@ def prepared_path(name_or_file: str) -> Path:
 
 
 def _convert(name_or_file: str) -> MorphableModel:
-    from . import assemble, ict, makehuman
+    from .importers import assemble, ict, makehuman
 
     if name_or_file in BUILT_IN:
         return assemble.assemble(name_or_file, (ict if name_or_file == "ict" else makehuman).read_source())
-    from .foreign import import_model
+    from .importers.foreign import import_model
 
     return import_model(Path(name_or_file))
 

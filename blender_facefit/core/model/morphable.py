@@ -14,6 +14,8 @@ import numpy as np
 
 from ..geometry.mesh import triangulate
 
+JAW_KEY = "jawOpen"
+
 
 class Part(IntEnum):
     SKIN = 0
@@ -30,6 +32,14 @@ class Segment(IntEnum):
     NOSE = 1
     MOUTH = 2
     SURROUND = 3
+
+
+def mouth_opening(names: tuple[str, ...], partings: np.ndarray, gap_m: float) -> np.ndarray:
+    """(E,) the least expression that parts the lips by `gap_m`, from how far each mode parts them. A model with a jaw
+    key uses that alone."""
+    if JAW_KEY in names:
+        partings = partings * (np.array(names) == JAW_KEY)
+    return partings * gap_m / max(partings @ partings, 1e-12)
 
 
 @dataclass(frozen=True)
@@ -61,6 +71,15 @@ class MorphableModel:
     threshold_deg: float  # the normal distance above which a fit counts as failed
     colour_mean: np.ndarray  # (V, 3) albedo, linear RGB
     colour_modes: np.ndarray  # (C, V, 3), for coefficients drawn from N(0, 1)
+
+    @property
+    def has_arkit_keys(self) -> bool:
+        """Whether the expressions are ARKit's named weights, and not a statistical basis."""
+        return JAW_KEY in self.expression_names
+
+    @property
+    def has_eyeballs(self) -> bool:
+        return bool((self.parts == Part.EYE_LEFT).any())
 
     @cached_property
     def triangles(self) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 from ..geometry.camera import rotation_matrix
 from ..geometry.mesh import edges_of, smoothstep
 from ..values.landmarks import EYE_RINGS, INNER_LIPS
-from .morphable import MorphableModel, Part
+from .morphable import MorphableModel, Part, mouth_opening
 
 EYES = (Part.EYE_LEFT, Part.EYE_RIGHT)
 # Degrees about +X and +Y by which a full key turns the left eye.
@@ -19,6 +19,7 @@ COLUMNS = 24
 EDGE_M = 0.005  # the skin this near to an opening's landmarks may form its outline
 SIDE_M = 0.002
 LID_REACH_M, LIP_REACH_M = 0.012, 0.018
+WIDE_OPEN_M = 0.025
 OVERLAP_M = 0.0004
 LID_THICKNESS_M = 0.001
 
@@ -87,10 +88,7 @@ def _opening(model: MorphableModel, ring: np.ndarray, opened: np.ndarray, reach:
 
 def _mouth(model: MorphableModel) -> _Opening:
     upper, lower = model.landmarks.at(model.expressions, model.triangles)[:, INNER_LIPS[[15, 5]], 1].T
-    parting = upper - lower
-    if "jawOpen" in model.expression_names:
-        parting *= np.array(model.expression_names) == "jawOpen"
-    opened = model.express(model.mean, parting * 0.025 / max(parting @ parting, 1e-12))
+    opened = model.express(model.mean, mouth_opening(model.expression_names, upper - lower, WIDE_OPEN_M))
     return _opening(model, INNER_LIPS, opened, LIP_REACH_M)
 
 

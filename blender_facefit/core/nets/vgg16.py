@@ -14,7 +14,8 @@ OUTPUTS = [f"block_{number}" for number in range(len(BLOCKS))]
 
 
 def _graph() -> bytes:
-    graph, image, outputs, layer = Graph(image=(1, 3, "rows", "columns")), "image", {}, 0
+    graph, image, layer = Graph(image=(1, 3, "rows", "columns")), "image", 0
+    outputs: dict[str, str] = {}
     with safe_open(assets.fetch(assets.VGG16), "numpy") as file:
         for name, count in zip(OUTPUTS, BLOCKS):
             if outputs:

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 import cv2
 import numpy as np
 
+from ..imaging.resample import shrink
 from ..values.observation import Observation
-from .resample import shrink
 
 SIDE = 32
 # RMS differences in levels of 255. The head's window shifts a little with the landmarks, so it gets more room.

@@ -7,11 +7,11 @@ import math
 import cv2
 import numpy as np
 
+from ..imaging.resample import Window
 from ..nets.net import run_tflite
 from ..system import assets
 from ..values.observation import Crop
 from .decode import Decoded
-from .resample import Window
 
 PERSON_NET_SIZE = 256
 

@@ -13,10 +13,10 @@ import numpy as np
 import pillow_heif
 from PIL import ExifTags, Image, UnidentifiedImageError
 
+from ..imaging.resample import shrink
 from ..values.errors import FaceFitError
 from ..values.job import Photo
 from . import colour, lens
-from .resample import shrink
 from .video import Video
 
 MAX_PIXELS = 250_000_000

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..imaging.resample import Window, look
 from ..nets import dlib_resnet
-from .landmarker import Face
-from .resample import Window, look
+from ..nets.landmarker import Face
 
 # dlib's alignment: the corners of the eyes and the base of the nose, and where they lie in a chip.
 ANCHORS = [263, 362, 33, 133, 2]

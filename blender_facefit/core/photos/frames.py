@@ -14,11 +14,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from ..imaging.resample import look, shrink
+from ..nets.detector import Detector
+from ..nets.landmarker import EYELIDS, Face
 from ..system.parallel import each
 from . import descriptor, identity, search
-from .detector import Detector
-from .landmarker import EYELIDS, Face
-from .resample import look, shrink
 from .turning import turn_image
 from .video import Video
 

@@ -10,6 +10,8 @@ from threading import Lock, Semaphore
 
 import numpy as np
 
+from ..nets.detector import Detector
+from ..nets.landmarker import locate, refine
 from ..system.parallel import each
 from ..values.errors import FaceFitError
 from ..values.job import Photo
@@ -17,10 +19,8 @@ from ..values.observation import Observation, Skipped
 from . import copies, descriptor, identity, search
 from .crop import crop_head
 from .decode import Decoded, pixel_count, read_photo
-from .detector import Detector
-from .landmarker import locate, refine
 from .search import Candidate, Search
-from .turning import turn_box, turn_crop, turn_image, turn_points, turn_size
+from .turning import turn_box, turn_image, turn_points, turn_size
 
 MAX_PHOTOS = 500
 PIXELS_AT_ONCE = 100_000_000  # of whole photos in memory
@@ -109,16 +109,10 @@ def _read(
     if landmarks is None and not photo.pins and (crop.person > 127).mean() < PERSON_SHARE:
         return Skipped(photo, NO_FACE)
 
-    # The search turned the photo upright; the rest of FaceFit knows it as the user sees it.
     boxes = (turn_box(other.box, upright.size, -turns).ravel().tolist() for other in found.candidates)
+    pins = tuple(replace(pin, pixel=tuple(turn_points(np.array(pin.pixel), size, turns))) for pin in photo.pins)
     observation = Observation(
-        photo,
-        size,
-        turn_crop(crop, upright.size, -turns),
-        None if landmarks is None else turn_points(landmarks, upright.size, -turns),
-        image.focal_mm,
-        tuple(map(tuple, boxes)),
-        turns,
+        photo, upright.size, crop, landmarks, pins, image.focal_mm, tuple(map(tuple, boxes)), turns
     )
     return _Reading(observation, copies.fingerprint(upright.pixels, crop.pixels), found, chosen, descriptors)
 

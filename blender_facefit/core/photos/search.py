@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..imaging.resample import Window, look, shrink
+from ..nets.detector import Detection, Detector
+from ..nets.landmarker import Face, settle
 from .crop import head_window, person_mask
-from .detector import Detection, Detector
-from .landmarker import Face, settle
-from .resample import Window, look, shrink
 from .turning import turn_image, turn_points
 
 NET = "face-mesh"  # the limits below are on its presence logit, whichever landmarker runs afterwards

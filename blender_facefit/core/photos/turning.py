@@ -1,13 +1,21 @@
-"""Quarter turns, for photos that lie on their side with no tag to say so. They count as in `np.rot90`."""
+"""Quarter turns, for photos that lie on their side with no tag to say so. They count as in `np.rot90`.
+
+Such a photo is turned upright when it is read, and so gives the very same head. Its camera is turned back at the end.
+"""
 
 from __future__ import annotations
+
+from dataclasses import replace
 
 import cv2
 import numpy as np
 
-from ..values.observation import Crop
+from ..geometry.camera import Camera
+from ..values.observation import Observation
+from ..values.results import PhotoFit, Pose
 
 GRID = 2.0**-20  # pixels on this grid come back from a turn bit for bit
+QUARTER = np.array([[0, -1, 0], [1, 0, 0], [0, 0, 1]])
 ROTATIONS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
 
 
@@ -34,9 +42,28 @@ def turn_box(corners: np.ndarray, size: tuple[int, int], turns: int) -> np.ndarr
     return np.sort(turn_points(corners, size, turns), axis=0)
 
 
-def turn_crop(crop: Crop, size: tuple[int, int], turns: int) -> Crop:
-    corners = np.array([crop.origin, crop.origin + np.array(crop.size) / crop.scale])
-    pixels, person, usable = (
-        np.ascontiguousarray(turn_image(image, turns)) for image in (crop.pixels, crop.person, crop.usable)
+def turn_pose(pose: Pose, size: tuple[int, int], turns: int) -> Pose:
+    roll, camera = np.linalg.matrix_power(QUARTER, turns % 4), pose.camera
+    principal = turn_points(camera.principal, size, turns)
+    return replace(pose, camera=Camera(roll @ camera.rotation, roll @ camera.translation, camera.focal, principal))
+
+
+def turn_fit(fit: PhotoFit, turns: int) -> PhotoFit:
+    if not turns:
+        return fit
+    return replace(
+        fit,
+        size=turn_size(fit.size, turns),
+        pose=turn_pose(fit.pose, fit.size, turns),
+        landmarks=turn_points(fit.landmarks, fit.size, turns),
+        landmarks_fitted=turn_points(fit.landmarks_fitted, fit.size, turns),
     )
-    return Crop(pixels, turn_box(corners, size, turns)[0], crop.scale, person, usable)
+
+
+def onto_file(seen: Observation, pose: Pose) -> Pose:
+    """From the observation's upright frame to the photo as the user sees it."""
+    return turn_pose(pose, seen.size, -seen.quarter_turns)
+
+
+def from_file(seen: Observation, pose: Pose) -> Pose:
+    return turn_pose(pose, turn_size(seen.size, seen.quarter_turns), seen.quarter_turns)

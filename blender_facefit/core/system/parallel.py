@@ -7,15 +7,21 @@ import os
 import sys
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from threading import current_thread
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 MAX_THREADS = 8
+THREAD_NAME = "facefit-each"
 
 
 def each(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS)) as pool:
+    """Within such work the cores are taken already, so a nested call works in turn."""
+    items = list(items)
+    if len(items) < 2 or current_thread().name.startswith(THREAD_NAME):
+        return [work(item) for item in items]
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS), THREAD_NAME) as pool:
         return list(pool.map(work, items))
 
 

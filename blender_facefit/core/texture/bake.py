@@ -12,7 +12,7 @@ from ..model.morphable import MorphableModel
 from ..values.job import TextureSettings
 from ..values.results import Textures
 from .atlas import GRID
-from .choose import View, choose_views
+from .choose import Posed, choose_views
 from .compose import complete, project_photos
 from .eyes import measure_eyes
 from .fill import expected_colours, make_fill
@@ -26,7 +26,7 @@ def make_textures(
     model: MorphableModel,
     vertices: np.ndarray,
     colours: np.ndarray,
-    views: Sequence[View | None],
+    views: Sequence[Posed | None],
     settings: TextureSettings,
     progress: Callable[[float, str], None] = lambda fraction, message: None,
 ) -> Textures:

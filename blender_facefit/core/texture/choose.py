@@ -12,11 +12,11 @@ from ..values.observation import Observation
 from ..values.results import Pose
 from .surface import Surface
 
-View = tuple[Observation, Pose]
+Posed = tuple[Observation, Pose]
 MAX_PHOTOS = 16  # more add time and memory, and nothing that shows
 
 
-def choose_views(surface: Surface, views: Sequence[View | None], only: int | None) -> list[View]:
+def choose_views(surface: Surface, views: Sequence[Posed | None], only: int | None) -> list[Posed]:
     if only is not None:
         if not 0 <= only < len(views) or (view := views[only]) is None:
             raise FaceFitError(

@@ -109,7 +109,7 @@ def _quality(shot: Shot, surface: Surface, misfit: float) -> np.ndarray:
     return ((rounded + shot.facing) / 2).clip(0.02) * detail * doubts**-0.3
 
 
-def unwrap(surface: Surface, shot: Shot) -> Layer:
+def make_layer(surface: Surface, shot: Shot) -> Layer:
     atlas, raster = surface.atlas, shot.raster
     depths = raster.image(raster.depth, 100)
     nearest, furthest = (cv2.morphologyEx(depths, way, np.ones((2, 2))) for way in (cv2.MORPH_ERODE, cv2.MORPH_DILATE))

@@ -13,9 +13,9 @@ from ..system.parallel import each
 from . import blend, light, screen
 from .align import align
 from .atlas import GRID
-from .choose import View
+from .choose import Posed
 from .colour import SHEEN, without_veil
-from .layer import Layer, gathered, unwrap
+from .layer import Layer, gathered, make_layer
 from .shot import take_shot
 from .smoothing import FAR_M, NEAR_M
 from .surface import Surface
@@ -38,11 +38,11 @@ class Blend:
 
 
 def blend_photos(
-    surface: Surface, views: Sequence[View], keep_light: bool, progress: Callable[[float, str], None]
+    surface: Surface, views: Sequence[Posed], keep_light: bool, progress: Callable[[float, str], None]
 ) -> Blend | None:
     """None if no photo shows any of the head."""
     progress(0.1, "Unwrapping the photos")
-    layers = each(lambda view: unwrap(surface, take_shot(surface, *view)), views)
+    layers = each(lambda view: make_layer(surface, take_shot(surface, *view)), views)
     layers = sorted((layer for layer in layers if layer.trust.max() > 0.5), key=lambda layer: -layer.worth(surface))
     if not layers:
         return None

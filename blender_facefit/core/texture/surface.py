@@ -20,7 +20,7 @@ class Surface(SmoothMesh):
         super().__init__(vertices, model.triangles)
         self.model, self.atlas = model, atlas_of(model)
         self.marks = model.landmarks.at(self.vertices, model.triangles)
-        self.has_eyeballs = bool((model.parts == Part.EYE_LEFT).any())
+        self.has_eyeballs = model.has_eyeballs
         self.rounded_normals = self.blur(self.normals, NEAR_M)
         cloud = self.atlas.spread(self.vertices)[::2, ::2][self.atlas.inside[::2, ::2]]
         self.transfer = light_transfer(self.vertices, unit(self.rounded_normals), cloud)

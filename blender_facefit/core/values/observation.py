@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .job import Photo
+from .job import Photo, Pin
 
 
 @dataclass(frozen=True)
@@ -26,15 +26,18 @@ class Crop:
 
 @dataclass(frozen=True)
 class Observation:
+    """Its pixels are those of the photo once the head in it is upright. Only `photo` and `faces` keep the file's."""
+
     photo: Photo
     size: tuple[int, int]  # width and height of the upright photo
     crop: Crop
     # (478, 3): photo pixels, and the net's depth in pixels (larger is further). None where the landmarker found no
     # face: the photo may still be a profile, or be placed by pins.
     landmarks: np.ndarray | None
+    pins: tuple[Pin, ...] = ()
     exif_focal_mm: float | None = None  # 35 mm equivalent
     faces: tuple[tuple[float, float, float, float], ...] = ()  # left, top, right, bottom of every face in the photo
-    quarter_turns: int = 0  # `np.rot90(crop.pixels, quarter_turns)` has the head upright
+    quarter_turns: int = 0  # by which `np.rot90` turned the photo upright
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,6 @@ class PhotoFit:
     size: tuple[int, int]  # of the upright photo
     pose: Pose
     identity: np.ndarray  # (K,)
-    lighting: np.ndarray  # (9, 3) spherical harmonics over model-space normals, linear RGB
     colours: np.ndarray  # (V, 3) linear albedo
     image_error: np.ndarray  # (5,) RMS colour error in each Segment, then the whole face
     landmarks: np.ndarray  # (478, 2) where the landmarker put them

@@ -10,6 +10,7 @@ from ...geometry.camera import pixels_per_metre, yaw_degrees
 from ...geometry.mesh import smoothstep, vertex_normals
 from ...model.morphable import Part
 from ...values.results import Pose
+from ..reach import reach_of
 from ..solve.solver import NormalEquations, Term
 from ..solve.state import State
 
@@ -27,13 +28,13 @@ def confidence(state: State, terms: Sequence[Term]) -> np.ndarray:
     heights = np.einsum("vc,vcn->vn", normals, state.space.basis.reshape(len(normals), 3, size))
     points = state.neutral.astype(np.float32)
     rigid = np.c_[normals, np.cross(points, normals), (points * normals).sum(1)]
-    weighted = rigid.T * (state.space.areas * model.regions["face"]).astype(np.float32)
+    weighted = rigid.T * (state.space.areas * reach_of(model).measured).astype(np.float32)
     heights -= rigid @ np.linalg.solve(weighted @ rigid, weighted @ heights)
     covariance = NormalEquations(state, terms).shared_covariance()[:size, :size].astype(np.float32)
     deviation = np.sqrt(np.einsum("vn,vn->v", heights @ covariance, heights).clip(0))
     hidden = np.isin(model.parts, [Part.TEETH, Part.TONGUE, Part.MOUTH, Part.SOCKET])
     # Past the face nothing is measured: what certainty the model gives there comes from its having few modes.
-    measured = np.maximum(model.regions["face"], np.isin(model.parts, [Part.EYE_LEFT, Part.EYE_RIGHT])) * ~hidden
+    measured = np.maximum(reach_of(model).measured, np.isin(model.parts, [Part.EYE_LEFT, Part.EYE_RIGHT])) * ~hidden
     return (measured * smoothstep(GUESSED_M, MEASURED_M, deviation)).astype(np.float32)
 
 

@@ -12,7 +12,6 @@ import numpy as np
 
 from ...geometry.camera import view_direction
 from ...geometry.mesh import smoothstep
-from ...model.morphable import Part
 from ...model.rig import move_lids
 from ...values.landmarks import EYE_RINGS
 from ...values.observation import Observation
@@ -30,7 +29,7 @@ DOUBT = 0.05  # against the 1 of a photo from the front, at rest
 def fit_lids(state: State, observations: Sequence[Observation]) -> np.ndarray:
     """The state's neutral head, with its lids moved. Blinks, smiles and side views count for little."""
     model = state.space.model
-    if not (model.parts == Part.EYE_LEFT).any():
+    if not model.has_eyeballs:
         return state.neutral
     sums, weights = np.zeros(RINGS.shape), np.zeros(RINGS.shape)
     for view, observation in enumerate(observations):

@@ -13,9 +13,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from ...geometry.camera import view_direction
-from ...geometry.mesh import smoothstep
 from ...system.parallel import each
 from ...values.observation import Crop
+from ..reach import reach_of
 from ..solve.state import State
 from ..terms.reprojection import Reprojection, Sighting, cauchy
 from ..terms.sight import Sight
@@ -86,7 +86,7 @@ def _to_matches(state: State, pair: tuple[int, int], unwraps: Sequence[Unwrap], 
         Sighting(view, points, unwrap.photo_pixels(places), sign * whiten @ unwrap.to_chart(centres))
         for view, unwrap, places, sign in zip(pair, unwraps, (centres, centres + found.shifts), (1, -1))
     )
-    return Matches((first, second), found.trust * smoothstep(0.05, 0.5, points.at(model.regions["face"])))
+    return Matches((first, second), found.trust * points.at(reach_of(model).matches))
 
 
 def find_matches(

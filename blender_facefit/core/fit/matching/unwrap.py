@@ -15,6 +15,7 @@ from ...geometry.raster import rasterise
 from ...imaging.picture import Picture, sample
 from ...model.morphable import MorphableModel
 from ...values.observation import Crop
+from ..reach import reach_of
 from ..terms.reprojection import Points
 from ..terms.sight import Sight
 
@@ -71,7 +72,7 @@ def _main_island(uvs: np.ndarray, triangles: np.ndarray) -> np.ndarray:
 
 @lru_cache(maxsize=2)
 def face_chart(model: MorphableModel) -> Chart:
-    face = _main_island(model.triangle_uvs, np.flatnonzero((model.regions["face"][model.triangles] > 0.05).all(1)))
+    face = _main_island(model.triangle_uvs, np.flatnonzero(reach_of(model).chart[model.triangles].all(1)))
     triangles, uvs = model.triangles[face], model.triangle_uvs[face].astype(float)
     areas = np.linalg.norm(area_normals(model.mean, triangles), axis=1)
     # Each axis is scaled so that a texel in the middle of the face is about square, and of the wanted size.

@@ -2,23 +2,24 @@
 
 Each kind of evidence is a term that gives whitened residuals and their analytic Jacobian. A view that no term ties to
 another view is eliminated by its Schur complement, which keeps the cost linear in the number of photos.
+Needs numpy alone.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
 
-from ...system.parallel import Outcome, each
+from ...system.parallel import each
 from .state import State
 
 DAMPINGS = (1e-7, 1e-4, 1e-2, 1.0)
 TERMS_AT_ONCE = 40  # the products of each take about a megabyte
+RIDGE = 1e-6  # keeps a parameter that no term touches where it is
 CONVERGED = 1e-3  # a relative fall in cost
 
 
@@ -28,19 +29,47 @@ class Jacobian:
     views: dict[int, np.ndarray]  # (R, view size)
 
 
-class Term(Protocol):
-    def residuals(self, state: State) -> np.ndarray: ...
+class Unknowns(Protocol):
+    """Parameters that all views share, and a block of equal size for each view."""
 
-    def jacobian(self, state: State) -> Jacobian: ...
+    @property
+    def poses(self) -> Sequence[object]: ...
+
+    @property
+    def shared_size(self) -> int: ...
+
+    @property
+    def view_size(self) -> int: ...
+
+    def stepped(self, shared: np.ndarray, by_view: np.ndarray) -> Self: ...
 
 
-def _for_terms(work: Callable[[State, Term], Outcome], state: State, terms: Sequence[Term]) -> list[Outcome]:
-    if len(state.poses) == 1:  # such fits already run side by side
-        return [work(state, term) for term in terms]
-    return each(partial(work, state), terms)
+Solved = TypeVar("Solved", bound=Unknowns)
+Read_contra = TypeVar("Read_contra", bound=Unknowns, contravariant=True)
 
 
-def _products(state: State, term: Term) -> tuple[float, np.ndarray, np.ndarray, list[int]]:
+class TermOf(Protocol[Read_contra]):
+    def residuals(self, state: Read_contra) -> np.ndarray: ...
+
+    def jacobian(self, state: Read_contra) -> Jacobian: ...
+
+
+Term = TermOf[State]
+Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+
+
+@dataclass(frozen=True)
+class Held:
+    """Parameters that stay as they are."""
+
+    shared: slice | Sequence[int] = ()
+    view: slice | Sequence[int] = ()  # of every view's block
+
+
+NOTHING = Held()
+
+
+def _products(state: Solved, term: TermOf[Solved]) -> tuple[float, np.ndarray, np.ndarray, list[int]]:
     """The term's cost, JᵀJ and Jᵀr, and the views whose columns follow the shared ones."""
     residuals, jacobian = term.residuals(state), term.jacobian(state)
     whole = np.hstack([jacobian.shared, *jacobian.views.values()])
@@ -48,7 +77,9 @@ def _products(state: State, term: Term) -> tuple[float, np.ndarray, np.ndarray, 
 
 
 class NormalEquations:
-    def __init__(self, state: State, terms: Sequence[Term]) -> None:
+    def __init__(
+        self, state: Solved, terms: Sequence[TermOf[Solved]], held: Held = NOTHING, mapper: Mapper = each
+    ) -> None:
         count, shared, size = len(state.poses), state.shared_size, state.view_size
         self.cost = 0.0
         self.shared, self.shared_gradient = np.zeros((shared, shared)), np.zeros(shared)
@@ -56,8 +87,16 @@ class NormalEquations:
         self.gradients = np.zeros((count, size))
         self.pairs: dict[tuple[int, int], np.ndarray] = {}
         for first in range(0, len(terms), TERMS_AT_ONCE):
-            for products in _for_terms(_products, state, terms[first : first + TERMS_AT_ONCE]):
+            for products in mapper(partial(_products, state), terms[first : first + TERMS_AT_ONCE]):
                 self._add(*products)
+        self._hold(np.arange(shared)[_index(held.shared)], np.arange(size)[_index(held.view)])
+
+    def _hold(self, shared: np.ndarray, view: np.ndarray) -> None:
+        """With its row and column empty, a parameter is left with the damping alone, and its step is zero."""
+        self.shared[shared] = self.shared[:, shared] = self.shared_gradient[shared] = self.mixed[:, shared] = 0
+        self.mixed[..., view] = self.gradients[:, view] = 0
+        for block in (*self.own, *self.pairs.values()):
+            block[view] = block[:, view] = 0
 
     def _add(self, cost: float, squares: np.ndarray, gradient: np.ndarray, views: list[int]) -> None:
         self.cost += cost
@@ -102,7 +141,7 @@ class NormalEquations:
 
     def step(self, damping: float) -> tuple[np.ndarray, np.ndarray]:
         matrix, gradient, places, eliminated = self._reduce(damping)
-        step = -cho_solve(cho_factor(matrix, check_finite=False), gradient, check_finite=False)
+        step = -np.linalg.solve(matrix, gradient)
         shared = step[: len(self.shared)]
         by_view = [
             step[places[view]] if view in places else -eliminated[view] @ np.append(shared, 1)
@@ -115,23 +154,27 @@ class NormalEquations:
         return np.linalg.inv(self._reduce(DAMPINGS[0])[0])[: len(self.shared), : len(self.shared)]
 
 
+def _index(places: slice | Sequence[int]) -> slice | list[int]:
+    return places if isinstance(places, slice) else list(places)
+
+
 def _damped(matrix: np.ndarray, damping: float) -> np.ndarray:
-    return matrix + np.diag(damping * np.diag(matrix) + 1e-6)
+    return matrix + np.diag(damping * np.diag(matrix) + RIDGE)
 
 
-def cost(state: State, terms: Sequence[Term]) -> float:
-    return float(sum(_for_terms(lambda state, term: (term.residuals(state) ** 2).sum(), state, terms)))
+def cost(state: Solved, terms: Sequence[TermOf[Solved]], mapper: Mapper = each) -> float:
+    return float(sum(mapper(lambda term: (term.residuals(state) ** 2).sum(), terms)))
 
 
-def solve(state: State, terms: Sequence[Term], steps: int = 1) -> State:
+def solve(
+    state: Solved, terms: Sequence[TermOf[Solved]], steps: int = 1, held: Held = NOTHING, mapper: Mapper = each
+) -> Solved:
+    """Inside Blender, pass `map` for `mapper`: its numpy's LAPACK is not safe in threads."""
     for _ in range(steps):
-        equations = NormalEquations(state, terms)
+        equations = NormalEquations(state, terms, held, mapper)
         for damping in DAMPINGS:
-            try:
-                trial = state.stepped(*equations.step(damping))
-            except np.linalg.LinAlgError:  # rounding left the matrix indefinite: more damping mends that
-                continue
-            if (reached := cost(trial, terms)) < equations.cost:
+            trial = state.stepped(*equations.step(damping))
+            if (reached := cost(trial, terms, mapper)) < equations.cost:
                 break
         else:
             return state

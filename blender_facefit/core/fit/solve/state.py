@@ -1,4 +1,4 @@
-"""The unknowns of a fit, and the space that they live in."""
+"""The unknowns of a fit, and the space that they live in. Needs numpy alone."""
 
 from __future__ import annotations
 
@@ -53,13 +53,13 @@ class State:
     def stepped(self, shared: np.ndarray, by_view: np.ndarray) -> State:
         shape, common = np.split(shared, [len(self.shape)])
         poses = tuple(
-            Pose(_stepped(pose.camera, step), pose.expression + step[CAMERA_SIZE:])
+            Pose(stepped_camera(pose.camera, step), pose.expression + step[CAMERA_SIZE:])
             for pose, step in zip(self.poses, by_view)
         )
         return replace(self, shape=self.shape + shape, poses=poses, common=self.common + common)
 
 
-def _stepped(camera: Camera, step: np.ndarray) -> Camera:
+def stepped_camera(camera: Camera, step: np.ndarray) -> Camera:
     """Zooming also moves the camera back, and shifting the principal point also slides it, so that both leave the
     head where it is in the image. That keeps the weakly measured parameters apart from the strong ones."""
     zoom, slide = float(np.exp(step[ZOOM][0])), step[PRINCIPAL]

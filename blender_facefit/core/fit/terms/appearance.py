@@ -17,6 +17,7 @@ from ...imaging.lighting import LUMINANCE, harmonic_gradients, harmonics, to_lin
 from ...imaging.picture import Picture
 from ...model.morphable import MorphableModel, Segment
 from ...values.observation import Observation
+from ..reach import reach_of
 from ..solve.solver import Jacobian
 from ..solve.state import State
 from .reprojection import Points, SharedErrors, Sighting, by_vertices, by_view, cauchy
@@ -35,7 +36,7 @@ OPPONENTS = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [
 @lru_cache(maxsize=2)
 def skin_samples(model: MorphableModel) -> Points:
     """The centres of triangles spread over the face, more of them on the eyes, nose and mouth."""
-    triangles = model.triangles[(model.regions["face"][model.triangles] > 0.9).all(1)][::2]
+    triangles = model.triangles[reach_of(model).shading[model.triangles].all(1)][::2]
     triangles = triangles[area_normals(model.mean, triangles)[:, 2] > 0]
     density = np.where(model.segments[triangles[:, 0]] == Segment.SURROUND, 1, 1.6)
     chosen, _ = spread_evenly(model.mean[triangles].mean(1), min(SAMPLES, len(triangles)), density)
@@ -169,8 +170,8 @@ def image_term(state: State, view: int, look: Look, appearance: Appearance, weig
     )
 
 
-def describe(model: MorphableModel, appearance: Appearance) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The lighting, the (V, 3) albedo and the error of a `PhotoFit`.
+def describe(model: MorphableModel, appearance: Appearance) -> tuple[np.ndarray, np.ndarray]:
+    """The (V, 3) albedo and the error of a `PhotoFit`.
 
     One photo can't tell dark skin from dim light. The light is scaled to average white over the face, which leaves
     the skin the colour that the photo shows."""
@@ -179,4 +180,4 @@ def describe(model: MorphableModel, appearance: Appearance) -> tuple[np.ndarray,
     colours = np.where(model.colour_modes.any((0, 2))[:, None], colours * level, colours)
     squares, segments = (appearance.errors**2).mean(1), model.segments[appearance.points.corners[:, 0]]
     by_segment = [squares[segments == s].mean() if (segments == s).any() else squares.mean() for s in Segment]
-    return appearance.lighting / level, colours.clip(0, 1).astype(np.float32), np.sqrt([*by_segment, squares.mean()])
+    return colours.clip(0, 1).astype(np.float32), np.sqrt([*by_segment, squares.mean()])

@@ -62,7 +62,7 @@ def _kinds(model: MorphableModel) -> _Kinds:
     swapped = [name.replace("Left", "Right") if "Left" in name else name.replace("Right", "Left") for name in names]
     twins = np.array([names.index(name if name.startswith(SIDEWAYS) else twin) for name, twin in zip(names, swapped)])
     following = table(dict.fromkeys((*SIDEWAYS, "jawForward", "cheekPuff", "tongueOut"), FOLLOWING / 4), FOLLOWING)
-    if "jawOpen" not in names:  # a statistical basis: any of its modes may be telling
+    if not model.has_arkit_keys:  # a statistical basis: any of its modes may be telling
         return _Kinds(
             1 / ANY_EXPRESSION, twins, np.ones(len(names)), np.zeros(len(names)), table({}, UNNOTICED), following
         )
@@ -88,13 +88,13 @@ def expression_gains(model: MorphableModel, expression: np.ndarray | None, smile
             np.isnan(kinds.telling), np.hypot(kinds.following / 2, kinds.restless), ANY_EXPRESSION
         )
     else:
-        added = (expression.clip(0) if kinds.unit == 1 else expression) - smile * usual_smile(model)
+        added = (expression.clip(0) if model.has_arkit_keys else expression) - smile * usual_smile(model)
         spread = np.hypot(_spread(kinds, added, AT_REST, kinds.unnoticed), kinds.unit * kinds.following * smile)
     each = np.arange(len(spread))
     correlation = np.eye(len(spread))
     correlation[each, kinds.twins] = np.where(kinds.twins == each, 1, SIDES_ALIKE)
     precision = np.linalg.inv(correlation * np.outer(spread, spread))
-    if kinds.unit == 1 and expression is not None:
+    if model.has_arkit_keys and expression is not None:
         precision += np.diag((expression < 0) / NEGATIVE**2)
     return np.linalg.cholesky(precision).T
 

@@ -17,6 +17,7 @@ from ...model import calibration
 from ...model.morphable import MorphableModel, Segment
 from ...values.landmarks import COUNT, EYE_RINGS, INNER_LIPS, IRISES, OVAL
 from ...values.observation import Observation
+from ..reach import JAW_LINE_SHARE, reach_of
 from ..solve.state import State
 from .reprojection import Points, Reprojection, SharedErrors, Sighting, cauchy
 from .sight import Sight
@@ -77,7 +78,7 @@ def measure_offsets(state: State, view: int, observation: Observation, sight: Si
     if sight:
         trust *= sight.unoccluded(positions)
         contour = sight.contour
-        jaw = (contour.points.at(model.regions["face"]) > 0.3) & (
+        jaw = (contour.points.at(reach_of(model).jaw_line) > JAW_LINE_SHARE) & (
             model.segments[contour.points.corners[:, 0]] != Segment.NOSE
         )
         if jaw.any() and sliding.any():
@@ -123,7 +124,7 @@ def landmark_term(view: int, seen: Offsets, landmarker: str, weight: float, robu
 
 def pin_terms(state: State, view: int, observation: Observation) -> list[Reprojection]:
     """Pins are far more exact than landmarks and are never doubted, so they outrank them."""
-    pins, camera = observation.photo.pins, state.poses[view].camera
+    pins, camera = observation.pins, state.poses[view].camera
     if not pins:
         return []
     corners = state.space.model.triangles[[pin.triangle for pin in pins]]

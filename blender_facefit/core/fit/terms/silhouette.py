@@ -16,6 +16,7 @@ from scipy.spatial.distance import cdist
 from ...geometry.mesh import smoothstep
 from ...imaging.picture import LOGARITHM, Picture, matte
 from ...values.observation import Crop
+from ..reach import reach_of
 from ..solve.state import State
 from .appearance import skin_samples
 from .reprojection import Reprojection, Sighting, cauchy
@@ -67,7 +68,9 @@ class Outline:
 
 def face_contour(sight: Sight) -> Contour:
     regions, contour = sight.space.model.regions, sight.contour
-    on_face = (contour.points.at(regions["face"]) > 0.5) & (contour.points.at(regions["eyelids"]) < 0.5)
+    on_face = (contour.points.at(reach_of(sight.space.model).outline) > 0.5) & (
+        contour.points.at(regions["eyelids"]) < 0.5
+    )
     return contour[on_face]
 
 

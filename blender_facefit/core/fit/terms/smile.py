@@ -59,7 +59,7 @@ def all_smiling(observations: Iterable[Observation]) -> float:
 def usual_smile(model: MorphableModel) -> np.ndarray:
     """(E,) the expression that goes with a width of 1. Modes that are not ARKit's mimic how it moves the landmarks."""
     table = calibration.read("smile")
-    if "jawOpen" in model.expression_names:
+    if model.has_arkit_keys:
         weights = dict(zip(table["names"], table["usual"]))
         return np.array([weights.get(name, 0.0) for name in model.expression_names])
     modes = np.array([model.landmarks.at(mode, model.triangles).ravel() for mode in model.expressions], float)

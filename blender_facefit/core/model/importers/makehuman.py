@@ -11,10 +11,10 @@ from zipfile import ZipFile
 import numpy as np
 from scipy import sparse
 
-from ..geometry.mesh import vertex_areas, vertex_normals
-from ..system import assets
-from .calibration import DATA
-from .morphable import Part
+from ...geometry.mesh import vertex_areas, vertex_normals
+from ...system import assets
+from ..calibration import DATA
+from ..morphable import Part
 from .registration import nearest_points
 from .source import (
     Rectangle,

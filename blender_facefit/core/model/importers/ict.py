@@ -7,9 +7,9 @@ from collections import defaultdict
 
 import numpy as np
 
-from ..geometry.mesh import smoothstep
-from ..system import assets
-from .morphable import Part
+from ...geometry.mesh import smoothstep
+from ...system import assets
+from ..morphable import Part
 from .source import Rectangle, Source, fit_into, keep_faces, moved, read_vertices, read_wavefront, with_eyeballs
 
 METRES_PER_UNIT = 0.01

@@ -7,13 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ..geometry.mesh import area_normals
-from ..values.errors import FaceFitError
-from ..values.landmarks import EYE_RINGS
-from . import basel, calibration, flame
+from ...geometry.mesh import area_normals
+from ...values.errors import FaceFitError
+from ...values.landmarks import EYE_RINGS
+from .. import calibration
+from ..morphable import MorphableModel
+from . import basel, flame
 from .assemble import assemble, warp_to
-from .charts import unwrap
-from .morphable import MorphableModel
+from .charts import lay_out_uvs
 from .source import Source, moved
 
 # Later modes are finer than a photo can tell, and each costs time in every fit.
@@ -70,4 +71,4 @@ def _facing_out(source: Source) -> Source:
 
 
 def _with_uvs(source: Source) -> Source:
-    return replace(source, uvs=unwrap(source.mean, source.triangles)[:, [0, 1, 2, 0]])
+    return replace(source, uvs=lay_out_uvs(source.mean, source.triangles)[:, [0, 1, 2, 0]])

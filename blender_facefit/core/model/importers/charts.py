@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import splu
 
-from ..geometry.mesh import area_normals, smoothstep, unit, vertex_areas
+from ...geometry.mesh import area_normals, smoothstep, unit, vertex_areas
 from .source import UV_MARGIN, fit_into
 
 BACK_AREA = 0.12  # a piece with this much of its area facing backwards is cut in two
@@ -24,7 +24,7 @@ STRIP = 0.25  # the largest chart lies above this height, and the others in a ro
 NARROWEST = 3 * UV_MARGIN
 
 
-def unwrap(vertices: np.ndarray, triangles: np.ndarray) -> np.ndarray:
+def lay_out_uvs(vertices: np.ndarray, triangles: np.ndarray) -> np.ndarray:
     """(T, 3, 2) in one tile."""
     vertices = vertices.astype(float)
     charts = [chart for piece in _pieces(triangles) for chart in _opened(vertices, triangles, piece)]

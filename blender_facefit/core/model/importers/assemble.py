@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial import cKDTree
 
-from ..merge.quality import typical_deviation
-from ..values.landmarks import IRISES, LOWER_LIP, UPPER_LIP
-from . import calibration
-from .morphable import MorphableModel, Part, SurfacePoints
+from ...values.landmarks import IRISES, LOWER_LIP, UPPER_LIP
+from .. import calibration
+from ..morphable import MorphableModel, Part, SurfacePoints, mouth_opening
+from ..variation import typical_deviation
 from .regions import find_regions, find_segments
 from .registration import Warp, nearest_points, seen_landmarks, smooth_warp
 from .source import Source, fit_sphere
@@ -37,10 +37,7 @@ def embed_landmarks(source: Source, marks: np.ndarray) -> SurfacePoints:
     lips = np.stack([UPPER_LIP, LOWER_LIP]).reshape(2, 4, 9)
     borders = nearest_points(source.mean, triangles, marks[lips[:, -1].ravel()], skin)
     moves = borders.at(source.expressions, triangles).reshape(-1, 2, 9, 3)
-    parting = moves[:, 0, 4, 1] - moves[:, 1, 4, 1]
-    if "jawOpen" in source.expression_names:
-        parting *= np.array(source.expression_names) == "jawOpen"
-    parting *= LIP_GAP_M / max(parting @ parting, 1e-12)
+    parting = mouth_opening(source.expression_names, moves[:, 0, 4, 1] - moves[:, 1, 4, 1], LIP_GAP_M)
     marks[lips] += np.tensordot(parting, moves, 1)[:, None]
     found = nearest_points(source.mean + np.tensordot(parting, source.expressions, 1), triangles, marks, skin)
 

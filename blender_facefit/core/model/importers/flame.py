@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..geometry.camera import rotation_matrix
-from .morphable import Part
+from ...geometry.camera import rotation_matrix
+from ..morphable import Part
 from .pickled import read_arrays
 from .source import Source
 

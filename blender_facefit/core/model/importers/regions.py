@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 from scipy.spatial import cKDTree
 
-from ..geometry.mesh import smoothstep
-from ..values.landmarks import CHIN, EYE_RINGS, FOREHEAD, NOSE_BASE, NOSE_BRIDGE, NOSE_WINGS, OUTER_LIPS
-from .morphable import Part, Segment
+from ...geometry.mesh import smoothstep
+from ...values.landmarks import CHIN, EYE_RINGS, FOREHEAD, NOSE_BASE, NOSE_BRIDGE, NOSE_WINGS, OUTER_LIPS
+from ..morphable import Part, Segment
 
 
 def _outside(points: np.ndarray, ring: np.ndarray) -> np.ndarray:

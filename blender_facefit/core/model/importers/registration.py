@@ -8,12 +8,12 @@ import numpy as np
 from scipy.interpolate import RBFInterpolator
 from scipy.spatial import cKDTree
 
-from ..geometry.camera import Camera
-from ..geometry.mesh import unit, vertex_normals
-from ..geometry.raster import render
-from ..values.errors import FaceFitError
-from ..values.job import LANDMARKERS
-from .morphable import Part, SurfacePoints
+from ...geometry.camera import Camera
+from ...geometry.mesh import unit, vertex_normals
+from ...geometry.raster import render
+from ...values.errors import FaceFitError
+from ...values.job import LANDMARKERS
+from ..morphable import Part, SurfacePoints
 from .source import Source, fit_sphere
 
 Warp = Callable[[np.ndarray], np.ndarray]
@@ -66,7 +66,7 @@ def portrait(source: Source, camera: Camera) -> tuple[np.ndarray, np.ndarray]:
 
 def seen_landmarks(source: Source) -> np.ndarray:
     """(478, 3) surface points under the landmarks of a render of the mean. It must be upright and in metres."""
-    from ..photos.landmarker import find_landmarks
+    from ...nets.landmarker import find_landmarks
 
     nose = source.mean[source.mean[:, 2].argmax()]
     focal = PORTRAIT_SIDE * PORTRAIT_DISTANCE_M / PORTRAIT_SPAN_M

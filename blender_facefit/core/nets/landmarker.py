@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..nets.net import run_tflite
+from ..imaging.resample import Window, look
 from ..system import assets
 from .detector import Detector
-from .resample import Window, look
+from .net import run_tflite
 
 # The net, its input size, then the names of the points and of the logit that a face is present.
 MESH_NETS = {

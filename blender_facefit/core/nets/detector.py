@@ -9,11 +9,11 @@ from types import ModuleType
 import cv2
 import numpy as np
 
-from ..nets.net import weights
+from ..imaging.resample import Window, look
 from ..system import assets
 from ..system.libraries import naming_missing_libraries
 from ..system.quiet import STDERR, silenced
-from .resample import Window, look
+from .net import weights
 
 INPUT_SIZE = 192
 LOWEST_SCORE = 0.25  # low enough for profiles; the landmarker rejects what is no face

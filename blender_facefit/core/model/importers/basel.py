@@ -7,7 +7,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from .morphable import Part
+from ..morphable import Part
 from .source import Source
 
 METRES_PER_UNIT = 0.001

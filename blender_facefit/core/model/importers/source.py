@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from ..geometry.mesh import triangulate, unit
-from .morphable import Part
+from ...geometry.mesh import triangulate, unit
+from ..morphable import Part
 
 Rectangle = tuple[float, float, float, float]  # left, bottom, right, top in UV space
 UV_MARGIN = 0.006

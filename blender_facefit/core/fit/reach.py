@@ -1,0 +1,44 @@
+"""Where on the head each kind of evidence counts."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from ..geometry.mesh import smoothstep
+from ..model.morphable import MorphableModel
+
+
+@dataclass(frozen=True)
+class Reach:
+    """(V,) each. A term that can use more of the head widens its own, and leaves the others as they are."""
+
+    shading: np.ndarray  # bool: the colour model holds only well within the face
+    chart: np.ndarray  # bool: what is unwrapped for matching, a little more than is matched
+    matches: np.ndarray  # weights
+    outline: np.ndarray  # weights: contours count above one half
+    jaw_line: np.ndarray  # weights: the landmarks of the face's oval may slide along contours above JAW_LINE_SHARE
+    detail: np.ndarray  # weights: what may leave the model's modes
+
+    @property
+    def measured(self) -> np.ndarray:
+        return np.minimum(self.outline, self.detail)
+
+
+JAW_LINE_SHARE = 0.3
+WELL_WITHIN, JUST_WITHIN, HALF_WITHIN = 0.9, 0.05, 0.5
+
+
+@lru_cache(maxsize=2)
+def reach_of(model: MorphableModel) -> Reach:
+    face = model.regions["face"]
+    return Reach(
+        shading=face > WELL_WITHIN,
+        chart=face > JUST_WITHIN,
+        matches=smoothstep(JUST_WITHIN, HALF_WITHIN, face),
+        outline=face,
+        jaw_line=face,
+        detail=face,
+    )

@@ -1,0 +1,1 @@
+"""Turn each kind of model file into the one model type."""
