@@ -15,7 +15,7 @@ import numpy as np
 
 from . import errands
 from .core.values.errors import FaceFitError
-from .scene import head, heat, photos, pins, project, shape, stored
+from .scene import events, head, heat, photos, pins, project, schema, shape, stored
 from .scene.export import export_head
 from .scene.project import Entry, Person
 
@@ -24,6 +24,7 @@ Pixel = Sequence[float]
 
 
 def people() -> list[Person]:
+    events.upgrade_projects()  # in background mode, nothing else follows enabling the add-on
     return project.people(bpy.context.scene)
 
 
@@ -109,7 +110,7 @@ def pin_pixels(photo: Entry) -> np.ndarray:
 def landmarks(photo: Entry) -> np.ndarray:
     """(478, 2): the pixels of MediaPipe's landmarks."""
     project.require("" if photo.fit else f"{photo.name} has no fit, and so no landmarks")
-    return stored.load(photo.fit).landmarks.copy()
+    return schema.read_landmarks(photo.fit).found.copy()
 
 
 def disable_landmarks(photo: Entry, indices: Iterable[int]) -> None:

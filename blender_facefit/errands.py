@@ -9,6 +9,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ import bpy
 from .core.values.delivery import Delivery, StandIn
 from .core.values.errors import FaceFitError
 from .core.values.job import Photo
-from .scene import head, objects, photos, project, results, shape, stored, textures
+from .scene import head, objects, photos, project, results, schema, shape, stored, textures
 from .scene.host import IS_EXTENSION
 from .scene.project import Person
 from .worker.process import Child
@@ -33,6 +34,7 @@ class Errand:
     arguments: Mapping[str, Any]
     apply: Callable[[Person, Any], Iterator[None]]  # in steps, between which the window may redraw
     rows: Sequence[int] = ()  # its photos in the person's list
+    then: Callable[[Person], Errand] | None = None  # what this one only prepares for
 
 
 def start(task: str, arguments: Mapping[str, Any], *, quiet: bool = True) -> Child:
@@ -52,6 +54,8 @@ def answer(errand: Errand) -> Any:
 
 def run(person: Person, errand: Errand) -> None:
     deque(errand.apply(person, answer(errand)), 0)
+    if errand.then:
+        run(person, errand.then(person))
 
 
 def add_photos(paths: Sequence[str | os.PathLike[str]] = (), images: Sequence[bpy.types.Image] = ()) -> Errand:
@@ -104,20 +108,33 @@ def load_model(name: str) -> Errand:
     return Errand("prepare_model", {"model": name}, lambda person, nothing: iter(()))
 
 
+def _once_loaded(person: Person, wanted: Callable[[Person], Errand]) -> Errand:
+    """Stored fits and pins are read against the model, which another computer, or a new release, has yet to prepare."""
+
+    def then(person: Person) -> Errand:
+        stored.prepared_model(project.fitted_model(person))  # raises, where `wanted` would ask for it again
+        return wanted(person)
+
+    return replace(load_model(project.fitted_model(person)), then=then)
+
+
 def reconstruct(person: Person, stop_after: str = "texture") -> Errand:
     """`stop_after` is "fit", "shape" or "texture". A photo is fitted again only if something about it has changed."""
     project.require(project.why_no_fit(person))
+    same_model = project.chosen_model(person) == project.fitted_model(person)
+    if same_model and stored.why_no_model(person) == stored.NOT_LOADED:
+        return _once_loaded(person, partial(reconstruct, stop_after=stop_after))
     rows = [row for row, entry in enumerate(person.photos) if entry.use]
     entries = [person.photos[row] for row in rows]
     given, settings = [stored.photo(entry) for entry in entries], stored.settings(person, entries)
     if stop_after == "texture":
         _check_texture_photo(person, settings.texture.photo if settings.texture else None)
-    inputs = {index: stored.fit_inputs(photo, settings) for index, photo in enumerate(given)}
+    inputs = {index: stored.fit_inputs(entry) for index, entry in enumerate(entries)}
     known, poses = {}, {}
-    if settings.model == person.fitted_model and not stored.why_no_model(person):
+    if stored.keeps_model(person):
         for index, entry in enumerate(entries):
             if entry.fit and entry.fit_inputs == inputs[index]:
-                known[index] = stored.load(entry.fit)
+                known[index] = stored.fit(entry)
                 del inputs[index]
             if given[index].pins:
                 poses[index] = stored.pose(entry, stored.model(person))
@@ -137,9 +154,11 @@ def reconstruct(person: Person, stop_after: str = "texture") -> Errand:
 def texture(person: Person) -> Errand:
     """Project the photos onto the head as the artist has it."""
     project.require(project.why_no_head(person) or project.why_no_fit(person))
+    if stored.why_no_model(person) == stored.NOT_LOADED:
+        return _once_loaded(person, texture)
     model = stored.model(person)
     entries = [entry for entry in person.photos if entry.use]
-    settings = replace(stored.settings(person, entries), model=person.fitted_model)
+    settings = replace(stored.settings(person, entries), model=project.fitted_model(person))
     _check_texture_photo(person, settings.texture.photo if settings.texture else None)
     with objects.editable(person.head):
         intact = head.is_intact(person.head, model)
@@ -157,7 +176,7 @@ def texture(person: Person) -> Errand:
         "settings": settings,
         "neutral_vertices": vertices,
         "poses": [stored.pose(entry, model) if entry.posed else None for entry in entries],
-        "colours": stored.load(person.shape).colours,
+        "colours": schema.read_head(person.shape).colours,
     }
     return Errand("retexture", arguments, apply)
 

@@ -1,4 +1,4 @@
-"""Connects the project to Blender: what happens when a control changes, and when a file is saved.
+"""Connects the project to Blender: what happens when a control changes, and when a file is opened or saved.
 
 This is loaded when the add-on is enabled, so whatever needs numpy is imported by the function that uses it.
 """
@@ -48,7 +48,22 @@ def _before_saving(path: str, *_: Any) -> None:
         project.remember_paths(path)
 
 
-HANDLERS: dict[str, Callable[..., None]] = {"save_pre": _before_saving}
+@bpy.app.handlers.persistent
+def upgrade_projects(*_: Any) -> None:
+    """Bring whatever an earlier release saved up to date."""
+    for collection in bpy.data.collections:
+        if project.is_outdated(collection.facefit):
+            from . import migrations
+
+            migrations.upgrade(collection.facefit)
+
+
+# Undo can lead back to before the add-on was enabled.
+HANDLERS: dict[str, Callable[..., None]] = {
+    "save_pre": _before_saving,
+    **dict.fromkeys(("load_post", "undo_post", "redo_post"), upgrade_projects),
+    **({"blend_import_post": upgrade_projects} if bpy.app.version >= (4, 3) else {}),
+}
 
 
 def register() -> None:
@@ -60,10 +75,13 @@ def register() -> None:
     properties.register()
     for name, handler in HANDLERS.items():
         getattr(bpy.app.handlers, name).append(handler)
+    bpy.app.timers.register(upgrade_projects)  # the open file is out of reach while an add-on is being enabled
 
 
 def unregister() -> None:
     atexit.unregister(unregister)
+    if bpy.app.timers.is_registered(upgrade_projects):
+        bpy.app.timers.unregister(upgrade_projects)
     for name, handler in HANDLERS.items():
         getattr(bpy.app.handlers, name).remove(handler)
     properties.unregister()

@@ -33,8 +33,7 @@ def write_delivery(delivery: Delivery, folder: Path, formats: Sequence[str]) -> 
         photos.add(person, stand_in)
     stored.adopt(person, result.photos, result.settings)
     rows = range(len(result.photos))
-    settings = stored.settings(person, list(person.photos))
-    inputs = {row: stored.fit_inputs(stored.photo(person.photos[row]), settings) for row in rows if result.fits[row]}
+    inputs = {row: stored.fit_inputs(person.photos[row]) for row in rows if result.fits[row]}
     deque(results.apply_head(person, rows, delivery, inputs), 0)
     for entry, photo in zip(person.photos, result.photos):
         stored.set_pins(entry, photo.pins)

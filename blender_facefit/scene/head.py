@@ -103,7 +103,7 @@ def set_expression(head: bpy.types.Object, model: MorphableModel, expression: np
 def _positions(head: bpy.types.Object) -> np.ndarray:
     if keys := head.data.shape_keys:
         return objects.read_vectors(keys.reference_key.points, "co")
-    return objects.read_vectors(head.data.attributes["position"].data, "vector")
+    return objects.positions(head.data)
 
 
 def _expressions(model: MorphableModel, neutral: np.ndarray) -> np.ndarray:

@@ -56,10 +56,30 @@ def new_mesh(name: str, model: MorphableModel, vertices: np.ndarray) -> bpy.type
     return mesh
 
 
-def has_topology(mesh: bpy.types.Mesh, model: MorphableModel) -> bool:
-    corners = np.empty(len(mesh.loops), np.int32)
+def positions(mesh: bpy.types.Mesh) -> np.ndarray:
+    """Through the attribute, which is much the quicker way, and which an empty mesh may lack."""
+    return read_vectors(mesh.attributes["position"].data, "vector") if mesh.vertices else np.empty((0, 3), np.float32)
+
+
+def quads(mesh: bpy.types.Mesh) -> np.ndarray | None:
+    """Its faces as a model has them: (F, 4), with -1 as a triangle's last corner. None if one has more corners."""
+    corners, starts = np.empty(len(mesh.loops), np.int32), np.empty(len(mesh.polygons), np.int32)
     mesh.loops.foreach_get("vertex_index", corners)
-    return len(mesh.vertices) == len(model.mean) and np.array_equal(corners, model.faces[model.faces >= 0])
+    mesh.polygons.foreach_get("loop_start", starts)
+    counts = np.diff(starts, append=len(corners))
+    if (counts > 4).any():
+        return None
+    faces = np.full((len(counts), 4), -1, np.int32)
+    faces[np.arange(4) < counts[:, None]] = corners
+    return faces
+
+
+def has_topology(mesh: bpy.types.Mesh, model: MorphableModel) -> bool:
+    """Whichever way the faces are wound: the normals of a mirrored head get flipped."""
+    faces = quads(mesh) if len(mesh.vertices) == len(model.mean) else None
+    if faces is None:
+        return False
+    return np.array_equal(faces, model.faces) or np.array_equal(np.sort(faces), np.sort(model.faces))
 
 
 def set_attribute(mesh: bpy.types.Mesh, name: str, values: np.ndarray) -> None:

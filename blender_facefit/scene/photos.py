@@ -12,7 +12,7 @@ from mathutils import Matrix, Vector
 from ..core.geometry.camera import Camera
 from ..core.merge.quality import normal_deviation
 from ..core.values.delivery import THUMBNAIL_SIDE, StandIn
-from . import head, objects, project, stored, viewport
+from . import head, objects, project, records, stored, viewport
 from .project import Entry, Person
 from .properties import SEGMENT_NAMES
 
@@ -121,7 +121,7 @@ def place_cameras(person: Person) -> None:
 
 def show_fit(entry: Entry) -> None:
     """The photo's own fit, with its expression, and the camera that lines it up on the photo."""
-    person, fit = project.owner(entry), stored.load(entry.fit)
+    person, fit = project.owner(entry), stored.fit(entry)
     if fit is None:
         objects.remove(entry.fit_camera)
         objects.remove(entry.fit_object)
@@ -155,7 +155,7 @@ def show_fit(entry: Entry) -> None:
 def look_through(area: bpy.types.Area, person: Person) -> None:
     """Show the selected photo, closing in on the head where that has been placed."""
     entry = project.active_photo(person)
-    if not (entry and entry.image):
+    if not (entry and entry.image and project.is_readable(person)):
         return
     if not project.present(entry.camera):
         restore(entry)
@@ -173,7 +173,7 @@ def restore_all(person: Person) -> Iterator[None]:
 
 
 def _digest(mesh: bpy.types.Mesh) -> str:
-    return stored.digest(objects.read_vectors(mesh.attributes["position"].data, "vector").tobytes())
+    return records.digest(objects.positions(mesh).tobytes())
 
 
 def _replaceable(thing: bpy.types.Object) -> bool:

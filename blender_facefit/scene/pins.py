@@ -59,7 +59,8 @@ def turn(entry: Entry, angle: float) -> None:
     """Turn the head about its own axis, in radians, to bring the side of it into reach of a pin."""
     pose = stored.pose(entry, stored.model(project.owner(entry)))
     rotation = pose.camera.rotation @ rotation_matrix(np.array([0, angle, 0]))
-    entry.pose, entry.posed = stored.dump(replace(pose, camera=replace(pose.camera, rotation=rotation))), False
+    stored.set_pose(entry, replace(pose, camera=replace(pose.camera, rotation=rotation)))
+    entry.posed = False
     photos.place_camera(entry)
 
 

@@ -113,7 +113,7 @@ def shapes_head(entry: Entry) -> bool:
     return entry.use and entry.for_shape and not entry.reason
 
 
-def pin_rows(entry: Entry) -> list[list]:
+def pin_rows(entry: Entry) -> list[dict]:
     return json.loads(entry.pins).get(owner(entry).topology, [])
 
 
@@ -121,10 +121,24 @@ def chosen_model(person: Person) -> str:
     return str(absolute(person.model_file)) if person.model == "FILE" else person.model
 
 
+def fitted_model(person: Person) -> str:
+    return str(absolute(person.fitted_model)) if person.fitted_model.startswith("//") else person.fitted_model
+
+
+def is_readable(person: Person) -> bool:
+    return person.version == FORMAT_VERSION
+
+
+def is_outdated(person: Person) -> bool:
+    return 0 < person.version < FORMAT_VERSION
+
+
 def why_closed(person: Person) -> str:
     """Why nothing may change in this project, or an empty string. The other `why_` functions answer likewise."""
     if person.version > FORMAT_VERSION:
         return "A newer FaceFit saved this person: update the add-on"
+    if is_outdated(person):  # appended in Blender 4.2, which tells no add-on of that
+        return "An older FaceFit saved this person: save the file and open it again"
     return "This person is linked from another file: append them instead" if person.id_data.library else ""
 
 

@@ -1,7 +1,8 @@
 # mypy: disable-error-code="valid-type"
 """What the .blend stores. A person is a collection, and their project is its `facefit` property.
 
-This is loaded when the add-on is enabled, so it imports no numpy.
+The names of these properties, their defaults and the numbers of their choices are part of the stored format: see
+docs/formats.md. This is loaded when the add-on is enabled, so it imports no numpy.
 """
 
 from collections.abc import Callable
@@ -21,7 +22,7 @@ from bpy.props import (
 )
 from bpy.types import Collection, Image, Object, PropertyGroup
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SEGMENT_NAMES = ("Eyes", "Nose", "Mouth", "Surround")
 RELATIVE_PATH = {"PATH_SUPPORTS_BLEND_RELATIVE"} if bpy.app.version >= (4, 5) else set()
 # What a change of a control sets off. `events` fills it in, since the code behind it builds on these properties.
@@ -71,16 +72,16 @@ class FaceFitPhoto(PropertyGroup):
     lock_focal: _control(BoolProperty, "Lock Focal Length", "Use this focal length instead of estimating it")
     focal_mm: _control(FloatProperty, "Focal Length", "35 mm equivalent, in millimetres", default=50, min=8, max=2000)
     face: FloatVectorProperty(size=2, default=(-1, -1))  # a pixel on the chosen face
-    pins: StringProperty(default="{}")  # JSON: for each model's topology, rows of triangle, weights and pixel
+    pins: StringProperty(default="{}")  # JSON: the pins on each topology
     disabled_landmarks: StringProperty(default="[]")  # JSON
-    mask: StringProperty()  # archived
+    mask: StringProperty()  # a record, as `schema` writes them
     ratings: CollectionProperty(type=FaceFitRating)
 
     size: IntVectorProperty(size=2)  # zero where the file could not be read
     reason: StringProperty()  # why it was skipped
-    fit: StringProperty()  # archived PhotoFit
+    fit: StringProperty()  # a record
     fit_inputs: StringProperty()  # a digest of all that the fit depends on
-    pose: StringProperty()  # archived Pose of the head
+    pose: StringProperty()  # a record of how the head appears in it
     posed: BoolProperty()  # whether a fit gave that pose, rather than the artist
     score: FloatProperty()  # the whole face's normal distance in degrees; 0 where the fit is not in the merge
 
@@ -98,11 +99,11 @@ class FaceFitSegment(PropertyGroup):
         "Measure",
         "How the fits are scored in this segment. Lower is better",
         items=[
-            ("normal", "Normal", "Mean angle to the average face's normals, in degrees"),
-            ("weighted_normal", "Weighted Normal", "The same angle, counting most where faces vary least"),
-            ("mahalanobis", "Mahalanobis", "How unlikely the face is under the model"),
-            ("euclidean", "Euclidean", "Distance from the average face"),
-            ("image", "Image", "Colour difference between the fit and its photo"),
+            ("normal", "Normal", "Mean angle to the average face's normals, in degrees", 0),
+            ("weighted_normal", "Weighted Normal", "The same angle, counting most where faces vary least", 1),
+            ("mahalanobis", "Mahalanobis", "How unlikely the face is under the model", 2),
+            ("euclidean", "Euclidean", "Distance from the average face", 3),
+            ("image", "Image", "Colour difference between the fit and its photo", 4),
         ],
         update=_remerge,
     )
@@ -137,9 +138,9 @@ class FaceFitPerson(PropertyGroup):
         "Model",
         "The morphable model that is fitted to the photos",
         items=[
-            ("makehuman", "MakeHuman", "A light quad head with ears, eyes and teeth (CC0)"),
-            ("ict", "ICT-FaceKit", "A dense head learned from scans (MIT), downloaded on first use"),
-            ("FILE", "Own File", "A FLAME (.pkl) or Basel (.h5) model that you have a licence for"),
+            ("makehuman", "MakeHuman", "A light quad head with ears, eyes and teeth (CC0)", 0),
+            ("ict", "ICT-FaceKit", "A dense head learned from scans (MIT), downloaded on first use", 1),
+            ("FILE", "Own File", "A FLAME (.pkl) or Basel (.h5) model that you have a licence for", 2),
         ],
     )
     model_file: _control(
@@ -150,9 +151,9 @@ class FaceFitPerson(PropertyGroup):
         "Method",
         "How the photos become one head",
         items=[
-            ("full", "Merge and Refine", "Merge the best segments, then refine the head against all photos"),
-            ("merge", "Merge", "Fit each photo alone and merge the best segments"),
-            ("joint", "Joint", "Fit one head to all photos at once"),
+            ("full", "Merge and Refine", "Merge the best segments, then refine the head against all photos", 0),
+            ("merge", "Merge", "Fit each photo alone and merge the best segments", 1),
+            ("joint", "Joint", "Fit one head to all photos at once", 2),
         ],
     )
     landmarker: _control(
@@ -160,8 +161,8 @@ class FaceFitPerson(PropertyGroup):
         "Landmarker",
         "The network that finds the face's landmarks",
         items=[
-            ("face-mesh", "Face Mesh", "MediaPipe's Face Mesh"),
-            ("face-landmarker", "Face Landmarker", "MediaPipe's newer Face Landmarker"),
+            ("face-mesh", "Face Mesh", "MediaPipe's Face Mesh", 0),
+            ("face-landmarker", "Face Landmarker", "MediaPipe's newer Face Landmarker", 1),
         ],
     )
     matcher: _control(
@@ -169,8 +170,8 @@ class FaceFitPerson(PropertyGroup):
         "Matcher",
         "How skin is matched between photos",
         items=[
-            ("flow", "Optical Flow", "Dense optical flow"),
-            ("vgg16", "VGG16", "Features of the VGG16 network, a large download on first use"),
+            ("flow", "Optical Flow", "Dense optical flow", 0),
+            ("vgg16", "VGG16", "Features of the VGG16 network, a large download on first use", 1),
         ],
     )
     stiffness: _control(
@@ -194,7 +195,7 @@ class FaceFitPerson(PropertyGroup):
         EnumProperty,
         "Size",
         "The side of the texture maps",
-        items=[(str(1024 * k), f"{k}K", f"{1024 * k} pixels square") for k in (1, 2, 4, 8)],
+        items=[(str(1024 * k), f"{k}K", f"{1024 * k} pixels square", n) for n, k in enumerate((1, 2, 4, 8))],
         default="2048",
     )
     texture_photo: _control(StringProperty, "Only From", "Project this one photo. Leave it empty to blend them all")
@@ -204,9 +205,9 @@ class FaceFitPerson(PropertyGroup):
         "Heat Map",
         "Colour the head and the fits by a measure",
         items=[
-            ("NONE", "Colour", "Show the texture"),
-            ("normal_deviation", "Deviation", "The angle between each normal and the average face's"),
-            ("confidence", "Confidence", "Where the photos measured the head, and where it is a guess"),
+            ("NONE", "Colour", "Show the texture", 0),
+            ("normal_deviation", "Deviation", "The angle between each normal and the average face's", 1),
+            ("confidence", "Confidence", "Where the photos measured the head, and where it is a guess", 2),
         ],
         update=_calls("heat_map"),
     )
@@ -225,11 +226,11 @@ class FaceFitPerson(PropertyGroup):
     roughness: PointerProperty(type=Image)
 
     fitted_model: StringProperty()  # the name or file of the model behind all that is stored
-    model_sample: StringProperty()  # archived
-    topology: StringProperty()  # a digest of that model's faces
-    shape: StringProperty()  # archived Head: the fit, before the sliders and the artist's sculpting
-    merged: StringProperty()  # archived vertices of the plain merge inside that fit
-    held: StringProperty()  # archived vertices that the locks hold on to
+    model_sample: StringProperty()  # version 1 only: declared so that its migration can read it
+    topology: StringProperty()  # names that model's mesh
+    shape: StringProperty()  # a record of the fit, before the sliders and the artist's sculpting
+    merged: StringProperty()  # a record of the vertices of the plain merge inside that fit
+    held: StringProperty()  # a record of the vertices that the locks hold on to
     advice: StringProperty()  # one piece on each line
     notice: StringProperty()
 

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-
-import numpy as np
 
 from ..core.merge import blend, quality
 from ..core.model import variation
 from ..core.values.delivery import Delivery
 from ..core.values.results import Result
-from . import heat, photos, project, shape, stored, textures
+from . import heat, photos, project, schema, shape, stored, textures
 from .project import Person
 
 
@@ -28,11 +25,11 @@ def apply_fits(person: Person, rows: Sequence[int], result: Result, inputs: Mapp
         entry, fit = person.photos[row], result.fits[index]
         entry.reason = result.reasons[index] or ""
         if index in inputs or not fit:
-            entry.fit, entry.fit_inputs = stored.dump(fit), inputs.get(index, "")
+            entry.fit, entry.fit_inputs = schema.write_fit(fit, model) if fit else "", inputs.get(index, "")
             photos.show_fit(entry)
             heat.paint(entry.fit_object, person.heat_map)
-        if fit:
-            quality.rate(model, fit)  # cached too
+        if kept := stored.fit(entry):
+            quality.rate(model, kept)  # both are cached too
         yield
     if any(entry.fit and project.shapes_head(entry) for entry in person.photos):
         shape.rate(person)
@@ -46,10 +43,9 @@ def apply_head(person: Person, rows: Sequence[int], delivery: Delivery, inputs: 
         entry = person.photos[row]
         entry.posed = pose is not None
         if pose:
-            entry.pose = stored.dump(pose)
-    vertices, colours = result.head.vertices.astype(np.float32), result.head.colours.astype(np.float32)
-    person.shape = stored.dump(replace(result.head, vertices=vertices, colours=colours, poses=(), advice=()))
-    person.merged = stored.dump(result.merged.vertices)
+            stored.set_pose(entry, pose)
+    person.shape = schema.write_head(result.head)
+    person.merged = schema.write_vertices(result.merged.vertices)
     person.advice = "\n".join(dict.fromkeys((*result.head.advice, *result.merged.notes)))
     shape.settle(person)
     yield
@@ -59,17 +55,13 @@ def apply_head(person: Person, rows: Sequence[int], delivery: Delivery, inputs: 
 
 
 def _switch_model(person: Person, name: str) -> None:
-    """Fits and shapes mean nothing under another model. Pins are kept for each topology, and the old head stays."""
-    model = stored.prepared_model(name)
-    topology = stored.digest(model.faces.astype(np.int32).tobytes())
-    if not stored.was_fitted_with(person, model):
-        person.shape = person.merged = ""
+    """Fits and shapes mean nothing on another mesh. Pins are kept for each topology, and the old head stays."""
+    topology = stored.topology(stored.prepared_model(name))
+    if topology != person.topology:
+        person.shape = person.merged = person.held = ""
         for entry in person.photos:
             entry.fit, entry.posed = "", False
             if not entry.use:
                 photos.show_fit(entry)
-    if topology != person.topology:
-        person.held = ""
         textures.release(person)
     person.fitted_model, person.topology = name, topology
-    person.model_sample = stored.dump(stored.model_sample(model))

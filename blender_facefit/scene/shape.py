@@ -21,18 +21,18 @@ from ..core.merge.quality import normal_deviation
 from ..core.merge.ranking import merge
 from ..core.model.morphable import MorphableModel
 from ..core.values.results import Merged, Pose
-from . import head, heat, objects, photos, project, stored, textures
+from . import head, heat, objects, photos, project, schema, stored, textures
 from .project import Person, shapes_head
 
 
 def fitted(person: Person) -> np.ndarray:
-    return stored.load(person.shape).vertices
+    return schema.read_head(person.shape).vertices
 
 
 def rate(person: Person) -> Merged:
     """Merge the stored fits as the controls say, and note each photo's ranks and weights."""
     entries = list(person.photos)
-    fits = [stored.load(entry.fit) if shapes_head(entry) else None for entry in entries]
+    fits = [stored.fit(entry) if shapes_head(entry) else None for entry in entries]
     project.require("" if any(fits) else "No fitted photo is left for the shape, so the head stays as it is")
     merged = merge(stored.model(person), fits, stored.segments(person, entries))
     for row, entry in enumerate(entries):
@@ -48,8 +48,8 @@ def rate(person: Person) -> Merged:
 def remerge(person: Person) -> None:
     """Follow a change of the segment controls with no new fit. What refining added stays, as an offset."""
     merged = rate(person)
-    change = merged.vertices - stored.load(person.merged)
-    person.merged, person.notice = stored.dump(merged.vertices), "\n".join(merged.notes)
+    change = merged.vertices - schema.read_vertices(person.merged)
+    person.merged, person.notice = schema.write_vertices(merged.vertices), "\n".join(merged.notes)
     if change.any():
         store(person, fitted(person) + change)
         settle(person)
@@ -57,9 +57,9 @@ def remerge(person: Person) -> None:
 
 
 def store(person: Person, vertices: np.ndarray, poses: dict[int, Pose] | None = None) -> None:
-    person.shape = stored.dump(replace(stored.load(person.shape), vertices=vertices.astype(np.float32)))
+    person.shape = schema.write_head(replace(schema.read_head(person.shape), vertices=vertices))
     for row, pose in (poses or {}).items():
-        person.photos[row].pose = stored.dump(pose)
+        stored.set_pose(person.photos[row], pose)
 
 
 def pin_solver(person: Person, changed: dict[int, PinnedView] | None = None) -> PinSolver:
@@ -84,7 +84,8 @@ def lock(person: Person) -> None:
     model = stored.model(person)
     if person.head:
         with objects.editable(person.head):
-            person.held = stored.dump(head.given(person.head) if head.is_intact(person.head, model) else fitted(person))
+            held = head.given(person.head) if head.is_intact(person.head, model) else fitted(person)
+        person.held = schema.write_vertices(held)
     show(person)
 
 
@@ -94,7 +95,7 @@ def show(person: Person, *, create: bool = False) -> None:
     vertices = adjust.exaggerate(model, fitted(person), [segment.strength for segment in person.segments])
     vertices = adjust.symmetrise(model, vertices, person.symmetry)
     if person.held:
-        vertices = adjust.hold(model, vertices, stored.load(person.held), _locks(person))
+        vertices = adjust.hold(model, vertices, schema.read_vertices(person.held), _locks(person))
     if project.present(person.head):
         with objects.editable(person.head):
             if head.is_intact(person.head, model):
@@ -134,5 +135,5 @@ def _new_head(person: Person, model: MorphableModel, vertices: np.ndarray) -> No
 
 def _describe(person: Person, model: MorphableModel, vertices: np.ndarray) -> None:
     objects.set_attribute(person.head.data, "normal_deviation", normal_deviation(model, vertices))
-    objects.set_attribute(person.head.data, "confidence", stored.load(person.shape).confidence)
+    objects.set_attribute(person.head.data, "confidence", schema.read_head(person.shape).confidence)
     heat.paint(person.head, person.heat_map)

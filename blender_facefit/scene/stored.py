@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-import base64
 import json
-import zlib
-from dataclasses import astuple, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import bpy
 import numpy as np
@@ -17,30 +13,15 @@ from ..core.geometry.camera import Camera, focal_in_pixels
 from ..core.model.library import prepared_path
 from ..core.model.morphable import MorphableModel
 from ..core.model.store import read_model
-from ..core.values import archive
 from ..core.values.errors import FaceFitError
 from ..core.values.job import Photo, Pin, SegmentSettings, Settings, TextureSettings
-from ..core.values.results import Pose
-from . import project
+from ..core.values.results import PhotoFit, Pose
+from . import project, schema
 from .project import Entry, Person
+from .records import digest
 
-SAME_MODEL_M = 1e-5
 NOT_LOADED = "The face model is not loaded on this computer yet"
 UNPLACED_VIEW_M = 0.45  # how much of the photo's shorter side a head is assumed to stand in
-
-
-def dump(value: Any) -> str:
-    return "" if value is None else base64.b64encode(archive.pack(value)).decode()
-
-
-@lru_cache(maxsize=128)
-def load(text: str) -> Any:
-    """The value is shared between callers: don't change it."""
-    return archive.unpack(base64.b64decode(text)) if text else None
-
-
-def digest(data: bytes) -> str:
-    return f"{zlib.crc32(data):08x}"
 
 
 @lru_cache(maxsize=2)
@@ -50,29 +31,23 @@ def _read_model(path: Path, changed: int) -> MorphableModel:
 
 def prepared_model(name: str) -> MorphableModel:
     path = prepared_path(name)
-    if not path.is_file():
-        raise FaceFitError(NOT_LOADED)
-    return _read_model(path, path.stat().st_mtime_ns)
+    try:
+        return _read_model(path, path.stat().st_mtime_ns)
+    except (FileNotFoundError, FaceFitError) as error:  # loading it makes a damaged file again, or says why not
+        raise FaceFitError(NOT_LOADED) from error
 
 
-def model_sample(of: MorphableModel) -> np.ndarray:
-    """A few vertices of each shape, by which to know a model again."""
-    rows = np.linspace(0, len(of.mean) - 1, 16).astype(int)
-    return np.concatenate([of.mean[None, rows], of.identity[:, rows]])
-
-
-def was_fitted_with(person: Person, candidate: MorphableModel) -> bool:
-    """Two computers round differently as they prepare one model, so a digest would not do."""
-    known, found = load(person.model_sample), model_sample(candidate)
-    return known is not None and known.shape == found.shape and np.allclose(known, found, atol=SAME_MODEL_M)
+@lru_cache(maxsize=2)
+def topology(of: MorphableModel) -> str:
+    return schema.topology(of.faces)
 
 
 def model(person: Person) -> MorphableModel:
-    """The model that the person's stored fits belong to."""
+    """The model whose mesh the person's stored shapes and pins are on. Its modes may have changed since."""
     project.require(project.why_closed(person))
-    found = prepared_model(person.fitted_model)
-    if not was_fitted_with(person, found):
-        raise FaceFitError("The face model has changed since this head was made: reconstruct it")
+    found = prepared_model(project.fitted_model(person))
+    if topology(found) != person.topology:
+        raise FaceFitError("The face model has another mesh than this head was made with: reconstruct it")
     return found
 
 
@@ -84,12 +59,26 @@ def why_no_model(person: Person) -> str:
     return ""
 
 
+def keeps_model(person: Person) -> bool:
+    """Whether the next fit is on the model of the last, so that fits and pins carry over."""
+    return project.chosen_model(person) == project.fitted_model(person) and not why_no_model(person)
+
+
+def fit(entry: Entry) -> PhotoFit | None:
+    return schema.read_fit(entry.fit, model(project.owner(entry))) if entry.fit else None
+
+
 def pins(entry: Entry) -> tuple[Pin, ...]:
-    return tuple(Pin(triangle, tuple(weights), tuple(pixel)) for triangle, weights, pixel in project.pin_rows(entry))
+    if not (rows := project.pin_rows(entry)):
+        return ()
+    on = model(project.owner(entry))
+    return tuple(schema.read_pin(row, on) for row in rows)
 
 
 def set_pins(entry: Entry, new: tuple[Pin, ...]) -> None:
-    entry.pins = json.dumps(json.loads(entry.pins) | {project.owner(entry).topology: list(map(astuple, new))})
+    person = project.owner(entry)
+    rows = [schema.write_pin(pin, model(person)) for pin in new]
+    entry.pins = json.dumps(json.loads(entry.pins) | {person.topology: rows})
 
 
 def disabled_landmarks(entry: Entry) -> tuple[int, ...]:
@@ -101,20 +90,17 @@ def set_disabled_landmarks(entry: Entry, indices: set[int]) -> None:
 
 
 def mask(entry: Entry) -> np.ndarray | None:
-    if not entry.mask:
-        return None
-    bits, width = load(entry.mask)
-    return np.unpackbits(bits, axis=1, count=width).astype(bool)
+    return schema.read_mask(entry.mask) if entry.mask else None
 
 
 def set_mask(entry: Entry, new: np.ndarray | None) -> None:
-    entry.mask = dump((np.packbits(new, axis=1), new.shape[1])) if new is not None and new.any() else ""
+    entry.mask = schema.write_mask(new) if new is not None and new.any() else ""
 
 
 def camera(entry: Entry) -> Camera:
     """What lines the head up on the photo; for a photo not yet placed, a view of the head from the front."""
     if entry.pose:
-        return load(entry.pose).camera
+        return schema.read_camera(entry.pose)
     focal = focal_in_pixels(entry.focal_mm, tuple(entry.size))
     return Camera(
         np.eye(3), np.array([0, 0, -UNPLACED_VIEW_M * focal / min(entry.size)]), focal, np.array(entry.size) / 2
@@ -122,10 +108,11 @@ def camera(entry: Entry) -> Camera:
 
 
 def pose(entry: Entry, of: MorphableModel) -> Pose:
-    known = load(entry.pose)
-    if known and len(known.expression) == len(of.expressions):
-        return known
-    return Pose(camera(entry), np.zeros(len(of.expressions)))
+    return schema.read_pose(entry.pose, of) if entry.pose else Pose(camera(entry), np.zeros(len(of.expressions)))
+
+
+def set_pose(entry: Entry, new: Pose) -> None:
+    entry.pose = schema.write_pose(new, model(project.owner(entry)))
 
 
 def image_file(image: bpy.types.Image) -> Path:
@@ -151,18 +138,34 @@ def photo(entry: Entry) -> Photo:
         face=tuple(entry.face) if entry.face[0] >= 0 else None,
         focal_mm=entry.focal_mm if entry.lock_focal else None,
         mask=mask(entry),
-        pins=pins(entry) if project.chosen_model(person) == person.fitted_model else (),
+        pins=pins(entry) if project.pin_rows(entry) and keeps_model(person) else (),
         disabled_landmarks=disabled_landmarks(entry),
     )
 
 
-def fit_inputs(given: Photo, asked: Settings) -> str:
+def fit_inputs(entry: Entry) -> str:
     """A digest that changes whenever fitting this photo alone would give another answer."""
-    content = given.path.stat()
-    # A packed image's copy is written anew each time, into a folder named for its content.
-    when = given.path.parent.name if given.path.is_relative_to(bpy.app.tempdir) else content.st_mtime_ns
-    options = (asked.model, asked.landmarker, asked.stiffness, asked.eye_distance_mm)
-    return digest(archive.pack((replace(given, path=Path(), for_texture=True), content.st_size, when, options)))
+    person = project.owner(entry)
+    if entry.packed and entry.packed.packed_file:
+        content = digest(entry.packed.packed_file.data)
+    else:
+        status = project.photo_path(entry).stat()
+        content = f"{status.st_size} {status.st_mtime_ns}"
+    inputs = {
+        "content": content,
+        "frame": entry.frame,
+        "for_shape": entry.for_shape,
+        "face": list(entry.face),
+        "focal_mm": entry.focal_mm if entry.lock_focal else None,
+        "mask": entry.mask,
+        "pins": project.pin_rows(entry) if keeps_model(person) else [],
+        "disabled_landmarks": disabled_landmarks(entry),
+        "model": project.chosen_model(person),
+        "landmarker": person.landmarker,
+        "stiffness": person.stiffness,
+        "eye_distance_mm": person.eye_distance_mm if person.use_eye_distance else None,
+    }
+    return digest(json.dumps(inputs, sort_keys=True).encode())
 
 
 def segments(person: Person, entries: list[Entry]) -> tuple[SegmentSettings, ...]:

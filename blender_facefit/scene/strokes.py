@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from . import stored
+from . import schema, stored
 from .project import Entry
 
 MASK_SIDE = 1536
@@ -41,7 +41,7 @@ class MaskStroke:
 
 class LandmarkStroke:
     def __init__(self, entry: Entry, *, ignore: bool) -> None:
-        self._points, self._ignore = stored.load(entry.fit).landmarks, ignore
+        self._points, self._ignore = schema.read_landmarks(entry.fit).found, ignore
         self.disabled = set(stored.disabled_landmarks(entry))
 
     def paint(self, start: Sequence[float], end: Sequence[float], radius: float) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 import bpy
 
 from ..core.model.morphable import MorphableModel
-from . import materials, objects, project, stored
+from . import materials, objects, project, records, stored
 from .project import Person
 
 MAPS = ("colour", "normal", "roughness")
@@ -17,7 +17,7 @@ def update(person: Person, maps: Mapping[str, bytes]) -> Iterator[None]:
     for kind, png in maps.items():
         old = getattr(person, kind)
         new = objects.packed_image(f"{person.id_data.name} {kind}", png, ".png")
-        new["facefit_digest"] = stored.digest(png)
+        new["facefit_digest"] = records.digest(png)
         if kind != "colour":
             new.colorspace_settings.name = "Non-Color"
         if old and _is_untouched(old):
@@ -53,4 +53,4 @@ def release(person: Person) -> None:
 
 def _is_untouched(image: bpy.types.Image) -> bool:
     packed = image.packed_file
-    return bool(packed) and not image.is_dirty and stored.digest(packed.data) == image.get("facefit_digest")
+    return bool(packed) and not image.is_dirty and records.digest(packed.data) == image.get("facefit_digest")

@@ -64,8 +64,11 @@ class ErrandAction(Action):
 
         errand = self.errand(person)
         if bpy.app.background or not self.options.is_invoke:
-            answer = errands.answer(errand)
-            list(errand.apply(person or project.add_person(context.scene), answer))
+            if person:
+                errands.run(person, errand)
+            else:  # who is added only once there is an answer
+                answer = errands.answer(errand)
+                list(errand.apply(project.add_person(context.scene), answer))
             return None
         self._run = live.now.run = Run(context, person, errand, gives_way=self.gives_way)
         context.window_manager.modal_handler_add(self)

@@ -90,7 +90,7 @@ class FACEFIT_OT_load_model(ErrandAction):
     def errand(self, person: Person) -> "Errand":
         from .. import errands
 
-        return errands.load_model(person.fitted_model)
+        return errands.load_model(project.fitted_model(person))
 
 
 class OnHead(Action):

@@ -14,7 +14,7 @@ from ..core.fit.drag import pin_points
 from ..core.geometry.camera import Camera
 from ..core.geometry.mesh import vertex_normals
 from ..core.model.morphable import MorphableModel, Part
-from ..scene import heat, objects, photos, pins, project, stored, strokes, viewport
+from ..scene import heat, objects, photos, pins, project, schema, stored, strokes, viewport
 from ..scene.project import Entry
 from . import live, paint
 from .gestures import BRUSHES
@@ -46,6 +46,8 @@ def draw_photo(context: bpy.types.Context, entry: Entry) -> None:
         gpu.matrix.load_projection_matrix(Matrix([*rows, [0, 0, 1 / DEPTH_RANGE_M, 0], [0, 0, 0, 1]]))
         with paint.state():
             paint.image(entry.image, entry.size)
+            if not project.is_readable(project.owner(entry)):
+                return
             _draw_mask(entry, gesture.mask if isinstance(gesture, strokes.MaskStroke) else stored.mask(entry))
         if not pins.why_not(entry) and (entry.posed or tools.tool == "PINS"):
             _draw_head(entry, gesture if isinstance(gesture, pins.Drag) else None, tools.opacity, dot)
@@ -128,9 +130,9 @@ def _draw_mask(entry: Entry, mask: np.ndarray | None) -> None:
 
 def _draw_landmarks(entry: Entry, stroke: strokes.LandmarkStroke | None, dot: float) -> None:
     disabled = list(stroke.disabled if stroke else stored.disabled_landmarks(entry))
-    fit = stored.load(entry.fit)
-    used = fit.landmarks_used & ~np.isin(np.arange(len(fit.landmarks)), disabled)
-    found, fitted, camera = fit.landmarks[used], fit.landmarks_fitted[used], fit.pose.camera
+    marks = schema.read_landmarks(entry.fit)
+    used = marks.used & ~np.isin(np.arange(len(marks.found)), disabled)
+    found, fitted, camera = marks.found[used], marks.fitted[used], marks.camera
     metres = np.linalg.norm(found - fitted, axis=1) * -camera.translation[2] / camera.focal
     paint.segments(found, fitted, WHITE)
     paint.discs(found, 3.2 * dot, BLACK)
@@ -138,4 +140,4 @@ def _draw_landmarks(entry: Entry, stroke: strokes.LandmarkStroke | None, dot: fl
         found, 2.2 * dot, np.array(GOOD) + np.outer((metres / LARGE_ERROR_M).clip(0, 1), np.subtract(BAD, GOOD))
     )
     for arm in 3 * dot * np.array([[1, 1], [1, -1]]):
-        paint.segments(fit.landmarks[disabled] - arm, fit.landmarks[disabled] + arm, BLACK, 2)
+        paint.segments(marks.found[disabled] - arm, marks.found[disabled] + arm, BLACK, 2)

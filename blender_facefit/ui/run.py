@@ -28,16 +28,9 @@ class Run:
         self.fits: list[tuple[Vector, PhotoFit]] = []  # those that have arrived, and where each will stand
         self.model = project.chosen_model(person) if person else ""
         self.steps: Iterator[None] | None = None  # once the answer is there
-        self._errand = errand
         # A person can be deleted meanwhile, so no reference to one is kept.
         self._person = person.id_data.session_uid if person else None
-        entries = [person.photos[row] for row in errand.rows] if person else []
-        self._places = {
-            index: photos.fit_location(entry)
-            for index, entry in enumerate(entries)
-            if entry.slot < photos.SHOWN and not entry.fit_object
-        }
-        self._child = errands.start(errand.task, errand.arguments)
+        self._start(person, errand)
         self._timer = context.window_manager.event_timer_add(TICK_S, window=context.window)
 
     def advance(self, scene: bpy.types.Scene) -> bool:
@@ -52,12 +45,26 @@ class Run:
         bpy.context.window_manager.event_timer_remove(self._timer)
         self._child.close()
 
+    def _start(self, person: Person | None, errand: errands.Errand) -> None:
+        self._errand = errand
+        entries = [person.photos[row] for row in errand.rows] if person else []
+        self._places = {
+            index: photos.fit_location(entry)
+            for index, entry in enumerate(entries)
+            if entry.slot < photos.SHOWN and not entry.fit_object
+        }
+        self._child = errands.start(errand.task, errand.arguments)
+
     def _listen(self, scene: bpy.types.Scene) -> None:
         for kind, *values in self._child.poll():
             if kind == "progress":
                 self.fraction, self.message = values
             elif kind == "fit" and values[0] in self._places:
                 self.fits.append((self._places[values[0]], values[1]))
+            elif kind == "done" and self._errand.then:
+                finished, person = self._child, self._find_person(scene)
+                self._start(person, self._errand.then(person))
+                finished.close()
             elif kind == "done":
                 self.steps = self._errand.apply(self._find_person(scene), values[0])
                 self.fraction, self.message, self.fits = 1.0, "Updating the scene", []

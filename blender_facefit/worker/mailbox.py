@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..core.values.archive import pack, unpack
+from .wire import pack, unpack
 
 
 class Mailbox:
@@ -26,4 +26,6 @@ class Mailbox:
         """The messages that have arrived since the last call."""
         while (path := self._folder / f"{self._name}-{self._read}").exists():
             self._read += 1
-            yield unpack(path.read_bytes())
+            message = unpack(path.read_bytes())
+            path.unlink()  # it may hold photos, which a crash should not leave lying about
+            yield message

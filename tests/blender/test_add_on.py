@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 import blender_facefit
 from blender_facefit import api, ui
 from blender_facefit.core.photos import sources
-from blender_facefit.core.values import archive, job
+from blender_facefit.core.values import job
 from blender_facefit.scene import head, properties, stored
 from blender_facefit.ui import preferences
+from blender_facefit.worker import wire
 
 OPERATORS = [kind for kind in ui.CLASSES if issubclass(kind, bpy.types.Operator)]
 
@@ -82,10 +83,10 @@ values = st.recursive(
 
 
 @given(values)
-def test_archived_values_come_back_the_same(value):
-    assert archive.unpack(archive.pack(value)) == value
+def test_values_reach_the_child_process_the_same(value):
+    assert wire.unpack(wire.pack(value)) == value
 
 
-def test_an_archive_builds_no_other_objects():
+def test_a_message_builds_no_other_objects():
     with pytest.raises(ValueError, match="allow_pickle"):
-        archive.unpack(archive.pack(np.array([Path()], object)))
+        wire.unpack(wire.pack(np.array([Path()], object)))

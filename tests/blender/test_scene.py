@@ -1,7 +1,5 @@
 """What a result looks like in Blender."""
 
-from dataclasses import replace
-
 import bpy
 import numpy as np
 import pytest
@@ -11,7 +9,7 @@ from mathutils import Vector
 from blender_facefit import api
 from blender_facefit.core.model.morphable import Part
 from blender_facefit.core.values.errors import FaceFitError
-from blender_facefit.scene import head, heat, objects, photos, project, stored
+from blender_facefit.scene import head, heat, objects, photos, project
 
 
 def evaluated(thing):
@@ -105,11 +103,6 @@ def test_a_project_from_a_newer_release_is_left_alone(person):
     assert "newer FaceFit" in person.notice and (head.given(person.head) == before).all()
     with pytest.raises(FaceFitError, match="newer FaceFit"):
         api.reconstruct(person)
-
-
-def test_a_model_is_known_again_despite_rounding_but_not_with_other_modes(person, model):
-    assert stored.was_fitted_with(person, replace(model, mean=model.mean + 1e-7))
-    assert not stored.was_fitted_with(person, replace(model, identity=-model.identity))
 
 
 def test_deleted_objects_are_named_and_restored(person):

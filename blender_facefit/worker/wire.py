@@ -1,7 +1,7 @@
-"""The core's value types as bytes, for the .blend and for the child process. Needs numpy alone.
+"""The core's value types as bytes, between Blender and its child process. Needs numpy alone.
 
-The bytes are an .npz whose first array is a JSON tree that points at the others. Reading builds only the types listed
-here, so a .blend from a stranger can't run code.
+The bytes are an .npz whose first array is a JSON tree that points at the others. They hold the names of classes and
+fields, so only the same release can read them: what is to be kept goes through `scene/schema.py`.
 """
 
 from __future__ import annotations
@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from ..geometry import camera
-from . import delivery, job, results
+from ..core.geometry import camera
+from ..core.values import delivery, job, results
 
 _TYPES = {
     name: kind

@@ -1,0 +1,190 @@
+"""Projects outlive the code and the model that saved them."""
+
+import json
+import lzma
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import bpy
+import numpy as np
+import pytest
+
+import blender_facefit
+from blender_facefit import api, errands
+from blender_facefit.core.model.store import save_model
+from blender_facefit.scene import head, project, properties, records, shape, stored
+
+ROOT = Path(__file__).parents[2]
+VERSION_1 = ROOT / "tests" / "saved" / "version_1"
+EXPECTED = json.loads((VERSION_1 / "expected.json").read_text())
+NOSE_TIP, CHIN = 4, 199
+
+
+@pytest.fixture(scope="module")
+def old_blend(tmp_path_factory, model):
+    folder = shutil.copytree(VERSION_1, tmp_path_factory.mktemp("old"), dirs_exist_ok=True)
+    (folder / "project.blend").write_bytes(lzma.decompress((folder / "project.blend.xz").read_bytes()))
+    return folder / "project.blend"
+
+
+@pytest.fixture
+def old(old_blend, add_on):
+    bpy.ops.wm.open_mainfile(filepath=str(old_blend))
+    return bpy.data.collections["Ada"].facefit
+
+
+@pytest.fixture
+def remodel(model, monkeypatch):
+    """From then on, the default model is one with these changes."""
+
+    def change(**changes):
+        changed = replace(model, **changes)
+        monkeypatch.setattr(stored, "prepared_model", lambda name: changed)
+        return changed
+
+    return change
+
+
+def other_modes(model):
+    """The same faces, from other coefficients: the modes are mixed, one is new, and the expressions are reordered."""
+    mix = np.linalg.qr(np.random.default_rng(0).standard_normal((len(model.identity),) * 2))[0].astype(np.float32)
+    return {
+        "mean": model.mean + model.identity[0] / 2,
+        "identity": np.concatenate([np.tensordot(mix, model.identity, 1), model.mean[None] * np.float32([0, 0.01, 0])]),
+        "expressions": model.expressions[::-1],
+        "expression_names": model.expression_names[::-1],
+    }
+
+
+def sculpt(person):
+    return head.sculpted(person.head) - head.given(person.head)
+
+
+def smile(photo):
+    model = stored.model(project.owner(photo))
+    return stored.pose(photo, model).expression[model.expression_names.index("mouthSmileLeft")]
+
+
+def test_a_version_1_project_opens_whole(old, model):
+    front, left, right = old.photos
+    assert old.version == properties.FORMAT_VERSION
+    assert not (project.why_no_fit(old) or stored.why_no_model(old) or project.deleted(old))
+    assert (old.stiffness, old.texture_size, old.segments["Mouth"].measure) == (1.5, "1024", "euclidean")
+    assert api.pin_pixels(front) == pytest.approx(np.array([EXPECTED["pin"]]), abs=0.1)
+    assert np.array_equal(stored.mask(left), np.outer(np.arange(50) >= 40, np.arange(50) < 21))
+    assert stored.disabled_landmarks(right) == (CHIN,)
+    assert sculpt(old).max() > 0.002 and old.colour.pixels[:3] == (1, 0, 1)
+    for photo, wanted in zip(old.photos, EXPECTED["photos"], strict=True):
+        assert [
+            photo.score,
+            stored.camera(photo).focal,
+            smile(photo),
+            *api.landmarks(photo)[NOSE_TIP],
+        ] == pytest.approx([wanted["score"], wanted["focal"], wanted["smile"], *wanted["nose"]])
+    for photo, wanted in zip((front, left), EXPECTED["photos"]):
+        assert model.shape(stored.fit(photo).identity)[::500] == pytest.approx(np.array(wanted["fit"]), abs=1e-3)
+    assert stored.fit(right) and right.fit_object
+
+
+def test_a_version_1_project_can_be_merged_textured_and_exported(old, model, reopen, tmp_path):
+    bump, before, normal = sculpt(old), head.given(old.head), old.normal.packed_file.data
+    old.segments["Nose"].count = 1
+    assert 1e-4 < np.abs(head.given(old.head) - before).max() < 0.01 and not old.notice
+    person = reopen()
+    thing, painted = person.head, person.colour
+    assert api.merge(person) == thing
+    api.texture(person)
+    api.export(person, tmp_path / "ada.glb")
+
+    eyes, pixels = model.segments == 0, api.pin_pixels(person.photos[0])[0]
+    assert sculpt(person) == pytest.approx(bump, abs=1e-6)
+    assert head.given(thing)[eyes] == pytest.approx(before[eyes], abs=1e-6)
+    assert pixels == pytest.approx(np.array([EXPECTED["pin"][0]] * 2), abs=0.5)
+    nodes = thing.data.materials[0].node_tree.nodes
+    assert nodes["Colour"].image == painted and painted.pixels[:3] == (1, 0, 1)
+    assert nodes["Normal"].image == person.normal and person.normal.packed_file.data != normal
+    bpy.ops.wm.read_homefile(use_empty=True)
+    bpy.ops.import_scene.gltf(filepath=str(tmp_path / "ada.glb"))
+    assert "jawOpen" in bpy.data.shape_keys[0].key_blocks
+
+
+def test_a_version_1_project_opens_on_a_model_with_other_modes(old, model, remodel):
+    changed = remodel(**other_modes(model))
+    for photo, wanted in zip(old.photos[:2], EXPECTED["photos"]):
+        assert changed.shape(stored.fit(photo).identity)[::500] == pytest.approx(np.array(wanted["fit"]), abs=1e-3)
+        assert smile(photo) == pytest.approx(wanted["smile"])
+
+
+def test_a_version_1_person_is_upgraded_when_appended_or_linked(old_blend, add_on):
+    for link in (False, True):
+        bpy.ops.wm.read_homefile(use_empty=True)
+        with bpy.data.libraries.load(str(old_blend), link=link) as (_, wanted):
+            wanted.collections = ["Ada"]
+        assert stored.mask(bpy.data.collections["Ada"].facefit.photos[1]).any()
+
+
+def test_a_version_1_file_that_was_open_before_the_add_on_was_enabled(old_blend, add_on):
+    blender_facefit.unregister()
+    bpy.ops.wm.open_mainfile(filepath=str(old_blend))
+    blender_facefit.register()
+    assert len(api.pin_pixels(api.people()[0].photos[0])) == 1
+
+
+def test_a_project_needs_no_new_fit_after_the_models_modes_change(person, model, remodel):
+    photo = person.photos[0]
+    api.add_pin(photo, api.landmarks(photo)[NOSE_TIP])
+    pixels, before, weight = api.pin_pixels(photo), shape.fitted(person), smile(photo)
+    shapes = [model.shape(stored.fit(photo).identity) for photo in person.photos]
+    changed = remodel(**other_modes(model))
+    for wanted, each in zip(shapes, person.photos):
+        assert np.abs(changed.shape(stored.fit(each).identity) - wanted).max() < 1e-4
+    assert smile(photo) == weight and api.pin_pixels(photo) == pytest.approx(pixels, abs=0.01)
+    assert errands.reconstruct(person).arguments["known_fits"].keys() == {1, 2}
+    person.segments["Nose"].count = 1
+    assert not person.notice and 1e-4 < np.abs(shape.fitted(person) - before).max() < 0.01
+
+
+def test_pins_stay_put_when_the_faces_are_reordered_and_split_the_other_way(person, model, remodel):
+    photo = person.photos[0]
+    for landmark in (NOSE_TIP, CHIN, 50, 280, 9):
+        api.add_pin(photo, api.landmarks(photo)[landmark])
+    pixels, triangles = api.pin_pixels(photo), [pin.triangle for pin in stored.pins(photo)]
+    remodel(faces=np.roll(model.faces[::-1], 1, axis=1))
+    assert [pin.triangle for pin in stored.pins(photo)] != triangles
+    assert api.pin_pixels(photo) == pytest.approx(pixels, abs=0.5)
+
+
+def test_a_model_that_this_computer_lacks_is_loaded_first_so_that_pins_count(person, model, monkeypatch, tmp_path):
+    api.add_pin(person.photos[0], api.landmarks(person.photos[0])[NOSE_TIP])
+    monkeypatch.setattr(stored, "prepared_path", lambda name: tmp_path / "model.npz")
+    first, other = errands.reconstruct(person), errands.texture(person)
+    assert first.task == other.task == "prepare_model"
+    save_model(model, tmp_path / "model.npz")
+    assert len(first.then(person).arguments["photos"][0].pins) == 1 and other.then(person).task == "retexture"
+
+
+def test_new_and_upgraded_projects_hold_just_the_documented_keys(person, old_blend):
+    def keys(person):
+        photo = person.photos[0]
+        texts = (person.shape, person.merged, person.held, photo.fit, photo.pose, person.photos[1].mask)
+        return [set(records.load(text)) for text in texts] + [set(project.pin_rows(photo)[0])]
+
+    person.segments["Eyes"].locked = True
+    api.add_pin(person.photos[0], api.landmarks(person.photos[0])[NOSE_TIP])
+    api.set_mask(person.photos[1], np.eye(9))
+    new, manual = keys(person), (ROOT / "docs" / "formats.md").read_text("utf-8")
+    bpy.ops.wm.open_mainfile(filepath=str(old_blend))
+    assert keys(api.people()[0]) == new
+    assert {key for key in set().union(*new) if f"`{key}`" not in manual} == set()
+
+
+def test_no_stored_property_changes_its_name_default_or_numbers(add_on):
+    """Blender stores only what was set, by name, and a choice by its number. Any change here needs a migration."""
+    saved = json.loads((VERSION_1 / "properties.json").read_text())
+    for kind in properties.CLASSES:
+        for name, was in saved[kind.__name__].items():
+            now = kind.bl_rna.properties[name]
+            assert [now.type, getattr(now, "default", None)] == [was["type"], was["default"]], name
+            choices = {item.identifier: item.value for item in getattr(now, "enum_items", ())}
+            assert choices.items() >= was["choices"].items(), name
