@@ -110,7 +110,6 @@ def read_fit(text: str, model: MorphableModel) -> PhotoFit:
         size=(width, height),
         pose=pose,
         identity=_identity(model, record["vertices"], expression, record["identity"]),
-        lighting=np.zeros((9, 3)),
         colours=record["colours"],
         image_error=record["image_error"],
         landmarks=marks.found,
