@@ -2,11 +2,15 @@
 
 import errno
 import json
+import os
 import shutil
 import signal
 import subprocess
 import sys
 import sysconfig
+import time
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -21,11 +25,20 @@ from blender_facefit.core.system import libraries
 from blender_facefit.core.values.errors import FaceFitError
 
 COMMAND = [sys.executable, "-m", "blender_facefit"]
+VERSION_1 = Path(__file__).parent / "saved" / "version_1"
 OWNER = "Private Owner 51.5N"
 
 
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def unpacked(folder):
+    import zstandard
+
+    files = contents(folder)
+    blend = zstandard.ZstdDecompressor().stream_reader(files["head.blend"], read_across_frames=True).read()
+    return files | {"head.blend": blend}
 
 
 def vertices(folder):
@@ -49,7 +62,7 @@ def made(portraits, stranger, tmp_path_factory):
     for name in ("6 broken.jpg", ".DS_Store", "._3.JPG", "3.xmp"):
         (photos / name).write_bytes(b"rubbish")
     out = photos.with_name("out")
-    call = [*COMMAND, "reconstruct", photos, "--out", out, "--texture-size", "1024"]
+    call = [*COMMAND, "reconstruct", photos, "--out", out, "--texture-size", "1024", "--format", "fbx"]
     done = subprocess.run(call, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr
     return photos, out, done
@@ -59,13 +72,17 @@ def made(portraits, stranger, tmp_path_factory):
 def again(made, result, portraits, tmp_path, monkeypatch):
     """Runs the command into a copy of that output folder, with a result that is made already."""
     shutil.copytree(made[1], tmp_path, dirs_exist_ok=True)
-    monkeypatch.setattr(pipeline, "reconstruct", lambda *arguments, **options: result)
+    shape = replace(result, textures=None, preview=None)
+    monkeypatch.setattr(pipeline, "reconstruct", lambda *_, preview, **options: result if preview else shape)
 
-    def write_scene(result, folder, formats):
+    def write_scene(result, folder, formats, home):
         for kind in formats:
             (folder / f"head.{kind}").write_text("new")
 
-    return lambda *options: main(["reconstruct", str(portraits[0]), "--out", str(tmp_path), *options], write_scene)
+    def run(*options, write_scene=write_scene):
+        return main(["reconstruct", str(portraits[0]), "--out", str(tmp_path), *options], write_scene)
+
+    return run
 
 
 def test_every_file_is_written_and_named(made):
@@ -99,12 +116,7 @@ def test_a_sideways_photo_gets_a_camera_for_its_stored_pixels(made, result):
 
 
 def test_no_exif_data_reaches_the_output(made):
-    import zstandard
-
-    files = contents(made[1])
-    files["head.blend"] = (
-        zstandard.ZstdDecompressor().stream_reader(files["head.blend"], read_across_frames=True).read()
-    )
+    files = unpacked(made[1])
     assert OWNER.encode() in (made[0] / "1.PNG").read_bytes()
     assert b"JFIF" in files["head.blend"]
     assert [name for name, content in files.items() if OWNER.encode() in content] == []
@@ -133,18 +145,108 @@ def test_a_changed_file_is_replaced_only_when_asked(again, tmp_path, capsys):
     assert (tmp_path / "head.blend").read_text() == "new"
 
 
-def test_a_full_disk_changes_nothing(again, tmp_path, monkeypatch, capsys):
-    before, copy = contents(tmp_path), shutil.copyfile
+@pytest.mark.parametrize("writer", ["head.obj", "head.blend", "head.glb"])
+def test_a_full_disk_is_named_and_changes_nothing(again, tmp_path, monkeypatch, capsys, writer):
+    from blender_facefit.core.output import folder
+    from blender_facefit.scene import export, files
 
-    def copy_until_full(source, target):
-        copy(source, target)
-        if source.name == "preview.png":
-            raise OSError(errno.ENOSPC, "No space left on device")
+    def full(*arguments, **options):
+        raise OSError(errno.ENOSPC, "No space left on device", str(arguments[-1]))
 
-    monkeypatch.setattr(shutil, "copyfile", copy_until_full)
-    assert again() == 1
-    assert "No space left" in capsys.readouterr().err
+    before = contents(tmp_path)
+    if writer == "head.obj":
+        monkeypatch.setattr(folder, "write_files", full)
+    elif writer == "head.glb":
+        monkeypatch.setitem(export.EXPORTERS, ".glb", full)
+    assert again(write_scene=full if writer == "head.blend" else files.write_scene) == 1
+    message = capsys.readouterr().err.splitlines()[-1]
+    assert "No space left" in message and str(tmp_path) in message and ".facefit" not in message
     assert contents(tmp_path) == before
+
+
+def test_a_shape_alone_leaves_nothing_of_the_earlier_head(again, tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    assert again("--shape-only") == 0
+    assert sorted(contents(tmp_path)) == ["head.obj", "notes.txt", "report.json"]
+
+
+def test_a_shape_alone_does_not_remove_a_changed_file(again, tmp_path, capsys):
+    (tmp_path / "head.blend").write_text("sculpted")
+    before = contents(tmp_path)
+    assert again("--shape-only") == 1
+    assert "head.blend" in capsys.readouterr().err and contents(tmp_path) == before
+
+
+def test_a_second_run_on_a_folder_in_use_is_refused(again, portraits, tmp_path):
+    second = []
+
+    def meanwhile(*_):
+        call = [*COMMAND, "reconstruct", portraits[0], "--out", tmp_path, "--shape-only", "--overwrite"]
+        second.append(subprocess.run(call, capture_output=True, text=True))
+
+    assert again(write_scene=meanwhile) == 0
+    assert second[0].returncode == 1 and "Another FaceFit run" in second[0].stderr
+    assert again() == 0
+
+
+def test_ctrl_c_inside_an_exporter_stops_quietly(again, tmp_path, monkeypatch, capfd):
+    from io_scene_gltf2.blender.exp import export
+
+    from blender_facefit.scene import files
+
+    def interrupted(*arguments, save=export.save):
+        signal.raise_signal(signal.SIGINT)
+        return save(*arguments)
+
+    before = contents(tmp_path)
+    monkeypatch.setattr(export, "save", interrupted)
+    assert again(write_scene=files.write_scene) == 130
+    assert "Traceback" not in "".join(capfd.readouterr()) and contents(tmp_path) == before
+
+
+def test_the_report_still_has_all_that_version_1_had(made):
+    def layout(value):
+        if isinstance(value, dict):
+            return {(key, *rest) for key, entry in value.items() for rest in layout(entry)}
+        return {("list", *rest) for rest in layout(value[0])} if isinstance(value, list) else {(type(value),)}
+
+    old, new = (json.loads((folder / "report.json").read_text()) for folder in (VERSION_1, made[1]))
+    assert old["version"] == new["version"] == 1 and old.keys() <= new.keys()
+    for report in (old, new):
+        del report["advice"], report["matcher"]  # the one may be empty, and the other null
+        report["timings"] = sum(report["timings"].values())  # whatever the stages are called
+        report["photos"][0]["ranks"] = dict.fromkeys(report["photos"][0]["ranks"])
+    assert layout(old) <= layout(new)
+
+
+def test_a_folder_that_version_1_wrote_is_taken_over(again, tmp_path):
+    report = json.loads((VERSION_1 / "report.json").read_text())
+    sums = json.loads((tmp_path / "report.json").read_text())["files"]
+    report["files"], report["earlier_files"] = {"head.obj": sums.pop("head.obj")}, sums
+    (tmp_path / "report.json").write_text(json.dumps(report))
+    assert again("--shape-only") == 0
+    assert sorted(contents(tmp_path)) == ["head.obj", "report.json"]
+
+
+def test_only_the_report_names_the_folders_or_the_photos_that_were_left_out(made):
+    files = unpacked(made[1])
+    del files["report.json"]
+    for secret in (str(made[1].parent), made[1].parent.name, ".facefit-", "5.jpg", "4 copy", "6 broken"):
+        assert [name for name, content in files.items() if secret.encode() in content] == [], secret
+    assert files["head.blend"].count(b"JFIF\0") == 3
+
+
+def test_the_blend_finds_its_photos_after_moving_with_them(made, tmp_path):
+    import bpy
+
+    from blender_facefit import api
+    from blender_facefit.scene import events, project
+
+    shutil.copytree(made[1].parent, tmp_path / "moved")
+    events.register()
+    bpy.ops.wm.open_mainfile(filepath=str(tmp_path / "moved" / "out" / "head.blend"))
+    found = [project.photo_path(photo) for photo in api.people()[0].photos]
+    assert found == [tmp_path / "moved" / made[0].name / name for name in ("1.PNG", "2 sideways.tif", "3.JPG")]
 
 
 def test_earlier_output_is_not_taken_for_photos(made, portraits, tmp_path):
@@ -154,13 +256,20 @@ def test_earlier_output_is_not_taken_for_photos(made, portraits, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
-@pytest.mark.parametrize(("moment", "kill"), [("Fitting", "SIGKILL"), ("Writing", "SIGTERM")])
+@pytest.mark.parametrize(
+    ("moment", "kill"), [("Fitting", "SIGKILL"), ("Writing", "SIGTERM"), ("head.blend", "SIGKILL")]
+)
 def test_a_kill_leaves_nothing(moment, kill, portraits, tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     call = [*COMMAND, "reconstruct", portraits[1], "--out", tmp_path / "out", "--method=merge", "--texture-size=1024"]
-    with subprocess.Popen(call, stderr=subprocess.PIPE, text=True) as process:
-        next(line for line in process.stderr if moment in line)
-        process.send_signal(signal.Signals[kill])
+    with subprocess.Popen(call, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
+        if moment == "head.blend":
+            while not any(moment in names for _, _, names in os.walk(tmp_path)):
+                assert process.poll() is None
+                time.sleep(0.02)
+        else:
+            next(line for line in process.stderr if moment in line)
+        os.killpg(process.pid, signal.Signals[kill])
         assert "Traceback" not in process.stderr.read()
     assert process.returncode
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]

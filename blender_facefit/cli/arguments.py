@@ -36,7 +36,7 @@ def _add_options(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("output").add_argument
     add("--shape-only", action="store_true", help="write just head.obj and report.json")
     add("--format", action="append", choices=FURTHER_FORMATS, default=[], help="also export this; may be repeated")
-    add("--overwrite", action="store_true", help="replace output files even if they were changed since the last run")
+    add("--overwrite", action="store_true", help="replace or remove the last run's files even if they were changed")
     add("--quiet", action="store_true", help="show no progress")
 
     add = parser.add_argument_group("photos").add_argument

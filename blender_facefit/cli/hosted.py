@@ -14,10 +14,10 @@ from .program import main
 def command(parent: Parent, argv: Sequence[str]) -> int:
     """The part that needs bpy is handed back to Blender."""
 
-    def write_scene(result: Result, folder: Path, formats: Sequence[str]) -> None:
+    def write_scene(result: Result, folder: Path, formats: Sequence[str], home: Path) -> None:
         from ..core.output.encode import delivery
 
-        parent.send("scene", delivery(result, with_stand_ins="blend" in formats), folder.resolve(), formats)
+        parent.send("scene", delivery(result, with_stand_ins="blend" in formats), folder, formats, home)
         if problem := parent.wait()[0]:
             raise FaceFitError(problem)
 

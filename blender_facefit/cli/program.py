@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from ..core.system import assets
 from ..core.system.libraries import keep_uv_from_reinstalling_bpy, naming_missing_libraries
@@ -21,7 +20,7 @@ from ..core.values.job import Photo, SegmentSettings, Settings, TextureSettings
 from ..core.values.results import Result
 from .arguments import make_parser
 
-SceneWriter = Callable[[Result, Path, Sequence[str]], None]
+SceneWriter = Callable[[Result, Path, Sequence[str], Path], None]  # see `scene.files.write_scene`
 INTERRUPTED = 128 + signal.SIGINT
 
 
@@ -49,11 +48,8 @@ def main(argv: Sequence[str] | None = None, write_scene: SceneWriter | None = No
 
 
 def _run(arguments: Namespace, write_scene: SceneWriter | None) -> None:
-    from ..core import pipeline
-    from ..core.model.library import load_model, prepared_path
-    from ..core.output import folder
-    from ..core.output.report import report
-    from ..core.system.parallel import release_memory
+    from ..core.model.library import prepared_path
+    from ..core.output import folder, staging
 
     if arguments.shape_only and arguments.format:
         raise WrongCall("--shape-only writes just head.obj, so it cannot go with --format.")
@@ -65,31 +61,51 @@ def _run(arguments: Namespace, write_scene: SceneWriter | None) -> None:
     names = [*folder.SHAPE_FILES, *(folder.TEXTURE_FILES if formats else ()), *(f"head.{kind}" for kind in formats)]
     out = arguments.out.absolute()  # Blender 4.2's USD exporter can change the working folder
     folder.check_folder(out, names, overwrite=arguments.overwrite)
-    if formats and write_scene is None:
-        from ..scene.files import write_scene  # now, so that a missing system library shows before the long wait
+    with staging.claimed(out):
+        if formats and write_scene is None:
+            from ..scene.files import write_scene  # now, so that a missing system library shows before the long wait
 
-    progress = _progress(arguments.quiet)
+        progress = _progress(arguments.quiet)
+        result = _reconstruct(arguments, progress)
+        progress(1.0, "Writing the files")
+        written = _write(result, out, formats, write_scene, overwrite=arguments.overwrite)
+    _summarise(result, written)
+
+
+def _reconstruct(arguments: Namespace, progress: Callable[[float, str], None]) -> Result:
+    from ..core import pipeline
+    from ..core.system.parallel import release_memory
+
     photos = _photos(arguments, progress)
     result = pipeline.reconstruct(
         photos,
         _settings(arguments, photos),
-        stop_after="texture" if formats else "shape",
-        preview=bool(formats),
+        stop_after="shape" if arguments.shape_only else "texture",
+        preview=not arguments.shape_only,
         progress=progress,
         on_fit=lambda index, fit: None,
     )
-
     release_memory()
-    progress(1.0, "Writing the files")
-    started, model = time.perf_counter(), load_model(arguments.model)
-    with TemporaryDirectory(prefix="facefit-") as scratch:
-        folder.write_files(result, model, Path(scratch))
+    return result
+
+
+def _write(
+    result: Result, out: Path, formats: Sequence[str], write_scene: SceneWriter | None, *, overwrite: bool
+) -> list[Path]:
+    from ..core.model.library import load_model
+    from ..core.output import folder, staging
+    from ..core.output.report import report
+
+    started, model = time.perf_counter(), load_model(result.settings.model)
+    with staging.unfinished(out) as scratch:
+        folder.write_files(result, model, scratch)
         if formats and write_scene:
-            with silenced(STDOUT):
-                write_scene(result, Path(scratch), formats)
+            # Blender would print an interruption inside its exporters as a traceback, and call it their failure.
+            with _interruption_put_off(), silenced(STDOUT):
+                write_scene(result, scratch, formats, out)
         result = replace(result, timings={**result.timings, "files": time.perf_counter() - started})
-        written = folder.publish(Path(scratch), report(result, model), out, overwrite=arguments.overwrite)
-    _summarise(result, written)
+        with _interruption_put_off():
+            return folder.publish(scratch, report(result, model), out, overwrite=overwrite)
 
 
 def _photos(arguments: Namespace, progress: Callable[[float, str], None]) -> list[Photo]:
@@ -182,3 +198,20 @@ def _unwinding_on_terminate() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, previous)
+
+
+@contextmanager
+def _interruption_put_off() -> Iterator[None]:
+    """Ctrl+C or a kill takes effect when the block ends."""
+    received: list[int] = []
+    previous = {
+        number: signal.signal(number, lambda number, frame: received.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+        if received:
+            raise KeyboardInterrupt

@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
+import os
 from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 
 import bpy
 
+from ..core.output.staging import check_room
 from ..core.values.delivery import Delivery, StandIn
 from ..core.values.errors import FaceFitError
 from ..core.values.results import Result
 from . import events, export, photos, project, results, stored, viewport
 
 
-def write_scene(result: Result, folder: Path, formats: Sequence[str]) -> None:
-    """Write `folder`/head.<format> for each format. Whatever Blender has open is closed."""
+def write_scene(result: Result, folder: Path, formats: Sequence[str], home: Path | None = None) -> None:
+    """Write `folder`/head.<format> for each format. `home` is the folder that they will be moved to, if any.
+    Whatever Blender has open is closed."""
     from ..core.output.encode import delivery  # needs Pillow, which Blender's own Python lacks
 
-    write_delivery(delivery(result, with_stand_ins="blend" in formats), folder, formats)
+    write_delivery(delivery(result, with_stand_ins="blend" in formats), folder, formats, home or folder)
 
 
-def write_delivery(delivery: Delivery, folder: Path, formats: Sequence[str]) -> None:
+def write_delivery(delivery: Delivery, folder: Path, formats: Sequence[str], home: Path) -> None:
     result = delivery.result
     bpy.ops.wm.read_homefile(use_empty=True, use_factory_startup=True)
     events.register()
@@ -37,6 +40,10 @@ def write_delivery(delivery: Delivery, folder: Path, formats: Sequence[str]) -> 
     deque(results.apply_head(person, rows, delivery, inputs), 0)
     for entry, photo in zip(person.photos, result.photos):
         stored.set_pins(entry, photo.pins)
+    for row in reversed(rows):
+        if result.reasons[row]:
+            photos.remove(person, row)
+    _relate_paths(person, home)
     _present(scene, person)
     for suffix in formats:
         path = folder / f"head.{suffix}"
@@ -46,7 +53,23 @@ def write_delivery(delivery: Delivery, folder: Path, formats: Sequence[str]) -> 
         try:
             bpy.ops.wm.save_as_mainfile(filepath=str(path.absolute()), copy=True, compress=True, relative_remap=False)
         except RuntimeError as error:
+            check_room(folder)
             raise FaceFitError(f"Could not write {path}: {str(error).strip()}") from error
+
+
+def _relate_paths(person: project.Person, home: Path) -> None:
+    """The file is made to be passed on, so it says where the photos are from its own folder, and no more."""
+    for entry in person.photos:
+        path = Path(entry.path)
+        # Blender reads ".." without following links, and the file may be opened by either name of a linked folder.
+        entry.path, entry.beside = _relative(path, home), _relative(path.parent.resolve() / path.name, home.resolve())
+    if person.model == "FILE":
+        person.model_file = person.fitted_model = _relative(Path(person.model_file), home)
+
+
+def _relative(path: Path, home: Path) -> str:
+    on_one_drive = path.drive.lower() == home.absolute().drive.lower()
+    return "//" + (Path(os.path.relpath(path, home)).as_posix() if on_one_drive else path.name)
 
 
 def _present(scene: bpy.types.Scene, person: project.Person) -> None:

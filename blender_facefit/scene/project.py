@@ -77,9 +77,17 @@ def photo_path(entry: Entry) -> Path:
 
 def remember_paths(blend: str) -> None:
     """Before the file is saved under this name."""
-    for collection in bpy.data.collections:
-        for entry in collection.facefit.photos if not why_closed(collection.facefit) else ():
-            if not entry.packed and not is_missing(entry):
+    for person in (collection.facefit for collection in bpy.data.collections):
+        if not person.version or why_closed(person):
+            continue
+        if bpy.data.filepath and person.fitted_model.startswith("//"):
+            if chosen_model(person) == fitted_model(person):
+                person.model_file = fitted_model(person)
+            person.fitted_model = fitted_model(person)
+        for entry in person.photos:
+            # In a file that has never been saved, a relative path was written for the place that it is going to.
+            meant = entry.path.startswith("//") and not bpy.data.filepath
+            if not (meant or entry.packed or is_missing(entry)):
                 entry.path = str(photo_path(entry))
                 with suppress(ValueError):  # on another drive
                     entry.beside = bpy.path.relpath(entry.path, start=os.path.dirname(blend))

@@ -36,7 +36,12 @@ def maps(textures: Textures | None) -> dict[str, bytes]:
 
 
 def delivery(result: Result, *, with_stand_ins: bool) -> Delivery:
-    stand_ins = tuple(each(stand_in, result.photos)) if with_stand_ins else ()
+    def if_used(index: int) -> StandIn:
+        """A photo that was left out may show anything, so none of it goes into a file that is passed on."""
+        photo, reason = result.photos[index], result.reasons[index]
+        return StandIn(photo, problem=reason) if reason else stand_in(photo)
+
+    stand_ins = tuple(each(if_used, range(len(result.photos)))) if with_stand_ins else ()
     return Delivery(replace(result, textures=None, preview=None), maps(result.textures), stand_ins)
 
 

@@ -1,15 +1,14 @@
 """Puts a result into an output folder, without harming what the user keeps there.
 
-The report lists the SHA-256 of each file that FaceFit wrote. A file is replaced only while it still has that sum.
+The report lists the SHA-256 of each file that FaceFit wrote. A file is replaced or removed only while it still has
+that sum.
 """
 
 from __future__ import annotations
 
 import json
 import os
-import shutil
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,6 @@ from PIL import Image
 
 from ..model.morphable import MorphableModel
 from ..system.assets import file_sha256
-from ..system.atomic import replacing
 from ..values.errors import FaceFitError
 from ..values.results import Result
 from .report import REPORT_VERSION
@@ -42,11 +40,11 @@ def write_files(result: Result, model: MorphableModel, scratch: Path) -> None:
 
 
 def check_folder(folder: Path, names: Iterable[str], *, overwrite: bool) -> None:
-    """Raise FaceFitError unless files of these names can go into the folder with nothing lost."""
+    """Raise FaceFitError unless files of these names can take the place of the earlier run's with nothing lost."""
     nearest = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise FaceFitError(f"Cannot write to {folder}: {nearest} is not a folder that you may write to.")
-    present = [name for name in names if (folder / name).exists()]
+    present = [name for name in dict.fromkeys([*names, *_earlier_files(folder)]) if (folder / name).exists()]
     if folders := [name for name in present if (folder / name).is_dir()]:
         raise FaceFitError(f"Cannot write {folder / folders[0]}: a folder has that name.")
     if overwrite:
@@ -60,27 +58,29 @@ def check_folder(folder: Path, names: Iterable[str], *, overwrite: bool) -> None
     if changed:
         raise FaceFitError(
             f"FaceFit did not write, or you have since changed, {', '.join(changed)} in {folder}. "
-            "Nothing was touched. Choose another --out, or pass --overwrite."
+            "Nothing was touched. Choose another --out, or pass --overwrite to replace or remove them."
         )
 
 
 def publish(scratch: Path, report: Mapping[str, Any], folder: Path, *, overwrite: bool) -> list[Path]:
-    """Move the scratch folder's files, and the report, into `folder`: all of them or none."""
+    """Move the files of a scratch folder on the same disk, and the report, into `folder`. The earlier run's other
+    files go, since they may be of someone else."""
     sums = {path.name: file_sha256(path) for path in sorted(scratch.iterdir())}
-    earlier = {
-        name: old
-        for name, old in (written_files(folder) or {}).items()
-        if name not in sums and (folder / name).exists()
-    }
-    content = {**report, "files": sums, "earlier_files": earlier}
+    content = {**report, "files": sums, "earlier_files": {}}
     (scratch / REPORT).write_bytes(json.dumps(content, indent=1, allow_nan=False).encode() + b"\n")
-    names = [REPORT, *sums]
+    names = [*sums, REPORT]
     check_folder(folder, names, overwrite=overwrite)
-    # Every copy is complete before the first rename, so a full disk changes nothing. The report is renamed last.
-    with ExitStack() as renames:
-        for name in names:
-            shutil.copyfile(scratch / name, renames.enter_context(replacing(folder / name)))
+    for name in set(_earlier_files(folder)) - set(names):
+        (folder / name).unlink()
+    for name in names:
+        (scratch / name).replace(folder / name)
     return [folder / name for name in sorted(names)]
+
+
+def _earlier_files(folder: Path) -> list[str]:
+    """Only names that are in the folder itself, whatever its report says."""
+    written = written_files(folder)
+    return sorted(path.name for path in folder.iterdir() if path.name in written and path.is_file()) if written else []
 
 
 def written_files(folder: Path) -> dict[str, str] | None:
