@@ -40,12 +40,13 @@ def add_photos(person: Person, *sources: AnyPath | bpy.types.Image) -> None:
 
 def remove_photo(photo: Entry) -> None:
     person = _open(photo)
-    photos.remove(person, project.row_of(photo))
+    kept = photos.remove(person, project.row_of(photo))
     if person.shape:
         try:
             shape.remerge(person)
         except FaceFitError as error:
             person.notice = str(error)
+    photos.tell_kept(person, kept)
 
 
 def relink(person: Person, place: AnyPath) -> None:

@@ -1,8 +1,11 @@
 import json
 import os
+import re
 import shutil
 import struct
 import subprocess
+import sys
+import zipfile
 from pathlib import Path
 
 import bpy
@@ -17,10 +20,12 @@ from blender_facefit.scene.export import export_head
 from tools.measuring.studio import photograph, stage
 
 SKIN = (190, 140, 110)
+AWKWARD = "-Zoë's #1 頭" + ("" if sys.platform == "win32" else ' "new"')
 VALIDATE = """require("gltf-validator").validateBytes(new Uint8Array(require("fs").readFileSync(process.argv[1])))
     .then(report => console.log(JSON.stringify(report.issues)))"""
 IMPORTERS = {
     "glb": bpy.ops.import_scene.gltf,
+    "gltf": bpy.ops.import_scene.gltf,
     "fbx": bpy.ops.import_scene.fbx,
     "obj": bpy.ops.wm.obj_import,
     "usdz": bpy.ops.wm.usd_import,
@@ -38,15 +43,24 @@ def size_of(thing):
     return np.r_[points.min(0), points.max(0)]
 
 
+def read_back(path):
+    bpy.ops.wm.read_homefile(use_empty=True)
+    IMPORTERS[path.suffix[1:]](filepath=str(path))
+    bpy.context.view_layer.update()
+    (back,) = (thing for thing in bpy.context.scene.objects if thing.type == "MESH")
+    return back
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
 @pytest.mark.parametrize("suffix", IMPORTERS)
 def test_an_export_comes_back_whole_from_another_folder(model, head, tmp_path, suffix):
     size = size_of(head)
-    export_head(head, tmp_path / "made" / f"Zoë 頭.{suffix}")
+    export_head(head, tmp_path / "made" / f"{AWKWARD}.{suffix}")
     (tmp_path / "made").rename(tmp_path / "moved")
-    bpy.ops.wm.read_homefile(use_empty=True)
-    IMPORTERS[suffix](filepath=str(tmp_path / "moved" / f"Zoë 頭.{suffix}"))
-    (back,) = (thing for thing in bpy.context.scene.objects if thing.type == "MESH")
-    bpy.context.view_layer.update()
+    back = read_back(tmp_path / "moved" / f"{AWKWARD}.{suffix}")
     assert size_of(back) == pytest.approx(size, abs=1e-4)
     assert len(back.data.materials) == 3
     shader = next(node for node in back.data.materials[0].node_tree.nodes if node.type == "BSDF_PRINCIPLED")
@@ -100,3 +114,104 @@ def test_a_failed_export_says_why_and_changes_nothing(head, tmp_path):
 def test_the_skin_renders_in_its_own_colour(head):
     cheek = photograph(head, orbit(0, 48), (48, 48), samples=4)[22:28, 17:21].mean((0, 1))
     assert cheek == pytest.approx(SKIN, rel=0.25)
+
+
+@pytest.mark.parametrize("suffix", ["obj", "gltf", "usdc"])
+def test_a_texture_painted_elsewhere_is_never_replaced_and_an_untouched_one_is(head, tmp_path, suffix):
+    head.shape_key_clear()  # for speed
+    image = head.data.materials[0].node_tree.nodes["Colour"].image
+    export_head(head, tmp_path / f"h.{suffix}")
+    image.pixels[:4] = (0, 0, 1, 1)
+    export_head(head, tmp_path / f"h.{suffix}")
+    (colour,) = tmp_path.rglob("h_colour.png")
+    assert Image.open(colour).getpixel((0, 63)) == (0, 0, 255)
+
+    Image.new("RGB", (64, 64), "green").save(colour)
+    before = contents(tmp_path)
+    with pytest.raises(FaceFitError, match=r"would replace .*h_colour\.png"):
+        export_head(head, tmp_path / f"h.{suffix}")
+    assert contents(tmp_path) == before
+
+
+def test_a_painting_stays_the_artists_after_an_export_that_uses_it(head, tmp_path):
+    node, painting = head.data.materials[0].node_tree.nodes["Colour"], tmp_path / "h_colour.png"
+    Image.new("RGB", (64, 64), "green").save(painting)
+    packed, node.image = node.image, bpy.data.images.load(str(painting))
+    export_head(head, tmp_path / "h.obj")
+    node.image = packed
+    with pytest.raises(FaceFitError, match="would replace"):
+        export_head(head, tmp_path / "h.obj")
+
+
+def test_formats_of_one_name_lie_side_by_side(head, tmp_path):
+    head.shape_key_clear()
+    export_head(head, tmp_path / "h.obj")
+    first = {path: content for path, content in contents(tmp_path).items() if path.name[0] != "."}
+    for suffix in ("gltf", "usdc", "obj"):
+        export_head(head, tmp_path / f"h.{suffix}")
+        assert contents(tmp_path).items() >= first.items()
+
+
+@pytest.mark.parametrize("suffix", ["glb", "fbx", "obj", "usdz"])
+@pytest.mark.parametrize("scale", [1, 100])
+def test_a_scene_in_centimetres_gives_a_life_size_head(head, tmp_path, suffix, scale):
+    size, units = size_of(head), bpy.context.scene.unit_settings
+    head.shape_key_clear()  # for speed
+    units.scale_length, head.scale = 0.01, (scale,) * 3
+    export_head(head, tmp_path / f"h.{suffix}")
+    assert units.scale_length == pytest.approx(0.01) and head.scale[:] == (scale,) * 3
+    assert size_of(read_back(tmp_path / f"h.{suffix}")) == pytest.approx(size, abs=1e-4)
+
+
+def test_no_export_holds_a_path_of_this_computer(head, tmp_path):
+    head.shape_key_clear()
+    folder = tmp_path / "private-client"
+    folder.mkdir()
+    Image.new("RGB", (8, 8)).save(folder / "own.png")
+    head.data.materials[1].node_tree.nodes["Colour"].image = bpy.data.images.load(str(folder / "own.png"))
+    bpy.ops.wm.save_as_mainfile(filepath=str(folder / "work.blend"))
+    for suffix in ("glb", "gltf", "fbx", "obj", "usda", "usdz"):
+        export_head(head, folder / "out" / f"h.{suffix}")
+    with zipfile.ZipFile(folder / "out" / "h.usdz") as package:
+        assert not [name for name in package.namelist() if folder.name in name]
+    files = contents(folder / "out")
+    assert [path.name for path in files if re.search(rb"private-client|\.facefit-", files[path])] == []
+
+
+@pytest.mark.parametrize(("suffix", "add_on"), [("glb", "io_scene_gltf2"), ("fbx", "io_scene_fbx")])
+def test_an_exporter_that_is_switched_off_is_used_and_stays_off(head, tmp_path, suffix, add_on):
+    import addon_utils
+
+    head.shape_key_clear()
+    count = len(head.data.polygons)
+    addon_utils.disable(add_on, default_set=True)
+    try:
+        export_head(head, tmp_path / f"h.{suffix}")
+        assert addon_utils.check(add_on) == (False, False)
+    finally:
+        addon_utils.enable(add_on, default_set=True)
+    assert len(read_back(tmp_path / f"h.{suffix}").data.polygons) >= count
+
+
+def test_the_maps_get_the_right_colour_spaces_under_aces(model, tmp_path):
+    script = """
+import os, sys, numpy as np
+from pathlib import Path
+from blender_facefit.core.model.library import load_model
+from blender_facefit.core.values.results import Textures
+from blender_facefit.scene import export, sharing
+from tools.measuring.studio import stage
+model, flat = load_model("makehuman"), np.full((8, 8, 3), (190, 140, 110), np.uint8)
+head = stage(model, model.mean, Textures(flat, flat, flat[..., 0]))
+for image in sharing.images_of(head):
+    print(image.name, "is", image.colorspace_settings.name, flush=True)
+    image.pixels[:4] = (0, 0, 1, 1)
+export.export_head(head, Path(sys.argv[1]))
+os._exit(0)
+"""
+    call, aces = [sys.executable, "-c", script, tmp_path / "h.obj"], {"OCIO": "ocio://studio-config-latest"}
+    done = subprocess.run(call, env=os.environ | aces, cwd=Path(__file__).parents[1], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert re.search(r"colour is sRGB (Encoded Rec\.709|- Texture)", done.stdout)
+    assert "normal is Raw" in done.stdout and "roughness is Raw" in done.stdout
+    assert [Image.open(path).getpixel((3, 3)) for path in sorted(tmp_path.glob("*.png"))[:2]] == [SKIN] * 2

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import filecmp
-import shutil
+import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
@@ -11,35 +10,42 @@ from tempfile import TemporaryDirectory
 
 import bpy
 import numpy as np
+from mathutils import Matrix
 
-from ..core.system.atomic import replacing
+from ..core.output.staging import check_room
 from ..core.values.errors import FaceFitError
-from . import objects
+from . import fbx, head, objects, records, sharing, sidecars
 
 
 def _gltf(path: Path) -> set[str]:
-    return bpy.ops.export_scene.gltf(
-        filepath=str(path),
-        export_format="GLB" if path.suffix == ".glb" else "GLTF_SEPARATE",
-        use_selection=True,
-        use_active_scene=True,
-        export_tangents=True,
-        export_vertex_color="NONE",
-    )
+    with _enabled("io_scene_gltf2"):
+        return bpy.ops.export_scene.gltf(
+            filepath=str(path),
+            export_format="GLB" if path.suffix == ".glb" else "GLTF_SEPARATE",
+            # glTF has roughness in another channel than OBJ, so the two can't share their files.
+            export_texture_dir=f"{path.stem}_textures",
+            use_selection=True,
+            use_active_scene=True,
+            export_tangents=True,
+            export_vertex_color="NONE",
+        )
 
 
 def _fbx(path: Path) -> set[str]:
-    return bpy.ops.export_scene.fbx(
-        filepath=str(path),
-        use_selection=True,
-        use_mesh_modifiers=False,  # applying them would drop the shape keys
-        mesh_smooth_type="FACE",
-        colors_type="NONE",
-        bake_anim=False,
-        apply_scale_options="FBX_SCALE_ALL",
-        path_mode="COPY",
-        embed_textures=True,
-    )
+    with _enabled("io_scene_fbx"):
+        outcome = bpy.ops.export_scene.fbx(
+            filepath=str(path),
+            use_selection=True,
+            use_mesh_modifiers=False,  # applying them would drop the shape keys
+            mesh_smooth_type="FACE",
+            colors_type="NONE",
+            bake_anim=False,
+            apply_scale_options="FBX_SCALE_ALL",
+            path_mode="COPY",
+            embed_textures=True,
+        )
+        fbx.drop_folders(path)
+    return outcome
 
 
 def _obj(path: Path) -> set[str]:
@@ -78,23 +84,70 @@ def export_head(obj: bpy.types.Object, path: Path) -> None:
     if suffix not in EXPORTERS:
         raise FaceFitError(f"Cannot export {path.name}: the name has to end in one of {', '.join(EXPORTERS)}.")
     try:
-        with TemporaryDirectory() as folder, TemporaryDirectory() as maps:
-            scratch = Path(folder) / (path.stem + suffix)
-            with _alone(obj), objects.editable(obj), _images_on_disk(obj, Path(maps), path.stem):
-                if "FINISHED" not in EXPORTERS[suffix](scratch) or not scratch.is_file():
-                    raise RuntimeError("Blender's exporter gave up")
-            files = {file: path.parent / file.relative_to(folder) for file in Path(folder).rglob("*") if file.is_file()}
-            files[scratch] = path
-            # Whoever agreed to replace an export agreed to replace its textures, but not those of anything else.
-            for file, target in files.items():
-                if not path.exists() and target.exists() and not filecmp.cmp(file, target, shallow=False):
-                    raise RuntimeError(f"it would replace {target.name}. Choose another name or folder.")
-            # Every copy is complete before the first rename, so a full disk changes nothing.
-            with ExitStack() as renames:
-                for file, target in files.items():
-                    shutil.copyfile(file, renames.enter_context(replacing(target)))
-    except (OSError, RuntimeError) as error:
-        raise FaceFitError(f"Could not write {path}: {str(error).strip()}") from error
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # Beside the target, so that the files arrive by renaming, and a full disk changes nothing.
+        with TemporaryDirectory(prefix=".facefit-", dir=path.parent) as scratch:
+            draft = _write_draft(obj, Path(scratch), _plain_name(path.stem), suffix)
+            sidecars.move_in(Path(scratch, "export"), path.parent)
+            draft.replace(path)
+    except (OSError, RuntimeError, FaceFitError) as error:
+        cause = getattr(error, "strerror", None) or str(error).strip()
+        raise FaceFitError(f"Could not write {path}: {cause}") from error
+
+
+def _write_draft(obj: bpy.types.Object, scratch: Path, stem: str, suffix: str) -> Path:
+    """Returns the main file. The folder `export` is left with whatever belongs beside it."""
+    draft, maps = scratch / "export" / (stem + suffix), scratch / "maps"
+    draft.parent.mkdir()
+    maps.mkdir()
+    try:
+        with _alone(obj), objects.editable(obj), _in_metres(obj), _images_on_disk(obj, maps, stem):
+            if "FINISHED" not in EXPORTERS[suffix](draft) or not draft.is_file():
+                raise RuntimeError("Blender's exporter gave up")
+    finally:
+        check_room(scratch)
+    return draft.replace(scratch / draft.name)
+
+
+def _plain_name(stem: str) -> str:
+    """For the files that the export names inside itself. In an OBJ, quotes, spaces, # and a leading - are syntax."""
+    plain = re.sub(r"^[-.]|[^\w.-]", "_", stem)
+    return stem if plain == stem else f"{plain}_{records.digest(stem.encode(errors='replace'))[:4]}"
+
+
+@contextmanager
+def _enabled(add_on: str) -> Iterator[None]:
+    """Switch one of Blender's own add-ons on for the moment, and leave the preferences as they were."""
+    import addon_utils  # which the bpy module puts on the path only as it loads
+
+    preferences = bpy.context.preferences
+    listed, loaded = addon_utils.check(add_on)
+    with ExitStack() as undo:
+        if not loaded:
+            undo.callback(setattr, preferences, "is_dirty", preferences.is_dirty)
+            if not addon_utils.enable(add_on, default_set=True):
+                raise RuntimeError(f"Blender's add-on {add_on} cannot be enabled")
+            undo.callback(addon_utils.disable, add_on, default_set=not listed)
+        yield
+
+
+@contextmanager
+def _in_metres(obj: bpy.types.Object) -> Iterator[None]:
+    """FaceFit builds a head with a Blender unit as a metre, and an artist may or may not have scaled it to the scene's
+    unit since. Some exporters heed that unit and some don't, so give them all the reading that is nearer life size."""
+    units = bpy.context.scene.unit_settings
+    unit = units.scale_length
+    size = abs((obj.matrix_world @ head.frame(obj)).determinant()) ** (1 / 3)
+    with ExitStack() as undo:
+        if unit != 1:
+            undo.callback(setattr, units, "scale_length", unit)
+            units.scale_length = 1
+        if size and abs(np.log(size * unit)) < abs(np.log(size)):
+            for name in ("location", "rotation_euler", "rotation_quaternion", "rotation_axis_angle", "scale"):
+                undo.callback(setattr, obj, name, tuple(getattr(obj, name)))
+            obj.matrix_world = Matrix.Scale(unit, 4) @ obj.matrix_world
+            bpy.context.view_layer.update()
+        yield
 
 
 @contextmanager
@@ -124,8 +177,7 @@ def _alone(obj: bpy.types.Object) -> Iterator[None]:
 @contextmanager
 def _images_on_disk(obj: bpy.types.Object, folder: Path, prefix: str) -> Iterator[None]:
     """Most exporters miss packed images and unsaved paint, so show them files for the moment."""
-    trees = {material.node_tree for material in obj.data.materials if material and material.node_tree}
-    nodes = [node for tree in trees for node in tree.nodes if node.type == "TEX_IMAGE" and node.image]
+    nodes = {node for slot in obj.material_slots if slot.material for node in sharing.image_nodes(slot.material)}
     with ExitStack() as undo:
         for image in {node.image for node in nodes if node.image.packed_file or node.image.is_dirty}:
             copy = _saved_copy(image, folder / f"{prefix}_{bpy.path.clean_name(image.name)}.png")
@@ -159,6 +211,6 @@ def _saved_copy(image: bpy.types.Image, path: Path) -> bpy.types.Image:
     else:
         path.write_bytes(image.packed_file.data)
     copy = bpy.data.images.load(str(path))
-    if image.colorspace_settings.is_data:
+    if image.colorspace_settings.is_data or not image.is_float:  # linear floats were saved as sRGB
         copy.colorspace_settings.name = image.colorspace_settings.name
     return copy

@@ -65,12 +65,14 @@ def frame(head: bpy.types.Object) -> Matrix:
     moved = np.median(np.linalg.norm(after - before, axis=1))
     if moved < 1e-6:
         return Matrix()
+    # No rotation gives a mirror image. Any stretch that was applied along with the mirroring is undone with it.
+    fit = _affine if np.linalg.det(_affine(before, after, np.ones(len(before)))[0]) < 0 else _similar
     kept = np.ones(len(before))
     for _ in range(4):  # each round keeps the half that fits best, which leaves out what was sculpted
-        scale, rotation, shift = similarity(before, after, kept)
-        left = np.linalg.norm(scale * before @ rotation.T + shift - after, axis=1)
+        linear, shift = fit(before, after, kept)
+        left = np.linalg.norm(before @ linear.T + shift - after, axis=1)
         kept = (left <= np.median(left)).astype(float)
-    return objects.affine(scale * rotation, shift) if np.median(left) < moved / 4 else Matrix()
+    return objects.affine(linear, shift) if np.median(left) < moved / 4 else Matrix()
 
 
 def reshape(head: bpy.types.Object, model: MorphableModel, neutral: np.ndarray) -> None:
@@ -98,6 +100,17 @@ def set_expression(head: bpy.types.Object, model: MorphableModel, expression: np
         if key := keys.get(name):
             key.slider_min, key.slider_max = min(key.slider_min, value), max(key.slider_max, value)
             key.value = value
+
+
+def _similar(before: np.ndarray, after: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    scale, rotation, shift = similarity(before, after, weights)
+    return scale * rotation, shift
+
+
+def _affine(before: np.ndarray, after: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    rows = np.column_stack([before, np.ones(len(before))])
+    solution = np.linalg.solve((rows.T * weights) @ rows, (rows.T * weights) @ after)
+    return solution[:3].T, solution[3]
 
 
 def _positions(head: bpy.types.Object) -> np.ndarray:

@@ -17,6 +17,8 @@ from ..core.model.morphable import MorphableModel
 
 AXES = np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]], np.float32)  # core to Blender
 SENSOR_MM = 36
+# In Blender's own colour configuration, then in those of ACES from the newest to the oldest.
+SRGB_NAMES = ("sRGB", "sRGB Encoded Rec.709 (sRGB)", "sRGB - Texture", "Utility - sRGB - Texture")
 
 
 def to_blender(vectors: np.ndarray) -> np.ndarray:
@@ -125,6 +127,8 @@ def new_camera(name: str, image: bpy.types.Image | None, collection: bpy.types.C
 def place_camera(thing: bpy.types.Object, camera: Camera, size: tuple[int, int]) -> None:
     """Relative to its parent. The whole photo fits the scene's frame, as the camera's background does."""
     thing.matrix_basis = affine(AXES @ camera.rotation.T, to_blender(camera.position))
+    if thing.data.users > 1:  # a linked duplicate's lens is not this photo's
+        thing.data = thing.data.copy()
     data, render = thing.data, bpy.context.scene.render
     narrower = size[0] * render.resolution_y <= size[1] * render.resolution_x
     data.sensor_fit, side = ("VERTICAL", size[1]) if narrower else ("HORIZONTAL", size[0])
@@ -134,12 +138,18 @@ def place_camera(thing: bpy.types.Object, camera: Camera, size: tuple[int, int])
     data.shift_y = (camera.principal[1] - size[1] / 2) / side
 
 
-def packed_image(name: str, data: bytes, suffix: str) -> bpy.types.Image:
+def packed_image(name: str, data: bytes, suffix: str, *, is_data: bool = False) -> bpy.types.Image:
     """From an encoded file's bytes. Blender decodes them only when it first needs the pixels."""
     image = bpy.data.images.new(name, 1, 1)
     image.filepath_raw = f"//textures/{bpy.path.clean_name(image.name)}{suffix}"
     image.pack(data=data, data_len=len(data))
     image.source = "FILE"
+    space = image.colorspace_settings
+    if is_data:
+        space.is_data = True  # picks whatever the colour configuration calls Non-Color
+    else:
+        names = space.bl_rna.properties["name"].enum_items
+        space.name = next((name for name in SRGB_NAMES if name in names), space.name)
     return image
 
 

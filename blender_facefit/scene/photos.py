@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import bpy
 import numpy as np
@@ -12,7 +12,7 @@ from mathutils import Matrix, Vector
 from ..core.geometry.camera import Camera
 from ..core.merge.quality import normal_deviation
 from ..core.values.delivery import THUMBNAIL_SIDE, StandIn
-from . import head, objects, project, records, stored, viewport
+from . import edits, head, objects, project, stored, viewport
 from .project import Entry, Person
 from .properties import SEGMENT_NAMES
 
@@ -65,24 +65,34 @@ def set_stand_in(entry: Entry, stand_in: StandIn) -> None:
     preview.image_size = preview.icon_size = (THUMBNAIL_SIDE, THUMBNAIL_SIDE)
     for pixels in (preview.image_pixels, preview.icon_pixels):
         pixels.foreach_set(np.frombuffer(stand_in.thumbnail, np.int32))
-    if old := entry.image:
-        old.user_remap(image)
-        bpy.data.images.remove(old)
-    entry.image, entry.size = image, stand_in.size
+    old, entry.image, entry.size = entry.image, image, stand_in.size
+    if old:  # on this photo's objects alone: a copy of the person has the same image
+        if entry.plane and entry.plane.data == old:
+            entry.plane.data = image
+        for camera in filter(None, (entry.camera, entry.fit_camera)):
+            for background in camera.data.background_images:
+                background.image = image if background.image == old else background.image
+        if not old.users:
+            bpy.data.images.remove(old)
     restore(entry)
 
 
-def remove(person: Person, row: int) -> None:
+def remove(person: Person, row: int) -> list[str]:
+    """Returns the names of its objects that are kept, because the artist has worked on them."""
     entry = person.photos[row]
-    for name in ("fit_camera", "fit_object", "camera", "plane"):
-        objects.remove(getattr(entry, name))
-    image = entry.image
+    kept, image = _discard(entry, ("fit_camera", "fit_object", "camera", "plane")), entry.image
     if person.texture_photo == entry.name:
         person.texture_photo = ""
     person.photos.remove(row)
     person.active = max(0, min(person.active, len(person.photos) - 1))
     if image and not image.users:
         bpy.data.images.remove(image)
+    return kept
+
+
+def tell_kept(person: Person, names: Iterable[str]) -> None:
+    for name in names:
+        project.tell(person, f"You edited {name}, so it is kept")
 
 
 def restore(entry: Entry) -> None:
@@ -123,21 +133,21 @@ def show_fit(entry: Entry) -> None:
     """The photo's own fit, with its expression, and the camera that lines it up on the photo."""
     person, fit = project.owner(entry), stored.fit(entry)
     if fit is None:
-        objects.remove(entry.fit_camera)
-        objects.remove(entry.fit_object)
+        tell_kept(person, _discard(entry, ("fit_camera", "fit_object")))
         return
     model, gallery = stored.model(person), project.gallery(person)
     neutral = model.shape(fit.identity)
     mesh = objects.new_mesh(f"{entry.name} Fit", model, model.express(neutral, fit.pose.expression))
     objects.set_attribute(mesh, "normal_deviation", normal_deviation(model, neutral))
-    mesh["facefit_digest"] = _digest(mesh)
-    if entry.fit_object and _replaceable(entry.fit_object):
+    edits.seal_mesh(mesh)
+    if entry.fit_object and not edits.has_edited_mesh(entry.fit_object):
         old = entry.fit_object.data
         for material in old.materials:
             mesh.materials.append(material)
         entry.fit_object.data, name = mesh, old.name
-        bpy.data.meshes.remove(old)
-        mesh.name = name
+        if not old.users:
+            bpy.data.meshes.remove(old)
+            mesh.name = name
     else:
         if entry.fit_object:
             project.tell(
@@ -172,11 +182,23 @@ def restore_all(person: Person) -> Iterator[None]:
         yield
 
 
-def _digest(mesh: bpy.types.Mesh) -> str:
-    return records.digest(objects.positions(mesh).tobytes())
+def _discard(entry: Entry, roles: Iterable[str]) -> list[str]:
+    """Let go of these of the photo's objects, children first. Returns the names of those that stay in the scene."""
+    kept = []
+    for role in roles:
+        thing = getattr(entry, role)
+        edited = project.present(thing) and (
+            edits.is_built_on(thing, project.owner(entry).gallery) or (role == "fit_object" and _is_reworked(entry))
+        )
+        setattr(entry, role, None)
+        if edited:
+            kept.append(thing.name)
+        else:
+            objects.remove(thing)
+    return kept
 
 
-def _replaceable(thing: bpy.types.Object) -> bool:
-    mesh = thing.data
-    untouched = thing.mode == "OBJECT" and not mesh.shape_keys and mesh.get("facefit_digest") == _digest(mesh)
-    return untouched and mesh.users == 1
+def _is_reworked(entry: Entry) -> bool:
+    fit = entry.fit_object
+    in_place = np.allclose([*fit.location, *fit.scale], [*fit_location(entry), *[FIT_SCALE] * 3], atol=1e-4)
+    return not in_place or edits.has_edited_mesh(fit)

@@ -21,7 +21,7 @@ from ..core.merge.quality import normal_deviation
 from ..core.merge.ranking import merge
 from ..core.model.morphable import MorphableModel
 from ..core.values.results import Merged, Pose
-from . import head, heat, objects, photos, project, schema, stored, textures
+from . import head, heat, objects, photos, project, schema, sharing, stored, textures
 from .project import Person, shapes_head
 
 
@@ -99,6 +99,7 @@ def show(person: Person, *, create: bool = False) -> None:
     if project.present(person.head):
         with objects.editable(person.head):
             if head.is_intact(person.head, model):
+                sharing.own_mesh(person)
                 head.reshape(person.head, model, vertices)
             else:
                 _new_head(person, model, vertices)

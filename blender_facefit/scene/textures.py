@@ -7,30 +7,45 @@ from collections.abc import Iterator, Mapping
 import bpy
 
 from ..core.model.morphable import MorphableModel
-from . import materials, objects, project, records, stored
+from . import edits, materials, objects, project, sharing, stored
 from .project import Person
 
 MAPS = ("colour", "normal", "roughness")
+KIND = "facefit_map"  # on an image: which of the maps it is
+
+
+def new_map(name: str, kind: str, png: bytes) -> bpy.types.Image:
+    image = objects.packed_image(name, png, ".png", is_data=kind != "colour")
+    image[KIND] = kind
+    edits.seal_image(image)
+    return image
 
 
 def update(person: Person, maps: Mapping[str, bytes]) -> Iterator[None]:
     for kind, png in maps.items():
-        old = getattr(person, kind)
-        new = objects.packed_image(f"{person.id_data.name} {kind}", png, ".png")
-        new["facefit_digest"] = records.digest(png)
-        if kind != "colour":
-            new.colorspace_settings.name = "Non-Color"
-        if old and _is_untouched(old):
-            name = old.name
-            old.user_remap(new)
-            bpy.data.images.remove(old)
-            new.name = name
-        setattr(person, kind, new)
+        _replace(person, kind, new_map(f"{person.id_data.name} {kind}", kind, png))
         yield
     if maps and person.head:
         dress(person, stored.model(person))
-        if unused := [image.name for kind in maps if (image := getattr(person, kind)).users == 1]:
+        shown = sharing.images_of(person.head)
+        if unused := [image.name for kind in maps if (image := getattr(person, kind)) not in shown]:
             project.tell(person, f"Your own textures and materials are kept. The new maps: {', '.join(unused)}")
+
+
+def _replace(person: Person, kind: str, new: bpy.types.Image) -> None:
+    """On this head alone: a copy of it keeps the maps that it has."""
+    known = {getattr(person, kind), *(sharing.images_of(person.head) if person.head else ())}
+    earlier = {image for image in known if image and image.get(KIND) == kind and not edits.is_painted(image)}
+    setattr(person, kind, new)
+    if person.head:
+        sharing.own_mesh(person)
+        sharing.swap_images(person.head, lambda image: new if image in earlier else None)
+    for old, users in bpy.data.user_map(subset=earlier).items():
+        if not old.use_fake_user and all(isinstance(user, bpy.types.Screen) for user in users):
+            name = old.name
+            old.user_remap(new)  # for an Image Editor that shows it
+            bpy.data.images.remove(old)
+            new.name = name
 
 
 def dress(person: Person, model: MorphableModel) -> None:
@@ -49,8 +64,3 @@ def release(person: Person) -> None:
     """Leave the maps to the head that has them."""
     for kind in MAPS:
         setattr(person, kind, None)
-
-
-def _is_untouched(image: bpy.types.Image) -> bool:
-    packed = image.packed_file
-    return bool(packed) and not image.is_dirty and records.digest(packed.data) == image.get("facefit_digest")

@@ -1,12 +1,14 @@
 """What the artist has done is still there after a new fit."""
 
+from dataclasses import replace
+
 import bmesh
 import bpy
 import numpy as np
 import pytest
 
 from blender_facefit import api
-from blender_facefit.scene import head, objects, shape
+from blender_facefit.scene import head, objects, results, shape, sharing
 
 
 def sculpt(thing):
@@ -106,3 +108,115 @@ def test_a_locked_region_holds_through_a_refit(person, refit, model):
     wanted, nose, ears = refit(person), model.segments == 1, model.regions["ears"] > 0.5
     assert head.given(person.head)[nose] == pytest.approx(before[nose], abs=1e-6)
     assert head.given(person.head)[ears] == pytest.approx(wanted[ears], abs=1e-6)
+
+
+@pytest.mark.parametrize("scale", [(-1, 1, 1), (-1, -1, -1), (-2, 1, 1.5)])
+def test_sliders_and_fits_go_the_right_way_after_an_applied_mirror(person, refit, scale):
+    thing, bump = person.head, sculpt(person.head)
+    thing.scale = scale
+    thing.select_set(True)
+    bpy.ops.object.transform_apply()
+    thing.data.flip_normals()
+    person.segments["Nose"].strength = 2
+    refit(person)
+    wanted = objects.to_blender(head.given(thing) + bump) * scale
+    seen = thing.evaluated_get(bpy.context.evaluated_depsgraph_get()).data
+    assert person.head == thing and np.abs(objects.positions(seen) - wanted).max() < 1e-4
+
+
+def duplicate_object(person):
+    bpy.context.view_layer.objects.active = person.head
+    person.head.select_set(True)
+    bpy.ops.object.duplicate()
+    return bpy.context.active_object, person
+
+
+def carry_on_with_the_duplicate(person):
+    original, (person.head, _) = person.head, duplicate_object(person)
+    return original, person
+
+
+def copy_scene(person):
+    bpy.ops.scene.new(type="FULL_COPY")
+    return person.head, api.people()[0]
+
+
+def copy_scene_with_linked_meshes(person):
+    original, copy = copy_scene(person)
+    copy.head.data = original.data
+    return original, copy
+
+
+def looks(thing):
+    maps = {image["facefit_map"]: image.packed_file.data for image in sharing.images_of(thing)}
+    return maps, objects.positions(thing.data).tobytes()
+
+
+@pytest.mark.parametrize(
+    "copy", [duplicate_object, carry_on_with_the_duplicate, copy_scene, copy_scene_with_linked_meshes]
+)
+def test_reconstructing_one_of_two_copies_leaves_the_other_as_it_was(person, refit, copy):
+    other, worked_on = copy(person)
+    before = looks(other)
+    assert other != worked_on.head and len(before[0]) == 3
+    refit(worked_on)
+    assert looks(other) == before
+    assert looks(worked_on.head)[0]["colour"] == worked_on.colour.packed_file.data != before[0]["colour"]
+    counts = len(bpy.data.images), len(bpy.data.materials)
+    refit(worked_on)
+    assert (len(bpy.data.images), len(bpy.data.materials)) == counts and not worked_on.notice
+
+
+def test_a_map_in_a_shared_node_group_changes_for_one_head_alone(person, refit):
+    group = bpy.data.node_groups.new("Mine", "ShaderNodeTree")
+    group.nodes.new("ShaderNodeTexImage").image = person.colour
+    person.head.data.materials[0].node_tree.nodes.new("ShaderNodeGroup").node_tree = group
+    other, _ = duplicate_object(person)
+    before = sharing.images_of(other)
+    refit(person)
+    assert sharing.images_of(other) == before
+    assert sharing.images_of(person.head) == {person.colour, person.normal, person.roughness}
+
+
+def test_removing_a_photo_from_a_copied_scene_leaves_the_original_its_objects(person):
+    _, copy = copy_scene(person)
+    api.remove_photo(copy.photos[0])
+    photo = person.photos[0]
+    assert photo.fit_object and photo.camera and photo.plane.data == photo.image and not copy.notice
+
+
+def delete_a_face(thing):
+    mesh = bmesh.new()
+    mesh.from_mesh(thing.data)
+    bmesh.ops.delete(mesh, geom=mesh.faces[:1], context="FACES_ONLY")
+    mesh.to_mesh(thing.data)
+
+
+EDITS = {
+    "sculpted": lambda thing: setattr(thing.data.vertices[0], "co", (0, 0, 0)),
+    "cut": delete_a_face,
+    "painted": lambda thing: thing.data.color_attributes.new("Mine", "BYTE_COLOR", "POINT"),
+    "weighted": lambda thing: thing.vertex_groups.new(),
+    "modified": lambda thing: thing.modifiers.new("Smooth", "SUBSURF"),
+    "shaded": lambda thing: thing.data.materials.append(bpy.data.materials.new("Mine")),
+    "animated": lambda thing: thing.keyframe_insert("location"),
+    "scaled": lambda thing: setattr(thing, "scale", (1, 1, 1)),
+    "filed": lambda thing: bpy.context.scene.collection.objects.link(thing),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_removing_a_photo_keeps_a_fit_that_was_edited(person, edit):
+    count, name = len(bpy.data.objects), person.photos[0].fit_object.name
+    EDITS[edit](person.photos[0].fit_object)
+    api.remove_photo(person.photos[0])
+    assert name in bpy.context.scene.objects and name in person.notice
+    assert len(bpy.data.objects) == count - 3
+
+
+def test_an_edited_fit_is_kept_when_its_photo_no_longer_fits(person, result):
+    fit = person.photos[0].fit_object
+    EDITS["sculpted"](fit)
+    lost = replace(result, fits=(None, *result.fits[1:]), reasons=("no face found", None, None))
+    list(results.apply_fits(person, range(3), lost, {}))
+    assert not person.photos[0].fit_object and fit.name in bpy.context.scene.objects and fit.name in person.notice

@@ -16,6 +16,7 @@ from blender_facefit.core.model.morphable import MorphableModel
 from blender_facefit.core.output.encode import maps
 from blender_facefit.core.values.results import Textures
 from blender_facefit.scene import head, materials, objects
+from blender_facefit.scene.textures import new_map
 
 # A lamp's place in the camera's axes, from the head; its watts, colour and width.
 Lamp = tuple[tuple[float, float, float], float, tuple[float, float, float], float]
@@ -31,9 +32,7 @@ def stage(model: MorphableModel, vertices: np.ndarray, textures: Textures) -> bp
     """Empty the scene, and put the textured head in it as the add-on would."""
     bpy.ops.wm.read_homefile(use_empty=True, use_factory_startup=True)
     made = head.build("Head", model, vertices, bpy.context.scene.collection)
-    images = {kind: objects.packed_image(kind, png, ".png") for kind, png in maps(textures).items()}
-    for kind in ("normal", "roughness"):
-        images[kind].colorspace_settings.name = "Non-Color"
+    images = {kind: new_map(kind, kind, png) for kind, png in maps(textures).items()}
     for material in materials.make_materials("Head", images):
         made.data.materials.append(material)
     objects.write(made.data.polygons, "material_index", materials.material_indices(model))
