@@ -4,6 +4,7 @@ import io
 import struct
 import zlib
 
+import av
 import cv2
 import numpy as np
 import pillow_heif
@@ -11,8 +12,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageCms
+from PIL.TiffImagePlugin import IFDRational
 
-from blender_facefit.core.photos import colour
 from blender_facefit.core.photos.decode import read_photo
 from blender_facefit.core.photos.sources import gather
 from blender_facefit.core.values.errors import FaceFitError
@@ -109,12 +110,13 @@ def in_display_p3(pixels):
 
 
 @pytest.mark.parametrize("name", ["a.png", "a.jpg", "a.heic"])
-def test_display_p3_by_profile(name, clean, tmp_path):
+@pytest.mark.parametrize("title", ["P3  ", "sRGB"])
+def test_display_p3_by_profile_whatever_its_title(title, name, clean, tmp_path):
     profile = bytearray(ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes())
     for tag, xyz in P3_COLORANTS.items():
         (start,) = struct.unpack_from(">I", profile, profile.index(tag) + 4)
         struct.pack_into(">3i", profile, start + 8, *(round(value * 65536) for value in xyz))
-    profile = bytes(profile).replace("sRGB".encode("utf-16-be"), "P3  ".encode("utf-16-be"))
+    profile = bytes(profile).replace("sRGB".encode("utf-16-be"), title.encode("utf-16-be"))
     flat = np.full_like(clean, (200, 120, 90))
     assert difference(save(in_display_p3(flat), tmp_path / name), flat) > 4
     assert difference(save(in_display_p3(flat), tmp_path / name, icc_profile=profile), flat) < 1.5
@@ -126,12 +128,30 @@ def test_display_p3_by_number(tmp_path):
     assert difference(save(in_display_p3(flat), tmp_path / "a.heic", **tags), flat) < 1.5
 
 
-@pytest.mark.parametrize("transfer", [colour.HLG, colour.PQ])
-def test_hdr_puts_a_grey_card_at_middle_grey(transfer, tmp_path):
-    """ITU-R BT.2408 gives the card 38% of the signal in both systems: 26 nits, where white is 203."""
-    (tmp_path / "a.mov").write_bytes(b"colrnclx" + struct.pack(">3H", 9, transfer, 9))
-    converted = colour.from_video(np.full((1, 1, 3), round(255 * 0.38), np.uint8), tmp_path / "a.mov")
-    assert converted.ravel() == pytest.approx([100] * 3, abs=3)
+def test_display_p3_by_number_in_an_avif(tmp_path):
+    flat = np.full((64, 64, 3), (200, 120, 90), np.uint8)
+    with av.open(tmp_path / "a.avif", "w") as file:
+        stream = file.add_stream("av1", width=64, height=64, color_primaries=12, color_trc=13, colorspace=6)
+        file.mux([*stream.encode(av.VideoFrame.from_ndarray(in_display_p3(flat))), *stream.encode()])
+    assert difference(read_photo(Photo(tmp_path / "a.avif")), flat) < 2
+
+
+def test_an_srgb_profile_changes_no_pixel(clean, tmp_path):
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    decoded = save(clean, tmp_path / "a.jpg", icc_profile=profile)
+    assert difference(decoded, np.asarray(Image.open(tmp_path / "a.jpg"))) == 0
+
+
+@pytest.mark.parametrize(
+    ("space", "index", "is_adobe"), [(0xFFFF, "R03", True), (2, "R98", True), (1, "R03", False), (0xFFFF, "R98", False)]
+)
+def test_adobe_rgb_with_no_profile(space, index, is_adobe, tmp_path):
+    """Pure red, a grey and a skin colour."""
+    stored, tags = np.array([[[219, 0, 0], [150, 150, 150], [180, 119, 92]]], np.uint8), Image.Exif()
+    tags[ExifTags.IFD.Exif] = {Tag.ColorSpace: space, ExifTags.IFD.Interop: {ExifTags.Interop.InteropIndex: index}}
+    decoded = save(stored.repeat(16, 0).repeat(16, 1), tmp_path / "a.jpg", exif=tags.tobytes(), subsampling=0)
+    expected = [[255, 0, 0], [151, 151, 151], [200, 120, 90]] if is_adobe else stored[0]
+    assert np.abs(decoded.pixels[8, 8::16].astype(int) - expected).max() <= 2
 
 
 @pytest.mark.parametrize(
@@ -149,11 +169,24 @@ def test_hdr_puts_a_grey_card_at_middle_grey(transfer, tmp_path):
             {"FocalLength": 50.0, "FocalPlaneXResolution": 6773.3, "ExifImageWidth": 6000, "ExifImageHeight": 4000},
             80,
         ),
+        (
+            (300, 200),
+            {"FocalLength": 50.0, "FocalPlaneXResolution": 6773.3, "ExifImageWidth": 3000, "ExifImageHeight": 2000},
+            None,
+        ),
     ],
 )
 def test_the_focal_length_is_taken_only_where_it_can_be_believed(size, tags, expected, tmp_path):
     focal = save(Image.new("RGB", size), tmp_path / "a.jpg", exif=exif(**tags)).focal_mm
     assert (focal and round(focal)) == expected
+
+
+@pytest.mark.parametrize("width", [5184, 2592, 1600])
+def test_a_canon_photo_keeps_its_focal_length_when_it_is_resized(width, tmp_path):
+    """The pitch is in Canon's form, for an APS-C sensor. The editor has recorded the new size."""
+    pitch = {"FocalPlaneXResolution": IFDRational(5184000, 907), "FocalPlaneYResolution": IFDRational(3456000, 599)}
+    tags = exif(FocalLength=50.0, ExifImageWidth=width, ExifImageHeight=width * 2 // 3, **pitch)
+    assert save(Image.new("RGB", (300, 200)), tmp_path / "a.jpg", exif=tags).focal_mm == pytest.approx(80, abs=2)
 
 
 def test_damaged_metadata_is_passed_over(clean, tmp_path):

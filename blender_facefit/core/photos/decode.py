@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import av
 import numpy as np
 import pillow_heif
 from PIL import ExifTags, Image, UnidentifiedImageError
@@ -17,7 +18,7 @@ from ..imaging.resample import shrink
 from ..values.errors import FaceFitError
 from ..values.job import Photo
 from . import colour, lens
-from .video import Video
+from .video import Video, colour_numbers
 
 MAX_PIXELS = 250_000_000
 # Files are told by their content, and only these decoders see them.
@@ -34,7 +35,7 @@ UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-DAMAGE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error)  # what the decoders raise
+DAMAGE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error, av.FFmpegError)  # from the decoders
 
 pillow_heif.register_heif_opener()
 Image.MAX_IMAGE_PIXELS = None  # MAX_PIXELS takes its place
@@ -68,8 +69,8 @@ def _read_frame(path: Path, frame: int) -> Decoded:
     with _explained(path), closing(Video(path)) as video:
         found = video.read(frame)
         if found is None:
-            raise FaceFitError(f"frame {frame} cannot be decoded: the video is damaged, too short, or coded in AV1")
-        pixels = colour.from_video(found[1], path)
+            raise FaceFitError(f"frame {frame} cannot be decoded: the video is damaged or too short")
+    pixels = found[1]
     return Decoded(pixels, (pixels.shape[1], pixels.shape[0]))
 
 
@@ -85,13 +86,25 @@ def _read_still(path: Path) -> Decoded:
         profile = stored.info.get("icc_profile")
         image, alpha = _eight_bit(stored if turn is None else stored.transpose(turn))
         pixels = np.asarray(colour.from_profile(image, profile))
-        if stored.format in ("HEIF", "AVIF") and not profile:
-            pixels = colour.from_tagged(pixels, path)
+        if not profile:
+            pixels = colour.to_srgb(pixels, _named_space(stored, path))
     if alpha is None or alpha.getextrema() == (255, 255):
         return Decoded(pixels, image.size, None, focal)
     backdrop = Image.new("RGB", image.size, (BACKDROP,) * 3)
     pixels = np.asarray(Image.composite(Image.fromarray(pixels), backdrop, alpha))
     return Decoded(pixels, image.size, np.asarray(alpha) >= 128, focal)
+
+
+def _named_space(stored: Image.Image, path: Path) -> colour.Space | None:
+    """The colour space of a photo with no profile. Damaged metadata names none."""
+    try:
+        if numbers := stored.info.get("nclx_profile"):  # HEIC
+            return colour.numbered(numbers["color_primaries"], numbers["transfer_characteristics"])
+        if stored.format == "AVIF":  # Pillow keeps its numbers to itself
+            return colour.numbered(*colour_numbers(path))
+        return colour.from_exif(stored.getexif())
+    except (*DAMAGE, LookupError):
+        return None
 
 
 def _eight_bit(image: Image.Image) -> tuple[Image.Image, Image.Image | None]:

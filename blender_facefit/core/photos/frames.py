@@ -14,7 +14,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ..imaging.resample import look, shrink
+from ..imaging.resample import look
 from ..nets.detector import Detector
 from ..nets.landmarker import EYELIDS, Face
 from ..system.parallel import each
@@ -65,9 +65,9 @@ def _moments(video: Video) -> Iterator[tuple[int, np.ndarray]]:
     last = -1
     for sample in range(SAMPLES if video.length else 10 * SAMPLES):
         burst: list[tuple[int, np.ndarray]] = []
-        while len(burst) < min(BURST, int(step)) and (found := video.read(max(int(sample * step), last + 1))):
+        while len(burst) < min(BURST, int(step)) and (found := video.read(max(int(sample * step), last + 1), VIEW_PX)):
             last = found[0]
-            burst.append((last, shrink(found[1], VIEW_PX)))
+            burst.append(found)
         if not burst:
             return
         yield max(burst, key=lambda found: _sharpness(found[1]))

@@ -8,6 +8,7 @@ from numbers import Real
 from typing import Any
 
 from PIL.ExifTags import Base
+from PIL.TiffImagePlugin import IFDRational
 
 from ..geometry.camera import FULL_FRAME_DIAGONAL_MM
 
@@ -15,6 +16,9 @@ CAMERA_SHAPES = (1, 4 / 3, 3 / 2, 16 / 9)
 SHAPE_TOLERANCE = 0.015
 MM_PER_UNIT = {2: 25.4, 3: 10, 4: 1}
 PLAUSIBLE_MM = (10, 1200)
+# Diagonals as Canon's tags give them, which count a few percent of rim.
+LARGE_SENSORS_MM = ((26.5, 28.2), (42.5, 45))  # APS-C and full frame
+OTHER_SENSORS_MM = ((7, 8.1), (8.8, 9.6), (15.5, 16.5), (23, 24), (33, 35))  # compacts, and APS-H
 
 
 def focal_mm(tags: Mapping[int, Any], size: tuple[int, int]) -> float | None:
@@ -37,5 +41,21 @@ def focal_mm(tags: Mapping[int, Any], size: tuple[int, int]) -> float | None:
         pitch = MM_PER_UNIT.get(tags.get(Base.FocalPlaneResolutionUnit, 2), math.nan) / number(
             Base.FocalPlaneXResolution
         )
-        focal = number(Base.FocalLength) * FULL_FRAME_DIAGONAL_MM / (pitch * math.hypot(*recorded))
+        diagonal = _diagonal_in_fractions(tags) or _if_made(pitch * math.hypot(*recorded), LARGE_SENSORS_MM)
+        focal = number(Base.FocalLength) * FULL_FRAME_DIAGONAL_MM / (diagonal or math.nan)
     return focal if PLAUSIBLE_MM[0] <= focal <= PLAUSIBLE_MM[1] else None
+
+
+def _diagonal_in_fractions(tags: Mapping[int, Any]) -> float | None:
+    """Canon writes the pitch as 1000 × pixels over the sensor's side in 1/1000 inch, which resizing leaves true."""
+    sides = [tags.get(Base.FocalPlaneXResolution), tags.get(Base.FocalPlaneYResolution)]
+    fractions = [side for side in sides if isinstance(side, IFDRational) and side.numerator % 1000 == 0]
+    if len(fractions) < 2 or tags.get(Base.FocalPlaneResolutionUnit, 2) != 2:
+        return None
+    wide, high = (fraction.denominator * MM_PER_UNIT[2] / 1000 for fraction in fractions)
+    return _if_made(math.hypot(wide, high), LARGE_SENSORS_MM + OTHER_SENSORS_MM) if high < wide < 1.6 * high else None
+
+
+def _if_made(diagonal_mm: float, sensors: tuple[tuple[float, float], ...]) -> float | None:
+    """An editor that resizes a photo records the new size and keeps the old pitch, which gives no real sensor."""
+    return diagonal_mm if any(low <= diagonal_mm <= high for low, high in sensors) else None

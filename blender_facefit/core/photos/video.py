@@ -1,74 +1,139 @@
-"""Frames of a video, upright and with square pixels."""
+"""Frames of a video, as a player shows them: upright, in sRGB and with square pixels."""
 
 from __future__ import annotations
 
-import os
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
-import cv2
+import av
 import numpy as np
+from av.sidedata.sidedata import SideDataContainer
+from av.video.reformatter import Colorspace, Interpolation, VideoReformatter
 
 from ..values.errors import FaceFitError
+from . import colour
 
 SEEK_BEYOND_S = 3  # closer than this, decoding on is quicker than seeking
-
-os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # a damaged file gets one message, from us
+HD_PX = 1280
+UNREADABLE = "not a readable video: it is damaged, cut short, or of an unknown format"
+# FFmpeg's quick conversion rounds down, by enough to tint greys.
+EXACT = Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT | Interpolation.FULL_CHR_H_INP
 
 
 class Video:
     """Close it after use.
 
     A frame's number is its time multiplied by the mean frame rate. Phones vary the rate, so that a count of frames
-    would not lead back to the same picture after a seek.
+    would not lead back to the same picture after a seek. Projects store these numbers, so they must never change.
     """
 
     def __init__(self, path: Path) -> None:
-        self._file = path.open("rb")  # OpenCV cannot take every file name
-        level = cv2.setLogLevel(0)
-        self._capture = cv2.VideoCapture(self._file, cv2.CAP_FFMPEG, [])  # type: ignore[call-overload]
-        cv2.setLogLevel(level)
-        self._capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 0)
-        self.rate = self._capture.get(cv2.CAP_PROP_FPS)
-        self.length = int(max(self._capture.get(cv2.CAP_PROP_FRAME_COUNT), 0))  # 0 where the file does not say
-        self._at = -1
-        if not (self._capture.isOpened() and self.rate > 0):
+        self._path = path
+        self._reformatter = VideoReformatter()
+        self._open()
+        self.rate = float(self._stream.average_rate or self._stream.guessed_rate or 0)
+        if not self.rate > 0:
             self.close()
-            raise FaceFitError("not a readable video: it is damaged, cut short, or of an unknown format")
+            raise FaceFitError(UNREADABLE)
+        seconds = max(self._container.duration or 0, 0) / av.time_base
+        self.length = self._stream.frames or round(seconds * self.rate)  # 0 where the file does not say
 
     def close(self) -> None:
-        self._capture.release()
-        self._file.close()
+        self._opened.close()
 
-    def read(self, frame: int) -> tuple[int, np.ndarray] | None:
+    def read(self, frame: int, max_side: int | None = None) -> tuple[int, np.ndarray] | None:
         """The number and RGB pixels of the first frame from this one on, or None past the end. Ask in rising order."""
         if frame - self._at > SEEK_BEYOND_S * self.rate:
             self._seek_before(frame)
         while self._at < frame:
             if not self._advance():
                 return None
-        decoded, pixels = self._capture.retrieve()
-        return (self._at, self._as_shown(pixels)) if decoded else None
+        return self._at, self._as_shown(self._frame, max_side)
+
+    def _open(self) -> None:
+        with ExitStack() as stack:
+            try:
+                self._container = stack.enter_context(_container(self._path, stack))
+                self._stream = self._container.streams.video[0]
+            except (av.FFmpegError, IndexError) as error:
+                raise FaceFitError(UNREADABLE) from error
+            if self._stream.codec_context is None:
+                raise FaceFitError(UNREADABLE)
+            self._opened = stack.pop_all()
+        self._container.flags &= ~av.container.Flags.gen_pts.value  # made-up times would renumber the frames
+        self._stream.thread_type = "AUTO"
+        self._frames, self._at = self._decoded(), -1
+
+    def _decoded(self) -> Iterator[av.VideoFrame]:
+        """As a player does, this passes over a damaged frame, and stops where the file is cut short."""
+        with suppress(av.FFmpegError):
+            for packet in self._container.demux(self._stream):
+                with suppress(av.FFmpegError):
+                    yield from self._stream.decode(packet)
 
     def _advance(self) -> bool:
-        if not self._capture.grab():
+        if (frame := next(self._frames, None)) is None:
             return False
-        time = round(self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000 * self.rate)
-        self._at = time if time > 0 else self._at + 1  # the last frames of an AVI carry no time
+        stamp = frame.pts or frame.dts  # an AVI has only the second, and its last frames have neither
+        ticks = 0 if stamp is None else stamp - (self._stream.start_time or 0)
+        time = round(ticks * float(self._stream.time_base or 0) * self.rate)
+        self._frame, self._at = frame, time if time > 0 else self._at + 1
         return True
 
     def _seek_before(self, frame: int) -> None:
+        """A file with no index lands near the time asked for, and may land after it."""
         margin = 1
-        while True:
-            start = max(frame - margin, 0)
-            self._capture.set(cv2.CAP_PROP_POS_FRAMES, start)
-            self._at = start - 1
-            if not start or (self._advance() and self._at < frame):
-                return
+        while margin < frame:
+            ticks = round((frame - margin) / self.rate / float(self._stream.time_base or 1))
+            with suppress(av.FFmpegError):
+                self._container.seek(ticks + (self._stream.start_time or 0), stream=self._stream)
+                self._frames, self._at = self._decoded(), frame  # so that a frame with no time counts as too late
+                if self._advance() and self._at < frame:
+                    return
             margin *= 8
+        self.close()
+        self._open()
 
-    def _as_shown(self, pixels: np.ndarray) -> np.ndarray:
-        wide, high = self._capture.get(cv2.CAP_PROP_SAR_NUM), self._capture.get(cv2.CAP_PROP_SAR_DEN)
-        if wide > 0 and high > 0 and 1 / 4 < wide / high < 4 and wide != high:
-            pixels = cv2.resize(pixels, None, fx=wide / high, fy=1, interpolation=cv2.INTER_CUBIC)
-        clockwise = round(self._capture.get(cv2.CAP_PROP_ORIENTATION_META) / 90)
-        return cv2.cvtColor(np.rot90(pixels, -clockwise), cv2.COLOR_BGR2RGB)
+    def _as_shown(self, frame: av.VideoFrame, max_side: int | None) -> np.ndarray:
+        stretch = float(self._stream.sample_aspect_ratio or 1)
+        size = np.array([frame.width * (stretch if 1 / 4 < stretch < 4 else 1), frame.height])
+        scale = min(1, max_side / size.max()) if max_side else 1
+        width, height = (max(1, round(side)) for side in size * scale)
+        space = colour.numbered(frame.color_primaries, frame.color_trc)
+        # As players assume. Below HD it is FFmpeg's own default, BT.601.
+        untagged_hd = frame.colorspace == colour.UNSPECIFIED and max(frame.width, frame.height) >= HD_PX
+        pixels = self._reformatter.reformat(
+            frame,
+            width,
+            height,
+            "rgb48le" if space else "rgb24",
+            src_colorspace=Colorspace.ITU709 if untagged_hd else None,
+            interpolation=EXACT | (Interpolation.AREA if scale < 1 else Interpolation.BICUBIC),
+        ).to_ndarray()
+        return np.ascontiguousarray(_upright(colour.to_srgb(pixels, space), frame))
+
+
+def colour_numbers(path: Path) -> tuple[int, int]:
+    """The primaries and the transfer curve that a file names. To FFmpeg, an AVIF photo is a video of one frame."""
+    with ExitStack() as stack, _container(path, stack) as container:
+        codec = container.streams.video[0].codec_context
+        return codec.color_primaries, codec.color_trc
+
+
+def _container(path: Path, stack: ExitStack) -> av.container.InputContainer:
+    """From an open file and with no protocol, so that neither a name nor a playlist leads FFmpeg anywhere else."""
+    file = stack.enter_context(path.open("rb"))
+    return av.open(file, "r", container_options={"protocol_whitelist": "none"}, metadata_errors="ignore")
+
+
+def _upright(pixels: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
+    """The display matrix takes (x, y) to (ax + cy, bx + dy), which may mirror as well as turn."""
+    # The frame's own `side_data` would tie it into a cycle, and keep its pixels until the next collection.
+    matrix = SideDataContainer(frame).get("DISPLAYMATRIX")
+    if matrix is None:
+        return pixels
+    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+    if abs(b) > abs(a):
+        pixels, a, d = pixels.swapaxes(0, 1), c, b
+    return pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
