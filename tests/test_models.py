@@ -6,7 +6,7 @@ from blender_facefit.core.fit.solve.detail import detail_space
 from blender_facefit.core.geometry.mesh import area_normals
 from blender_facefit.core.model.library import load_model
 from blender_facefit.core.model.morphable import Part, Segment
-from blender_facefit.core.model.store import ARRAYS, FORMAT_VERSION, read_model, save_model
+from blender_facefit.core.model.store import FORMAT_VERSION, read_model, save_model
 from blender_facefit.core.values.errors import FaceFitError
 from blender_facefit.core.values.landmarks import NOSE_TIP, OUTER_LIPS
 
@@ -51,7 +51,8 @@ def test_detail_folds_nothing_and_leaves_the_eyes_alone(model, seed):
 def test_a_prepared_model_opens_whole(model, tmp_path):
     save_model(model, tmp_path / "head.npz")
     again = load_model(str(tmp_path / "head.npz"))
-    assert all(np.array_equal(getattr(again, name), getattr(model, name)) for name in ARRAYS)
+    arrays = [name for name, value in vars(model).items() if isinstance(value, np.ndarray)]
+    assert len(arrays) >= 10 and all(np.array_equal(getattr(again, name), getattr(model, name)) for name in arrays)
     assert (again.expression_names, again.regions.keys()) == (model.expression_names, model.regions.keys())
 
 

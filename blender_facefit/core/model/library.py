@@ -10,7 +10,7 @@ from ..system import assets
 from ..values.errors import FaceFitError
 from .calibration import DATA
 from .morphable import MorphableModel
-from .store import FORMAT_VERSION, read_model, save_model
+from .store import FORMAT_VERSION, DamagedModel, read_model, save_model
 
 BUILT_IN = ("makehuman", "ict")
 # Raise this when an importer changes what it makes, so that cached models are made again.
@@ -50,15 +50,32 @@ def _convert(name_or_file: str) -> MorphableModel:
     return import_model(Path(name_or_file))
 
 
+def _is_whole(path: Path) -> bool:
+    try:
+        _read_once(path, path.stat().st_mtime_ns)
+    except DamagedModel:
+        return False
+    return True
+
+
 def prepare_model(name_or_file: str) -> Path:
+    """A damaged file in the cache is made again. The user's own files, and the zip's, are never written to."""
     path = prepared_path(name_or_file)
-    if not path.is_file():
-        save_model(_convert(name_or_file), path)
+    is_cached = path != Path(name_or_file) and path.parent == assets.cache_folder()
+    if is_cached and not (path.is_file() and _is_whole(path)):
+        model = _convert(name_or_file)
+        try:
+            save_model(model, path)
+        except OSError as error:
+            raise FaceFitError(f"Could not write to the cache in {path.parent}: {error.strerror}") from error
     return path
 
 
-_read_once = lru_cache(maxsize=2)(read_model)
+@lru_cache(maxsize=2)
+def _read_once(path: Path, changed: int) -> MorphableModel:
+    return read_model(path)
 
 
 def load_model(name_or_file: str) -> MorphableModel:
-    return _read_once(prepare_model(name_or_file))
+    path = prepare_model(name_or_file)
+    return _read_once(path, path.stat().st_mtime_ns)

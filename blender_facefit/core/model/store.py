@@ -1,66 +1,115 @@
-"""The prepared model file: one versioned .npz that every source is converted to. Needs numpy alone."""
+"""The prepared model file: one versioned .npz that every source is converted to. Needs numpy alone.
+
+Users keep these files, so each key is spelt out here and none follows a name in the code. docs/models.md lists them.
+A change to what a key holds needs a new FORMAT_VERSION, and a reader for the files of the older ones.
+"""
 
 from __future__ import annotations
 
-import os
+import zlib
+from collections.abc import Mapping
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
 
+from ..system.atomic import replacing
 from ..values.errors import FaceFitError
-from .morphable import MorphableModel, SurfacePoints
+from .morphable import MorphableModel, Part, Segment, SurfacePoints
 
 FORMAT_VERSION = 1
-ARRAYS = (
-    "mean",
-    "identity",
-    "expressions",
-    "faces",
-    "uvs",
-    "parts",
-    "segments",
-    "mirror",
-    "colour_mean",
-    "colour_modes",
-)
-REGION = "region_"
+# Each key's kinds of number, as numpy spells them, and its shape. A letter is a size that the keys have to agree on.
+SCHEMA: dict[str, tuple[str, tuple[int | str, ...]]] = {
+    "name": ("U", ()),
+    "mean": ("f", ("V", 3)),
+    "identity": ("f", ("K", "V", 3)),
+    "expressions": ("f", ("E", "V", 3)),
+    "expression_names": ("U", ("E",)),
+    "faces": ("i", ("F", 4)),
+    "uvs": ("f", ("F", 4, 2)),
+    "parts": ("iu", ("V",)),
+    "segments": ("iu", ("V",)),
+    "mirror": ("iu", ("V",)),
+    "landmark_triangles": ("iu", ("L",)),
+    "landmark_weights": ("f", ("L", 3)),
+    "threshold_deg": ("fi", ()),
+    "colour_mean": ("f", ("V", 3)),
+    "colour_modes": ("f", ("C", "V", 3)),
+}
+REGION, REGION_SCHEMA = "region_", ("f", ("V",))
+# A number in `parts` or `segments` is a place in one of these.
+PARTS = (Part.SKIN, Part.EYE_LEFT, Part.EYE_RIGHT, Part.TEETH, Part.TONGUE, Part.MOUTH, Part.SOCKET)
+SEGMENTS = (Segment.EYES, Segment.NOSE, Segment.MOUTH, Segment.SURROUND)
+
+
+class DamagedModel(FaceFitError):
+    """The file is cut short, or is no prepared model at all."""
 
 
 def save_model(model: MorphableModel, path: Path) -> None:
     """Write the file whole or not at all."""
-    arrays: dict[str, Any] = {name: getattr(model, name) for name in ARRAYS}
-    arrays |= {REGION + name: weights for name, weights in model.regions.items()}
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=path.parent) as scratch:
-        draft = Path(scratch, "model.npz")
-        np.savez(
-            draft,
-            version=FORMAT_VERSION,
-            name=model.name,
-            expression_names=np.array(model.expression_names, str),
-            landmark_triangles=model.landmarks.triangles,
-            landmark_weights=model.landmarks.weights,
-            threshold_deg=model.threshold_deg,
-            **arrays,
-        )
-        os.replace(draft, path)
+    arrays: dict[str, Any] = {
+        "version": FORMAT_VERSION,
+        "name": model.name,
+        "mean": model.mean,
+        "identity": model.identity,
+        "expressions": model.expressions,
+        "expression_names": np.array(model.expression_names, str),
+        "faces": model.faces,
+        "uvs": model.uvs,
+        "parts": np.argsort(PARTS).astype(model.parts.dtype)[model.parts],
+        "segments": np.argsort(SEGMENTS).astype(model.segments.dtype)[model.segments],
+        "mirror": model.mirror,
+        "landmark_triangles": model.landmarks.triangles,
+        "landmark_weights": model.landmarks.weights,
+        "threshold_deg": model.threshold_deg,
+        "colour_mean": model.colour_mean,
+        "colour_modes": model.colour_modes,
+        **{REGION + name: weights for name, weights in model.regions.items()},
+    }
+    with replacing(path) as draft:
+        np.savez(draft, **arrays)
 
 
 def read_model(path: Path) -> MorphableModel:
     try:
-        with np.load(path) as file:
+        with path.open("rb") as stream, np.load(stream) as file:
             if file["version"] > FORMAT_VERSION:
                 raise FaceFitError(f"{path} was prepared by a newer FaceFit. Update FaceFit to use it.")
-            return MorphableModel(
-                name=str(file["name"]),
-                expression_names=tuple(map(str, file["expression_names"])),
-                regions={key.removeprefix(REGION): file[key] for key in file if key.startswith(REGION)},
-                landmarks=SurfacePoints(file["landmark_triangles"], file["landmark_weights"]),
-                threshold_deg=float(file["threshold_deg"]),
-                **{name: file[name] for name in ARRAYS},
-            )
-    except (OSError, EOFError, ValueError, KeyError, BadZipFile) as error:
-        raise FaceFitError(f"{path} is not a readable FaceFit model file: {error}") from error
+            return _from_version_1(dict(file))
+    except (OSError, EOFError, ValueError, TypeError, LookupError, BadZipFile, zlib.error) as error:
+        raise DamagedModel(f"{path} is not a readable FaceFit model file: {error}") from error
+
+
+def _from_version_1(arrays: Mapping[str, np.ndarray]) -> MorphableModel:
+    regions = [key for key in arrays if key.startswith(REGION)]
+    _check(arrays, SCHEMA | dict.fromkeys(regions, REGION_SCHEMA))
+    return MorphableModel(
+        name=str(arrays["name"]),
+        mean=arrays["mean"],
+        identity=arrays["identity"],
+        expressions=arrays["expressions"],
+        expression_names=tuple(map(str, arrays["expression_names"])),
+        faces=arrays["faces"],
+        uvs=arrays["uvs"],
+        parts=np.array(PARTS, arrays["parts"].dtype)[arrays["parts"]],
+        segments=np.array(SEGMENTS, arrays["segments"].dtype)[arrays["segments"]],
+        regions={key.removeprefix(REGION): arrays[key] for key in regions},
+        mirror=arrays["mirror"],
+        landmarks=SurfacePoints(arrays["landmark_triangles"], arrays["landmark_weights"]),
+        threshold_deg=float(arrays["threshold_deg"]),
+        colour_mean=arrays["colour_mean"],
+        colour_modes=arrays["colour_modes"],
+    )
+
+
+def _check(arrays: Mapping[str, np.ndarray], schema: Mapping[str, tuple[str, tuple[int | str, ...]]]) -> None:
+    sizes: dict[str, int] = {}
+    for key, (kinds, shape) in schema.items():
+        if key not in arrays:
+            raise ValueError(f"it has no {key}")
+        found = arrays[key]
+        expected = tuple(sizes.setdefault(s, n) if isinstance(s, str) else s for s, n in zip(shape, found.shape))
+        if found.dtype.kind not in kinds or found.ndim != len(shape) or found.shape != expected:
+            raise ValueError(f"its {key} is {found.dtype} of shape {found.shape}, which does not fit the rest")
