@@ -11,6 +11,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from ..core.system.download import announcing
 from ..core.values.delivery import Delivery, StandIn
 from ..core.values.errors import FaceFitError
 from ..core.values.job import Photo
@@ -91,6 +92,7 @@ def serve(folder: Path) -> None:
     module, _, name = task.rpartition(".")
     function = getattr(import_module(f"..{module or 'worker.tasks'}", __package__), name)
     try:
-        parent.send("done", function(parent, **arguments))
+        with announcing(partial(parent.progress, 0)):
+            parent.send("done", function(parent, **arguments))
     except FaceFitError as error:
         parent.send("error", str(error))

@@ -8,7 +8,6 @@ from numbers import Real
 from typing import Any
 
 from PIL.ExifTags import Base
-from PIL.TiffImagePlugin import IFDRational
 
 from ..geometry.camera import FULL_FRAME_DIAGONAL_MM
 
@@ -48,8 +47,8 @@ def focal_mm(tags: Mapping[int, Any], size: tuple[int, int]) -> float | None:
 
 def _diagonal_in_fractions(tags: Mapping[int, Any]) -> float | None:
     """Canon writes the pitch as 1000 × pixels over the sensor's side in 1/1000 inch, which resizing leaves true."""
-    sides = [tags.get(Base.FocalPlaneXResolution), tags.get(Base.FocalPlaneYResolution)]
-    fractions = [side for side in sides if isinstance(side, IFDRational) and side.numerator % 1000 == 0]
+    sides: list[Any] = [tags.get(Base.FocalPlaneXResolution), tags.get(Base.FocalPlaneYResolution)]
+    fractions = [side for side in sides if getattr(side, "numerator", 1) % 1000 == 0]
     if len(fractions) < 2 or tags.get(Base.FocalPlaneResolutionUnit, 2) != 2:
         return None
     wide, high = (fraction.denominator * MM_PER_UNIT[2] / 1000 for fraction in fractions)

@@ -61,7 +61,8 @@ class Video:
             if self._stream.codec_context is None:
                 raise FaceFitError(UNREADABLE)
             self._opened = stack.pop_all()
-        self._container.flags &= ~av.container.Flags.gen_pts.value  # made-up times would renumber the frames
+        # Times that FFmpeg makes up would renumber the frames.
+        self._container.flags &= ~av.container.Flags.gen_pts.value  # type: ignore[operator]
         self._stream.thread_type = "AUTO"
         self._frames, self._at = self._decoded(), -1
 
@@ -130,7 +131,7 @@ def _container(path: Path, stack: ExitStack) -> av.container.InputContainer:
 def _upright(pixels: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
     """The display matrix takes (x, y) to (ax + cy, bx + dy), which may mirror as well as turn."""
     # The frame's own `side_data` would tie it into a cycle, and keep its pixels until the next collection.
-    matrix = SideDataContainer(frame).get("DISPLAYMATRIX")
+    matrix = SideDataContainer(frame).get("DISPLAYMATRIX")  # type: ignore[call-arg]
     if matrix is None:
         return pixels
     a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()

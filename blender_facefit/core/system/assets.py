@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import hashlib
 import os
-import sys
 import tarfile
 import threading
 import zipfile
@@ -17,11 +16,13 @@ from pathlib import Path, PurePosixPath
 
 from ..values.errors import FaceFitError
 from .atomic import replacing
+from .download import download
 
 PYPI = "https://files.pythonhosted.org/packages/"
 ICT_FOLDER = (
     "https://raw.githubusercontent.com/ICT-VGL/ICT-FaceKit/da5f95a607f5e6b37755b38d3385d7f2853732e5/FaceXModel/"
 )
+ICT_MB = 405
 ICT_ARCHIVE = "ict-facekit.tar.xz"
 BUNDLED_FOLDER = Path(__file__).parents[2] / "models"  # filled in the extension's zip
 
@@ -140,8 +141,8 @@ VGG16 = Asset(
     "vgg16.tv_in1k.safetensors",
     "57b026918159a6bf9faf8405c3a551903768e7138989d9c6224a14227203fad8",
     "https://huggingface.co/timm/vgg16.tv_in1k/resolve/b8d8aa2dd860af9233c8c67385a8097fd6c35d3f/model.safetensors",
-    "VGG16, for the vgg16 matcher",
-    "BSD-3-Clause",
+    "VGG16, for the vgg16 matcher (553 MB)",
+    "BSD-3-Clause; ImageNet's terms may apply",
 )
 EXAMPLE_PHOTOS = (
     Asset("obama.jpg", "0930e3aa8cae5920329c0c8cbc6a2ab70f47b0e67b432875beaa95cbf7e741f6", _FACE_RECOGNITION),
@@ -173,8 +174,11 @@ def locate(asset: Asset) -> Path | None:
     return find(asset.name) or (locate(asset.source) if isinstance(asset.source, Asset) else None)
 
 
-def fetch(asset: Asset) -> Path:
-    """The asset's file with its checksum verified, downloaded first if need be."""
+def fetch(asset: Asset, by_hand: str = "") -> Path:
+    """The asset's file with its checksum verified, downloaded first if need be.
+
+    `by_hand` is what a user with no network should fetch, where that is more than this one file.
+    """
     with _fetching:
         cached = cache_folder() / asset.name
         if path := find(asset.name):
@@ -189,7 +193,8 @@ def fetch(asset: Asset) -> Path:
                 with replacing(cached) as scratch:
                     scratch.write_bytes(content)
             else:
-                _download(asset.source, asset.sha256, cached)
+                by_hand = by_hand or f"{asset.source} as {asset.name}"
+                download(asset.source, asset.sha256, cached, asset.title or asset.name, by_hand)
         except OSError as error:
             raise FaceFitError(f"Could not write to the cache in {cached.parent}: {error.strerror}") from error
         return cached
@@ -205,8 +210,10 @@ def ict_files() -> Iterator[tuple[str, bytes]]:
     pinned = dict(line.split() for line in Path(__file__).with_name("ict_files.txt").read_text().splitlines())
     archive = find(ICT_ARCHIVE)
     if archive is None:
-        for name, sha256 in pinned.items():
-            yield name, fetch(Asset(f"ict-facekit/{name}", sha256, ICT_FOLDER + name)).read_bytes()
+        by_hand = "the folder FaceXModel of https://github.com/ICT-VGL/ICT-FaceKit, renamed ict-facekit,"
+        for number, (name, sha256) in enumerate(pinned.items(), 1):
+            title = f"ICT-FaceKit ({ICT_MB} MB, file {number} of {len(pinned)})"
+            yield name, fetch(Asset(f"ict-facekit/{name}", sha256, ICT_FOLDER + name, title), by_hand).read_bytes()
         return
     try:
         for name, content in _tar_members(archive):
@@ -231,25 +238,3 @@ def _member(path: Path, name: str) -> bytes:
         return next(content for found, content in _tar_members(path) if found == name)
     with zipfile.ZipFile(path) as archive:
         return archive.read(next(entry for entry in archive.namelist() if PurePosixPath(entry).name == name))
-
-
-def _download(url: str, sha256: str, path: Path) -> None:
-    by_hand = f"or put {url} as {path.name} in the folder that FACEFIT_MODELS names"
-    if os.environ.get("FACEFIT_OFFLINE") == "1":
-        raise FaceFitError(
-            f"{path.name} has to be downloaded, and online access is off. "
-            f"Turn on Preferences > System > Network > Allow Online Access, {by_hand}."
-        )
-    import pooch
-    import requests
-
-    pooch.get_logger().disabled = True
-    print(f"Downloading {path.name}, once", file=sys.stderr)
-    try:
-        pooch.retrieve(url, sha256, path.name, path.parent, progressbar=True)
-    except requests.RequestException as error:
-        raise FaceFitError(
-            f"Could not download {path.name} ({type(error).__name__}). Check the connection and try again, {by_hand}."
-        ) from error
-    except ValueError as error:
-        raise FaceFitError(f"The download of {path.name} arrived damaged. Try again, {by_hand}.") from error
