@@ -7,13 +7,11 @@ from hypothesis import settings
 
 from blender_facefit.__main__ import leave_if_bpy_is_loaded
 from blender_facefit.core.system import assets
-from blender_facefit.core.system.libraries import keep_uv_from_reinstalling_bpy
 from blender_facefit.core.values.job import Photo, Settings, TextureSettings
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
 
-keep_uv_from_reinstalling_bpy()
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 

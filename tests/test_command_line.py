@@ -7,7 +7,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import sysconfig
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -301,15 +300,3 @@ def test_a_wrong_call_ends_with_2(options, cause, portraits, tmp_path, capsys):
 def test_a_missing_system_library_comes_with_the_line_that_installs_it():
     with pytest.raises(FaceFitError, match=r"apt-get install .*libgles2"), libraries.naming_missing_libraries():
         raise OSError("libGLESv2.so.2: cannot open shared object file: No such file or directory")
-
-
-def test_bpys_tag_is_corrected_without_touching_uvs_cache(tmp_path, monkeypatch):
-    record, cached = tmp_path / "bpy-4.5.0.dist-info" / "WHEEL", tmp_path / "cached"
-    cached.write_text("Tag: cp39-cp39-win_amd64\n")
-    record.parent.mkdir()
-    record.hardlink_to(cached)
-    monkeypatch.setattr(sysconfig, "get_path", lambda name: tmp_path)
-    monkeypatch.setenv("UV", "uv")
-    libraries.keep_uv_from_reinstalling_bpy()
-    assert record.read_text() == f"Tag: cp3{sys.version_info.minor}-cp3{sys.version_info.minor}-win_amd64\n"
-    assert "cp39" in cached.read_text()

@@ -13,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..core.system import assets
-from ..core.system.libraries import keep_uv_from_reinstalling_bpy, naming_missing_libraries
+from ..core.system.libraries import naming_missing_libraries
 from ..core.system.quiet import STDOUT, silenced
 from ..core.values.errors import FaceFitError
 from ..core.values.job import Photo, SegmentSettings, Settings, TextureSettings
@@ -30,7 +30,6 @@ class WrongCall(FaceFitError):
 
 def main(argv: Sequence[str] | None = None, write_scene: SceneWriter | None = None) -> int:
     """`write_scene` writes the files that need Blender; by default the bpy module does, in this process."""
-    keep_uv_from_reinstalling_bpy()
     try:
         arguments = make_parser().parse_args(argv)
     except SystemExit as stop:
