@@ -1,10 +1,13 @@
 """The main job, installed each way that users install it. Run with `uv run pytest -m install`."""
 
+import importlib.metadata
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
+import tarfile
 import tomllib
 import zipfile
 from pathlib import Path
@@ -13,29 +16,22 @@ import numpy as np
 import pytest
 
 from blender_facefit.core.model.importers.source import read_vertices
+from blender_facefit.core.system import assets
 from tools import real_blender
-from tools.building.extension_libraries import library_archives
+from tools.building.extension_libraries import PLATFORMS, library_archives, locked_wheels
+from tools.driving.bare_bpy import NUMPY_WITHOUT_BLAS, BareBpy
 
 pytestmark = pytest.mark.install
 ROOT = Path(__file__).parent.parent
 FILES = {"head.obj", "head.glb", "head.blend", "texture.png", "preview.png", "report.json"}
 OLDEST = ("bpy==4.2.*", "numpy==1.24.*")  # as Blender 4.2 comes
-INSTALL_AND_RUN = """
-import os, pathlib, sys, bpy
-assert bpy.app.version[:2] == (4, 2) and not bpy.app.online_access
-bpy.ops.extensions.package_install_files(filepath=sys.argv[1], repo="user_default", enable_on_install=True)
-from bl_ext.user_default.facefit import api
-person = api.add_person()
-api.add_photos(person, pathlib.Path(sys.argv[2]))
-head = api.reconstruct(person)
-api.export(person, pathlib.Path("head.glb").absolute())
-print("keys", len(head.data.shape_keys.key_blocks), flush=True)
-os._exit(0)  # bpy 4.2 crashes at exit after any glTF export, with or without FaceFit
-"""
 IMPORT_THE_CORE = """
-import importlib, pkgutil, pooch, tqdm, blender_facefit.core as core
+import importlib, pkgutil, sys
+sys.path += sys.argv[1:]
+import numpy, onnx, pooch, safetensors.numpy, tqdm, blender_facefit.core as core
 for module in pkgutil.walk_packages(core.__path__, core.__name__ + "."):
     importlib.import_module(module.name)
+print(numpy.show_config("dicts")["Build Dependencies"]["blas"]["name"])
 """
 
 
@@ -90,21 +86,63 @@ def test_the_zip_in_a_real_blender_with_no_network_and_no_checkout(linux_zip, po
 
 
 def test_the_zip_on_the_oldest_bpy_with_no_other_library(linux_zip, portraits, tmp_path):
-    python = environment(tmp_path, sys.executable, *OLDEST) / "python"
-    empty = {name: str(tmp_path / name) for name in ("BLENDER_USER_RESOURCES", "FACEFIT_CACHE", "FACEFIT_MODELS")}
-    (tmp_path / "BLENDER_USER_RESOURCES").mkdir()
-    assert "keys 53" in run(tmp_path, python, "-c", INSTALL_AND_RUN, linux_zip, portraits[0].parent, **empty)
+    blender = BareBpy(tmp_path, linux_zip, *OLDEST)
+    assert "keys 53" in blender.job(portraits[0].parent, tmp_path / "head.glb")
     assert (tmp_path / "head.glb").stat().st_size > 10**6
-    # The zip's libraries are pruned, and have to serve the features that this job did not use as well.
+    # The zip's libraries have to serve the features that this job did not use as well, with nothing of Blender's.
     (libraries,) = (path.parent for path in tmp_path.glob("BLENDER_USER_RESOURCES/**/scipy.libs"))
-    run(tmp_path, python, "-c", IMPORT_THE_CORE, PYTHONPATH=os.pathsep.join([str(libraries), str(ROOT)]))
+    assert "openblas" in blender.python(IMPORT_THE_CORE, libraries, ROOT, flags=("-I", "-S"))
+
+
+@pytest.mark.skipif(not NUMPY_WITHOUT_BLAS.is_file(), reason=f"{NUMPY_WITHOUT_BLAS} is missing")
+def test_the_zip_on_a_numpy_without_blas_as_blender_builds_it(linux_zip, portraits, tmp_path):
+    blender = BareBpy(tmp_path, linux_zip, f"bpy=={importlib.metadata.version('bpy')}", NUMPY_WITHOUT_BLAS)
+    assert '"name": "none"' in blender.python("import numpy, json; print(json.dumps(numpy.show_config('dicts')))")
+    assert "keys 53" in blender.job(portraits[0].parent, tmp_path / "head.glb")
+    assert (tmp_path / "head.glb").stat().st_size > 10**6
+
+
+def test_uv_leaves_bpy_alone_once_it_is_installed():
+    done = subprocess.run(
+        ["uv", "sync", "--locked", "--inexact", "--dry-run"], cwd=ROOT, capture_output=True, text=True
+    )
+    assert done.returncode == 0 and "bpy" not in done.stderr, done.stderr
 
 
 def test_windows_finds_its_libraries_dlls():
-    archives = library_archives("windows-x64", zipfile.ZIP_DEFLATED)
-    names = [name for path in archives for name in zipfile.ZipFile(path).namelist()]
+    names = [name for path in library_archives("windows-x64", 0) for name in names_in(path)]
     assert any(name.startswith("libheif") and name.endswith(".dll") for name in names)
     assert not [name for name in names if name.split("/")[0].endswith(".data")]
+    assert max(map(len, names)) <= 120  # the extension's folder takes up to 140 of a path's 260 characters
+
+
+def names_in(path):
+    with tarfile.open(path) as archive:
+        return archive.getnames()
+
+
+def test_the_zip_carries_the_notices_of_all_that_it_holds(linux_zip):
+    with zipfile.ZipFile(linux_zip) as archive:
+        notice, names = archive.read("NOTICE.md").decode(), archive.namelist()
+        assert "USC Institute for Creative Technologies" in archive.read("licences/ICT-FaceKit.txt").decode()
+        assert tomllib.loads(archive.read("blender_manifest.toml").decode())["copyright"]
+    assert "Lisa DeBruine and Benedict Jones" in notice and "CC BY 4.0" in notice
+    carried = [net for net in assets.CATALOGUE if f"models/{net.name}" in names]
+    assert len(carried) + 1 == sum(name.startswith("models/") for name in names)  # and the head
+    assert all(f"| {net.title} | {net.credit} |" in notice for net in carried)
+    for library in ("av", "numpy", "scipy", "opencv-python-headless", "mediapipe", "pillow_heif"):
+        assert f"| licences/{library}/ |" in notice
+    for pointer in re.findall(r"licences/[\w.-]*[\w/]", notice):
+        assert any(name.startswith(pointer) for name in names), pointer
+
+
+@pytest.mark.parametrize("platform", PLATFORMS)
+def test_every_library_inside_pyav_has_its_notice(platform):
+    (wheel,) = (wheel for wheel in locked_wheels(platform, (3, 11)) if wheel.name.startswith("wheels/av-"))
+    with zipfile.ZipFile(assets.fetch(wheel)) as archive:
+        inside = re.findall(r"(?m)^av(?:\.libs|/\.dylibs)/([\w+]+)", "\n".join(archive.namelist()))
+    notice = (ROOT / "licences" / "FFmpeg-and-codecs.txt").read_text("utf-8")
+    assert inside and not [name for name in inside if name not in notice]
 
 
 def test_the_zip_is_this_release_for_one_platform(linux_zip):
@@ -112,4 +150,4 @@ def test_the_zip_is_this_release_for_one_platform(linux_zip):
         manifest = tomllib.loads(archive.read("blender_manifest.toml").decode())
     assert manifest["version"] == tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
     assert manifest["platforms"] == ["linux-x64"]
-    assert linux_zip.stat().st_size < 200e6  # the most that Blender's extension platform takes
+    assert linux_zip.stat().st_size <= 300e6

@@ -29,16 +29,18 @@ class Child:
         online: bool = True,
         quiet: bool = True,
     ) -> None:
-        """`libraries` is where the child may unpack the extension's wheels; with None it uses this Python's own."""
+        """`libraries` is where the child may unpack the extension's own; with None it uses this Python's."""
         self._temporary = tempfile.TemporaryDirectory(prefix="facefit-", ignore_cleanup_errors=True)
         folder = Path(self._temporary.name)
         self._inbox, self._outbox = Mailbox(folder, "out"), Mailbox(folder, "in")
         self._outbox.send(task, dict(arguments))
-        self._log = folder / "log"
+        self._log, self._refusal = folder / "log", folder / "refusal"
+        # The child sees none of Blender's packages. Its numpy has no BLAS, which is slow and unsafe in threads.
+        isolation = ["-I", "-S"] if libraries else ["-P"]
         start = [str(Path(__file__).with_name("start.py")), str(folder), str(libraries or "")]
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "-I" if libraries else "-P", "-X", "utf8", *start],
+                [sys.executable, *isolation, "-X", "utf8", *start],
                 stdin=subprocess.PIPE,
                 stdout=log if quiet else None,
                 stderr=log if quiet else None,
@@ -56,6 +58,8 @@ class Child:
             if message[0] == "done":
                 return
         if status is not None:
+            if self._refusal.exists():
+                raise FaceFitError(self._refusal.read_text("utf-8"))
             log = self._log.read_text("utf-8", "replace").strip()
             print(log, file=sys.stderr)
             cause = f"it was ended by signal {-status}" if status < 0 else log.rpartition("\n")[2] or f"status {status}"

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import hashlib
 import importlib
 import importlib.util
 import os
 import shutil
 import sys
-import tempfile
 import threading
-import time
-import zipfile
 from pathlib import Path
+from types import ModuleType
 
 PACKAGE = Path(__file__).resolve().parents[1]
-STALE_S = 3600
 
 
 def end_with_parent(folder: Path) -> None:
@@ -32,42 +28,25 @@ def end_with_parent(folder: Path) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def suits_this_python(wheel: Path) -> bool:
-    python, abi, _ = wheel.stem.split("-")[-3:]
-    if abi == "abi3":
-        return int(python.removeprefix("cp3")) <= sys.version_info.minor
-    return abi in ("none", f"cp3{sys.version_info.minor}")
-
-
-def unpack_wheels(source: Path, libraries: Path) -> Path:
-    """A private copy of the extension's libraries, which no other add-on can replace. It is made once."""
-    wheels = sorted(filter(suits_this_python, source.glob("*.whl")))
-    target = libraries / hashlib.sha256(" ".join(wheel.name for wheel in wheels).encode()).hexdigest()[:8]
-    if target.is_dir():
-        return target
-    for old in libraries.iterdir():  # an earlier release's copy, or one that was cancelled halfway
-        if time.time() - old.stat().st_mtime > STALE_S:
-            shutil.rmtree(old, ignore_errors=True)
-    with tempfile.TemporaryDirectory(dir=libraries) as draft:
-        for wheel in wheels:
-            with zipfile.ZipFile(wheel) as archive:
-                archive.extractall(Path(draft, "all"))
-        if not target.is_dir():  # another Blender may have been quicker
-            Path(draft, "all").rename(target)
-    return target
-
-
-def main(folder: str, libraries: str) -> None:
-    end_with_parent(Path(folder))
-    if libraries:
-        sys.path.insert(0, str(unpack_wheels(PACKAGE / "wheels", Path(libraries))))
+def main(folder: Path, libraries: str) -> None:
+    end_with_parent(folder)
     # Blender names an extension's folder as it likes, so the package is loaded by its path.
     spec = importlib.util.spec_from_file_location("blender_facefit", PACKAGE / "__init__.py")
     assert spec and spec.loader
     sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules[spec.name])
-    importlib.import_module("blender_facefit.worker.tasks").serve(Path(folder))
+    if libraries:
+        try:
+            sys.path.append(str(module("worker.libraries").unpacked(PACKAGE / "libraries", Path(libraries))))
+        except module("core.values.errors").FaceFitError as error:
+            (folder / "refusal").write_text(str(error), "utf-8")  # the mailbox needs the libraries
+            sys.exit(1)
+    module("worker.tasks").serve(folder)
+
+
+def module(name: str) -> ModuleType:
+    return importlib.import_module(f"blender_facefit.{name}")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(Path(sys.argv[1]), sys.argv[2])
