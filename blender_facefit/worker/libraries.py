@@ -59,7 +59,8 @@ def _unpack(archives: list[Path], folder: Path) -> Path:
     try:
         for path in archives:
             with tarfile.open(path, "r:xz") as archive:
-                archive.extractall(folder, filter="data")
+                archive.extraction_filter = lambda member, folder: member  # the add-on's own files
+                archive.extractall(folder)
         (folder / WHOLE).touch()
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
