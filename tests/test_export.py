@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import re
@@ -215,3 +216,16 @@ os._exit(0)
     assert re.search(r"colour is sRGB (Encoded Rec\.709|- Texture)", done.stdout)
     assert "normal is Raw" in done.stdout and "roughness is Raw" in done.stdout
     assert [Image.open(path).getpixel((3, 3)) for path in sorted(tmp_path.glob("*.png"))[:2]] == [SKIN] * 2
+
+
+def test_a_failure_inside_an_exporter_is_one_line_that_names_the_file(head, tmp_path, monkeypatch):
+    from io_scene_gltf2.blender.exp import export
+
+    def full(context, settings):
+        raise OSError(errno.ENOSPC, "No space left on device", settings["gltf_filepath"])
+
+    monkeypatch.setattr(export, "save", full)
+    with pytest.raises(FaceFitError) as error:
+        export_head(head, tmp_path / "h.gltf")
+    assert str(error.value) == f"Could not write {tmp_path / 'h.gltf'}: No space left on device"
+    assert not list(tmp_path.iterdir())

@@ -91,8 +91,13 @@ def export_head(obj: bpy.types.Object, path: Path) -> None:
             sidecars.move_in(Path(scratch, "export"), path.parent)
             draft.replace(path)
     except (OSError, RuntimeError, FaceFitError) as error:
-        cause = getattr(error, "strerror", None) or str(error).strip()
-        raise FaceFitError(f"Could not write {path}: {cause}") from error
+        raise FaceFitError(f"Could not write {path}: {_cause(error)}") from error
+
+
+def _cause(error: Exception) -> str:
+    """Without the scratch folder's name, or the traceback that Blender passes on from an exporter."""
+    last = re.findall(r"^\w+Error: (?:\[Errno \d+\] )?(.*?)(?:: '.*')?$", str(error), re.MULTILINE)
+    return getattr(error, "strerror", None) or (last[-1] if last else str(error).strip())
 
 
 def _write_draft(obj: bpy.types.Object, scratch: Path, stem: str, suffix: str) -> Path:
