@@ -3,6 +3,8 @@
 import shutil
 import subprocess
 import sys
+import time
+from dataclasses import replace
 from pathlib import Path
 
 import bpy
@@ -14,6 +16,7 @@ from PIL import Image
 from blender_facefit import api, errands
 from blender_facefit.core.values.errors import FaceFitError
 from blender_facefit.scene import head, pins, project, stored
+from blender_facefit.ui.run import Run
 
 
 def test_from_a_folder_to_a_shape_step_by_step_with_undo(add_on, portraits, tmp_path):
@@ -143,6 +146,18 @@ def test_an_answer_that_comes_after_the_project_changed_is_refused(person):
     api.remove_photo(person.photos[0])
     with pytest.raises(errands.Outdated):
         errand.apply(person, None)
+
+
+def test_a_button_goes_on_from_loading_the_model_to_what_was_asked(add_on, model, portraits):
+    person = api.add_person()
+    errand = replace(errands.load_model(person.model), then=lambda person: errands.add_photos(portraits[:1]))
+    run = Run(bpy.context, person, errand, gives_way=False)
+    try:
+        while not run.advance(bpy.context.scene):
+            time.sleep(0.02)
+    finally:
+        run.close()
+    assert person.photos.keys() == [portraits[0].name]
 
 
 def test_a_crash_in_the_child_is_an_error_message(person):
