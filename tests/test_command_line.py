@@ -20,7 +20,7 @@ from blender_facefit.core import pipeline
 from blender_facefit.core.geometry.camera import Camera
 from blender_facefit.core.model.importers.source import read_vertices
 from blender_facefit.core.photos.sources import gather
-from blender_facefit.core.system import libraries
+from blender_facefit.core.system import assets, libraries
 from blender_facefit.core.values.errors import FaceFitError
 
 COMMAND = [sys.executable, "-m", "blender_facefit"]
@@ -62,7 +62,10 @@ def made(portraits, stranger, tmp_path_factory):
         (photos / name).write_bytes(b"rubbish")
     out = photos.with_name("out")
     call = [*COMMAND, "reconstruct", photos, "--out", out, "--texture-size", "1024", "--format", "fbx"]
-    done = subprocess.run(call, capture_output=True, text=True, timeout=600)
+    home = photos.with_name("private-owner")
+    home.mkdir()
+    variables = os.environ | {"HOME": str(home), "FACEFIT_CACHE": str(assets.cache_folder())}
+    done = subprocess.run(call, capture_output=True, text=True, timeout=600, env=variables)
     assert done.returncode == 0, done.stderr
     return photos, out, done
 
@@ -230,7 +233,15 @@ def test_a_folder_that_version_1_wrote_is_taken_over(again, tmp_path):
 def test_only_the_report_names_the_folders_or_the_photos_that_were_left_out(made):
     files = unpacked(made[1])
     del files["report.json"]
-    for secret in (str(made[1].parent), made[1].parent.name, ".facefit-", "5.jpg", "4 copy", "6 broken"):
+    for secret in (
+        str(made[1].parent),
+        made[1].parent.name,
+        "private-owner",
+        ".facefit-",
+        "5.jpg",
+        "4 copy",
+        "6 broken",
+    ):
         assert [name for name, content in files.items() if secret.encode() in content] == [], secret
     assert files["head.blend"].count(b"JFIF\0") == 3
 

@@ -65,6 +65,12 @@ def _relate_paths(person: project.Person, home: Path) -> None:
         entry.path, entry.beside = _relative(path, home), _relative(path.parent.resolve() / path.name, home.resolve())
     if person.model == "FILE":
         person.model_file = person.fitted_model = _relative(Path(person.model_file), home)
+    # The Shading workspace has a file browser, which would be saved showing the user's home folder.
+    for space in (space for screen in bpy.data.screens for area in screen.areas for space in area.spaces):
+        if space.type == "FILE_BROWSER" and space.params:
+            # Blender saves the whole buffer, with whatever lies past the end of the text.
+            space.params.directory = b"/" * len(space.params.directory)
+            space.params.directory = b"//"
 
 
 def _relative(path: Path, home: Path) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 import bpy
 
+from ..core.system.quiet import STDOUT, silenced
 from ..core.values.errors import FaceFitError
 
 _handles: list[Any] = []
@@ -21,7 +22,8 @@ def execute(argv: list[str]) -> int:
         for kind, *values in child.wait():
             if kind == "scene":
                 try:
-                    write_delivery(*values)
+                    with silenced(STDOUT):
+                        write_delivery(*values)
                     child.reply("")
                 except FaceFitError as error:
                     child.reply(str(error))
