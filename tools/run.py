@@ -20,18 +20,20 @@ OWN_UV = ROOT / ".uv"
 BPY_PYTHONS = ((3, 11), (3, 13))
 
 
-def install_packages(names: list[str]) -> None:
-    def is_installed(name: str) -> bool:
-        # A simulation also knows the names that a newer Debian has given to another package.
-        plan = subprocess.run(["apt-get", "install", "-s", "--no-upgrade", name], capture_output=True, text=True)
-        return plan.returncode == 0 and "\nInst " not in plan.stdout
+def installed_packages() -> set[str]:
+    """With the names that each stands in for, as libglib2.0-0t64 does for libglib2.0-0."""
+    query = ["dpkg-query", "--show", "--showformat", "${db:Status-Status} ${Package} ${Provides}\\n"]
+    lines = subprocess.check_output(query, text=True).replace(",", " ").splitlines()
+    return {name for line in lines if line.startswith("installed ") for name in line.split()[1:]}
 
-    if not shutil.which("apt-get") or all(map(is_installed, names)):
+
+def install_packages(wanted: list[str]) -> None:
+    if not (shutil.which("apt-get") and (names := sorted(set(wanted) - installed_packages()))):
         return
     print("Installing system packages:", *names, file=sys.stderr)
     apt = [*(["sudo"] if os.geteuid() else []), "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
     subprocess.run([*apt, "update"], check=True)
-    subprocess.run([*apt, "install", "-y", "--no-install-recommends", "--no-upgrade", *names], check=True)
+    subprocess.run([*apt, "install", "-y", "--no-install-recommends", *names], check=True)
 
 
 def main(command: list[str]) -> int:
