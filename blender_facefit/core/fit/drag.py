@@ -14,6 +14,7 @@ import numpy as np
 
 from ..geometry.camera import Camera, rotation_matrix
 from ..geometry.mesh import vertex_normals
+from ..geometry.products import dots, mix, squared_distances
 from ..model.morphable import MorphableModel, SurfacePoints
 from ..values.job import Pin
 from ..values.results import Pose
@@ -144,7 +145,7 @@ class PinSolver:
         self._identity = model.identity
         triangles = model.triangles
         centres = pin_points([pin for view in views.values() for pin in view.pins]).at(neutral, triangles)
-        squared = (neutral**2).sum(1) - 2 * centres @ neutral.T + (centres**2).sum(1)[:, None]
+        squared = squared_distances(centres, neutral).astype(float)
         self._bumps = BUMP_M * np.exp(-squared / (2 * BUMP_RADIUS_M**2))  # (pins, V)
 
         anchors = SurfacePoints(model.landmarks.triangles[:468:ANCHOR_STEP], model.landmarks.weights[:468:ANCHOR_STEP])
@@ -152,7 +153,7 @@ class PinSolver:
         self._grip = 1 - anchors.at(self._bumps[..., None], triangles)[..., 0].max(0, initial=0) / BUMP_M
         anchor_basis = self._basis(anchors, triangles)
         tied = (anchor_basis * self._grip[:, None, None]).reshape(-1, anchor_basis.shape[2]) / ANCHOR_IN_SPACE_M
-        self._stiffness = _Stiffness(np.linalg.cholesky(stiffness * (np.eye(tied.shape[1]) + tied.T @ tied)).T)
+        self._stiffness = _Stiffness(np.linalg.cholesky(stiffness * (np.eye(tied.shape[1]) + dots(tied.T, tied.T))).T)
 
         self._points, self._bases = {}, {}  # for each view: its pins, then the anchors
         for key, view in views.items():
@@ -171,7 +172,7 @@ class PinSolver:
 
         count = len(self._identity)
         offsets = np.tensordot(shape[:count].astype(self._identity.dtype), self._identity, 1)
-        offsets = offsets + self._bumps.T @ shape[count:].reshape(-1, 3)
+        offsets = offsets + mix(shape[count:].reshape(-1, 3).T, self._bumps).T
         poses = {key: replace(view.pose, camera=cameras[key]) for key, view in self._views.items()}
         return self._neutral + self._freedom[:, None] * offsets, poses
 

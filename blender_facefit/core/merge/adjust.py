@@ -8,6 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from ..geometry.mesh import similarity, smoothstep
+from ..geometry.products import squared_distances
 from ..model.morphable import MorphableModel, Segment
 from .blend import blend_segments
 
@@ -47,7 +48,7 @@ def _segment_mask(model: MorphableModel, segment: Segment) -> np.ndarray:
     # One vertex in each 3 mm cell stands for the rest, which keeps the table of distances small on dense models.
     _, first = np.unique(np.floor(points[inside] / 0.003) @ np.array([1, 2**12, 2**24]), return_index=True)
     samples, outside = points[inside][first], points[~inside]
-    squared = ((samples**2).sum(1) - 2 * outside @ samples.T).min(1) + (outside**2).sum(1)
+    squared = squared_distances(samples, outside).min(0)
     mask = np.ones(len(points))
     mask[~inside] = smoothstep(LOCK_FALLOFF_M, 0, np.sqrt(squared.clip(0)))
     return mask

@@ -11,6 +11,7 @@ from functools import lru_cache
 import numpy as np
 
 from ..geometry.mesh import spread_evenly
+from ..geometry.products import dots, mix, squared_distances
 from ..model.morphable import MorphableModel, Segment
 
 # How many nodes sample the wide and the narrow blur.
@@ -22,13 +23,15 @@ class _Smoother:
     """A Gaussian blur: average around each node, then interpolate between the nodes."""
 
     def __init__(self, points: np.ndarray, nodes: np.ndarray, sigma: float) -> None:
-        squares = (points**2).sum(1)[:, None] - 2 * points @ nodes.T + (nodes**2).sum(1)
-        kernel = np.exp(np.maximum((squares.min(1, keepdims=True) - squares) / (2 * sigma**2), -30), dtype=np.float32)
-        self.kernel = kernel / kernel.sum(1, keepdims=True)
-        self.mass = self.kernel.sum(0)[:, None]
+        kernel = squared_distances(nodes, points)
+        kernel -= kernel.min(0)
+        kernel *= -1 / (2 * sigma**2)
+        np.exp(np.maximum(kernel, -30, out=kernel), out=kernel)
+        kernel /= kernel.sum(0)
+        self.kernel, self.mass = kernel, kernel.sum(1)
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        return self.kernel @ (self.kernel.T @ values / self.mass)
+        return mix(dots(values.T, self.kernel) / self.mass, self.kernel).T
 
 
 @lru_cache(maxsize=2)

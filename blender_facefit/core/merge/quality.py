@@ -11,6 +11,7 @@ from functools import lru_cache
 import numpy as np
 
 from ..geometry.mesh import vertex_normals
+from ..geometry.products import dots
 from ..model.morphable import MorphableModel
 from ..model.variation import face_shares, typical_tilts
 from ..values.results import PhotoFit
@@ -43,7 +44,7 @@ def _yardstick(model: MorphableModel) -> _Yardstick:
         seen = (model.identity[:, face[share > 0]] * np.sqrt(share[share > 0, None], dtype=np.float32)).reshape(
             count, -1
         )
-        gram = (seen @ seen.T).astype(float)
+        gram = dots(seen, seen).astype(float)
         resolution.append(np.linalg.solve(gram + SEGMENT_NOISE_M**2 / count * np.eye(count), gram))
     return _Yardstick(face, shares, typical_tilts(model)[face], np.array([*resolution, np.eye(count)]))
 

@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from ..geometry.mesh import vertex_areas
+from ..geometry.products import mix
 from .morphable import MorphableModel, Segment
 
 SAMPLED_FACES = 200
@@ -32,7 +33,7 @@ def typical_tilts(model: MorphableModel) -> np.ndarray:
     area = np.cross(u, v)
     rise_u, rise_v = (np.einsum("kni,ni->kn", model.identity[:, e] - model.identity[:, a], area) for e in (b, c))
     draws = np.random.default_rng(0).standard_normal((SAMPLED_FACES, count), np.float32)
-    p, q = draws @ rise_u, draws @ rise_v
+    p, q = mix(draws, rise_u), mix(draws, rise_v)
     squares = p * p * (v * v).sum(1) - 2 * p * q * (u * v).sum(1) + q * q * (u * u).sum(1)
     typical = np.degrees(np.arctan(np.sqrt(squares.clip(0)) / (area * area).sum(1).clip(1e-30))).mean(0)
     return np.bincount(face, typical, len(model.mean))
