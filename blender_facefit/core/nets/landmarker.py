@@ -9,6 +9,7 @@ import numpy as np
 
 from ..imaging.resample import Window, look
 from ..system import assets
+from ..values.landmarks import EYE_RINGS, INNER_CORNER
 from .detector import Detector
 from .net import run_tflite
 
@@ -20,10 +21,7 @@ MESH_NETS = {
 WINDOW_MARGIN = 1.5  # what the nets were trained with
 EYE_MARGIN = 2.3
 # The iris net's first 16 points, for the eye on the image's left and then on its right. 0 and 8 are the corners.
-EYELIDS = (
-    [33, 7, 163, 144, 145, 153, 154, 155, 133, 246, 161, 160, 159, 158, 157, 173],
-    [263, 249, 390, 373, 374, 380, 381, 382, 362, 466, 388, 387, 386, 385, 384, 398],
-)
+EYELIDS = np.hstack([EYE_RINGS[:, : INNER_CORNER + 1], EYE_RINGS[:, :INNER_CORNER:-1]])
 # Right, down, scale and turn of the windows whose results are averaged: a net's error changes with its window.
 VARIATIONS = ((0.012, 0.007, 0.97, 0.0), (-0.012, 0.007, 1.0, 0.0), (0.0, -0.014, 1.03, 0.0))
 

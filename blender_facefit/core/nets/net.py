@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
+from pathlib import Path
 from queue import Empty, SimpleQueue
 from threading import Lock
 
@@ -12,6 +13,7 @@ import numpy as np
 
 from ..system import assets
 
+DATA = Path(__file__).parents[1] / "data"
 IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 # OpenCV fills its table of operators on first use with no lock, and a second thread would read it half filled.
 _loading = Lock()

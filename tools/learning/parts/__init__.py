@@ -1,0 +1,1 @@
+"""The steps by which `tools.learn_parts` learns the map of parts."""
