@@ -10,10 +10,10 @@ from blender_facefit.core.texture.ears import onto_ears
 from blender_facefit.core.texture.shot import PIXEL_M, take_shot
 from blender_facefit.core.texture.surface import Surface
 from blender_facefit.core.values.job import Photo
-from blender_facefit.core.values.observation import Crop, Observation
+from blender_facefit.core.values.observation import Crop, Label, Observation
 from blender_facefit.core.values.results import Pose
 
-SIDE, SKIN = 430, np.array([0.45, 0.25, 0.17])
+SIDE, SKIN, HAIR = 430, np.array([0.45, 0.25, 0.17]), 0.02
 
 
 @pytest.fixture(scope="module")
@@ -27,10 +27,14 @@ def find(surface, colours, slip):
     raster = render(model.mean, model.triangles, camera, (SIDE, SIDE))
     pixels = raster.image(to_srgb(raster.interpolate(colours[model.triangles])), 200)
     person = raster.image(np.full(len(raster.pixels), 255, np.uint8))
-    crop = Crop(pixels, np.zeros(2), 1.0, person, np.ones((SIDE, SIDE), bool))
+    corner = model.triangles[raster.triangles, 0]
+    labels = np.select(
+        [colours[corner].max(1) == HAIR, surface.auricles[corner] > 0.5], [Label.HAIR, Label.EARS], Label.SKIN
+    )
+    crop = Crop(pixels, np.zeros(2), 1.0, raster.image(labels.astype(np.uint8)), person)
     pose = Pose(replace(camera, principal=camera.principal - slip), np.zeros(len(model.expressions)))
     shot = take_shot(surface, Observation(Photo("drawn.png"), (SIDE, SIDE), crop, None), pose)
-    moves, belief = onto_ears(surface, shot, np.log(to_srgb(SKIN) / 255))
+    moves, belief = onto_ears(surface, shot)
     ear = (surface.auricles > 0.9) & (model.mean[:, 0] > 0)
     return 1000 * PIXEL_M * moves[ear].mean(0), belief[ear].mean()
 
@@ -44,5 +48,5 @@ def test_an_ear_is_found_where_the_photo_has_it(surface, slip):
 
 
 def test_an_ear_under_hair_is_not_believed(surface):
-    move, belief = find(surface, np.where(surface.from_ears[:, None] < 0.045, 0.02, SKIN), np.zeros(2))
+    move, belief = find(surface, np.where(surface.from_ears[:, None] < 0.045, HAIR, SKIN), np.zeros(2))
     assert belief < 0.1 and not move.any()

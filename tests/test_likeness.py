@@ -13,6 +13,7 @@ from blender_facefit.core.fit.single import fit_photo, is_doubtful
 from blender_facefit.core.geometry.camera import pixels_per_metre, yaw_degrees
 from blender_facefit.core.geometry.mesh import similarity, vertex_normals
 from blender_facefit.core.merge.ranking import merge
+from blender_facefit.core.model import rig
 from blender_facefit.core.model.morphable import Part
 from blender_facefit.core.photos.observe import observe
 from blender_facefit.core.pipeline import SHAPE_CROP_SIDE, make_head, reconstruct
@@ -89,17 +90,17 @@ def test_narrow_eyes_stay_narrow(model, london):
     result = reconstruct(photos(london, THREE, person="005"), SHAPE)
     pose, seen = result.head.poses[0], result.fits[0].landmarks
     fitted = pose.camera.project(
-        model.landmarks.at(model.express(result.head.vertices, pose.expression), model.triangles)
+        model.landmarks.at(rig.posed(model, result.head.vertices, pose.expression), model.triangles)
     )
     heights = [np.ptp(marks[EYE_RINGS, 1], axis=1) / pixels_per_metre(pose.camera) for marks in (fitted, seen)]
-    assert heights[0] == pytest.approx(heights[1], abs=0.0017)
+    assert heights[0] == pytest.approx(heights[1], abs=0.0008)
 
 
 def test_a_smile_stays_out_of_the_neutral_head(model, london, three_views):
     head = reconstruct(photos(london, THREE, "smiling"), SHAPE).head
     smile = model.expression_names.index("mouthSmileLeft")
     assert head.poses[0].expression[smile] > 0.25 > 0.1 > three_views.head.poses[0].expression[smile]
-    smiling = model.express(head.vertices, head.poses[0].expression)
+    smiling = rig.posed(model, head.vertices, head.poses[0].expression)
     assert apart_mm(model, head.vertices, three_views.head.vertices) < 0.7 * apart_mm(
         model, smiling, three_views.head.vertices
     )

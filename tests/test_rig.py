@@ -3,7 +3,7 @@ import pytest
 
 from blender_facefit.core.geometry.camera import Camera
 from blender_facefit.core.geometry.raster import render
-from blender_facefit.core.model import rig
+from blender_facefit.core.model import lashes, openings, rig
 from blender_facefit.core.model.library import load_model
 from blender_facefit.core.model.morphable import Part
 
@@ -35,7 +35,7 @@ def keys(model, neutral):
 def test_a_blink_closes_that_eye_of_any_head(any_model):
     for neutral in heads(any_model):
         shapes = keys(any_model, neutral)
-        for side, eye, other in (("Left", *rig.EYES), ("Right", *rig.EYES[::-1])):
+        for side, eye, other in (("Left", *openings.EYES), ("Right", *openings.EYES[::-1])):
             blink = shapes[f"eyeBlink{side}"]
             assert showing(any_model, neutral + blink, eye) < 1
             assert showing(any_model, neutral + blink, other) > 80
@@ -43,22 +43,22 @@ def test_a_blink_closes_that_eye_of_any_head(any_model):
 
 
 def test_lowered_lids_narrow_the_eyes_and_still_blink_but_a_pinned_lid_stays(any_model):
-    neutral, eye = heads(any_model)[0], rig.EYES[0]
-    lifts = np.tile(-0.002 * (np.arange(16) > 8), (2, 1))
-    narrow = rig.move_lids(any_model, neutral, lifts, np.zeros(0, int))
+    neutral, eye = heads(any_model)[0], openings.EYES[0]
+    lifts = np.tile(-0.002 * (np.arange(16) > 8), (2, 1))[..., None] * [0, 1]
+    narrow = openings.move_lids(any_model, neutral, lifts, np.zeros(0, int))
     assert 0.5 < showing(any_model, narrow, eye) / showing(any_model, neutral, eye) < 0.9
     assert showing(any_model, narrow + keys(any_model, narrow)["eyeBlinkLeft"], eye) < 1
     left = neutral[:, 0] > 0
-    pinned = rig.move_lids(any_model, neutral, lifts, np.argmax((neutral - narrow)[:, 1] * left)[None])
+    pinned = openings.move_lids(any_model, neutral, lifts, np.argmax((neutral - narrow)[:, 1] * left)[None])
     assert (pinned[left] == neutral[left]).all() and (pinned[~left] == narrow[~left]).all()
 
 
 def test_the_lips_of_any_head_meet(any_model):
     for neutral in heads(any_model):
-        closed = rig.close_lips(any_model, neutral)
+        closed = openings.close_lips(any_model, neutral)
         assert showing(any_model, closed, Part.TEETH, Part.TONGUE) < 2
         assert np.abs(closed - neutral).max() < 0.004
-        assert np.abs(rig.close_lips(any_model, closed) - closed).max() < 0.0003
+        assert np.abs(openings.close_lips(any_model, closed) - closed).max() < 0.0003
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_the_lips_of_any_head_meet(any_model):
 )
 def test_a_look_turns_the_eyeball_about_its_own_centre(any_model, name, way):
     neutral, side = heads(any_model)[0], int(name.endswith("Right"))
-    ball, centre = any_model.parts == rig.EYES[side], rig.eye_centres(any_model, neutral)[side]
+    ball, centre = any_model.parts == openings.EYES[side], openings.eye_centres(any_model, neutral)[side]
     rest, moves = neutral[ball] - centre, keys(any_model, neutral)[f"eyeLook{name}"][ball]
     assert np.linalg.norm(rest + moves, axis=1) == pytest.approx(np.linalg.norm(rest, axis=1), abs=1e-6)
     assert moves[rest[:, 2].argmax(), :2] @ way > 0.004
@@ -89,3 +89,32 @@ def test_groups_name_the_regions(model):
     groups = rig.vertex_groups(model)
     assert set(groups) >= {"Face", "Lips", "Eyelids", "Ears", "Scalp", "Neck", "Eye.L", "Eye.R", "Teeth", "Tongue"}
     assert model.mean[groups["Eye.L"] > 0, 0].min() > 0
+
+
+def test_a_squint_and_a_look_down_push_a_shut_lid_little_further(any_model):
+    shapes = keys(any_model, any_model.mean)
+    drops = {
+        name: -any_model.landmarks.at(shapes[f"eye{name}Left"], any_model.triangles)[386, 1]
+        for name in ("Blink", "Squint", "LookDown")
+    }
+    assert drops["Squint"] + drops["LookDown"] < 0.25 * drops["Blink"]
+
+
+def test_the_lips_alone_can_bare_the_teeth_as_a_laugh_does(any_model):
+    weights = np.char.startswith(any_model.expression_names, "mouthUpperUp") | np.char.startswith(
+        any_model.expression_names, "mouthLowerDown"
+    )
+    marks = any_model.landmarks.at(rig.posed(any_model, any_model.mean, weights), any_model.triangles)
+    assert marks[13, 1] - marks[14, 1] > 0.012
+
+
+def test_lashes_grow_from_the_lids_stay_off_the_eyeballs_and_follow_a_blink(any_model):
+    for neutral in heads(any_model)[:3]:
+        rest, moves = lashes.grow(any_model, neutral, rig.shape_keys(any_model, neutral))
+        left, (centre, radius) = rest[:, 0] > 0, openings.sphere(neutral[any_model.parts == Part.EYE_LEFT])
+        assert lashes.faces().max() == len(rest) - 1
+        for points in (rest, rest + moves["eyeBlinkLeft"]):
+            heights = np.linalg.norm(points[left] - centre, axis=1) - radius
+            assert heights.min() > -0.0005 and heights.max() < 0.014
+        assert np.median(moves["eyeBlinkLeft"][left, 1]) < -0.004
+        assert np.abs(moves["eyeBlinkLeft"][~left]).max() < 0.0002

@@ -12,19 +12,21 @@ from hypothesis import strategies as st
 from blender_facefit.core.geometry.mesh import unit, vertex_normals
 from blender_facefit.core.geometry.raster import rasterise, render
 from blender_facefit.core.imaging.lighting import LUMINANCE, to_linear, to_srgb
-from blender_facefit.core.model import rig
+from blender_facefit.core.model import openings
 from blender_facefit.core.model.morphable import Part
 from blender_facefit.core.output.preview import orbit
 from blender_facefit.core.texture.atlas import GRID
 from blender_facefit.core.texture.bake import make_textures
 from blender_facefit.core.texture.choose import MAX_PHOTOS, choose_views
-from blender_facefit.core.texture.colour import like_skin, median
+from blender_facefit.core.texture.colour import median, unpainted, without_sheen
 from blender_facefit.core.texture.relief import make_relief
 from blender_facefit.core.texture.surface import Surface
+from blender_facefit.core.texture.teeth import ENAMEL, paint_teeth, tooth_places
 from blender_facefit.core.texture.tiles import by_tiles
+from blender_facefit.core.texture.tones import without_cast
 from blender_facefit.core.values.errors import FaceFitError
 from blender_facefit.core.values.job import Photo, TextureSettings
-from blender_facefit.core.values.observation import Crop, Observation
+from blender_facefit.core.values.observation import Crop, Label, Observation
 from blender_facefit.core.values.results import Pose
 
 SIDE, SIZE = 640, 1024
@@ -49,13 +51,15 @@ def draw(model, turn, *, lamp=(0, 0, 0), lamp_colour=1, exposure=1, slip=0):
     albedo[np.linalg.norm(points - marks(model)[MOLE], axis=1) < 0.002] *= 0.3
     albedo[model.regions["scalp"][corner] > 0.5] = HAIR
     albedo[points[:, 1] < -0.135] = SHIRT
-    eyes = np.isin(model.parts[corner], rig.EYES)
+    eyes = np.isin(model.parts[corner], openings.EYES)
     albedo[eyes] = 0.6
     albedo[eyes & (np.linalg.norm(points[:, None] - marks(model)[[468, 473]], axis=2).min(1) < 0.006)] = IRIS
     light = exposure * (1 - 0.5 * np.linalg.norm(lamp) + (normals @ lamp).clip(0)[:, None] * lamp_colour)
     pixels, person = raster.image(to_srgb(albedo * light)), raster.image(np.full(len(points), 255, np.uint8))
     pixels[person == 0] = WALL
-    crop = Crop(pixels, np.zeros(2), 1.0, person, np.ones((SIDE, SIDE), bool))
+    kinds = [eyes, points[:, 1] < -0.135, model.regions["scalp"][corner] > 0.5, model.regions["ears"][corner] > 0.5]
+    labels = np.select(kinds, [Label.EYES, Label.CLOTHES, Label.HAIR, Label.EARS], Label.SKIN).astype(np.uint8)
+    crop = Crop(pixels, np.zeros(2), 1.0, raster.image(labels), person)
     landmarks = np.c_[camera.project(marks(model)), np.zeros(478)]
     pose = Pose(replace(camera, principal=camera.principal + slip), np.zeros(len(model.expressions)))
     return Observation(Photo(Path("drawn.png")), (SIDE, SIDE), crop, landmarks), pose
@@ -67,7 +71,12 @@ def spoil(model, view, landmark, *, masked=False):
     centre = tuple(seen.landmarks[landmark, :2].astype(int).tolist())
     covered = cv2.circle(np.zeros((SIDE, SIDE), np.uint8), centre, 24, 1, -1) > 0
     pixels = np.where(covered[..., None], np.uint8([150, 40, 190]), seen.crop.pixels)
-    return replace(seen, crop=replace(seen.crop, pixels=pixels, usable=~(covered & masked))), pose
+    return replace(
+        seen,
+        crop=replace(
+            seen.crop, pixels=pixels, labels=np.where(covered & masked, np.uint8(Label.THING), seen.crop.labels)
+        ),
+    ), pose
 
 
 class Baked:
@@ -77,7 +86,9 @@ class Baked:
         raster = rasterise((model.triangle_uvs * [1, -1] + [0, 1]) * size, (size, size))
         self.texels, self.points = raster.pixels, raster.interpolate(model.mean[model.triangles])
         self.parts = model.parts[model.triangles].max(1)[raster.triangles]
-        self.colours = to_linear(self.maps.colour).reshape(-1, 3)[raster.pixels]
+        # The drawn photos are matte, so the sheen that the bake takes out of a photo is put back.
+        levels = np.arange(256) if settings.get("keep_light") else without_sheen(np.arange(256))
+        self.colours = to_linear(np.searchsorted(levels, self.maps.colour)).reshape(-1, 3)[raster.pixels]
 
     def near(self, place, radius=0.008, part=Part.SKIN):
         point = marks(self.model)[place] if isinstance(place, int) else place
@@ -184,7 +195,7 @@ def test_a_chosen_photo_that_is_not_in_use_is_named(surface, side_lit, photo):
 
 def test_with_nothing_to_see_the_fitted_colours_fill_the_head(model, side_lit):
     seen, pose = side_lit
-    hidden = replace(seen, crop=replace(seen.crop, usable=~seen.crop.usable))
+    hidden = replace(seen, crop=replace(seen.crop, labels=np.full_like(seen.crop.labels, Label.THING)))
     expected = model.landmarks.at(model.colour_mean, model.triangles)[LEFT_CHEEK]
     assert Baked(model, [None, (hidden, pose)]).near(LEFT_CHEEK, 0.003) == pytest.approx(expected, rel=0.1)
 
@@ -227,11 +238,11 @@ def test_a_weight_counts_as_that_many_copies(pairs):
 
 
 @pytest.mark.parametrize("skin", [(70, 50, 42), (140, 95, 65), (200, 150, 125), (215, 190, 180)])
-def test_any_skin_is_told_from_cloth(skin):
+def test_any_skin_is_told_from_paint_in_any_light(skin):
     tone = np.log(np.array(skin) / 255)
-    cloth = np.log(np.array([(235, 235, 240), (128, 128, 128), (20, 25, 60), (200, 20, 30), (60, 140, 70)]) / 255)
-    assert like_skin(np.array([tone, tone - 0.2, tone + 0.15]), tone).min() > 0.9
-    assert like_skin(cloth, tone).max() < 0.1
+    paint = np.log(np.array([(235, 235, 240), (128, 128, 128), (20, 25, 60), (200, 20, 30), (60, 140, 70)]) / 255)
+    assert unpainted(np.array([tone, tone - 0.6, tone + 0.15]), tone).min() > 0.9
+    assert unpainted(paint, tone).max() < 0.1
 
 
 def test_the_real_photos_give_maps_and_a_preview(result):
@@ -250,6 +261,64 @@ def test_a_frontal_photo_gives_the_hair_its_colour_from_the_rim_alone(model):
     rows, columns = np.indices((SIDE, SIDE))
     pixels = seen.crop.pixels.copy()
     receding = np.hypot(columns - brow[0], rows - brow[1] - 15) < 125
-    pixels[receding & (rows < brow[1]) & (seen.crop.person > 0)] = to_srgb(SKIN)
-    baked = Baked(model, [(replace(seen, crop=replace(seen.crop, pixels=pixels)), pose)])
+    bald, labels = receding & (rows < brow[1]) & (seen.crop.person > 0), seen.crop.labels.copy()
+    pixels[bald], labels[bald] = to_srgb(SKIN), Label.SKIN
+    baked = Baked(model, [(replace(seen, crop=replace(seen.crop, pixels=pixels, labels=labels)), pose)])
     assert baked.near(model.mean[model.mean[:, 2].argmin()]) == pytest.approx(HAIR, abs=0.03)
+
+
+def repaint(view, where, colour, label=None):
+    seen, pose = view
+    labels = seen.crop.labels if label is None else np.where(where, np.uint8(label), seen.crop.labels)
+    pixels = np.where(where[..., None], np.asarray(colour, np.uint8), seen.crop.pixels)
+    return replace(seen, crop=replace(seen.crop, pixels=pixels, labels=labels)), pose
+
+
+def stroke(view, landmarks, width):
+    line = view[0].landmarks[landmarks, :2].astype(np.int32)
+    return cv2.polylines(np.zeros((SIDE, SIDE), np.uint8), [line], False, 1, width) > 0
+
+
+def test_frames_and_strands_leave_plain_skin_but_paint_stays(model):
+    view = draw(model, 0)
+    view = repaint(view, stroke(view, [RIGHT_CHEEK, LEFT_CHEEK], 8), (10, 10, 10), Label.GLASSES)
+    view = repaint(view, stroke(view, [108, FOREHEAD, 337], 5), to_srgb(HAIR), Label.HAIR)
+    view = repaint(view, stroke(view, [199, 200], 16), (20, 90, 200))
+    baked = Baked(model, [view])
+    for place in (RIGHT_CHEEK, LEFT_CHEEK, FOREHEAD):
+        assert baked.near(place, 0.002) == pytest.approx(baked.near(9), rel=0.15)
+    assert baked.near(199, 0.002)[2] > 5 * baked.near(199, 0.002)[0]
+
+
+def test_white_hair_stays_white_and_a_dark_beard_dark(model):
+    view, white = draw(model, 0, lamp=(0, 0.9, 0.3)), np.full(3, 0.6)
+    view = repaint(view, view[0].crop.labels == Label.HAIR, to_srgb(white))
+    view = repaint(view, stroke(view, [150, 175, 379], 44) & (view[0].crop.person > 0), to_srgb(HAIR), Label.BEARD)
+    baked = Baked(model, [view])
+    back = baked.near(model.mean[model.mean[:, 2].argmin()])
+    assert back[2] > 0.8 * back[0] > 0.3
+    assert baked.near(175, 0.005).max() < 1.5 * HAIR.max()
+
+
+@pytest.mark.parametrize("toning", [(1, 1, 1), (1.1, 0.95, 0.75)], ids=["grey", "sepia"])
+def test_a_photo_with_no_colour_takes_it_from_the_others(model, toning):
+    old = draw(model, 30)
+    old = repaint(old, np.ones((SIDE, SIDE), bool), (old[0].crop.pixels @ LUMINANCE)[..., None] * toning)
+    baked = Baked(model, [old, draw(model, -25)])
+    for place in (marks(model)[LEFT_CHEEK], model.mean[(model.mean @ [1, 1, 0]).argmax()]):
+        assert baked.near(place) == pytest.approx(baked.near(place * [-1, 1, 1]), rel=0.15, abs=0.004)
+
+
+def test_an_orange_cast_goes_and_a_natural_tone_stays():
+    for skin in [(70, 50, 42), (140, 100, 78), (200, 155, 135), (215, 190, 180)]:
+        tone = np.log(np.array(skin) / 255)
+        orange = tone + np.log([1.25, 1, 0.6])
+        assert without_cast(tone) == pytest.approx(tone, abs=0.01)
+        assert np.ptp(without_cast(orange) - tone) < 0.7 * np.ptp(orange - tone)
+
+
+def test_the_two_front_teeth_are_apart(model):
+    teeth = model.parts == Part.TEETH
+    counts = tooth_places(model, model.mean)[teeth, 0]
+    middle, tooth = paint_teeth(np.array([[0, 0.4, 0], [0.5, 0.4, 0]]), ENAMEL) @ LUMINANCE
+    assert (np.sign(counts) == np.sign(model.mean[teeth, 0]))[np.abs(counts) > 0.01].all() and middle < 0.8 * tooth

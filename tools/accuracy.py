@@ -34,7 +34,7 @@ from blender_facefit.core.merge.ranking import merge
 from blender_facefit.core.model.library import load_model
 from blender_facefit.core.model.morphable import MorphableModel
 from blender_facefit.core.photos.observe import observe
-from blender_facefit.core.pipeline import SHAPE_CROP_SIDE, make_head
+from blender_facefit.core.pipeline import SHAPE_CROP_SIDE, make_head, mend_hard_views
 from blender_facefit.core.values.job import LANDMARKERS, MATCHERS, METHODS, Photo, Settings
 from blender_facefit.core.values.observation import Observation
 from tools.measuring import london
@@ -90,9 +90,10 @@ def measure(options: Namespace, case: Path) -> dict[tuple[str, str], Any]:
     settings = Settings(model=options.model, landmarker=options.landmarker, matcher=options.matcher)
 
     @cache
-    def fitted(photos: tuple[Path, ...]) -> tuple[list[Observation], list[Any]]:
+    def fitted(photos: tuple[Path, ...]) -> tuple[list[Any], list[Any]]:
         observations = _observations(photos, options)
-        return observations, [None if o.landmarks is None else fit_photo(model, o, settings) for o in observations]
+        fits = [None if o.landmarks is None else fit_photo(model, o, settings) for o in observations]
+        return mend_hard_views(model, observations, fits, settings)
 
     @cache
     def head(variant: str, photos: tuple[Path, ...]) -> Mesh:

@@ -101,7 +101,7 @@ def _fit(model: MorphableModel, person: Path, names: list[str], plans: Sequence[
             views[key] = View(found[name], None, np.ones(4, bool))
         elif name in found and found[name].landmarks is not None:
             views[key] = View(found[name], fit_landmarks(model, found[name], SETTINGS).poses[0], np.ones(4, bool))
-    state, used, _ = fit_views(identity_space(model), np.zeros(0), views, SETTINGS, plans)
+    state, used, *_ = fit_views(identity_space(model), np.zeros(0), views, SETTINGS, plans)
     return state, {names[key]: pose for key, pose in zip(used, state.poses) if "profile" not in names[key]}
 
 

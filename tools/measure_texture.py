@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 from blender_facefit.core.geometry.raster import rasterise, render
 from blender_facefit.core.imaging.lighting import LUMINANCE, to_linear, to_srgb
 from blender_facefit.core.imaging.picture import sample
+from blender_facefit.core.model import rig
 from blender_facefit.core.model.library import load_model
 from blender_facefit.core.model.morphable import MorphableModel, Part
 from blender_facefit.core.output.preview import Portrait, cast_shadows, framed, orbit
@@ -64,7 +65,7 @@ def errors_in_photo(case: Case, colours: Sequence[np.ndarray], view: Posed) -> n
     Each texture gets the lamps, with cast shadows, that fit the photo best."""
     model, (photo, camera), crop = case.model, framed(*view, SIDE), view[0].crop
     wall = framed(replace(view[0], crop=replace(crop, pixels=255 * _wall(crop).astype(np.uint8))), view[1], SIDE)[0]
-    surface = Surface(model, model.express(case.head.vertices, view[1].expression))
+    surface = Surface(model, rig.posed(model, case.head.vertices, view[1].expression))
     raster = render(surface.vertices, model.triangles, camera, (SIDE, SIDE))
     zones = np.c_[surface.skin, model.regions["face"], model.regions["neck"] * (surface.from_face > 0.03)]
     skin, face, collar = (raster.interpolate(zones[model.triangles]) > 0.5).T

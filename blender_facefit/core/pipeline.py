@@ -13,15 +13,19 @@ from types import MappingProxyType
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from .fit.framing import file_size, fit_onto_file, pose_from_file, pose_onto_file
 from .fit.joint import PLANS, line_up, refine
+from .fit.mirrored import find_mirrored, mirror_observation, mirror_pose
+from .fit.profile import fit_lone_profile, shows_one_eye
 from .fit.rounds import Plan, View
 from .fit.single import fit_photo, is_doubtful
 from .fit.solve.detail import detail_space
 from .merge.ranking import merge
 from .model.library import load_model
 from .model.morphable import MorphableModel
+from .photos.labels import hidden_in
 from .photos.observe import observe
-from .photos.turning import from_file, onto_file, turn_fit, turn_size
+from .photos.turning import turn_fit
 from .system.parallel import each, release_memory
 from .values.errors import FaceFitError
 from .values.job import Photo, Settings, TextureSettings
@@ -83,14 +87,10 @@ def reconstruct(
         model = load_model(settings.model)
     with stage("observe", "Finding faces") as report:
         found = observe(photos, settings.landmarker, crop_side=_crop_side(len(photos), texture), progress=report)
-    observations = [seen if isinstance(seen, Observation) else None for seen in found]
-    starts = {
-        index: from_file(seen, start_poses[index])
-        for index, seen in enumerate(observations)
-        if seen and index in start_poses
-    }
+    as_read = [seen if isinstance(seen, Observation) else None for seen in found]
     with stage("fit", "Fitting each photo") as report:
-        fits = _fit_each(model, observations, settings, known_fits, report, on_fit)
+        fits = _fit_each(model, as_read, settings, known_fits, report, on_fit)
+        observations, fits = mend_hard_views(model, as_read, fits, settings)
     if not any(fits):
         raise FaceFitError(_nothing_usable(found))
     with stage("merge", "Merging the best of each fit"), ThreadPoolExecutor(1) as spare_core:
@@ -98,6 +98,9 @@ def reconstruct(
             spare_core.submit(detail_space, model)  # it is kept, and the next stage needs it
         merged = merge(model, [fit if photo.for_shape else None for photo, fit in zip(photos, fits)], settings.segments)
     with stage("refine", "Refining the head against all the photos") as report:
+        starts = {
+            key: pose_from_file(model, seen, pose) for key, pose in start_poses.items() if (seen := observations[key])
+        }
         head = make_head(model, observations, fits, merged, settings, starts, stop_after != "fit", report)
 
     textures, picture = None, None
@@ -109,14 +112,43 @@ def reconstruct(
 
             with stage("preview", "Drawing the preview"):
                 picture = make_preview(model, head, textures, observations)
-    sizes = tuple(turn_size(seen.size, seen.quarter_turns) if seen else None for seen in observations)
-    fits = [turn_fit(fit, -seen.quarter_turns) if fit and seen else None for fit, seen in zip(fits, observations)]
-    head = replace(
-        head,
-        poses=tuple(onto_file(seen, pose) if pose and seen else None for pose, seen in zip(head.poses, observations)),
+    poses = tuple(
+        pose_onto_file(model, seen, pose) if pose and seen else None for pose, seen in zip(head.poses, observations)
     )
-    reasons = tuple(map(_reason, found, head.poses))
-    return Result(settings, tuple(photos), sizes, reasons, tuple(fits), merged, head, textures, picture, stage.timings)
+    return Result(
+        settings,
+        tuple(photos),
+        tuple(file_size(seen) if seen else None for seen in observations),
+        tuple(map(_reason, found, poses)),
+        tuple(fit_onto_file(model, seen, fit) if fit and seen else None for fit, seen in zip(fits, observations)),
+        merged,
+        replace(head, poses=poses),
+        textures,
+        picture,
+        stage.timings,
+        tuple(hidden_in(seen) if seen else None for seen in as_read),
+    )
+
+
+def mend_hard_views(
+    model: MorphableModel,
+    observations: Sequence[Observation | None],
+    fits: Sequence[PhotoFit | None],
+    settings: Settings,
+) -> tuple[list[Observation | None], list[PhotoFit | None]]:
+    """Turns back the mirror images, and places true profiles that no other photo can."""
+    observations, fits = list(observations), list(fits)
+    fitted = {key: (seen, fit) for key, (seen, fit) in enumerate(zip(observations, fits)) if seen and fit}
+    if all(is_doubtful(fit) for _, fit in fitted.values()):
+        for key, (seen, fit) in fitted.items():
+            if shows_one_eye(seen.crop) and not seen.pins:
+                fits[key] = fit_lone_profile(model, seen, fit)
+        return observations, fits
+    usual = model.shape(np.mean([fit.identity for _, fit in fitted.values() if not is_doubtful(fit)], axis=0))
+    for key in find_mirrored(model, usual, {key: (seen, fit.pose) for key, (seen, fit) in fitted.items()}):
+        observations[key] = turned = mirror_observation(model, fitted[key][0])
+        fits[key] = fit_photo(model, turned, settings)
+    return observations, fits
 
 
 def make_head(
@@ -138,6 +170,8 @@ def make_head(
         wanted = seen is not None and (seen.photo.for_shape or seen.photo.for_texture)
         if fit and not pose:
             pose, doubtful = fit.pose, is_doubtful(fit) and not (seen and seen.photo.pins)
+            if seen and not (fit.landmarks_used.any() or seen.pins):
+                seen = replace(seen, landmarks=None)
         views.append(View(seen, pose, kept, doubtful) if seen and wanted else None)
     if settings.method == "merge" or not refined:
         return line_up(model, views, merged, settings)
@@ -161,14 +195,22 @@ def retexture(
         crop_side=_crop_side(len(photos), texture),
         progress=lambda fraction, message: progress(0.25 * fraction, message),
     )
-    observations = [seen if isinstance(seen, Observation) else None for seen in found]
+    views = {
+        key: (seen, pose_from_file(model, seen, pose))
+        for key, (seen, pose) in enumerate(zip(found, poses))
+        if isinstance(seen, Observation) and pose
+    }
     with threadpool_limits(1, "blas"):
+        for key in find_mirrored(model, neutral_vertices, views):
+            seen, pose = views[key]
+            views[key] = mirror_observation(model, seen), mirror_pose(model, pose, seen.size)
+        observations, turned = zip(*(views.get(key, (None, None)) for key in range(len(photos))))
         return _textures(
             model,
             neutral_vertices,
             colours,
             observations,
-            [from_file(seen, pose) if pose and seen else None for pose, seen in zip(poses, observations)],
+            turned,
             texture,
             lambda fraction, message: progress(0.25 + 0.75 * fraction, message),
         )
@@ -197,7 +239,7 @@ def _fit_each(
         fitted = fit_photo(model, seen, settings)
         with reporting:
             done.append(index)
-            on_fit(index, turn_fit(fitted, -seen.quarter_turns))
+            on_fit(index, fit_onto_file(model, seen, fitted))
             progress(len(done) / len(observations), "Fitting each photo")
         return fitted
 

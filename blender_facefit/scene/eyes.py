@@ -10,7 +10,7 @@ import bpy
 import numpy as np
 from mathutils import Matrix, Vector
 
-from ..core.model import rig
+from ..core.model import openings
 from ..core.model.morphable import MorphableModel, Part
 from . import objects
 
@@ -43,7 +43,7 @@ def place(head: bpy.types.Object, model: MorphableModel, neutral: np.ndarray, fr
     warps = {modifier.vertex_group: modifier for modifier in head.modifiers if modifier.type == "WARP"}
     if not warps:
         return
-    for name, centre in zip(SIDES, objects.to_blender(rig.eye_centres(model, neutral))):
+    for name, centre in zip(SIDES, objects.to_blender(openings.eye_centres(model, neutral))):
         if name in warps and (socket := warps[name].object_from) and socket.parent == head:
             turn = (TARGET_AT_REST - Vector(centre)).to_track_quat("Y", "Z")
             socket.matrix_parent_inverse, socket.matrix_basis = frame, Matrix.LocRotScale(centre, turn, None)

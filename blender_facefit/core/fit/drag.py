@@ -15,6 +15,7 @@ import numpy as np
 from ..geometry.camera import Camera, rotation_matrix
 from ..geometry.mesh import vertex_normals
 from ..geometry.products import dots, mix, squared_distances
+from ..model import rig
 from ..model.morphable import MorphableModel, SurfacePoints
 from ..values.job import Pin
 from ..values.results import Pose
@@ -157,7 +158,7 @@ class PinSolver:
 
         self._points, self._bases = {}, {}  # for each view: its pins, then the anchors
         for key, view in views.items():
-            posed, pins = model.express(neutral, view.pose.expression), pin_points(view.pins)
+            posed, pins = rig.posed(model, neutral, view.pose.expression), pin_points(view.pins)
             self._points[key] = np.concatenate([pins.at(posed, triangles), anchors.at(posed, triangles)])
             self._bases[key] = np.concatenate([self._basis(pins, triangles), anchor_basis])
 

@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from ..model.morphable import MorphableModel
-from ..model.rig import close_lips
+from ..model.openings import close_lips, seat_teeth
 from ..system.parallel import each
 from ..values.job import Settings
 from ..values.results import Head, Merged, Pose
-from .finish.advice import advice, confidence
+from .finish.advice import advice
+from .finish.confidence import confidence
 from .finish.lids import fit_lids
+from .finish.mimic import Mimic
 from .finish.scale import eye_distance, life_size
 from .hair import bare_skin
 from .markings import markings_of
@@ -24,7 +27,7 @@ from .solve.detail import detail_space
 from .solve.solver import Term
 from .solve.space import ShapeSpace, fixed_space, identity_space
 from .solve.state import State
-from .terms.smile import all_smiling, relaxed, smile_width
+from .terms.smile import all_smiling, relaxed
 
 # Profiles join after the first two rounds, when the head is close enough to search for. The first matches have to
 # reach far: no landmark holds the forehead or the cheeks, which can start far off.
@@ -39,6 +42,13 @@ BEFORE_PROFILES = 2
 LINING_UP = (Plan(0.2), Plan(0.2, 0.004, 4))
 
 Progress = Callable[[float, str], None]
+
+
+class Fitted(NamedTuple):
+    state: State
+    views: dict[int, View]  # those that the state holds, in its order
+    terms: list[Term]  # of the last round
+    bare: np.ndarray  # (V,) 0 under hair
 
 
 def _with_closed_lips(state: State) -> State:
@@ -56,8 +66,7 @@ def fit_views(
     settings: Settings,
     plans: Sequence[Plan],
     progress: Progress = lambda fraction, message: None,
-) -> tuple[State, dict[int, View], list[Term]]:
-    """The last state; the views that it holds, in its order; and the last round's terms."""
+) -> Fitted:
     used = {key: view for key, view in views.items() if view.pose and not view.doubtful}
     used = used or {key: view for key, view in views.items() if view.pose}
     state = State.start(space, shape, tuple(view.pose for view in used.values() if view.pose))
@@ -80,7 +89,7 @@ def fit_views(
         if plan.detail and number == len(plans) - 1:
             state = _with_closed_lips(state)
         state, terms = run_round(state, list(used.values()), settings, plan, bare)
-    return state, used, terms
+    return Fitted(state, used, terms, bare)
 
 
 def _nearest_identity(model: MorphableModel, vertices: np.ndarray) -> np.ndarray:
@@ -91,7 +100,7 @@ def _nearest_identity(model: MorphableModel, vertices: np.ndarray) -> np.ndarray
 def _poses_on(
     model: MorphableModel, vertices: np.ndarray, views: dict[int, View], settings: Settings
 ) -> dict[int, Pose]:
-    state, used, _ = fit_views(fixed_space(model, vertices), np.zeros(0), views, settings, LINING_UP)
+    state, used, *_ = fit_views(fixed_space(model, vertices), np.zeros(0), views, settings, LINING_UP)
     return dict(zip(used, state.poses))
 
 
@@ -116,13 +125,19 @@ def _finish(
         key: replace(pose, camera=replace(pose.camera, translation=scale * pose.camera.translation))
         for key, pose in poses.items()
     }
-    smiles = [smile_width(view.observation) for view in shaping.values() if view.observation.landmarks is not None]
+    neutral = seat_teeth(model, close_lips(model, (scale * vertices).astype(np.float32)))
+    mimic = Mimic(model, neutral)
+    posed = {
+        key: (view.observation, mimic(view.observation, scaled[key]))
+        for key, view in enumerate(views)
+        if view and key in scaled
+    }
     return Head(
-        close_lips(model, (scale * vertices).astype(np.float32)),
+        neutral,
         merged.colours,
-        tuple(scaled.get(key) for key in range(len(views))),
+        tuple(posed[key][1] if key in posed else None for key in range(len(views))),
         sureness,
-        advice([poses[key] for key in shaping], min(smiles, default=0)),
+        advice(model, neutral, [posed[key] for key in shaping]),
     )
 
 
@@ -136,7 +151,7 @@ def line_up(model: MorphableModel, views: Sequence[View | None], merged: Merged,
         if key in poses and (merged.weights[key] > 0).any()
     }
     shape = _nearest_identity(model, merged.vertices)
-    state, _, terms = fit_views(identity_space(model), shape, posed, settings, [Plan(0.2, steps=1)])
+    state, _, terms, _ = fit_views(identity_space(model), shape, posed, settings, [Plan(0.2, steps=1)])
     return _finish(model, merged.vertices, poses, confidence(state, terms), views, merged, settings)
 
 
@@ -152,12 +167,11 @@ def refine(
     given = {key: view for key, view in enumerate(views) if view}
     shaping = {key: view for key, view in given.items() if view.observation.photo.for_shape}
     shape = _nearest_identity(model, merged.vertices) if settings.method == "full" else np.zeros(0)
-    state, used, terms = fit_views(identity_space(model), shape, shaping, settings, plans, progress)
+    state, used, terms, bare = fit_views(identity_space(model), shape, shaping, settings, plans, progress)
     sureness = confidence(state, terms)
     unsmiling = relaxed(state, all_smiling(view.observation for view in used.values()))
     if unsmiling is not None:  # the expressions then take up what the shape gave away
         at_rest = State.start(fixed_space(model, state.space.vertices(unsmiling)), np.zeros(0), state.poses)
-        bare = bare_skin(state, [view.observation.crop for view in used.values()])
         state, _ = run_round(at_rest, list(used.values()), settings, LINING_UP[-1], bare)
     poses = dict(zip(used, state.poses))
     if others := {key: view for key, view in given.items() if key not in shaping}:
@@ -168,5 +182,5 @@ def refine(
             )
             | poses
         )
-    vertices = fit_lids(state, [view.observation for view in used.values()])
+    vertices = fit_lids(model, state.neutral, [(view.observation, poses[key]) for key, view in used.items()])
     return _finish(model, vertices, poses, sureness, views, merged, settings)

@@ -10,6 +10,7 @@ import numpy as np
 from ..geometry.mesh import smoothstep, unit
 from ..imaging.lighting import harmonics
 from ..imaging.picture import matte
+from ..model.morphable import MorphableModel
 from ..system.parallel import each
 from ..values.observation import Observation
 from .solve.state import State
@@ -51,3 +52,10 @@ def markings_of(state: State, observations: Sequence[Observation]) -> Markings:
     views = each(lambda view: Markings.seen(observations[view], Sight(state, view)), range(len(observations)))
     trust = np.sum([view.trust for view in views], axis=0)
     return Markings(np.sum([view.values * view.trust for view in views], axis=0) / trust.clip(1e-6), trust.clip(0, 1))
+
+
+def usual_markings(model: MorphableModel) -> Markings:
+    """The average face's, for when no photo shows this one's from the front."""
+    albedo = skin_samples(model).at(model.colour_mean)
+    colours = np.log(matte(albedo[:, :1], albedo[:, 1:]) + 0.005) @ CHANNELS.T
+    return Markings((colours - np.median(colours, axis=0)).clip(-STRONGEST, STRONGEST), np.ones((len(albedo), 1)))

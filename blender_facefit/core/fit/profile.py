@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 from operator import itemgetter
 
 import cv2
@@ -11,9 +12,11 @@ import numpy as np
 from ..geometry.camera import FACE_CENTRE, Camera, rotation_matrix, yaw_degrees
 from ..geometry.mesh import unit
 from ..imaging.picture import LOGARITHM, Picture
-from ..values.observation import Crop, Observation
-from ..values.results import Pose
-from .markings import Markings
+from ..model.morphable import MorphableModel
+from ..values.observation import Crop, Label, Observation
+from ..values.results import PhotoFit, Pose
+from .hair import clear_outline
+from .markings import Markings, usual_markings
 from .rounds import View
 from .solve.solver import Jacobian, Term, solve
 from .solve.space import fixed_space
@@ -29,6 +32,7 @@ STEADY_RAD = 0.01
 LEAST_SCORE, LEAST_LIKENESS = 0.76, 0.12
 # To overrule landmarks it has to do better than they do, and well: a frontal face has edges that score up to 0.8.
 OWN_POSE_MARGIN, OVERRULING_SCORE = 1.15, 0.9
+FAR_EYE_SHARE = 0.2  # of the near eye's area: with less of the far one in view, the photo is a true profile
 MASK_SIDE = 320  # as fine as the search gets
 FACE_HEIGHT_M = 0.18
 FACE_SHARES = np.geomspace(0.14, 0.95, 22)  # of the crop's longer side
@@ -150,24 +154,48 @@ def _turned_back(pose: Pose) -> Pose:
     return replace(pose, camera=replace(camera, rotation=rotation, translation=translation))
 
 
+def _rated(
+    head: State, known: Markings, bare: np.ndarray, observation: Observation, start: Pose
+) -> tuple[float, float, Pose]:
+    """The score, the likeness of the markings, and the pose that `start` settles into."""
+    # Any arm or collar has an edge that is somewhat like a profile, but not this face's brows and lips beside it.
+    support, pose = _settle(head, observation, bare, start)
+    likeness = known.likeness(Markings.seen(observation, Sight(replace(head, poses=(pose,)), 0)))
+    return support + likeness, likeness, pose
+
+
+def _search(head: State, known: Markings, bare: np.ndarray, observation: Observation) -> tuple[float, float, Pose]:
+    rated = partial(_rated, head, known, bare, observation)
+    best = max(map(rated, candidates(head, observation, bare, 2)), key=itemgetter(0))
+    return max(best, rated(_turned_back(best[2])), key=itemgetter(0))
+
+
 def place(state: State, known: Markings, bare: np.ndarray, view: View) -> View | None:
     """The view posed on the head that the other photos gave, or None if it does not show that head from the side.
     Its landmarks, if it has any, are kept unless the search finds a pose that explains the photo better."""
-    expression = np.median([pose.expression for pose in state.poses], axis=0)
+    expression, observation = np.median([pose.expression for pose in state.poses], axis=0), view.observation
     head = State.start(
         fixed_space(state.space.model, state.neutral), np.zeros(0), (Pose(state.poses[0].camera, expression),)
     )
-    observation = view.observation
-
-    def rated(start: Pose) -> tuple[float, float, Pose]:
-        # Any arm or collar has an edge that is somewhat like a profile, but not this face's brows and lips beside it.
-        support, pose = _settle(head, observation, bare, start)
-        likeness = known.likeness(Markings.seen(observation, Sight(replace(head, poses=(pose,)), 0)))
-        return support + likeness, likeness, pose
-
-    best = max(map(rated, candidates(head, observation, bare, 2)), key=itemgetter(0))
-    score, likeness, pose = max(best, rated(_turned_back(best[2])), key=itemgetter(0))
+    score, likeness, pose = _search(head, known, bare, observation)
     convincing = score >= (OVERRULING_SCORE if view.pose else LEAST_SCORE) and likeness >= LEAST_LIKENESS
-    if view.pose and (not convincing or OWN_POSE_MARGIN * rated(Pose(view.pose.camera, expression))[0] > score):
-        return view
+    if view.pose:
+        own = Pose(view.pose.camera, expression)
+        if not convincing or OWN_POSE_MARGIN * _rated(head, known, bare, observation, own)[0] > score:
+            return view
     return replace(view, observation=replace(observation, landmarks=None), pose=pose) if convincing else None
+
+
+def shows_one_eye(crop: Crop) -> bool:
+    areas = np.sort(cv2.connectedComponentsWithStats(crop.shows(Label.EYES))[2][1:, cv2.CC_STAT_AREA])
+    return len(areas) < 2 or bool(areas[-2] < FAR_EYE_SHARE * areas[-1])
+
+
+def fit_lone_profile(model: MorphableModel, observation: Observation, fit: PhotoFit) -> PhotoFit:
+    """In place of the fit to a true profile's stray landmarks: the average face, laid on its outline."""
+    head = State.start(fixed_space(model, model.mean), np.zeros(0), (Pose(fit.pose.camera, 0 * fit.pose.expression),))
+    pose = _search(head, usual_markings(model), clear_outline(model), replace(observation, landmarks=None))[2]
+    marks = pose.camera.project(model.landmarks.at(model.mean, model.triangles))
+    return replace(
+        fit, pose=pose, identity=0 * fit.identity, landmarks_fitted=marks, landmarks_used=np.zeros(len(marks), bool)
+    )

@@ -10,9 +10,9 @@ from ..model.morphable import MorphableModel
 from ..values.job import Settings
 from ..values.observation import Observation
 from ..values.results import PhotoFit, Pose
-from .solve.solver import Term, solve
+from .solve.solver import NOTHING, Held, Term, solve
 from .solve.space import identity_space
-from .solve.state import State
+from .solve.state import TURN, State
 from .terms.appearance import Look, describe, fit_appearance, image_term
 from .terms.landmarks import ON_OUTLINE, expected_offsets, landmark_points, landmark_term, measure_offsets, pin_terms
 from .terms.priors import ShapePrior, expected_focal, view_prior
@@ -21,6 +21,7 @@ from .terms.smile import smile_width, usual_smile
 
 # For each round: the weight of the landmarks and of the image.
 ROUNDS = ((0.5, 0.0), (0.4, 0.1), (0.25, 0.2), (0.15, 0.3))
+ROUGH_ROUNDS = (0.02, 0.3)  # the weight of the landmarks
 STRAY_M = 0.002  # the landmarks of a face that the net can read lie closer than this to its fit
 
 
@@ -40,7 +41,7 @@ def first_pose(model: MorphableModel, observation: Observation) -> Pose:
 def fit_landmarks(model: MorphableModel, observation: Observation, settings: Settings) -> State:
     """A rough fit, from which what is hidden and where the outline runs can be told."""
     state = State.start(identity_space(model), np.zeros(0), (first_pose(model, observation),))
-    for weight in (0.02, 0.3):
+    for weight in ROUGH_ROUNDS:
         seen = measure_offsets(state, 0, observation, None)
         terms: list[Term] = [
             ShapePrior(np.full(state.space.size, np.sqrt(settings.stiffness))),
@@ -55,8 +56,9 @@ def fit_photo(model: MorphableModel, observation: Observation, settings: Setting
     state = fit_landmarks(model, observation, settings)
     sight = Sight(state, 0)
     look = Look(observation, sight)
-    # The later rounds would bend a true profile's stray landmarks into a plausible, wrong pose.
-    for landmark_weight, image_weight in () if is_steep(sight.camera) else ROUNDS:
+    # A true profile's stray landmarks would be bent into a plausible, wrong turn, which would hide that it is one.
+    held = Held(view=TURN) if is_steep(sight.camera) and not observation.pins else NOTHING
+    for landmark_weight, image_weight in ROUNDS:
         terms: list[Term] = [
             ShapePrior(np.full(state.space.size, np.sqrt(settings.stiffness))),
             view_prior(state, 0, observation),
@@ -65,7 +67,7 @@ def fit_photo(model: MorphableModel, observation: Observation, settings: Setting
         ]
         if image_weight:
             terms.append(image_term(state, 0, look, fit_appearance(model, look, sight), image_weight))
-        state = solve(state, terms)
+        state = solve(state, terms, held=held)
         sight = Sight(state, 0)
 
     seen = measure_offsets(state, 0, observation, sight)

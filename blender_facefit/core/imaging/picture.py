@@ -5,9 +5,11 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from ..values.observation import Crop
+from ..values.observation import Crop, Label
 
-LOGARITHM = np.log(np.arange(256, dtype=np.float32) + 12)  # of a uint8 level; the offset keeps noise down in the dark
+WIDEST = 32000  # OpenCV remaps no wider image
+LOG_OFFSET = 12  # keeps noise down in the dark
+LOGARITHM = np.log(np.arange(256, dtype=np.float32) + LOG_OFFSET)  # of a uint8 level
 
 
 def matte(red: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -20,7 +22,8 @@ def sample(image: np.ndarray, pixels: np.ndarray, border: int = cv2.BORDER_REPLI
     grid = (pixels - 0.5).astype(np.float32)
     if grid.ndim == 3:
         return cv2.remap(image, grid, None, cv2.INTER_LINEAR, borderMode=border)  # type: ignore[call-overload]
-    return sample(image, pixels[None], border)[0] if len(pixels) else np.zeros((0, *image.shape[2:]), image.dtype)
+    rows = (sample(image, pixels[None, start : start + WIDEST], border)[0] for start in range(0, len(pixels), WIDEST))
+    return np.concatenate([np.zeros((0, *image.shape[2:]), image.dtype), *rows])
 
 
 class Picture:
@@ -46,8 +49,14 @@ class Picture:
         """From an image the size of this picture."""
         return sample(image, self.place(pixels))
 
+    def share(self, *labels: Label) -> np.ndarray:
+        """An image the size of this picture: how much of each pixel has one of these labels."""
+        return cv2.resize(
+            self.crop.shows(*labels), self.pixels.shape[1::-1], interpolation=cv2.INTER_AREA
+        ) / np.float32(255)
+
     def usable(self, pixels: np.ndarray) -> np.ndarray:
-        """False outside the photo and under the artist's mask."""
+        """False outside the photo and where something is in the way."""
         place = (pixels - self.crop.origin) * self.crop.scale
         return sample(self.crop.usable.view(np.uint8), place, cv2.BORDER_CONSTANT) > 0
 

@@ -11,6 +11,7 @@ from ..geometry.camera import Camera, rotation_matrix
 from ..geometry.mesh import unit, vertex_normals
 from ..geometry.raster import Raster, render
 from ..imaging.lighting import to_linear, to_srgb
+from ..model import rig
 from ..model.morphable import MorphableModel
 from ..system.parallel import each
 from ..texture.colour import SHEEN
@@ -107,7 +108,7 @@ def make_preview(
         if pose is None:
             return _unused(seen, side)
         photo, camera = framed(seen, pose, side)
-        posed = Portrait(model, model.express(head.vertices, pose.expression), shadows, camera, side)
+        posed = Portrait(model, rig.posed(model, head.vertices, pose.expression), shadows, camera, side)
         return np.hstack([photo, posed.textured(colour)])
 
     def turned(turn_deg: float) -> tuple[np.ndarray, np.ndarray]:

@@ -48,4 +48,8 @@ def originals(found: Mapping[int, tuple[Observation, np.ndarray]]) -> dict[int, 
 
 
 def _is_worked_on(seen: Observation) -> bool:
-    return bool(seen.photo.pins or seen.photo.disabled_landmarks) or seen.photo.mask is not None
+    return (
+        bool(seen.photo.pins or seen.photo.disabled_landmarks)
+        or seen.photo.mask is not None
+        or seen.photo.unmask is not None
+    )

@@ -1,4 +1,4 @@
-"""The part of a photo that later stages keep, with its masks."""
+"""The part of a photo that later stages keep, with its map of parts."""
 
 from __future__ import annotations
 
@@ -8,12 +8,9 @@ import cv2
 import numpy as np
 
 from ..imaging.resample import Window
-from ..nets.net import run_tflite
-from ..system import assets
-from ..values.observation import Crop
+from ..values.observation import Crop, Label
 from .decode import Decoded
-
-PERSON_NET_SIZE = 256
+from .labels import label_pixels
 
 
 def head_window(face: Window, ears: np.ndarray) -> Window:
@@ -23,8 +20,10 @@ def head_window(face: Window, ears: np.ndarray) -> Window:
     return Window(ears, face.side * (1.6 + 2 * turn))
 
 
-def crop_head(image: Decoded, head: Window | None, ignored: np.ndarray | None, max_side: int) -> Crop:
-    """The square around the head, or the whole photo if there is none. `ignored` is the artist's mask."""
+def crop_head(
+    image: Decoded, head: Window | None, ignored: np.ndarray | None, kept: np.ndarray | None, max_side: int
+) -> Crop:
+    """The square around the head, or the whole photo if there is none. `ignored` and `kept` are the artist's masks."""
     size = np.array(image.size)
     low, high = np.zeros(2, int), size
     if head is not None:
@@ -41,21 +40,17 @@ def crop_head(image: Decoded, head: Window | None, ignored: np.ndarray | None, m
         return cv2.resize(part, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
 
     pixels = cut(image.pixels)
-    usable = np.ones(pixels.shape[:2], bool)
-    if image.opaque is not None:
-        usable &= cut(image.opaque * np.uint8(255)) == 255
-    if ignored is not None:
+
+    def on_crop(mask: np.ndarray) -> np.ndarray:
         rows, columns = (
             ((low[axis] + (np.arange(count) + 0.5) / scale) / size[axis] * cells).astype(int).clip(0, cells - 1)
-            for axis, count, cells in zip((1, 0), usable.shape, ignored.shape)
+            for axis, count, cells in zip((1, 0), pixels.shape, mask.shape)
         )
-        usable &= ~ignored[np.ix_(rows, columns)]
-    return Crop(pixels, low.astype(float), scale, person_mask(pixels), usable)
+        return mask[np.ix_(rows, columns)]
 
-
-def person_mask(pixels: np.ndarray) -> np.ndarray:
-    """uint8 of the same size: 255 on a person."""
-    small = cv2.resize(pixels, (PERSON_NET_SIZE,) * 2, interpolation=cv2.INTER_AREA)
-    (chance,) = run_tflite(assets.PERSON, small, ("activation_10",))
-    mask = np.round(chance * 255).astype(np.uint8).reshape(PERSON_NET_SIZE, PERSON_NET_SIZE)
-    return cv2.resize(mask, pixels.shape[1::-1], interpolation=cv2.INTER_LINEAR)
+    labels, person = label_pixels(pixels, None if kept is None else on_crop(kept))
+    if image.opaque is not None:
+        labels[cut(image.opaque * np.uint8(255)) < 255] = Label.THING
+    if ignored is not None:
+        labels[on_crop(ignored)] = Label.THING
+    return Crop(pixels, low.astype(float), scale, labels, person)

@@ -15,7 +15,7 @@ from ..nets.landmarker import locate, refine
 from ..system.parallel import each
 from ..values.errors import FaceFitError
 from ..values.job import Photo
-from ..values.observation import Observation, Skipped
+from ..values.observation import Label, Observation, Skipped
 from . import copies, descriptor, identity, search
 from .crop import crop_head
 from .decode import Decoded, pixel_count, read_photo
@@ -24,7 +24,7 @@ from .turning import turn_box, turn_image, turn_points, turn_size
 
 MAX_PHOTOS = 500
 PIXELS_AT_ONCE = 100_000_000  # of whole photos in memory
-PERSON_SHARE = 0.05  # with this much of it on a person, a photo with no detected face may still be a profile
+FACE_SHARE = 0.003  # with this much of it on the skin of a face, a photo with no detected face may still be a profile
 NO_FACE = "no face found"
 
 
@@ -103,10 +103,10 @@ def _read(
         descriptors = [descriptor.describe(upright.pixels, candidate.face) for candidate in found.candidates]
 
     candidate = None if chosen is None else found.candidates[chosen]
-    ignored = None if photo.mask is None else turn_image(photo.mask, turns)
-    crop = crop_head(upright, candidate.head if candidate else None, ignored, crop_side)
+    ignored, kept = (None if mask is None else turn_image(mask, turns) for mask in (photo.mask, photo.unmask))
+    crop = crop_head(upright, candidate.head if candidate else None, ignored, kept, crop_side)
     landmarks = _landmarks(upright.pixels, candidate, landmarker) if candidate else None
-    if landmarks is None and not photo.pins and (crop.person > 127).mean() < PERSON_SHARE:
+    if landmarks is None and not photo.pins and (crop.labels == Label.SKIN).mean() < FACE_SHARE:
         return Skipped(photo, NO_FACE)
 
     boxes = (turn_box(other.box, upright.size, -turns).ravel().tolist() for other in found.candidates)

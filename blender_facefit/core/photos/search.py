@@ -11,7 +11,9 @@ import numpy as np
 from ..imaging.resample import Window, look, shrink
 from ..nets.detector import Detection, Detector
 from ..nets.landmarker import Face, settle
-from .crop import head_window, person_mask
+from ..nets.net import run_tflite
+from ..system import assets
+from .crop import head_window
 from .turning import turn_image, turn_points
 
 NET = "face-mesh"  # the limits below are on its presence logit, whichever landmarker runs afterwards
@@ -181,5 +183,6 @@ def _vote_for_up(glances: list[list[Candidate]]) -> int:
 
 
 def _is_on_a_person(pixels: np.ndarray, turns: int, candidate: Candidate) -> bool:
-    around = person_mask(look(turn_image(pixels, turns), candidate.window.varied(scale=2), 256))
-    return bool(around[96:160, 96:160].mean() > 127)
+    """By a net that is far quicker than the map of parts."""
+    around = look(turn_image(pixels, turns), candidate.window.varied(scale=2), 256)
+    return bool(run_tflite(assets.PERSON, around, ("activation_10",))[0].reshape(256, 256)[96:160, 96:160].mean() > 0.5)

@@ -11,7 +11,6 @@ import cv2
 import numpy as np
 
 from ..geometry.camera import Camera
-from ..values.observation import Observation
 from ..values.results import PhotoFit, Pose
 
 GRID = 2.0**-20  # pixels on this grid come back from a turn bit for bit
@@ -58,12 +57,3 @@ def turn_fit(fit: PhotoFit, turns: int) -> PhotoFit:
         landmarks=turn_points(fit.landmarks, fit.size, turns),
         landmarks_fitted=turn_points(fit.landmarks_fitted, fit.size, turns),
     )
-
-
-def onto_file(seen: Observation, pose: Pose) -> Pose:
-    """From the observation's upright frame to the photo as the user sees it."""
-    return turn_pose(pose, seen.size, -seen.quarter_turns)
-
-
-def from_file(seen: Observation, pose: Pose) -> Pose:
-    return turn_pose(pose, turn_size(seen.size, seen.quarter_turns), seen.quarter_turns)

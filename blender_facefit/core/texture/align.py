@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -33,12 +34,12 @@ def _bytes(pattern: np.ndarray) -> np.ndarray:
     return (128 + 40 * pattern).clip(0, 255).astype(np.uint8)
 
 
-def align(surface: Surface, layers: Sequence[Layer]) -> None:
+def align(surface: Surface, layers: Sequence[Layer]) -> list[Layer]:
     """The first layer stays. Each of the others is moved onto the blend of those before it."""
     flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
     flow.setFinestScale(1)
     flow.setPatchSize(12)
-    atlas = surface.atlas
+    atlas, aligned = surface.atlas, []
     total, weight, covered = (np.zeros((GRID, GRID), np.float32) for _ in range(3))
     for layer in layers:
         pattern = _pattern(layer)
@@ -50,9 +51,11 @@ def align(surface: Surface, layers: Sequence[Layer]) -> None:
             sure = shared * atlas.inside * (np.linalg.norm(forth, axis=-1) < MAX_SLIDE_CELLS) / (1 + astray**2) ** 2
             # As a move in the photo, it means the same on both sides of a seam.
             moves, belief = gathered(surface, sample(layer.pixels, CELLS + forth) - layer.pixels, sure)
-            layer.pixels += atlas.spread(surface.average(moves, belief, NEAR_M, 0.03))
-            layer.seen = sample(layer.shot.image, layer.pixels)
-            layer.trust = np.minimum(layer.trust, sample(layer.shown, layer.pixels, cv2.BORDER_CONSTANT))
+            pixels = layer.pixels + atlas.spread(surface.average(moves, belief, NEAR_M, 0.03))
+            trust = np.minimum(layer.trust, sample(layer.shown, pixels, cv2.BORDER_CONSTANT))
+            layer = replace(layer, pixels=pixels, seen=sample(layer.shot.image, pixels), trust=trust)
             pattern = _pattern(layer)
         strength = (layer.trust * layer.quality) ** 4
         total, weight, covered = total + strength * pattern, weight + strength, np.maximum(covered, layer.trust)
+        aligned.append(layer)
+    return aligned

@@ -13,13 +13,13 @@ from ..values.job import TextureSettings
 from ..values.results import Textures
 from .atlas import GRID
 from .choose import Posed, choose_views
+from .colour import without_sheen
 from .compose import complete, project_photos
-from .eyes import measure_eyes
 from .fill import expected_colours, make_fill
-from .light import skin_tone
 from .photos import Blend, blend_photos
 from .relief import make_relief
 from .surface import Surface
+from .tones import skin_tone
 
 
 def make_textures(
@@ -36,7 +36,7 @@ def make_textures(
     expected_tone = skin_tone(surface, expected, surface.skin)
     blend = blend_photos(surface, choose_views(surface, views, settings.photo), settings.keep_light, progress)
     blend = blend or Blend([], [], np.zeros((GRID, GRID), np.float32), expected_tone, [])
-    shots, own, mix = [layer.shot for layer in blend.layers], blend.trust, blend.colours()
+    own, mix = blend.trust, blend.colours()
 
     progress(0.6, "Filling what no photo shows")
     mirrored = (1 - own) * sample(own, surface.atlas.twins)
@@ -45,7 +45,7 @@ def make_textures(
 
     progress(0.65, "Painting the texture")
     photos = project_photos(blend.layers, blend.parts, fill, -(-settings.size // GRID))
-    colour = complete(surface, photos, own, mirrored, fill, measure_eyes(shots, blend.exposures), blend.tone)
+    colour = complete(surface, photos, own, mirrored, fill, blend)
     progress(0.9, "Making the normal and roughness maps")
-    maps = (colour, *make_relief(surface, colour, fill.hair))
+    maps = (colour if settings.keep_light else without_sheen(colour), *make_relief(surface, colour, fill.hair))
     return Textures(*(cv2.resize(image, (settings.size,) * 2, interpolation=cv2.INTER_AREA) for image in maps))

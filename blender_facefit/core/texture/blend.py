@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -18,8 +19,9 @@ FAVOUR = 2.0
 MAX_LEVELLING = 0.35
 
 
-def favour_neutral(surface: Surface, layers: Sequence[Layer]) -> None:
+def favour_neutral(surface: Surface, layers: Sequence[Layer]) -> list[Layer]:
     """Take both eyes from one photo, and the mouth from one: the one that shows them best and most at rest."""
+    layers = list(layers)
     for marks in (EYE_RINGS.ravel(), np.r_[INNER_LIPS, OUTER_LIPS]):
         distance = surface.distance(surface.marks[marks])
         weights = surface.areas * surface.skin * (distance < 0.01)
@@ -28,13 +30,15 @@ def favour_neutral(surface: Surface, layers: Sequence[Layer]) -> None:
             moved = np.linalg.norm(layer.shot.vertices - surface.vertices, axis=1)
             scores.append(weights @ (surface.atlas.gather(layer.trust * layer.quality) / (1 + moved / 0.006)))
         favour = 1 + (FAVOUR - 1) * smoothstep(0.022, 0.008, distance)
-        layers[int(np.argmax(scores))].quality *= surface.atlas.spread(favour)
+        best = int(np.argmax(scores))
+        layers[best] = replace(layers[best], quality=layers[best].quality * surface.atlas.spread(favour))
+    return layers
 
 
-def level(surface: Surface, layers: Sequence[Layer]) -> None:
+def level(surface: Surface, layers: Sequence[Layer]) -> list[Layer]:
     """Bring each layer to the common colour, band by band, so that no seam shows where one takes over."""
     if len(layers) < 2:
-        return
+        return list(layers)
     logs, trust = (np.stack(values, 1) for values in zip(*(layer.at_vertices(surface) for layer in layers)))
     quality = np.stack([surface.atlas.gather(layer.quality) for layer in layers], 1)
     feathered = trust * surface.blur(trust, NEAR_M) ** 2 * quality / quality.max()
@@ -45,8 +49,8 @@ def level(surface: Surface, layers: Sequence[Layer]) -> None:
         errors = common[:, None] - logs - gains
         # Hair against skin is a difference of content, which no gain should paper over.
         gains += surface.average(errors, trust / (1 + (errors**2).mean(-1) / 0.2**2) ** 2, reach)
-    for index, layer in enumerate(layers):
-        layer.gain *= np.exp(surface.atlas.spread(gains[:, index].clip(-MAX_LEVELLING, MAX_LEVELLING)))
+    gains = gains.clip(-MAX_LEVELLING, MAX_LEVELLING)
+    return [layer.brightened(surface.atlas.spread(gains[:, index])) for index, layer in enumerate(layers)]
 
 
 def shares(layers: Sequence[Layer]) -> tuple[list[np.ndarray], np.ndarray]:

@@ -11,7 +11,11 @@ from ..geometry.mesh import smoothstep
 from ..imaging.lighting import LUMINANCE
 
 GAMMA = 2.2
-SHEEN = 0.012  # the share of the light that skin mirrors all over; a renderer adds it again
+SHEEN = 0.018  # the share of the light that skin mirrors all over
+DARKEST_SHARE = 0.6  # of the darkest colours, this much is sheen
+WELL_LIT = (0.42, 0.82)  # quantiles of the skin's brightness
+# Spans over which a hue comes to count as the skin's: red against blue, as a share of the tone's; and green.
+TOO_COLD, TOO_WARM, TOO_GREEN = (-0.65, -0.4), (1.5, 1), (0.16, 0.1)
 BLACK = 0.02  # keeps logarithms finite, and noise in the shadows small
 
 
@@ -31,7 +35,7 @@ def median(values: np.ndarray, weights: np.ndarray, share: float = 0.5) -> np.nd
 def typical_skin(logs: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """(3,) the log colour of skin that is well lit but not shining, from weighted (N, 3) samples."""
     light = logs @ LUMINANCE
-    low, high = (median(light[:, None], weights, share)[0] for share in (0.35, 0.75))
+    low, high = (median(light[:, None], weights, share)[0] for share in WELL_LIT)
     return median(logs, weights * (light >= low) * (light <= high))
 
 
@@ -41,10 +45,16 @@ def without_veil(colours: np.ndarray, veil: float, most: float) -> np.ndarray:
     return (light - min(veil, most * float(light.min()))) ** (1 / GAMMA)
 
 
-def like_skin(logs: np.ndarray, tone: np.ndarray, darker: np.ndarray | float = 0.45) -> np.ndarray:
-    """From 0 to 1: whether log colours could be skin of the log colour `tone`, up to `darker` below it."""
+def unpainted(logs: np.ndarray, tone: np.ndarray) -> np.ndarray:
+    """From 0 to 1: whether the log colours of bare skin have its own hue. Paint says nothing about the light."""
     warmth = abs(float(tone[0] - tone[2])) + 0.08
-    axes = np.array([LUMINANCE, [1 / warmth, 0, -1 / warmth], [-0.5, 1, -0.5]], np.float32)
-    light, warm, green = np.moveaxis((logs - tone.astype(np.float32)) @ axes.T, -1, 0)
-    hue = smoothstep(-0.58, -0.36, warm) * smoothstep(1.5, 1, warm) * smoothstep(0.16, 0.1, np.abs(green + 0.01))
-    return hue * smoothstep(0.55, 0.35, light) * smoothstep(-0.08, 0.08, light + darker)
+    axes = np.array([[1 / warmth, 0, -1 / warmth], [-0.5, 1, -0.5]], np.float32)
+    warm, green = np.moveaxis((logs - tone.astype(np.float32)) @ axes.T, -1, 0)
+    return smoothstep(*TOO_COLD, warm) * smoothstep(*TOO_WARM, warm) * smoothstep(*TOO_GREEN, np.abs(green))
+
+
+def without_sheen(colour: np.ndarray) -> np.ndarray:
+    """A uint8 map less the light that a renderer will add again. Left in, it greys brows, beards and dark skin."""
+    light = (np.arange(256) / 255) ** GAMMA
+    left = light - SHEEN * (1 - np.exp(-light * DARKEST_SHARE / SHEEN))
+    return np.ceil(255 * left ** (1 / GAMMA) - 0.4).astype(np.uint8)[colour]

@@ -8,16 +8,22 @@ import cv2
 import numpy as np
 
 from ..geometry.mesh import unit
+from ..imaging.lighting import LUMINANCE
 from ..imaging.picture import sample
 from ..model.morphable import Part
-from ..model.rig import EYES, eye_centres
-from .eyes import Eye, paint_eye
+from ..model.openings import EYES, eye_centres
+from ..values.landmarks import EYE_RINGS
+from .eyes import measure_eyes, paint_eye
 from .fill import Fill
 from .layer import Layer
+from .photos import Blend
 from .surface import Surface
-from .teeth import paint_teeth, tooth_places
+from .teeth import measure_enamel, paint_teeth, tooth_places
 from .tiles import Tile, by_tiles, noise
 
+# The lids' moist edges, as shares of the skin's colour: the upper lies under the lashes, and the lower is pink.
+UPPER_MARGIN, LOWER_MARGIN, MARGIN_COVER = 0.3, np.array([0.95, 0.8, 0.82]), 0.7
+LIP_LINE = 0.3  # how much darker the lips are where they meet: the crease is too fine for the mesh to shade
 CROWN = unit(np.array([0, 1, -0.55], np.float32))  # where hair grows away from, seen from the middle of the skull
 
 
@@ -46,13 +52,21 @@ def complete(
     own: np.ndarray,
     mirrored: np.ndarray,
     fill: Fill,
-    eyes: Sequence[Eye],
-    tone: np.ndarray,
+    blend: Blend,
 ) -> np.ndarray:
     """`own` and `mirrored` are each cell's shares of the projected `photos` and of their mirror image."""
     model, atlas = surface.model, surface.atlas
     points, teeth = atlas.spread(surface.vertices), atlas.spread(tooth_places(model, surface.vertices))
     centres = eye_centres(model, surface.vertices) if surface.has_eyeballs else np.empty((0, 3))
+    eyes, enamel = measure_eyes(blend.in_colour(), blend.tone), measure_enamel(blend.in_colour())
+    upper, lower = (
+        atlas.shares(MARGIN_COVER * zone)[..., None] for zone in (surface.upper_margins, surface.lower_margins)
+    )
+    skin, grey = 255 * np.exp(blend.tone), bool(blend.layers) and blend.in_colour()[0][0].shot.is_monochrome
+    uncovered = (1 - upper - lower).clip(0) * (1 - LIP_LINE * atlas.shares(surface.lip_line)[..., None])
+    margins = (
+        upper * skin * UPPER_MARGIN + lower * skin * (LOWER_MARGIN @ LUMINANCE if grey else LOWER_MARGIN)
+    ).astype(np.float32)
     rest = 1 - own - mirrored
     filling, contrast = 255 * fill.colours * rest[..., None], atlas.shares(fill.contrast)
     combed = atlas.shares(fill.hair) * fill.straightness
@@ -71,11 +85,12 @@ def complete(
                 grain += tile.enlarge(combed) * (noise(along_hair * 800) + 0.8 * noise(along_hair * 220) - 0.7 * grain)
             colours += tile.enlarge(filling) * (1 + tile.enlarge(contrast) * grain)[..., None]
         parts = tile.enlarge(atlas.parts, cv2.INTER_NEAREST)
-        for part, eye, centre in zip(EYES, eyes, centres):
+        colours = colours * tile.enlarge(uncovered)[..., None] + tile.enlarge(margins)
+        for part, eye, centre, ring in zip(EYES, eyes, centres, surface.marks[EYE_RINGS[::-1]]):
             if (mask := parts == part).any():
-                colours[mask] = 255 * paint_eye(eye, here - centre, tone)[mask]
+                colours[mask] = 255 * paint_eye(eye, here - centre, ring - centre)[mask]
         if (mask := parts == Part.TEETH).any():
-            colours[mask] = 255 * paint_teeth(tile.enlarge(teeth)[mask])
+            colours[mask] = 255 * paint_teeth(tile.enlarge(teeth)[mask], enamel)
         return colours
 
     return by_tiles(paint, len(photos) // len(own), 3)

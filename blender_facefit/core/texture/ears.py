@@ -8,7 +8,8 @@ import numpy as np
 from ..geometry.camera import is_profile
 from ..geometry.mesh import smoothstep
 from ..imaging.lighting import LUMINANCE
-from .colour import like_skin, logarithm
+from ..values.observation import Label
+from .colour import logarithm
 from .shot import PIXEL_M, Shot
 from .surface import Surface
 
@@ -19,6 +20,7 @@ SCALES = ((0.8, 0.9), (1, 0.9), (0.8, 1), (1, 1), (1.2, 1), (0.9, 1.1), (1.1, 1.
 EDGE_ON_M2 = 9e-4  # an ear that shows less than this is too easily confused with the cheek's outline
 MATCH_SCORE = 0.8  # hair scores about 0.5, and a plain ear 1.2
 REACH_M = 0.045
+LABEL_WEIGHT = 1.6  # of the map of parts, against the edges and the hollows
 
 
 def _directions(image: np.ndarray, floor: float) -> np.ndarray:
@@ -30,7 +32,7 @@ def _directions(image: np.ndarray, floor: float) -> np.ndarray:
     return cv2.GaussianBlur(edges, (0, 0), 0.9)
 
 
-def _search(shot: Shot, drawing: np.ndarray, tone: np.ndarray) -> tuple[np.ndarray, float]:
+def _search(shot: Shot, drawing: np.ndarray) -> tuple[np.ndarray, float]:
     """The (2, 3) map from the frame's pixels on the drawn ear to those on the photo's, and the score of that match.
     `drawing` has two channels: the ear's mask, and how open each pixel is to the light."""
     rows, columns = np.nonzero(drawing[..., 0] > 0.5)
@@ -45,11 +47,10 @@ def _search(shot: Shot, drawing: np.ndarray, tone: np.ndarray) -> tuple[np.ndarr
         return cv2.warpAffine(image, placing, (2 * reach + 1,) * 2, flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
     logs = logarithm(window(cv2.blur(shot.image, (3, 3)), half + search, np.eye(2)))
-    skin = like_skin(logs, tone, 0.7) * window(shot.person, half + search, np.eye(2))
-    redness = (logs[..., 0] - logs[..., 1] - float(tone[0] - tone[1])).clip(-0.12, 0.12)
+    ear = window(cv2.blur(shot.shows(Label.EARS).astype(np.float32), (3, 3)), half + search, np.eye(2))
     light = logs @ LUMINANCE
     light = np.tanh((light - cv2.GaussianBlur(light, (0, 0), 6)) / 0.15)
-    evidence = np.dstack([_directions(logs, 0.025), skin + 4 * redness, light]).astype(np.float32)
+    evidence = np.dstack([_directions(logs, 0.025), LABEL_WEIGHT * ear, light]).astype(np.float32)
     offsets = np.arange(-search, search + 1) * STEP_M / TYPICAL_SHIFT_M
     best, found = -np.inf, np.eye(2, 3)
     for scales in SCALES:
@@ -73,7 +74,7 @@ def _search(shot: Shot, drawing: np.ndarray, tone: np.ndarray) -> tuple[np.ndarr
     return found, best
 
 
-def onto_ears(surface: Surface, shot: Shot, tone: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def onto_ears(surface: Surface, shot: Shot) -> tuple[np.ndarray, np.ndarray]:
     """(V, 2) pixels to add to each vertex's projection, and (V,) belief: low on an ear that could not be found."""
     model, projected = surface.model, shot.camera.project(shot.vertices)
     moves, belief = np.zeros_like(projected), 1 - model.regions["ears"]
@@ -85,7 +86,7 @@ def onto_ears(surface: Surface, shot: Shot, tone: np.ndarray) -> tuple[np.ndarra
             belief += 0.6 * ear
             continue
         values = np.c_[auricle, auricle * (0.3 + surface.transfer.sum(1))]
-        placing, score = _search(shot, shot.raster.image(shot.raster.interpolate(values[model.triangles])), tone)
+        placing, score = _search(shot, shot.raster.image(shot.raster.interpolate(values[model.triangles])))
         if score > MATCH_SCORE:
             shifts = projected @ placing[:, :2].T + placing[:, 2] - projected
             shift = np.average(shifts, 0, auricle)

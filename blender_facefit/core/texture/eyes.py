@@ -11,81 +11,120 @@ import numpy as np
 from ..geometry.mesh import smoothstep, unit
 from ..imaging.lighting import LUMINANCE
 from ..imaging.picture import sample
-from ..values.landmarks import EYE_RINGS, IRISES
+from ..values.landmarks import EYE_RINGS, INNER_CORNER, IRISES
+from ..values.observation import Label
 from .colour import GAMMA, median, without_veil
+from .layer import Layer
 from .shot import PIXEL_M, Shot
 from .tiles import noise
 
-RINGS = np.array([0.5, 0.66, 0.82])  # where the iris is measured, as shares of its radius
+# Radii are shares of the iris's.
+RINGS, SCLERA_RINGS = np.array([0.5, 0.66, 0.82]), np.array([1.3, 1.5, 1.7])  # where colours are measured
 BROWN = np.array([[0.27, 0.17, 0.1], [0.28, 0.18, 0.11], [0.23, 0.16, 0.11]])
-IRIS_RADIUS_M = 0.0059
-PUPIL = 0.33
-WHITE, CORNER = np.array([0.8, 0.755, 0.72]), np.array([0.72, 0.52, 0.48])
+IRIS_RADIUS_M, IRIS_RANGE = 0.0059, (0.92, 1.1)
+WHITE, CORNER = np.array([0.8, 0.755, 0.72]), np.array([0.9, 0.69, 0.66])  # the second as a share of the white
+SAMPLES, LEAST_SAMPLES = 48, 3  # around a ring
+INSIDE_LIDS_M, LEAST_HEIGHT_M = 0.0005, 0.0036  # a narrower eye shows lashes and lid where its iris should be
+IRIS_QUANTILE, SCLERA_QUANTILE = 0.5, 0.7  # lashes and the lids' shadow darken much of what is seen
+STRONGEST_VEIL, VEIL_SHARE = 0.02, 0.5
 ODD_EYES = 0.35  # a difference in log(red / blue) that lighting does not explain
+OWN_WHITE, WHITE_RANGE = 0.65, (0.35, 0.9)  # how far the white is the photo's; and its least and greatest brightness
+SOCKET_LIGHT = 1.12  # an eye lies in shade, which a renderer adds again
+SATURATION = 1.2  # cameras store colour at half the resolution, which greys so small a thing
+PUPIL, COLLARETTE, LIMBUS = 0.33, 0.52, (0.8, 0.98)
+FIBRES = ((34, 2, 0.13), (11, 5, 0.1))  # how many around and along, and their log contrast
+CRYPT_DEPTH, LIMBUS_DARK, VEINS = 0.25, 0.45, 0.3
+UPPER_SHADOW, UPPER_SHADOW_M, RIM_SHADOW, RIM_SHADOW_M = 0.32, 0.003, 0.18, 0.0015  # depth and reach
+UNDER_LIDS_M = (0.005, 0.001)
 
 
 @dataclass(frozen=True)
 class Eye:
     rings: np.ndarray  # (3, 3) the iris's colours at RINGS
+    white: np.ndarray  # (3,)
     radius: float  # of the iris, in metres
 
 
 def _measure(shot: Shot, side: int, gain: np.ndarray) -> tuple[np.ndarray, float]:
-    """The rings' colours and then the radius, as (10,); and how well this photo shows them."""
+    """The rings' colours, the white and the radius, as (13,); and how well this photo shows them."""
+    nothing = np.zeros(13), 0.0
     if shot.landmarks is None:
-        return np.zeros(10), 0
+        return nothing
     (centre, *rim), lids = shot.landmarks[IRISES[side]], shot.landmarks[EYE_RINGS[side]].astype(np.float32)
-    radius = float(np.linalg.norm(rim - centre, axis=1).mean())
-    turns = np.linspace(0, 2 * np.pi, 32, endpoint=False)
-    points = centre + radius * RINGS[:, None, None] * np.c_[np.cos(turns), np.sin(turns)]
+    radius, turns = float(np.linalg.norm(rim - centre, axis=1).mean()), np.arange(SAMPLES) * 2 * np.pi / SAMPLES
+    points = centre + radius * np.r_[RINGS, SCLERA_RINGS][:, None, None] * np.c_[np.cos(turns), np.sin(turns)]
     inside = np.array([[cv2.pointPolygonTest(lids, tuple(point), True) for point in ring] for ring in points])
-    shown = (inside > 0.0008 / PIXEL_M) * sample(shot.usable.astype(np.float32), points, cv2.BORDER_CONSTANT)
-    if (shown.sum(1) < 4).any():
-        return np.zeros(10), 0
+    clear = shot.shows(Label.EYES, Label.SKIN) * (1 - shot.healed)
+    shown = (inside > INSIDE_LIDS_M / PIXEL_M) * sample(clear, points, cv2.BORDER_CONSTANT)
+    if (shown[:3].sum(1) < LEAST_SAMPLES).any() or np.linalg.norm(lids[4] - lids[12]) * PIXEL_M < LEAST_HEIGHT_M:
+        return nothing
     colours = sample(shot.observation.crop.pixels, shot.in_crop(points)) / 255 * gain
-    # Reflections outnumber the pupil's and the lashes' dark, so the iris lies below the median.
-    rings = np.array([median(ring, weights, 0.4) for ring, weights in zip(colours, shown)])
+    rings = np.array([median(ring, weights, IRIS_QUANTILE) for ring, weights in zip(colours[:3], shown)])
     # A pupil is black, so its brightness is what the cornea mirrors of the room.
     pupil = sample(shot.image, centre + 0.3 * (points[0] - centre)) * gain @ LUMINANCE
-    rings = without_veil(rings, min(float(np.quantile(pupil, 0.2)) ** GAMMA, 0.03), 0.7)
+    rings = without_veil(rings, min(float(np.quantile(pupil, 0.2)) ** GAMMA, STRONGEST_VEIL), VEIL_SHARE)
+    white = median(colours[3:].reshape(-1, 3), shown[3:].ravel(), SCLERA_QUANTILE) if shown[3:].any() else WHITE
     frontal = max(float(unit(shot.camera.position)[2]), 0)
-    return np.r_[np.ravel(rings), radius * PIXEL_M], shown.mean() * frontal**4 / max(shot.zoom, 0.3)
+    return np.r_[np.ravel(rings), white, radius * PIXEL_M], shown[:3].mean() * frontal**4 / max(shot.zoom, 0.3)
 
 
-def measure_eyes(shots: Sequence[Shot], gains: Sequence[np.ndarray]) -> tuple[Eye, Eye]:
-    """The left eye and the right. `gains` (3,) take each photo's exposure to the texture's."""
-    found = [[_measure(shot, side, gain) for shot, gain in zip(shots, gains)] for side in (1, 0)]
+def measure_eyes(layers: Sequence[tuple[Layer, np.ndarray]], tone: np.ndarray) -> tuple[Eye, Eye]:
+    """The left eye and the right, from layers and the (3,) gains that take their exposure to the texture's."""
+    grey = bool(layers) and all(layer.shot.is_monochrome for layer, _ in layers)
+    usual = WHITE * np.exp(0.45 * min(float(tone @ LUMINANCE) + 0.35, 0.1))  # dimmer beside darker skin
+    usual = np.exp(tone - tone @ LUMINANCE) * (usual @ LUMINANCE) if grey else usual
+    found = [[_measure(layer.shot, side, gain) for layer, gain in layers] for side in (1, 0)]
     weights = np.array([[weight for _, weight in side] for side in found]) ** 2
     if not weights.any():
-        return (Eye(BROWN, IRIS_RADIUS_M),) * 2
+        return (Eye((BROWN @ LUMINANCE)[:, None] * np.ones(3) if grey else BROWN, usual, IRIS_RADIUS_M),) * 2
     values = np.array([[value for value, _ in side] for side in found])
     each = [median(side, weight) for side, weight in zip(values, weights) if weight.sum() > 0.2 * weights.sum()]
     both = np.mean(each, axis=0)
+    white = usual + OWN_WHITE * (SOCKET_LIGHT * both[9:12] - usual)
+    white *= np.clip(white @ LUMINANCE, *WHITE_RANGE) / (white @ LUMINANCE)
+    radius = IRIS_RADIUS_M * float(np.clip((both[12] / IRIS_RADIUS_M + 1) / 2, *IRIS_RANGE))
     warmth = [np.log((eye[3] + 0.1) / (eye[5] + 0.1)) for eye in each]
-    radius = float(np.clip((both[9] + IRIS_RADIUS_M) / 2, 0.9 * IRIS_RADIUS_M, 1.1 * IRIS_RADIUS_M))
-    left, right = each if np.ptp(warmth) > ODD_EYES else (both, both)
-    return Eye(left[:9].reshape(3, 3), radius), Eye(right[:9].reshape(3, 3), radius)
+    left, right = (
+        SOCKET_LIGHT * eye[:9].reshape(3, 3) for eye in (each if np.ptp(warmth) > ODD_EYES else (both, both))
+    )
+    return Eye(left, white, radius), Eye(right, white, radius)
 
 
-def paint_eye(eye: Eye, offsets: np.ndarray, tone: np.ndarray) -> np.ndarray:
-    """(h, w, 3) colours at offsets from the eyeball's centre, beside skin of the log colour `tone`."""
-    across = np.hypot(offsets[..., 0], offsets[..., 1]) + 1e-9
-    radius = np.where(offsets[..., 2] > 0, across / eye.radius, 3)
-    spokes = offsets[..., :2] / across[..., None]
-
+def _iris(eye: Eye, radius: np.ndarray, spokes: np.ndarray) -> np.ndarray:
     def fibres(around: float, along: float) -> np.ndarray:
         return noise(np.dstack([around * spokes, along * radius]).astype(np.float32))
 
-    iris = np.dstack([np.interp(radius + 0.03 * fibres(4, 1), RINGS, channel) for channel in eye.rings.T])
-    # Cameras store colour at half the resolution, which greys so small a thing.
+    wavy = radius + 0.03 * fibres(4, 1)
+    iris = np.dstack([np.interp(wavy, RINGS, channel) for channel in eye.rings.T])
     grey = (iris @ LUMINANCE)[..., None]
-    iris = (grey + 1.25 * (iris - grey)).clip(0.02) * np.exp(0.11 * fibres(22, 2.5) + 0.08 * fibres(8, 6))[..., None]
-    iris *= (1 - 0.45 * smoothstep(0.8, 0.98, radius))[..., None]
-    iris += smoothstep(PUPIL + 0.04, PUPIL - 0.03, radius)[..., None] * (0.02 - iris)
+    pattern = sum(contrast * fibres(around, along) for around, along, contrast in FIBRES)
+    # The collarette is a ragged pale ring, with dark crypts just outside it.
+    pattern += 0.15 * np.exp(-(((wavy - COLLARETTE) / 0.04) ** 2))
+    pattern -= CRYPT_DEPTH * smoothstep(0.8, 1.6, fibres(7, 4)) * np.exp(-(((wavy - COLLARETTE - 0.12) / 0.1) ** 2))
+    shade = np.exp(pattern) * (1 - LIMBUS_DARK * smoothstep(*LIMBUS, radius))
+    iris = (grey + SATURATION * (iris - grey)).clip(0.02) * shade[..., None]
+    return iris + smoothstep(PUPIL + 0.04, PUPIL - 0.03, radius)[..., None] * (0.02 - iris)
 
+
+def _lid_shadows(offsets: np.ndarray, ring: np.ndarray) -> np.ndarray:
+    """Lashes and the thickness of the lids shade an eye more than a renderer's few samples, or a game, will."""
+    lower, upper = ring[: INNER_CORNER + 1], ring[np.r_[INNER_CORNER : len(ring), 0]]
+    below, above = (
+        np.interp(offsets[..., 0], *lid[np.argsort(lid[:, 0]), :2].T) - offsets[..., 1] for lid in (upper, lower)
+    )
+    shade = (1 - UPPER_SHADOW * smoothstep(UPPER_SHADOW_M, 0, below)) * (
+        1 - RIM_SHADOW * smoothstep(-RIM_SHADOW_M, 0, above)
+    )
+    # What lies well under the lids comes out when the eye turns, and must not be dark then.
+    covered = np.maximum.reduce([-below, above, np.abs(offsets[..., 0] - ring[:, 0].mean()) - np.ptp(ring[:, 0]) / 2])
+    return 1 - (1 - shade) * smoothstep(*UNDER_LIDS_M, covered) * smoothstep(0, UNDER_LIDS_M[0], offsets[..., 2])
+
+
+def paint_eye(eye: Eye, offsets: np.ndarray, ring: np.ndarray) -> np.ndarray:
+    """(h, w, 3) colours at offsets from the eyeball's centre, between lids whose landmarks lie at `ring`."""
+    across = np.hypot(offsets[..., 0], offsets[..., 1]) + 1e-9
+    radius = np.where(offsets[..., 2] > 0, across / eye.radius, 3)
+    iris = _iris(eye, radius, offsets[..., :2] / across[..., None])
     veins = smoothstep(0.22, 0, np.abs(noise((offsets * 450).astype(np.float32)))) * smoothstep(1.2, 2, radius)
-    white = WHITE + (0.55 * smoothstep(1.3, 2.5, radius) + 0.18 * veins)[..., None] * (CORNER - WHITE)
-    white *= np.exp(0.45 * min(float(tone @ LUMINANCE) + 0.35, 0.1))
-    # The lashes shade the top of an eye, and the head has none.
-    shade = 1 - 0.35 * smoothstep(-0.001, 0.005, offsets[..., 1:2])
-    return shade * (iris + smoothstep(0.94, 1.1, radius)[..., None] * (white - iris))
+    white = eye.white * (1 + (0.55 * smoothstep(1.3, 2.5, radius) + VEINS * veins)[..., None] * (CORNER - 1))
+    return _lid_shadows(offsets, ring)[..., None] * (iris + smoothstep(0.94, 1.1, radius)[..., None] * (white - iris))

@@ -13,15 +13,21 @@ from ..imaging.lighting import LUMINANCE, to_srgb
 from ..imaging.picture import sample
 from ..model.morphable import Part
 from ..values.landmarks import INNER_LIPS
-from .colour import like_skin, logarithm, median
+from ..values.observation import Label
+from .colour import logarithm, median
 from .layer import gathered
 from .photos import Blend
-from .shot import Shot
+from .shot import PIXEL_M, Shot
 from .smoothing import FAR_M, NEAR_M
 from .surface import Surface
 
-LININGS = {Part.SOCKET: (0.66, 0.4, 0.37), Part.MOUTH: (0.6, 0.29, 0.28), Part.TONGUE: (0.66, 0.35, 0.35)}
-PLAIN_CONTRAST = 0.01
+LININGS = {Part.SOCKET: (0.66, 0.4, 0.37), Part.MOUTH: (0.52, 0.24, 0.24), Part.TONGUE: (0.66, 0.35, 0.35)}
+PLAIN_CONTRAST, SKIN_GRAIN = 0.01, 0.7  # in log colour; and the share of the cheeks' contrast that is grain
+DETAIL_BOX = (9, 9)  # cells, or pixels of a shot: what is finer is detail
+GLOSSY_QUANTILE, BROW_QUANTILE = 0.45, 0.25  # sheen brightens hair and lips, and skin shows through brows
+LEAST_PATCH_M2 = 1e-4
+HAIR_STANDS_M = 0.009  # off the skull
+COVERED = (0.1, 0.4)  # the share of a zone's visible part under hair, over which its unseen part comes to be too
 KNOWN_M, UNSEEN_M, BESIDE_SEEN_M, LINING_M = 0.0005, 0.004, 0.009, 0.002  # how far a colour spreads in each
 
 
@@ -45,16 +51,34 @@ def straightness(surface: Surface, shots: Sequence[Shot]) -> float:
     return float(smoothstep(0.38, 0.58, np.array(total / weight)))
 
 
-def hair_colour(surface: Surface, blend: Blend) -> np.ndarray | None:
-    """(3,) log colour. Hair too oblique to be projected counts too: from the front, that is nearly all of it."""
-    logs, weights, rows = [], [], np.flatnonzero(surface.crown)[:30000]
-    for layer, exposure in zip(blend.layers, blend.exposures):
-        shot = layer.shot
-        pixels, facing = shot.camera.project(shot.vertices[rows]), shot.facing[rows]
-        shown = sample(layer.shown, pixels, cv2.BORDER_CONSTANT) * smoothstep(-0.1, 0.1, facing) * (0.3 + facing)
-        logs.append(logarithm(sample(cv2.blur(shot.image, (5, 5)), pixels) * exposure))
-        weights.append(shown * (surface.areas * surface.crown)[rows])
-    return median(np.concatenate(logs), np.concatenate(weights), 0.4) if np.sum(weights) > 1e-5 else None
+def _labelled_colour(blend: Blend, label: Label, quantile: float) -> np.ndarray | None:
+    """(4,) the log colour and the fine contrast of what has this label, on the head or off it: seen from the front,
+    nearly all hair is too oblique to be projected."""
+    found = [np.zeros((0, 4), np.float32)]
+    for layer, exposure in blend.in_colour():
+        image, within = layer.shot.image, cv2.erode(layer.shot.shows(label).view(np.uint8), np.ones((5, 5))) > 0
+        grey = logarithm(image @ LUMINANCE)
+        detail = cv2.blur(np.abs(grey - cv2.blur(grey, DETAIL_BOX)), DETAIL_BOX)
+        found.append(np.c_[logarithm(cv2.blur(image, (5, 5))[within] * exposure), detail[within]])
+    values = np.concatenate(found)
+    return np.quantile(values[::3], quantile, axis=0) if len(values) * PIXEL_M**2 > LEAST_PATCH_M2 else None
+
+
+def _coverage(surface: Surface, blend: Blend, label: Label, zone: np.ndarray, usual: float) -> np.ndarray:
+    """(V,) how far hair or beard covers the head. A label can be read at angles where colours smear. Where none was,
+    it goes on from nearby, and further off it covers `zone` as much as the part of it that shows."""
+    votes = np.zeros((len(surface.vertices), 2), np.float32)
+    lift = HAIR_STANDS_M * surface.hairy[:, None] * surface.normals
+    for shot in (layer.shot for layer in blend.layers):
+        bare = shot.shows(Label.SKIN, Label.NECK, Label.LIPS)
+        maps = np.dstack([shot.shows(label), shot.shows(label) | bare]).astype(np.float32)
+        places = surface.atlas.spread(shot.camera.project(shot.vertices + lift))
+        votes += surface.atlas.gather(sample(maps, places)) * smoothstep(0, 0.2, shot.facing)[:, None]
+    share, known = votes[:, 0] / (votes[:, 1] + 1e-6), votes[:, 1].clip(0, 1) * surface.skin
+    weights = surface.areas * zone * known
+    overall = (weights @ share + LEAST_PATCH_M2 * usual) / (weights.sum() + LEAST_PATCH_M2)
+    goal = zone * smoothstep(*COVERED, overall)
+    return surface.relax((goal + known * (share - goal))[:, None], UNSEEN_M + (1 - known) * BESIDE_SEEN_M)[:, 0]
 
 
 def expected_colours(surface: Surface, albedo: np.ndarray) -> np.ndarray:
@@ -69,23 +93,25 @@ def make_fill(surface: Surface, blend: Blend, expected: np.ndarray, colours: np.
     scalp, and to the `expected` log colours elsewhere."""
     tone, shots = blend.tone, [layer.shot for layer in blend.layers]
     model, grey = surface.model, logarithm(colours @ LUMINANCE)
-    detail = np.abs(grey - cv2.blur(grey * trust, (9, 9)) / (cv2.blur(trust, (9, 9)) + 1e-6))
+    detail = np.abs(grey - cv2.blur(grey * trust, DETAIL_BOX) / (cv2.blur(trust, DETAIL_BOX) + 1e-6))
     # The fourth column is the contrast of the fine detail, which is continued like a colour.
     seen, known = gathered(surface, np.dstack([logarithm(colours), detail.clip(0, 0.2)]), trust)
-    cheeks, crown = surface.areas * surface.bare * known, surface.areas * surface.crown * known
-    grain = np.full(len(seen), 0.7 * median(seen, cheeks)[3] if cheeks.any() else PLAIN_CONTRAST)
-    hair = median(seen, crown, 0.4) if crown.sum() > 1e-5 else np.r_[tone, grain[0]]
-    # With little of the scalp projected, that little is mostly forehead.
-    if (glimpsed := hair_colour(surface, blend)) is not None:
-        scant = smoothstep(0.4, 0.15, crown.sum() / (surface.areas @ surface.crown))
-        hair[:3] += scant * (glimpsed - hair[:3])
-    seen[:, 3] += (grain - seen[:, 3]) * (1 - np.maximum.reduce([surface.jaw, surface.jowls, surface.hairy]))
-    expected = np.c_[expected, grain]
-
-    goals = surface.hairy[:, None] * (hair - expected)
-    # The unseen part of the lower face has the same beard, or none, as the part that shows.
-    if (jowls := surface.areas * surface.jowls * surface.jaw * known).sum() > 1e-4:
-        goals += (surface.jowls * surface.jaw)[:, None] * (median(seen, jowls) - median(expected, jowls))
+    cheeks = surface.areas * surface.bare * known
+    grain = np.full(len(seen), SKIN_GRAIN * median(seen, cheeks)[3] if cheeks.any() else PLAIN_CONTRAST)
+    expected, goals = np.c_[expected, grain], np.zeros_like(seen)
+    # Under a hat with no hair showing, the brows are the best guess.
+    hair = _labelled_colour(blend, Label.HAIR, GLOSSY_QUANTILE)
+    hair = _labelled_colour(blend, Label.BROWS, BROW_QUANTILE) if hair is None else hair
+    covers = np.zeros((2, len(seen)), np.float32)
+    if hair is not None:
+        # Even a bald head has hair at the back, so there the zone alone decides.
+        covers[0] = _coverage(surface, blend, Label.HAIR, surface.hairy, 1) * (1 - surface.hairless)
+        covers[0] = np.maximum(covers[0], surface.hairy * surface.back)
+        goals += covers[0, :, None] * (hair - expected)
+    if (beard := _labelled_colour(blend, Label.BEARD, GLOSSY_QUANTILE)) is not None:
+        covers[1] = _coverage(surface, blend, Label.BEARD, surface.jaw, 0) * surface.jaw
+        goals += covers[1, :, None] * (beard - expected - goals)
+    seen[:, 3] += (grain - seen[:, 3]) * (1 - covers.max(0))
     reach = UNSEEN_M + BESIDE_SEEN_M * smoothstep(0.02, 0.3, surface.blur(known, FAR_M))
     # An ear under hair is still skin.
     covered = surface.auricles * smoothstep(0.3, 0.1, surface.average(known[:, None], surface.auricles, FAR_M)[:, 0])
@@ -96,11 +122,15 @@ def make_fill(surface: Surface, blend: Blend, expected: np.ndarray, colours: np.
         rows = model.parts == part
         shade = 0.5 * min(0, float(tone @ LUMINANCE) + 0.45) - (part != Part.SOCKET) * smoothstep(0.01, 0.07, depth)
         goals[rows, :3], reach[rows] = np.log(colour) + shade[rows, None] - expected[rows, :3], LINING_M
+    # A smile rolls much of the lips out of sight, and they go on in their own colour into the mouth.
+    if (lips := _labelled_colour(blend, Label.LIPS, GLOSSY_QUANTILE)) is not None:
+        inner = np.maximum(model.regions["lips"], (model.parts == Part.MOUTH) * surface.near_lips)
+        goals[:, :3] += inner[:, None] * (lips[:3] - expected[:, :3] - goals[:, :3])
     pull, hold = (1 / reach**2)[:, None], (known**3 / KNOWN_M**2)[:, None]
     # Mixed as logarithms, black hair's faint tint would stain the skin beside it; mixed as they are, skin would
     # swamp the hair. Square roots do neither.
     roots = (pull * np.exp(goals / 2) + hold * np.exp((seen - expected) / 2)) / (pull + hold)
     field = expected + 2 * np.log(surface.relax(roots, (pull + hold)[:, 0] ** -0.5))
-    # Skin-coloured scalp is a high forehead or a bald crown.
-    is_hair = surface.hairy * np.maximum(1 - like_skin(field[:, :3], tone, 0.25), smoothstep(0.03, 0.06, field[:, 3]))
-    return Fill(np.exp(surface.atlas.spread(field[:, :3])), field[:, 3], is_hair, straightness(surface, shots))
+    return Fill(
+        np.exp(surface.atlas.spread(field[:, :3])), field[:, 3], covers.max(0).clip(0, 1), straightness(surface, shots)
+    )

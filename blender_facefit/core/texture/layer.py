@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -11,24 +11,30 @@ from ..geometry.mesh import smoothstep, unit
 from ..imaging.lighting import LUMINANCE
 from ..imaging.picture import sample
 from ..model.morphable import Part
-from ..values.landmarks import EYE_RINGS, INNER_LIPS
-from .colour import logarithm, typical_skin
+from ..values.observation import Label
+from .belonging import distance, own_pixels, strays
+from .colour import logarithm
 from .ears import onto_ears
 from .register import onto_landmarks
-from .shot import PIXEL_M, Shot
+from .shot import Shot
 from .surface import Surface
 
 STEP_M = 0.007  # a jump in depth that marks an occluding edge
 HIDDEN_BEHIND_M = 0.003
-BACKGROUND_DIFFERENCE = 0.1
-OPEN_MOUTH_M = 0.0015
-TYPICAL_MISFIT_M = 0.003
-TYPICAL_EXPRESSION_M = 0.005
+FROM_EDGE_M, CLEAR_OF_EDGE_M = (0.0005, 0.004), 0.012  # of an occluding edge: trusted, and at full quality
+GRAZING, HAIR_GRAZING = (0.15, 0.45), 0.12  # cosines of the viewing angle between which skin fades in; more for hair
+TYPICAL_MISFIT_M, TYPICAL_EXPRESSION_M = 0.003, 0.005
+# Shares of the quality that are left:
+AT_EDGE, BURNT, HEALED = 0.4, 0.6, 0.3
+BURNING = (0.9, 1)  # green levels
+SHARPNESS_POWER, RESOLUTION_POWER, DOUBT_POWER = 0.5, 0.15, 0.3
+FINEST_ZOOM = 0.2  # a photo any sharper is no better
+NO_DEPTH_M = 100
 
 
-@dataclass
+@dataclass(frozen=True)
 class Layer:
-    """Maps on the atlas, which each step of the bake refines in place."""
+    """Maps on the atlas. Each step of the bake makes a new layer from the last."""
 
     shot: Shot
     shown: np.ndarray  # in the shot's frame: 1 where the photo may show the person's skin or hair
@@ -42,52 +48,33 @@ class Layer:
     def logs(self) -> np.ndarray:
         return logarithm(self.seen * self.gain)
 
+    def share(self, *labels: Label) -> np.ndarray:
+        """(G, G) how far each cell has one of these labels, with a soft edge."""
+        return sample(cv2.blur(self.shot.shows(*labels).astype(np.float32), (5, 5)), self.pixels)
+
+    @property
+    def bare(self) -> np.ndarray:
+        return self.share(Label.SKIN, Label.EARS, Label.NECK)
+
+    def brightened(self, logs: np.ndarray) -> Layer:
+        return replace(self, gain=self.gain * np.exp(logs))
+
+    def doubted(self, shares: np.ndarray) -> Layer:
+        return replace(self, trust=self.trust * shares)
+
     def worth(self, surface: Surface) -> float:
         """How much of the face it shows, and how well."""
         return float(surface.atlas.gather(self.trust * self.quality) @ (surface.areas * surface.bare))
 
-    def at_vertices(self, surface: Surface) -> tuple[np.ndarray, np.ndarray]:
-        """(V, 3) log colours, and (V,) trust."""
-        return gathered(surface, self.logs, self.trust)
+    def at_vertices(self, surface: Surface, among: np.ndarray | float = 1) -> tuple[np.ndarray, np.ndarray]:
+        """(V, 3) log colours, and (V,) trust, of the cells that `among` weighs in."""
+        return gathered(surface, self.logs, self.trust * among)
 
 
 def gathered(surface: Surface, values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each vertex's weighted mean of a (G, G, C) map, and its mean weight."""
     total = surface.atlas.gather(weights)
     return surface.atlas.gather(values * weights[..., None]) / (total[:, None] + 1e-9), total * surface.skin
-
-
-def _distance(marked: np.ndarray) -> np.ndarray:
-    """Metres to the nearest marked pixel."""
-    return cv2.distanceTransform((~marked).view(np.uint8), cv2.DIST_L2, 3).clip(0, 1000) * np.float32(PIXEL_M)
-
-
-def _on_person(shot: Shot, surface: Surface, depths: np.ndarray) -> np.ndarray:
-    """The person mask is coarse, so near its edge the background is told by its colour too."""
-    face = shot.raster.image(surface.model.regions["face"][surface.model.triangles[shot.raster.triangles, 0]]) > 0.5
-    outline = _distance(depths > 50)
-    outside = (shot.person < 0.5) & ~(face & (outline > 0.008))
-    small = (shot.image.shape[1] // 8, shot.image.shape[0] // 8)
-    clear = ((_distance(~outside) > 0.003) & shot.usable).astype(np.float32)[..., None]
-    sums = cv2.resize(np.concatenate([shot.image * clear, clear], -1), small, interpolation=cv2.INTER_AREA)
-    sums = cv2.resize(cv2.GaussianBlur(sums, (0, 0), 1.5), shot.raster.size)
-    difference = np.abs(shot.image - sums[..., :3] / (sums[..., 3:] + 1e-12)) @ np.ones(3, np.float32) / 3
-    reach = np.where(face, outline < 0.005, True) & (_distance(outside) < 0.014)
-    return smoothstep(0.0015, 0.006, _distance(outside | (reach & (difference < BACKGROUND_DIFFERENCE))))
-
-
-def _openings(shot: Shot, surface: Surface) -> np.ndarray:
-    """0 on the eyeballs and inside an open mouth, which are no part of the skin."""
-    mask = np.ones(shot.usable.shape, np.uint8)
-    if shot.landmarks is not None:
-        rings = [ring for ring in EYE_RINGS if surface.has_eyeballs]
-        gap = np.linalg.norm(shot.landmarks[13] - shot.landmarks[14]) * PIXEL_M
-        for ring in rings + [INNER_LIPS] * bool(gap > OPEN_MOUTH_M):
-            outline = np.round((shot.landmarks[ring] - 0.5) * 16).astype(np.int32)
-            cv2.fillPoly(mask, [outline], (0,), shift=4)
-            if ring is INNER_LIPS:
-                cv2.polylines(mask, [outline], True, (0,), 2, shift=4)
-    return mask.astype(np.float32)
 
 
 def _sharpness(shot: Shot, surface: Surface) -> float:
@@ -105,34 +92,35 @@ def _quality(shot: Shot, surface: Surface, misfit: float) -> np.ndarray:
     moved = np.linalg.norm(shot.vertices - surface.vertices, axis=1)
     moved += np.average(moved, weights=surface.areas * surface.model.regions["face"])
     doubts = (1 + (misfit / TYPICAL_MISFIT_M) ** 2) * (1 + (moved / TYPICAL_EXPRESSION_M) ** 2)
-    detail = _sharpness(shot, surface) ** 0.5 * max(shot.zoom, 0.2) ** -0.15
-    return ((rounded + shot.facing) / 2).clip(0.02) * detail * doubts**-0.3
+    detail = _sharpness(shot, surface) ** SHARPNESS_POWER * max(shot.zoom, FINEST_ZOOM) ** -RESOLUTION_POWER
+    return ((rounded + shot.facing) / 2).clip(0.02) * detail * doubts**-DOUBT_POWER
+
+
+def _lowered(left: float, where: np.ndarray) -> np.ndarray:
+    return 1 - (1 - left) * where
 
 
 def make_layer(surface: Surface, shot: Shot) -> Layer:
     atlas, raster = surface.atlas, shot.raster
-    depths = raster.image(raster.depth, 100)
-    nearest, furthest = (cv2.morphologyEx(depths, way, np.ones((2, 2))) for way in (cv2.MORPH_ERODE, cv2.MORPH_DILATE))
+    depths = raster.image(raster.depth, NO_DEPTH_M)
     # The head never fits exactly, so what lies beside an occluding edge may belong to its other side.
-    from_edge = _distance(furthest - nearest > STEP_M)
-    shown = _on_person(shot, surface, depths) * smoothstep(0.001, 0.005, _distance(~shot.usable))
-    shown *= _openings(shot, surface)
-    quality = (0.4 + 0.6 * smoothstep(0, 0.012, from_edge)) * (1 - 0.4 * smoothstep(0.9, 1, shot.image[..., 1]))
+    from_edge = distance(cv2.morphologyEx(depths, cv2.MORPH_GRADIENT, np.ones((2, 2))) > STEP_M)
+    quality = _lowered(AT_EDGE, smoothstep(CLEAR_OF_EDGE_M, 0, from_edge)) * _lowered(
+        BURNT, smoothstep(*BURNING, shot.image[..., 1])
+    )
 
-    projected = shot.camera.project(shot.vertices)
+    projected, shown = shot.camera.project(shot.vertices), own_pixels(shot, surface)
     moves, misfit = onto_landmarks(surface, shot)
-    bare = np.flatnonzero(surface.bare)
-    bare = bare[:: 1 + len(bare) // 4000]
-    tone = typical_skin(logarithm(sample(shot.image, projected[bare])), (surface.areas * shot.facing.clip(0))[bare])
-    ear_moves, belief = onto_ears(surface, shot, tone)
+    ear_moves, belief = onto_ears(surface, shot)
     on_head, pixels = atlas.spread(projected), atlas.spread(projected + moves + ear_moves)
     # Hair stands off the skull, so it smears sooner than skin does.
-    facing = atlas.spread(shot.facing - 0.12 * surface.hairy)
+    trust = smoothstep(*GRAZING, atlas.spread(shot.facing - HAIR_GRAZING * surface.hairy)) * atlas.shares(belief)
     behind = atlas.spread(shot.camera.depth(shot.vertices)) - sample(depths, on_head)
-    visible = (
-        smoothstep(2 * HIDDEN_BEHIND_M, HIDDEN_BEHIND_M, behind) * smoothstep(0.15, 0.45, facing) * atlas.shares(belief)
-    )
-    visible *= sample(smoothstep(0.0005, 0.004, from_edge), on_head) * (atlas.parts == Part.SKIN)
+    trust *= smoothstep(2 * HIDDEN_BEHIND_M, HIDDEN_BEHIND_M, behind) * (atlas.parts == Part.SKIN)
+    trust *= sample(smoothstep(*FROM_EDGE_M, from_edge), on_head) * sample(shown, pixels, cv2.BORDER_CONSTANT)
+    for nearness, zone in strays(shot, surface):
+        trust *= 1 - sample(nearness, pixels) * atlas.shares(zone)
+    quality = sample(quality, on_head) * _lowered(HEALED, sample(cv2.blur(shot.healed, (7, 7)), pixels))
     seen = sample(shot.image, pixels)
     return Layer(
         shot,
@@ -140,6 +128,6 @@ def make_layer(surface: Surface, shot: Shot) -> Layer:
         pixels,
         seen,
         np.ones_like(seen),
-        visible * sample(shown, pixels, cv2.BORDER_CONSTANT),
-        atlas.spread(_quality(shot, surface, misfit)).clip(0.01) * sample(quality, on_head),
+        trust,
+        atlas.spread(_quality(shot, surface, misfit)).clip(0.01) * quality,
     )

@@ -6,57 +6,59 @@ spherical harmonics, that explains the shade under the chin and the nose, and st
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 from scipy.optimize import nnls
 
 from ..geometry.mesh import smoothstep
 from ..imaging.lighting import LUMINANCE
-from ..values.landmarks import NOSE_BASE
-from .colour import GAMMA, like_skin, median, typical_skin
+from ..values.observation import Label
+from .colour import BLACK, GAMMA, median, unpainted
 from .layer import Layer
 from .shadows import LAMPS
 from .smoothing import FAR_M, NEAR_M
 from .surface import Surface
 
-SAMPLES = 3000
-LAMP_RIDGE = 0.02
-TINT_RIDGE = np.array([1e-6, 0.01, 0.1, 0.2])
-# log(red / green) and log(green / blue) of skin, dark or light, in white light
-SKIN_HUE, SKIN_HUE_SPREAD = np.array([0.27, 0.16]), np.array([0.13, 0.12])
+SAMPLES, REWEIGHTINGS = 3000, 5
+PLAIN_SKIN = 0.3  # its weight against that of the cheeks and forehead
+LAMP_RIDGE, TINT_RIDGE = 0.02, np.array([1e-6, 0.01, 0.1, 0.2])
+OUTLIER = 0.3  # in log light
 SHADING_RANGE = (0.22, 2.2)
+# Shares of the fitted shading that are taken out. The face's folds are never quite where the head has them; and hair
+# stands off the skin, whose normals say less about its light.
+FOLD_SHADING, HAIR_SHADING = 0.6, 0.35
+DEEP_SHADOW = (-0.42, -0.58)  # log shading over which the neck is given up
+BURNT, BRIGHT_SKIN, RED_BURNT = (0.88, 0.97), 0.7, (0.94, 0.99)  # the weakest channel's level, twice; and red's
+HIGHLIGHT_REMOVED, BRIGHTEST_SKIN = 0.85, 1.15  # the second as a share of the tone's light
+HAIR_SHEEN, SHEEN_REMOVED = 0.1, 0.5  # hair's log brightness above its median that is sheen; the share taken out
+UNLIKE_SIDES = 0.3  # a difference in log colour between the two sides that is no longer light
+EVENED_FACE, EVENED_BEYOND = 0.25, 0.75  # shares of broad unevenness that are taken out
+CAST_SHADOW, SHADOW_REMOVED = 0.14, 0.8  # skin's log brightness under its tone that is shadow; the share taken out
 
 
-def skin_tone(surface: Surface, logs: np.ndarray, trust: np.ndarray) -> np.ndarray:
-    """(3,) the log colour of well-lit bare skin."""
-    return typical_skin(logs, surface.areas * trust * (surface.bare + 0.01 * surface.plain))
-
-
-def common_tone(tones: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The person's skin tone from each photo's. A photo counts for less the less its tone is like any skin's, as
-    under coloured light or in black and white."""
-    hues = -np.diff(tones, axis=1)
-    weights = (weights + 1e-12) / (1 + (((hues - SKIN_HUE) / SKIN_HUE_SPREAD) ** 2).sum(1)) ** 2
-    apart = np.linalg.norm(tones - median(tones, weights), axis=1)
-    return np.average(tones, axis=0, weights=weights / (1 + (apart / 0.5) ** 2)).astype(np.float32)
+def _lamps(design: np.ndarray, light: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The lamps' strengths, and each sample's robust weight."""
+    kept, shading = np.ones(SAMPLES), np.sqrt(light)
+    evenness = LAMP_RIDGE * (np.eye(LAMPS) - 1 / LAMPS) / LAMPS**1.5 + 1e-9 * np.eye(LAMPS)
+    for _ in range(REWEIGHTINGS):
+        weighted = design * (kept / (shading + 0.1) ** 2 / SAMPLES)[:, None]
+        root = np.linalg.cholesky(weighted.T @ design + evenness)
+        lamps = nnls(root.T, np.linalg.solve(root, weighted.T @ light), maxiter=50 * LAMPS)[0]
+        shading = design @ lamps + 1e-3
+        kept = 1 / (1 + (np.log(light / shading) / OUTLIER) ** 2)
+    return lamps, kept
 
 
 def fit_shading(surface: Surface, logs: np.ndarray, trust: np.ndarray, tone: np.ndarray) -> np.ndarray:
     """(V, 3) the log gain that the light has put on skin of this tone."""
-    weights = surface.areas * trust * (surface.bare + 0.3 * surface.plain) * like_skin(logs, tone, 1.2)
+    weights = surface.areas * trust * (surface.bare + PLAIN_SKIN * surface.plain) * unpainted(logs, tone)
     if np.count_nonzero(weights) < LAMPS:
         return np.zeros_like(logs)
     rows = np.searchsorted(np.cumsum(weights), (np.arange(SAMPLES) + 0.5) / SAMPLES * weights.sum())
-    design, relative = surface.transfer[rows].astype(float), logs[rows] - tone
-    light = np.exp(GAMMA * (relative @ LUMINANCE))
-    kept, shading = np.ones(SAMPLES), np.sqrt(light)
-    evenness = LAMP_RIDGE * (np.eye(LAMPS) - 1 / LAMPS) / LAMPS
-    for _ in range(5):
-        weighted = design * (kept / (shading + 0.1) ** 2 / SAMPLES)[:, None]
-        root = np.linalg.cholesky(weighted.T @ design + evenness / LAMPS**0.5 + 1e-9 * np.eye(LAMPS))
-        lamps = nnls(root.T, np.linalg.solve(root, weighted.T @ light), maxiter=50 * LAMPS)[0]
-        shading = design @ lamps + 1e-3
-        kept = 1 / (1 + (np.log(light / shading) / 0.3) ** 2)
+    relative = logs[rows] - tone
+    lamps, kept = _lamps(surface.transfer[rows].astype(float), np.exp(GAMMA * (relative @ LUMINANCE)))
     # Lamps of different colours: a tint that varies with the normal.
     basis = np.c_[np.ones(len(logs)), surface.rounded_normals]
     weighted = basis[rows] * kept[:, None] / kept.sum()
@@ -65,52 +67,67 @@ def fit_shading(surface: Surface, logs: np.ndarray, trust: np.ndarray, tone: np.
     return (np.log((surface.transfer @ lamps).clip(*SHADING_RANGE))[:, None] / GAMMA + tint).astype(np.float32)
 
 
-def remove_highlights(surface: Surface, layer: Layer, tone: np.ndarray) -> None:
-    """A highlight adds white to skin that is still there beneath it (Shafer's dichromatic model). White hair has no
-    skin colour in it, and is left alone."""
-    atlas, skin = surface.atlas, np.exp(GAMMA * tone).astype(np.float32)
-    burnt = smoothstep(0.88, 0.97, np.minimum.reduce(cv2.split(layer.seen))) * (layer.trust > 0)
-    layer.trust *= 1 - cv2.GaussianBlur(cv2.dilate(burnt, np.ones((5, 5))), (0, 0), 1.5).clip(0, 1)
-    colours = cv2.pow(cv2.GaussianBlur(layer.seen * layer.gain, (0, 0), 0.7).clip(0.02), GAMMA)
-    excess = (colours @ LUMINANCE - skin @ LUMINANCE).clip(0)
-    tint = skin - skin.mean()
+def relight(surface: Surface, layer: Layer, own_tone: np.ndarray, tone: np.ndarray, keep_light: bool) -> Layer:
+    """Bring the layer's skin to the common `tone`, with no shading."""
+    atlas, regions = surface.atlas, surface.model.regions
+    shading = surface.blur(fit_shading(surface, *layer.at_vertices(surface, layer.bare), own_tone), NEAR_M)
+    shading += (1 - FOLD_SHADING) * regions["face"][:, None] * (surface.blur(shading, FAR_M) - shading)
+    shading += surface.near_lips[:, None] * (surface.blur(shading, FAR_M) - shading)
+    hair = cv2.blur(layer.share(Label.HAIR, Label.BEARD), (5, 5))
+    removed = atlas.spread(shading) * (1 - (1 - HAIR_SHADING) * hair[..., None]) * (not keep_light)
+    # What lay in shadow is noisy, and deep shadow on the neck is left out altogether.
+    lit = shading @ LUMINANCE
+    layer = replace(layer, quality=layer.quality * atlas.spread(np.exp(lit.clip(None, 0) / 2)))
+    layer = layer.doubted(1 - atlas.shares(regions["neck"] * smoothstep(*DEEP_SHADOW, lit)) * (1 - hair))
+    return layer.brightened(tone - own_tone - removed)
+
+
+def remove_highlights(layer: Layer, tone: np.ndarray) -> Layer:
+    """A highlight adds white to skin that is still there beneath it (Shafer's dichromatic model)."""
+    skin, bare = np.exp(GAMMA * tone).astype(np.float32), layer.share(Label.SKIN, Label.EARS, Label.NECK, Label.LIPS)
+    colours = cv2.pow(cv2.GaussianBlur(layer.seen * layer.gain, (0, 0), 0.7).clip(BLACK), GAMMA)
+    excess, tint = (colours @ LUMINANCE - skin @ LUMINANCE).clip(0), skin - skin.mean()
     beneath = (colours @ tint + 1e-5) / (tint @ tint + 1e-5)
-    logs, trust = layer.at_vertices(surface)
-    bald = smoothstep(0.5, 0.8, surface.average(like_skin(logs, tone, 0.2)[:, None], trust, FAR_M)[:, 0])
-    hairless = surface.bare * smoothstep(0, 0.01, surface.vertices[:, 1] - surface.marks[NOSE_BASE, 1]) * bald
-    gate = np.maximum(smoothstep(0.4, 0.8, cv2.GaussianBlur(beneath, (0, 0), 3)), atlas.shares(hairless))
-    gate *= atlas.shares(np.maximum(1 - surface.model.regions["scalp"], bald))
+    # Paint and white stubble are bright too, but have no skin colour in them.
+    gate = bare * smoothstep(0.2, 0.6, cv2.GaussianBlur(beneath, (0, 0), 3)) * smoothstep(4, 2.5, beneath)
     white = np.minimum((colours - beneath[..., None] * skin) @ LUMINANCE, excess).clip(0)
-    left = (colours - 0.85 * white[..., None]).clip(1e-4)
-    left *= ((skin @ LUMINANCE * 1.15 / (left @ LUMINANCE)).clip(0, 1) ** 0.5)[..., None]
-    layer.gain *= np.exp(np.log(left / colours) * (gate / GAMMA)[..., None])
+    left = (colours - HIGHLIGHT_REMOVED * white[..., None]).clip(1e-4)
+    left *= np.sqrt((skin @ LUMINANCE * BRIGHTEST_SKIN / (left @ LUMINANCE)).clip(0, 1))[..., None]
+    # Where red has burnt out, the hue is lost. Where all has, nothing is left, unless all the skin is so bright.
+    red, weakest = layer.seen[..., 0], np.minimum.reduce(cv2.split(layer.seen))
+    left += (
+        smoothstep(*RED_BURNT, red)[..., None] * ((left @ LUMINANCE)[..., None] * skin / (skin @ LUMINANCE) - left) / 2
+    )
+    if np.average(weakest, weights=bare * layer.trust + 1e-9) < BRIGHT_SKIN:
+        burnt = smoothstep(*BURNT, weakest) * bare * (layer.trust > 0)
+        layer = layer.doubted(1 - cv2.GaussianBlur(cv2.dilate(burnt, np.ones((5, 5))), (0, 0), 1.5).clip(0, 1))
+    return layer.brightened(np.log(left / colours) * (gate / GAMMA)[..., None])
 
 
-def dull_hair(surface: Surface, layer: Layer, tone: np.ndarray) -> None:
-    """Pull the sheen on hair, or on a bald crown, towards the colour of the rest."""
-    logs, trust = layer.at_vertices(surface)
-    scalp, light = surface.model.regions["scalp"], logs @ LUMINANCE
-    crown = surface.areas * surface.crown * trust
-    if crown.sum() < 1e-4:
-        return
-    usual = median(light[:, None], crown)[0]
-    skin = float(tone @ LUMINANCE)
-    ceiling = usual + 0.1 + max(skin - usual, 0) * like_skin(logs, tone, 0.6)
-    excess = 0.45 * (light - ceiling).clip(0) + 0.45 * (light - max(usual + 0.1, skin)).clip(0)
-    excess = surface.average((excess * scalp)[:, None], trust, NEAR_M)
-    layer.gain *= np.exp(-surface.atlas.spread(excess))
+def dull_hair(surface: Surface, layer: Layer) -> Layer:
+    """Pull the sheen on hair towards the colour of the rest."""
+    hair = layer.share(Label.HAIR)
+    logs, trust = layer.at_vertices(surface, hair)
+    light = (logs @ LUMINANCE)[:, None]
+    excess = surface.average((light - median(light, surface.areas * trust) - HAIR_SHEEN).clip(0), trust, NEAR_M)
+    return layer.brightened(-SHEEN_REMOVED * surface.atlas.spread(excess) * hair[..., None])
 
 
 def even_out(surface: Surface, logs: np.ndarray, trust: np.ndarray, tone: np.ndarray) -> np.ndarray:
-    """(V, 3) log gains against the light that the lamps missed. Over a hand's breadth, skin is the same on both
-    sides of a face, and the neck is much like the cheeks."""
-    mirror, gains = surface.model.mirror, np.zeros_like(logs)
-    skin = trust * like_skin(logs, tone) * (surface.plain + 0.3 * surface.model.regions["scalp"])
-    below = surface.model.regions["neck"] * smoothstep(0.005, 0.03, surface.from_face)
+    """(V, 3) log gains against the light that the lamps missed, from the bare skin's colours. Over a hand's breadth,
+    skin is the same on both sides of a face, and the neck is much like the cheeks."""
+    mirror, regions, gains = surface.model.mirror, surface.model.regions, np.zeros_like(logs)
+    skin = trust * unpainted(logs, tone) * (surface.plain + regions["scalp"])
     for _ in range(3):
         lopsided = (logs + gains)[mirror] - (logs + gains)
-        alike = 1 / (1 + (lopsided**2).sum(1) / 0.3**2)
+        alike = 1 / (1 + (lopsided**2).sum(1) / UNLIKE_SIDES**2)
         gains += surface.average(lopsided / 2, np.minimum(skin, skin[mirror]) * alike, FAR_M)
-    strength = 0.25 + 0.5 * np.maximum(below, surface.model.regions["ears"])
-    dull = ((tone - logs - gains) @ LUMINANCE * strength)[:, None]
-    return surface.blur(gains + surface.average(dull, skin, FAR_M, 0.1), NEAR_M)
+    beyond = np.maximum(regions["neck"] * surface.off_face, regions["ears"])
+    strength = EVENED_FACE + (EVENED_BEYOND - EVENED_FACE) * beyond
+    gains += surface.average((tone - logs - gains) * strength[:, None], skin, FAR_M, 0.1)
+    # The shadow of a brim, or of the nose in the sun, has an edge that lamps and the steps above are too smooth for.
+    lacking = surface.average(tone - logs - gains, skin, NEAR_M, 0.05)
+    depth = (lacking @ LUMINANCE)[:, None]
+    return surface.blur(gains, NEAR_M) + SHADOW_REMOVED * lacking * (depth - CAST_SHADOW).clip(0) / depth.clip(
+        CAST_SHADOW
+    )

@@ -7,17 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..geometry.mesh import smoothstep
-from ..imaging.lighting import LUMINANCE
 from ..system.parallel import each
-from . import blend, light, screen
+from ..values.observation import Label
+from . import blend, creases, light, screen, tones
 from .align import align
 from .atlas import GRID
 from .choose import Posed
-from .colour import SHEEN, without_veil
 from .layer import Layer, gathered, make_layer
 from .shot import take_shot
-from .smoothing import FAR_M, NEAR_M
 from .surface import Surface
 
 
@@ -36,6 +33,15 @@ class Blend:
             mix += layer.seen * layer.gain * part[..., None]
         return mix
 
+    def share(self, *labels: Label) -> np.ndarray:
+        """(G, G)."""
+        return sum((layer.share(*labels) * part for layer, part in zip(self.layers, self.parts)), 0 * self.trust)
+
+    def in_colour(self) -> list[tuple[Layer, np.ndarray]]:
+        """The layers that have a say in colours, with their exposures."""
+        pairs = list(zip(self.layers, self.exposures))
+        return [pair for pair in pairs if not pair[0].shot.is_monochrome] or pairs
+
 
 def blend_photos(
     surface: Surface, views: Sequence[Posed], keep_light: bool, progress: Callable[[float, str], None]
@@ -48,42 +54,28 @@ def blend_photos(
         return None
 
     progress(0.25, "Taking the light out of the photos")
-    tones = np.array([light.skin_tone(surface, *layer.at_vertices(surface)) for layer in layers])
-    seen_tone = light.common_tone(tones, np.array([layer.worth(surface) for layer in layers]))
-    tone = seen_tone if keep_light else np.log(without_veil(np.exp(seen_tone), SHEEN, 0.3))
-    each(lambda index: _relight(surface, layers[index], tones[index], tone, keep_light), range(len(layers)))
+    own_tones = np.array([tones.skin_tone(surface, *layer.at_vertices(surface, layer.bare + 0.01)) for layer in layers])
+    tone = tones.common_tone(surface, layers, own_tones)
+    if not (keep_light or all(layer.shot.is_monochrome for layer in layers)):
+        tone = tones.without_cast(tone)
 
+    def prepared(index: int) -> Layer:
+        layer = light.relight(surface, layers[index], own_tones[index], tone, keep_light)
+        layer = creases.clean_lids(surface, screen.tidy(surface, layer, tone), tone)
+        return layer if keep_light else creases.unfold(surface, layer)
+
+    layers = each(prepared, range(len(layers)))
     progress(0.35, "Blending the photos")
-    blend.favour_neutral(surface, layers)
-    align(surface, layers)
+    layers = align(surface, blend.favour_neutral(surface, layers))
     if not keep_light:
-        each(lambda layer: light.remove_highlights(surface, layer, tone), layers)
-        each(lambda layer: light.dull_hair(surface, layer, tone), layers)
-    screen.outvote(surface, layers)
-    blend.level(surface, layers)
-    parts, trust = blend.shares(layers)
-    if not keep_light:
-        mix = np.sum([layer.logs * part[..., None] for layer, part in zip(layers, parts)], 0)
-        evening = np.exp(surface.atlas.spread(light.even_out(surface, *gathered(surface, mix, trust), tone)))
-        for layer in layers:
-            layer.gain *= evening
-    return Blend(layers, parts, trust, tone, list(np.exp(seen_tone - tones)))
-
-
-def _relight(surface: Surface, layer: Layer, own_tone: np.ndarray, tone: np.ndarray, keep_light: bool) -> None:
-    """Bring the layer's skin to the common `tone`, with no shading; that is when clothes can be told from it."""
-    regions = surface.model.regions
-    shading = surface.blur(light.fit_shading(surface, *layer.at_vertices(surface), own_tone), NEAR_M)
-    # The folds of the face are never quite where the head has them, so only part of their shade is taken out.
-    shading += 0.4 * regions["face"][:, None] * (surface.blur(shading, FAR_M) - shading)
-    # Hair stands off the skull, so the skull's normals say less about its light.
-    shading *= 1 - 0.4 * regions["scalp"][:, None]
-    layer.gain = np.exp(surface.atlas.spread(tone - own_tone - shading))
-    # What lay in shadow is noisy, and a photo in black and white has nothing to say about lips and veins.
-    # Deep shadow on the neck is left out altogether.
-    colourful = np.clip(2 * (np.ptp(own_tone) + 0.02) / (np.ptp(tone) + 0.02), 0.3, 1)
-    layer.quality *= surface.atlas.spread(colourful * np.exp(0.5 * (shading @ LUMINANCE).clip(None, 0)))
-    layer.trust *= surface.atlas.shares(1 - regions["neck"] * smoothstep(-0.42, -0.58, shading @ LUMINANCE))
-    screen.keep_skin(surface, layer, tone)
+        layers = each(lambda layer: light.dull_hair(surface, light.remove_highlights(layer, tone)), layers)
+    layers = blend.level(surface, screen.outvote(surface, tones.colourise(surface, layers, tone)))
+    exposures = list(np.exp(tone - own_tones))
+    joined = Blend(layers, *blend.shares(layers), tone, exposures)
     if keep_light:
-        layer.gain[:] = np.exp(tone - own_tone)
+        return joined
+    logs = np.sum([layer.logs * part[..., None] for layer, part in zip(layers, joined.parts)], 0)
+    skin = joined.share(Label.SKIN, Label.EARS, Label.NECK)
+    evening = surface.atlas.spread(light.even_out(surface, *gathered(surface, logs, joined.trust * skin), tone))
+    evening *= 1 - (1 - light.HAIR_SHADING) * joined.share(Label.HAIR, Label.BEARD)[..., None]
+    return Blend([layer.brightened(evening) for layer in layers], joined.parts, joined.trust, tone, exposures)

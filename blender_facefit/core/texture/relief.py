@@ -8,6 +8,7 @@ import numpy as np
 from ..geometry.mesh import smoothstep
 from ..imaging.lighting import LUMINANCE
 from ..model.morphable import Part
+from ..model.openings import EYES, sphere
 from ..values.landmarks import FOREHEAD, NOSE_BRIDGE, NOSE_TIP
 from .atlas import GRID
 from .colour import logarithm
@@ -16,8 +17,10 @@ from .tiles import Tile, by_tiles, noise
 
 DEPTH_M, CONTRAST_LIMIT = 0.0006, 0.1  # for each unit of log colour; and more contrast than this is pigment or hair
 PORE_M, PORE_DEPTH_M = 0.00045, 0.000012
-SKIN, OILY, LIPS, HAIR = 0.54, 0.43, 0.4, 0.72
-WET = {Part.EYE_LEFT: 0.08, Part.EYE_RIGHT: 0.08, Part.TEETH: 0.25, Part.TONGUE: 0.35, Part.MOUTH: 0.35}
+SKIN, OILY, LIPS, HAIR, TEARS = 0.54, 0.43, 0.4, 0.72, 0.15
+# The cornea is more tightly curved than the eyeball, which makes its catchlight small.
+CORNEA_RADIUS_M, CORNEA_RIM_M = 0.0078, 0.006
+WET = {Part.EYE_LEFT: 0.06, Part.EYE_RIGHT: 0.06, Part.TEETH: 0.25, Part.TONGUE: 0.35, Part.MOUTH: 0.35}
 
 
 def _roughness(surface: Surface, hair: np.ndarray) -> np.ndarray:
@@ -26,6 +29,7 @@ def _roughness(surface: Surface, hair: np.ndarray) -> np.ndarray:
     values = SKIN + (OILY - SKIN) * smoothstep(0.035, 0.008, surface.distance(middle.reshape(-1, 3)))
     values += (LIPS - values) * surface.model.regions["lips"]
     values += (HAIR - values) * hair
+    values += (TEARS - values) * np.maximum(surface.upper_margins, surface.lower_margins)
     for part, value in WET.items():
         values[surface.model.parts == part] = value
     return values
@@ -40,15 +44,25 @@ def make_relief(surface: Surface, colour: np.ndarray, hair: np.ndarray) -> tuple
     skin = (atlas.parts == Part.SKIN).astype(np.float32)
     pores = atlas.shares((1 - regions["lips"]) * (1 - 0.7 * regions["eyelids"]) * (0.6 + 0.4 * regions["face"]))
 
+    eyeballs = {eye: sphere(surface.vertices[surface.model.parts == eye]) for eye in EYES if surface.has_eyeballs}
+
     def paint(tile: Tile) -> np.ndarray:
         grey = logarithm(tile.cut(colour).astype(np.float32) @ (LUMINANCE / 255))
         fine = cv2.GaussianBlur(grey, (0, 0), 0.17 * zoom) - cv2.stackBlur(grey, (4 * zoom + 1,) * 2)
         fine /= np.sqrt(1 + (fine / CONTRAST_LIMIT) ** 2)
         pits = noise(tile.enlarge(points) / PORE_M).clip(0) * tile.enlarge(pores)
         height, on_skin = DEPTH_M * fine - PORE_DEPTH_M * pits, tile.enlarge(skin)
+        shaped = on_skin.copy()
+        for part, (centre, radius) in eyeballs.items():
+            if (ball := tile.enlarge(atlas.parts, cv2.INTER_NEAREST) == part).any():
+                offsets = tile.enlarge(points) - centre.astype(np.float32)
+                bulge = (
+                    (CORNEA_RIM_M**2 - (offsets[..., :2] ** 2).sum(-1)).clip(0) * (1 / CORNEA_RADIUS_M - 1 / radius) / 2
+                )
+                height[ball], shaped[ball & (bulge > 0) & (offsets[..., 2] > 0)] = bulge[ball], 1
         # Rows run down and V runs up, so the second slope keeps its sign.
-        x = cv2.Sobel(height, -1, 1, 0, scale=-1 / 8) * on_skin / tile.enlarge(across)
-        y = cv2.Sobel(height, -1, 0, 1, scale=1 / 8) * on_skin / tile.enlarge(down)
+        x = cv2.Sobel(height, -1, 1, 0, scale=-1 / 8) * shaped / tile.enlarge(across)
+        y = cv2.Sobel(height, -1, 0, 1, scale=1 / 8) * shaped / tile.enlarge(down)
         z = 127.5 / np.sqrt(1 + x * x + y * y)
         rough = tile.enlarge(roughness) + on_skin * (0.025 * pits - 0.5 * fine)
         return cv2.merge([127.5 + x * z, 127.5 + y * z, 127.5 + z, 255 * rough])

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -10,27 +11,33 @@ import numpy as np
 from ..geometry.camera import Camera
 from ..geometry.mesh import unit, vertex_normals
 from ..geometry.raster import Raster, render
-from ..values.observation import Observation
+from ..imaging.lighting import LUMINANCE
+from ..imaging.lips import traced_landmarks
+from ..values.observation import Label, Observation
 from ..values.results import Pose
+from .heal import without_glasses
 from .surface import Surface
 
 PIXEL_M = 0.0007
 MARGIN_M = 0.025
 MAX_SIDE = 720
+NEAREST_M = 0.05  # of the camera to the face
+ANTI_ALIAS = 0.4  # the blur before shrinking, in the frame's pixels
+MONOCHROME = 0.004  # RMS of the colour that brightness does not explain. JPEG noise stays under it.
 
 
 @dataclass(frozen=True)
 class Shot:
     """Images, the camera and the landmarks are the frame's."""
 
-    observation: Observation
+    observation: Observation  # with its glasses painted out
     vertices: np.ndarray  # with the photo's expression
     facing: np.ndarray  # (V,) the cosine between the normal and the way to the camera
     camera: Camera
     raster: Raster
     image: np.ndarray  # float32
-    person: np.ndarray  # float32
-    usable: np.ndarray  # bool; False beyond the photo
+    labels: np.ndarray  # Label; BACKGROUND beyond the photo
+    healed: np.ndarray  # float32: 1 where glasses were
     landmarks: np.ndarray | None  # (478, 2)
     origin: np.ndarray  # of the frame, in the crop
     zoom: float  # the frame's pixels for each of the crop's
@@ -38,34 +45,43 @@ class Shot:
     def in_crop(self, pixels: np.ndarray) -> np.ndarray:
         return pixels / np.float32(self.zoom) + self.origin.astype(np.float32)
 
+    def shows(self, *labels: Label) -> np.ndarray:
+        return np.isin(np.arange(256), labels)[self.labels]
+
+    @cached_property
+    def is_monochrome(self) -> bool:
+        """Whether it is grey or toned, as sepia is: each channel is then a function of the brightness alone."""
+        colours = cv2.blur(self.image, (5, 5))[self.labels != Label.BACKGROUND][::11].astype(float)
+        powers = np.vander(colours @ LUMINANCE, 5)
+        left = colours - powers @ np.linalg.lstsq(powers, colours, rcond=None)[0]
+        return bool((left**2).sum() < MONOCHROME**2 * left.size)
+
 
 def take_shot(surface: Surface, observation: Observation, pose: Pose) -> Shot:
-    model, crop = surface.model, observation.crop
-    vertices = model.express(surface.vertices, pose.expression)
-    middle = surface.marks.mean(0)
-    scale = max(float(pose.camera.depth(middle)), 0.05) / pose.camera.focal / PIXEL_M
+    model, vertices, middle = surface.model, surface.posed(pose.expression), surface.marks.mean(0)
+    scale = max(float(pose.camera.depth(middle)), NEAREST_M) / pose.camera.focal / PIXEL_M
     centre, reach = pose.camera.project(middle), MAX_SIDE / 2 / scale
     points = pose.camera.project(vertices).clip(centre - reach, centre + reach)
     low, high = points.min(0) - MARGIN_M / PIXEL_M / scale, points.max(0) + MARGIN_M / PIXEL_M / scale
     width, height = np.ceil((high - low) * scale).astype(int).tolist()
+    crop, healed = without_glasses(observation.crop, observation.crop.scale / scale / PIXEL_M)
     camera, origin, zoom = pose.camera.cropped(low, scale), (low - crop.origin) * crop.scale, scale / crop.scale
 
-    def framed(image: np.ndarray, border: int = cv2.BORDER_REPLICATE) -> np.ndarray:
+    def framed(image: np.ndarray, how: int = cv2.INTER_LINEAR, border: int = cv2.BORDER_REPLICATE) -> np.ndarray:
         placing = np.c_[zoom * np.eye(2), (zoom - 1) / 2 - origin * zoom]
-        return cv2.warpAffine(image, placing, (width, height), borderMode=border)
+        return cv2.warpAffine(image, placing, (width, height), flags=how, borderMode=border)
 
-    pixels = cv2.GaussianBlur(crop.pixels, (0, 0), 0.4 / zoom) if zoom < 0.8 else crop.pixels
-    facing = (vertex_normals(vertices, model.triangles) * unit(camera.position - vertices)).sum(1)
+    pixels = cv2.GaussianBlur(crop.pixels, (0, 0), ANTI_ALIAS / zoom) if zoom < 2 * ANTI_ALIAS else crop.pixels
     return Shot(
-        observation,
+        replace(observation, crop=crop),
         vertices,
-        facing,
+        (vertex_normals(vertices, model.triangles) * unit(camera.position - vertices)).sum(1),
         camera,
         render(vertices, model.triangles, camera, (width, height)),
         framed(pixels) / np.float32(255),
-        framed(crop.person) / np.float32(255),
-        framed(crop.usable * np.uint8(255), cv2.BORDER_CONSTANT) == 255,
-        None if observation.landmarks is None else (observation.landmarks[:, :2] - low) * scale,
+        framed(crop.labels, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT),
+        framed(healed) / np.float32(255),
+        None if observation.landmarks is None else (traced_landmarks(observation) - low) * scale,
         origin,
         float(zoom),
     )

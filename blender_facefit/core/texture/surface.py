@@ -2,17 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
+from scipy.spatial import cKDTree
 
 from ..geometry.mesh import smoothstep, unit
-from ..model.morphable import MorphableModel, Part
-from ..values.landmarks import EYE_RINGS, INNER_LIPS, NOSE_BASE
+from ..model.morphable import MorphableModel, Part, Segment
+from ..model.openings import EYES, lids_of, sphere
+from ..model.rig import shape_keys
+from ..values.landmarks import BROW_TOPS, BROWS, EYE_RINGS, INNER_CORNER, INNER_LIPS, NOSE_BASE, NOSE_WINGS
 from .atlas import atlas_of
 from .shadows import light_transfer
 from .smoothing import NEAR_M, SmoothMesh
 
-BROWS = np.array([70, 63, 105, 66, 107, 46, 53, 52, 65, 55, 300, 293, 334, 296, 336, 276, 283, 282, 295, 285])
-POINT_OF_CHIN = 199
+# Lines of landmarks along which a smile folds the skin: from the nose past the mouth, and beside and under the eyes.
+FOLDS = ([203, 206, 216, 212, 202, 210], [423, 426, 436, 432, 422, 430], [207, 214], [427, 434])
+EYE_FOLDS = ([143, 111, 117, 118, 119], [372, 340, 346, 347, 348])
+FOLD_REACH_M, EYE_FOLD_REACH_M, NOSE_WING_M = (0.014, 0.007), (0.011, 0.005), (0.003, 0.007)
+LIP_LINE_M = (0.0014, 0.0004)  # from where the lips meet, seen from the front
+MARGIN_M = (0.0022, 0.0012)  # from the eyeball: a lid's moist edge
+LASH_LINE_M, BEHIND_LASHES_M = (0.002, 0.004), (0.0035, 0.002)  # from the upper lid's edge, with the eye shut and open
 
 
 class Surface(SmoothMesh):
@@ -20,6 +30,7 @@ class Surface(SmoothMesh):
         super().__init__(vertices, model.triangles)
         self.model, self.atlas = model, atlas_of(model)
         self.marks = model.landmarks.at(self.vertices, model.triangles)
+        self.keys = shape_keys(model, self.vertices)
         self.has_eyeballs = model.has_eyeballs
         self.rounded_normals = self.blur(self.normals, NEAR_M)
         cloud = self.atlas.spread(self.vertices)[::2, ::2][self.atlas.inside[::2, ::2]]
@@ -39,17 +50,60 @@ class Surface(SmoothMesh):
         self.crown = scalp * (0.02 + smoothstep(0.005, 0.035, self.from_face) * smoothstep(0.01, 0.03, self.from_ears))
 
         # Where most people show plain skin; and where nearly all do, whatever their beard, fringe or collar.
-        features = smoothstep(0.012, 0.007, self.distance(self.marks[np.r_[BROWS, EYE_RINGS.ravel()]], 0.012))
+        features = smoothstep(0.012, 0.007, self.distance(self.marks[np.r_[BROWS.ravel(), EYE_RINGS.ravel()]], 0.012))
         across, height = np.abs(self.vertices[:, 0]), self.vertices[:, 1] - self.marks[NOSE_BASE, 1]
         self.plain = (1 - np.maximum(lips, features)) * self.skin * (1 - scalp)
         self.bare = self.plain * face * smoothstep(0.05, 0.035, np.abs(height - 0.04)) * smoothstep(0.062, 0.05, across)
 
-        # The lower face outside the mouth; and its rim, where a jaw that is a little too wide takes in the collar.
+        self.off_face = smoothstep(0.005, 0.03, self.from_face)
+        # Hair may hang over the forehead and the temples, and nowhere else off the scalp.
+        fringe = smoothstep(0.001, 0.008, self.vertices[:, 1] - self.marks[BROW_TOPS, 1].mean())
+        temples = smoothstep(0.054, 0.064, across) * smoothstep(-0.005, 0.015, height) * (1 - self.auricles)
+        self.hairless = 1 - np.maximum.reduce([self.hairy, fringe, temples])
+        self.back = smoothstep(0, -0.03, self.vertices[:, 2]) * smoothstep(0.06, 0.03, self.vertices[:, 1])
+        self.earless = smoothstep(0.008, 0.016, self.from_ears)
+        # Where a beard grows, and may go on past what a photo shows.
         from_mouth = self.distance(self.marks[INNER_LIPS])
-        self.jowls = smoothstep(0.03, 0.015, height) * smoothstep(0.015, 0.025, from_mouth) * (across > 0.025) * face
-        beyond = self.vertices[(face < 0.5) & (self.skin > 0) & (from_mouth > 0.025)]
-        self.jaw = smoothstep(0.01, -0.005, height) * smoothstep(0.028, 0.018, self.distance(beyond[::2]))
-        self.chin = self.skin * (np.linalg.norm(self.vertices - self.marks[POINT_OF_CHIN], axis=1) < 0.018)
+        self.near_lips = smoothstep(0.01, 0.004, from_mouth)
+        line = np.linspace(self.marks[INNER_LIPS], self.marks[np.roll(INNER_LIPS, 1)], 6).reshape(-1, 3)
+        self.lip_line = (
+            smoothstep(*LIP_LINE_M, cKDTree(line[:, :2]).query(self.vertices[:, :2])[0]) * self.near_lips * self.skin
+        )
+        self.jaw = smoothstep(0.03, 0.01, height) * smoothstep(0.03, 0.012, self.from_face) * (1 - ears) * self.skin
+        self.folds = np.maximum(self._along(FOLDS, FOLD_REACH_M), 0.7 * self._along(EYE_FOLDS, EYE_FOLD_REACH_M))
+        self.folds *= (1 - lips) * smoothstep(*NOSE_WING_M, self.distance(self.marks[NOSE_WINGS]))
+        self.folds *= model.segments != Segment.NOSE
+        self.upper_margins, self.lower_margins, self.tucked = self._lids()
         # The skin that borders on the teeth and on the whites of the eyes.
         from_eyes = self.distance(self.marks[EYE_RINGS.ravel()], 0.005) if self.has_eyeballs else 1
         self.rims = smoothstep(0.0045, 0.003, np.minimum(from_mouth, from_eyes))
+
+    def _along(self, lines: Sequence[Sequence[int]], reach: tuple[float, float]) -> np.ndarray:
+        points = [np.linspace(self.marks[line[:-1]], self.marks[line[1:]], 4).reshape(-1, 3) for line in lines]
+        return smoothstep(*reach, self.distance(np.concatenate(points), reach[0]))
+
+    def _lids(self) -> np.ndarray:
+        """The moist edges of the upper and the lower lids; and the skin that only a blink brings out from behind the
+        lashes."""
+        model, zones = self.model, np.zeros((3, len(self.vertices)), np.float32)
+        if not self.has_eyeballs:
+            return zones
+        shut = self.posed(np.char.startswith(model.expression_names, "eyeBlink"))
+        for eye, lids, ring in zip(EYES, lids_of(model), EYE_RINGS[::-1]):
+            (centre, radius), (upper, lower) = sphere(self.vertices[model.parts == eye]), lids.weights
+
+            def from_edge(vertices: np.ndarray, edge: np.ndarray, rows: np.ndarray = lids.rows) -> np.ndarray:
+                marks = model.landmarks.at(vertices, model.triangles)[edge, :2]
+                return cKDTree(np.linspace(marks[:-1], marks[1:], 8).reshape(-1, 2)).query(vertices[rows, :2])[0]
+
+            edge = np.r_[ring[INNER_CORNER:], ring[0]]
+            moist = smoothstep(*MARGIN_M, np.linalg.norm(self.vertices[lids.rows] - centre, axis=1) - radius)
+            moist *= smoothstep(*MARGIN_M, from_edge(self.vertices, np.r_[ring, ring[0]]) + MARGIN_M[1] / 2)
+            tucked = smoothstep(*LASH_LINE_M, from_edge(shut, edge)) * smoothstep(
+                *BEHIND_LASHES_M, from_edge(self.vertices, edge)
+            )
+            zones[:, lids.rows] = moist * upper, moist * lower, tucked * upper
+        return zones
+
+    def posed(self, expression: np.ndarray) -> np.ndarray:
+        return self.vertices + np.tensordot(expression.astype(np.float32), self.keys, 1)

@@ -33,6 +33,7 @@ class Photo:
     face: tuple[float, float] | None = None  # a pixel on the wanted face, in a group photo
     focal_mm: float | None = None  # a locked 35 mm equivalent focal length
     mask: np.ndarray | None = None  # (h, w) bool over the whole photo, at any resolution: True where to ignore it
+    unmask: np.ndarray | None = None  # the same: True where nothing is in the way, whatever FaceFit finds
     pins: tuple[Pin, ...] = ()
     disabled_landmarks: tuple[int, ...] = ()
 

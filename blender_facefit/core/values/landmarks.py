@@ -15,6 +15,7 @@ EYE_RINGS = np.array([
     [33, 7, 163, 144, 145, 153, 154, 155, 133, 173, 157, 158, 159, 160, 161, 246],
     [263, 249, 390, 373, 374, 380, 381, 382, 362, 398, 384, 385, 386, 387, 388, 466],
 ])
+BROWS = np.array([[70, 63, 105, 66, 107, 55, 65, 52, 53, 46], [300, 293, 334, 296, 336, 285, 295, 282, 283, 276]])
 # fmt: on
 IRISES = np.arange(468, 478).reshape(2, 5)  # the centre, then four points on the rim
 # The rows of lip landmarks from the mouth's line outwards, on each lip.
@@ -69,3 +70,5 @@ UPPER_LIP = np.array(
 NOSE_TIP, NOSE_BASE, NOSE_BRIDGE, CHIN, FOREHEAD = 4, 2, 168, 152, 10
 NOSE_WINGS = np.array([129, 358])
 BROW_TOPS = np.array([105, 334])
+UPPER_LIP_MIDDLE, LOWER_LIP_MIDDLE = 13, 14  # on their inner edges
+INNER_CORNER = 8  # its place in an eye's ring

@@ -3,10 +3,30 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
 
 import numpy as np
 
 from .job import Photo, Pin
+
+
+class Label(IntEnum):
+    """What a pixel shows."""
+
+    BACKGROUND = 0
+    SKIN = 1  # of the face, and of a bald crown. Make-up and paint count as skin.
+    LIPS = 2
+    EYES = 3
+    TEETH = 4  # and all else between parted lips
+    BROWS = 5
+    BEARD = 6
+    HAIR = 7
+    EARS = 8
+    NECK = 9
+    CLOTHES = 10
+    GLASSES = 11  # frames, with their shadows and the glare on the lenses
+    THING = 12  # whatever else is in the way: a hat, a scarf, a hand, a microphone, dark lenses
 
 
 @dataclass(frozen=True)
@@ -16,12 +36,21 @@ class Crop:
     pixels: np.ndarray  # (h, w, 3) uint8 sRGB
     origin: np.ndarray  # (2,)
     scale: float  # at most 1
-    person: np.ndarray  # (h, w) uint8: 255 on a person, 0 on the background
-    usable: np.ndarray  # (h, w) bool: False under the artist's mask, and where the photo is transparent
+    labels: np.ndarray  # (h, w) Label. THING too under the artist's mask, and where the photo is transparent.
+    person: np.ndarray  # (h, w) uint8: 255 on a person, 0 on the background, with a soft edge
 
     @property
     def size(self) -> tuple[int, int]:
         return self.pixels.shape[1], self.pixels.shape[0]
+
+    def shows(self, *labels: Label) -> np.ndarray:
+        """(h, w) uint8: 255 where it has one of these labels."""
+        return np.where(np.isin(np.arange(256), labels), np.uint8(255), np.uint8(0))[self.labels]
+
+    @cached_property
+    def usable(self) -> np.ndarray:
+        """(h, w) bool: False where something is in the way."""
+        return self.labels < Label.GLASSES
 
 
 @dataclass(frozen=True)
@@ -38,6 +67,7 @@ class Observation:
     exif_focal_mm: float | None = None  # 35 mm equivalent
     faces: tuple[tuple[float, float, float, float], ...] = ()  # left, top, right, bottom of every face in the photo
     quarter_turns: int = 0  # by which `np.rot90` turned the photo upright
+    mirrored: bool = False  # whether it was then flipped, being a mirror image of the other photos
 
 
 @dataclass(frozen=True)

@@ -63,6 +63,14 @@ class Textures:
 
 
 @dataclass(frozen=True)
+class Hidden:
+    """What was left out of a photo as being in the way, the artist's own mask included."""
+
+    mask: np.ndarray  # (h, w) bool, top row first
+    box: tuple[float, float, float, float]  # left, top, right and bottom of the mask, in the photo's pixels
+
+
+@dataclass(frozen=True)
 class Result:
     settings: Settings
     photos: tuple[Photo, ...]  # videos have become frames
@@ -74,3 +82,4 @@ class Result:
     textures: Textures | None = None
     preview: np.ndarray | None = None  # (h, w, 3) uint8 sRGB
     timings: dict[str, float] = field(default_factory=dict)  # seconds by stage
+    hidden: tuple[Hidden | None, ...] = ()  # by photo; None where nothing is in the way

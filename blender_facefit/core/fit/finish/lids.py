@@ -1,7 +1,7 @@
-"""Puts the eyelids where the photos show them.
+"""Puts the eyes and their lids where the photos show them.
 
-How far the eyes open is much of a likeness, and the landmarks trace it well. The joint fit gives them too little weight
-to hold so small a thing, and leaves narrow eyes up to 3 mm too wide.
+The outline of the eyes is much of a likeness, and the landmarks trace it well. The joint fit gives them too little
+weight to hold so small a thing, and leaves narrow eyes up to 3 mm too wide.
 """
 
 from __future__ import annotations
@@ -10,37 +10,46 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...geometry.camera import view_direction
-from ...geometry.mesh import smoothstep
-from ...model.rig import move_lids
-from ...values.landmarks import EYE_RINGS
+from ...geometry.camera import Camera, view_direction
+from ...model import calibration
+from ...model.morphable import MorphableModel
+from ...model.openings import move_eyes, move_lids
+from ...values.landmarks import EYE_RINGS, IRISES
 from ...values.observation import Observation
-from ..solve.state import State
-from ..terms.landmarks import measure_offsets
+from ...values.results import Pose
 from ..terms.smile import smile_width
+from .rims import Rims, openness
 
-RINGS = EYE_RINGS[::-1]  # the left eye first, as in the rig
-OPEN_M = (0.004, 0.0055)  # an eye's height, between a blink and a narrow eye
-FURTHEST_M = 0.003
-LASHES_M = 0.0006 * (np.arange(RINGS.shape[1]) > 8)  # the upper lid's landmarks lie this far under its edge
-DOUBT = 0.05  # against the 1 of a photo from the front, at rest
+FURTHEST_M, FURTHEST_EYEBALL_M = 0.004, 0.0015
+FRONTAL_POWER = 6  # of the cosine of the view's angle
+# Weights, against the 1 of a photo from the front with the face at rest:
+DOUBT, EYEBALL_DOUBT = 0.03, 0.4  # of the joint fit's own lids, and of its eyeballs
+SMILING = 0.15  # of a broad smile, whose narrowing differs from person to person
 
 
-def fit_lids(state: State, observations: Sequence[Observation]) -> np.ndarray:
-    """The state's neutral head, with its lids moved. Blinks, smiles and side views count for little."""
-    model = state.space.model
-    if not model.has_eyeballs:
-        return state.neutral
-    sums, weights = np.zeros(RINGS.shape), np.zeros(RINGS.shape)
-    for view, observation in enumerate(observations):
-        if observation.landmarks is None:
-            continue
-        seen = measure_offsets(state, view, observation, None)
-        heights = np.ptp(np.einsum("nc,nc->n", seen.axes[:, 1], seen.pixels)[RINGS], axis=1)
-        frontal = max(float(view_direction(state.poses[view].camera)[2]), 0) ** 6
-        weight = seen.trust[RINGS] * frontal * smoothstep(*OPEN_M, heights)[:, None]
-        weight *= smoothstep(0.7, 0, np.array(smile_width(observation)))
-        sums += weight * (LASHES_M - seen.offsets[RINGS, 1]).clip(-FURTHEST_M, FURTHEST_M)
-        weights += weight
-    pinned = model.triangles[[pin.triangle for observation in observations for pin in observation.photo.pins]]
-    return move_lids(model, state.neutral, sums / (weights + DOUBT), pinned)
+def _frontal(camera: Camera) -> float:
+    return max(float(view_direction(camera)[2]), 0) ** FRONTAL_POWER
+
+
+def fit_lids(model: MorphableModel, neutral: np.ndarray, views: Sequence[tuple[Observation, Pose]]) -> np.ndarray:
+    """The head at rest. Blinks, smiles and side views count for little."""
+    shown = [(seen, pose.camera) for seen, pose in views if seen.landmarks is not None]
+    if not (model.has_eyeballs and shown):
+        return neutral
+    pinned = model.triangles[[pin.triangle for seen, _ in views for pin in seen.pins]]
+    marks, offsets, weights = model.landmarks.at(neutral, model.triangles), [], []
+    for seen, camera in shown:
+        rims, smile = Rims(seen, camera, marks), smile_width(seen)
+        weight = rims.trust * _frontal(camera) * SMILING ** min(smile, 1)
+        weight[np.c_[EYE_RINGS, IRISES]] *= openness(rims.heights)[:, None]
+        moves = rims.offsets(marks) * [1, -1]
+        moves[EYE_RINGS] -= smile * calibration.read("smile_lids")["moves"]
+        offsets.append(moves.clip(-FURTHEST_M, FURTHEST_M))
+        weights.append(weight[:, None])
+    sums, total = np.sum(np.multiply(offsets, weights), 0), np.sum(weights, 0)
+    # What both irises share across the face is a glance to the side. The rest is where the eyeballs lie.
+    across, up = (sums / (total + EYEBALL_DOUBT * np.max(total[IRISES]) + DOUBT))[IRISES[:, 0]].T
+    eyeballs = np.c_[across - across.mean(), np.full(2, up.mean())].clip(-FURTHEST_EYEBALL_M, FURTHEST_EYEBALL_M)
+    eyeballs *= not len(pinned)
+    lids = (sums / (total + DOUBT))[EYE_RINGS] - eyeballs[:, None]
+    return move_lids(model, move_eyes(model, neutral, eyeballs), lids, pinned)

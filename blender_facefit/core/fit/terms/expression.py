@@ -60,15 +60,19 @@ def _kinds(model: MorphableModel) -> _Kinds:
         return np.array([next((v for start, v in values.items() if name.startswith(start)), default) for name in names])
 
     swapped = [name.replace("Left", "Right") if "Left" in name else name.replace("Right", "Left") for name in names]
-    twins = np.array([names.index(name if name.startswith(SIDEWAYS) else twin) for name, twin in zip(names, swapped)])
+    pairs = np.array([names.index(name if name.startswith(SIDEWAYS) else twin) for name, twin in zip(names, swapped)])
     following = table(dict.fromkeys((*SIDEWAYS, "jawForward", "cheekPuff", "tongueOut"), FOLLOWING / 4), FOLLOWING)
     if not model.has_arkit_keys:  # a statistical basis: any of its modes may be telling
         return _Kinds(
-            1 / ANY_EXPRESSION, twins, np.ones(len(names)), np.zeros(len(names)), table({}, UNNOTICED), following
+            1 / ANY_EXPRESSION, pairs, np.ones(len(names)), np.zeros(len(names)), table({}, UNNOTICED), following
         )
     return _Kinds(
-        1.0, twins, table(TELLING, np.nan), table(RESTLESS, 0), table({"eyeBlink": NARROW_EYES}, UNNOTICED), following
+        1.0, pairs, table(TELLING, np.nan), table(RESTLESS, 0), table({"eyeBlink": NARROW_EYES}, UNNOTICED), following
     )
+
+
+def twins(model: MorphableModel) -> np.ndarray:
+    return _kinds(model).twins
 
 
 def _spread(kinds: _Kinds, weights: np.ndarray, floor: float, unnoticed: np.ndarray | float) -> np.ndarray:

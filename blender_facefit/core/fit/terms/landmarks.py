@@ -50,9 +50,11 @@ class Offsets:
     trust: np.ndarray  # (478,) 0 where the point is hidden, masked or switched off
 
 
-def _usable(observation: Observation, pixels: np.ndarray) -> np.ndarray:
+def usable_landmarks(observation: Observation) -> np.ndarray:
+    """(478,) False past the photo's edge, under a mask or a thing, and where switched off."""
+    assert observation.landmarks is not None
     crop = observation.crop
-    place = np.floor((pixels - crop.origin) * crop.scale).astype(int)
+    place = np.floor((observation.landmarks[:, :2] - crop.origin) * crop.scale).astype(int)
     usable = ((place >= 0) & (place < crop.size)).all(1)
     usable[usable] = crop.usable[place[usable, 1], place[usable, 0]]
     usable[list(observation.photo.disabled_landmarks)] = False
@@ -91,7 +93,7 @@ def measure_offsets(state: State, view: int, observation: Observation, sight: Si
     offsets = np.einsum("nkc,nc->nk", axes, pixels - camera.project(points.at(state.meshes[view])))
     side, smile = np.clip(side / SIDE_VIEW, -1.15, 1.15), smile_width(observation)
     features = np.array([1, side, side**2, np.clip(height, -0.3, 0.3), smile, smile * side])
-    return Offsets(features, points, pixels, axes, offsets, sliding, trust.clip(0, 1) * _usable(observation, pixels))
+    return Offsets(features, points, pixels, axes, offsets, sliding, trust.clip(0, 1) * usable_landmarks(observation))
 
 
 def expected_offsets(seen: Offsets, landmarker: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -16,7 +16,8 @@ from .reprojection import cauchy
 from .smile import smile_width, usual_smile
 
 USUAL_DISTANCE_M = 1.2
-WIDE_FOCAL_MM = 35.0
+WIDE_FOCAL_MM, PHONE_FOCAL_MM = 35.0, 27.0
+PHONE_SHAPES, ARMS_LENGTH_M, SELFIE_NEAREST_M = (4 / 3, 16 / 9), (0.25, 0.6), 0.4
 # Standard deviations of the log focal length.
 UNKNOWN_FOCAL, EXIF_FOCAL, LOCKED = 0.6, 0.03, 1e-3
 ALIKE_FOCAL = 0.1  # between photos of one size, which are likely to be from one lens
@@ -60,11 +61,20 @@ class ViewPrior:
         return Jacobian(by_shared if self.tied else by_shared[:, :0], {self.view: by_view})
 
 
+def is_selfie(size: tuple[int, int], scale: float) -> bool:
+    """Whether the frame has a phone's own shape, and a phone's lens would have been at arm's length from the face."""
+    distance = focal_in_pixels(PHONE_FOCAL_MM, size) / scale
+    uncropped = np.isclose(max(size) / min(size), PHONE_SHAPES, atol=0.003).any()
+    return bool(uncropped and ARMS_LENGTH_M[0] < distance < ARMS_LENGTH_M[1])
+
+
 def expected_focal(observation: Observation, scale: float) -> float:
     """For a face of `scale` pixels to the metre. Cropping changes the focal length but not how far away portraits are
     taken from, so without a tag that distance is the better guide."""
     if known := observation.photo.focal_mm or observation.exif_focal_mm:
         return focal_in_pixels(known, observation.size)
+    if is_selfie(observation.size, scale):
+        return max(SELFIE_NEAREST_M * scale, focal_in_pixels(PHONE_FOCAL_MM, observation.size))
     return max(USUAL_DISTANCE_M * scale, focal_in_pixels(WIDE_FOCAL_MM, observation.size))
 
 

@@ -14,11 +14,10 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.distance import cdist
 
 from ...geometry.mesh import smoothstep
-from ...imaging.picture import LOGARITHM, Picture, matte
-from ...values.observation import Crop
+from ...imaging.picture import LOG_OFFSET, Picture, matte
+from ...values.observation import Crop, Label
 from ..reach import reach_of
 from ..solve.state import State
-from .appearance import skin_samples
 from .reprojection import Reprojection, Sighting, cauchy
 from .sight import Contour, Sight
 
@@ -27,30 +26,30 @@ INSIDE_M = 0.002  # how far within an edge the skin is looked for
 NEIGHBOURS_M = 0.002
 NOISE_M = 0.0003
 GAMMA = 2.2
-SKIN_SIGMAS = (5.0, 2.5)  # between these, a colour comes to count as skin
+LABEL_PIXEL_M = 0.0015
+BEARD_COVER = 0.5  # stubble has the skin's own outline, and a full beard does not
+ON_PERSON = (0.05, 0.5)
 OUTLIER_SIGMAS = 2.0
 EDGE = (0.015, 0.08)  # steps in log colour between which an edge fades in
 OPPONENTS = np.array([[1 / 3, 1 / 3, 1 / 3], [1.5, -1.5, 0], [0.5, 0.5, -1]], np.float32)
 
 
 class Edges:
-    """A photo in log opponent colours, and the colour of the skin in it."""
+    """A photo at the scale at which edges are looked for, and where it shows skin."""
 
     def __init__(self, crop: Crop, sight: Sight) -> None:
         self.picture = Picture(crop, 1 / (PIXEL_M * sight.pixels_per_metre))
-        points = skin_samples(sight.space.model)
-        positions = points.at(sight.vertices)
-        shown = sight.clear_view(positions, points.at(sight.normals)) > 0.3
-        skin = self.picture.sample(self.colours(), sight.camera.project(positions[shown] if shown.any() else positions))
-        self.skin = np.median(skin, axis=0)
-        self.spread = 1.5 * np.median(np.abs(skin - self.skin), axis=0) + [0.25, 0.08, 0.06]
+        self._coarse = Picture(crop, 1 / (LABEL_PIXEL_M * sight.pixels_per_metre))
+        self._covered = self._coarse.share(Label.HAIR, Label.CLOTHES) + BEARD_COVER * self._coarse.share(Label.BEARD)
 
-    def colours(self) -> np.ndarray:
-        """Made afresh, since fifty photos' would take a gigabyte."""
-        return cv2.transform(cv2.LUT(self.picture.pixels, LOGARITHM), OPPONENTS)
+    def colours(self, pixels: np.ndarray) -> np.ndarray:
+        """In log opponent colours."""
+        return cv2.transform(
+            np.log(self.picture.sample(self.picture.pixels.astype(np.float32), pixels) + LOG_OFFSET), OPPONENTS
+        )
 
-    def skinness(self, colours: np.ndarray) -> np.ndarray:
-        return smoothstep(*SKIN_SIGMAS, np.linalg.norm((colours - self.skin) / self.spread, axis=-1))
+    def skinness(self, pixels: np.ndarray) -> np.ndarray:
+        return (1 - self._coarse.sample(self._covered, pixels)) * smoothstep(*ON_PERSON, self.picture.person(pixels))
 
 
 @dataclass(frozen=True)
@@ -96,17 +95,16 @@ def find_outline(view: int, sight: Sight, edges: Edges, reach_m: float) -> Outli
     steps = np.arange(-reach - inside, reach + inside + 1) * step_m * sight.pixels_per_metre
     rays = contour.pixels[:, None] + steps[:, None] * contour.outwards[:, None]
     along = contour.outwards[:, None, ::-1] * [1, -1] * 0.0005 * sight.pixels_per_metre
-    image = edges.colours()
-    colours = np.mean([picture.sample(image, rays + side * along) for side in (-1, 0, 1)], axis=0)
+    colours = (
+        edges.colours(np.vstack([rays + side * along for side in (-1, 0, 1)])).reshape(3, *rays.shape[:2], 3).mean(0)
+    )
     middle, within, beyond = np.s_[:, inside:-inside], np.s_[:, : -2 * inside], np.s_[:, 2 * inside :]
 
     strength = _edge_strength(colours, ~contour.against_background)[middle]
-    skinness = np.maximum(
-        edges.skinness(colours[within]), contour.points.at(sight.space.model.regions["lips"])[:, None]
-    )
+    skinness = np.maximum(edges.skinness(rays[within]), contour.points.at(sight.space.model.regions["lips"])[:, None])
     person = picture.person(rays)
     # Against the background, an edge with skin beyond it is a crease or a shadow.
-    behind = person[beyond] * (1 + edges.skinness(colours[beyond])) / 2
+    behind = person[beyond] * (1 + edges.skinness(rays[beyond])) / 2
     backed = 1 - 0.8 * contour.against_background[:, None] * behind
     scores = np.sqrt(strength) * skinness * backed * (person[within] > 0.1) * picture.usable(rays)[middle]
 

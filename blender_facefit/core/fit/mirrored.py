@@ -1,0 +1,134 @@
+"""Finds the photos that are mirror images of the rest, as many phones save a selfie.
+
+No face's freckles and lines are symmetric. So a mirrored photo matches the others better with its sides swapped.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
+
+from ..geometry.camera import is_steep, view_direction
+from ..model.morphable import MorphableModel, mouth_opening
+from ..system.parallel import each
+from ..values.landmarks import LOWER_LIP_MIDDLE, UPPER_LIP_MIDDLE
+from ..values.observation import Crop, Observation
+from ..values.results import PhotoFit, Pose
+from .matching import flow
+from .matching.unwrap import Unwrap, face_chart
+from .solve.space import fixed_space
+from .solve.state import State
+from .terms.sight import Sight
+
+ZOOM, REACH = 1.7, 10  # of the unwraps, and of a match in their texels
+LEAST_TRUST = 25  # of all the matches together; less tells nothing
+MIRRORED_ODDS = 1.5  # how many times as well a photo has to match with its sides swapped
+FLIP = np.diag([-1, 1, 1])
+PARTED_M = 0.02
+
+
+def _handedness(
+    model: MorphableModel, vertices: np.ndarray, views: Mapping[int, tuple[Observation, Pose]]
+) -> dict[int, float]:
+    """By photo: how many times as well it matches the most frontal one when its sides are swapped."""
+    chart, space = face_chart(model), fixed_space(model, vertices)
+
+    def described(seen: Observation, pose: Pose) -> flow.Grain:
+        return flow.describe(Unwrap(chart, Sight(State.start(space, np.zeros(0), (pose,)), 0), seen.crop, ZOOM))
+
+    first = max(views, key=lambda key: view_direction(views[key][1].camera)[2])
+    seen, pose = views[first]
+    direct, swapped = (
+        described(seen, pose),
+        described(mirror_observation(model, seen), mirror_pose(model, pose, seen.size)),
+    )
+
+    def odds(key: int) -> float:
+        other = described(*views[key])
+        same, opposite = (
+            LEAST_TRUST + (found.trust.sum() if (found := flow.match(side, other, REACH)) else 0)
+            for side in (direct, swapped)
+        )
+        return float(opposite / same)
+
+    rest = [key for key in views if key != first]
+    return {first: 0.0} | dict(zip(rest, each(odds, rest)))
+
+
+def find_mirrored(
+    model: MorphableModel, vertices: np.ndarray, views: Mapping[int, tuple[Observation, Pose]]
+) -> list[int]:
+    """The fewer of the two kinds; on a tie, those taken from nearer. A video's frames count as one, and a photo that
+    the artist has pinned stays as it is."""
+    facing = {
+        key: view for key, view in views.items() if view[0].landmarks is not None and not is_steep(view[1].camera)
+    }
+    by_frontality = sorted(facing, key=lambda key: view_direction(facing[key][1].camera)[2])
+    files = {facing[key][0].photo.path: key for key in by_frontality}
+    if len(files) < 2:
+        return []
+    odds = _handedness(model, vertices, {key: facing[key] for key in files.values()})
+    kinds = [[key for key in odds if (odds[key] > MIRRORED_ODDS) == swapped] for swapped in (False, True)]
+    fewer = min(kinds, key=lambda keys: (len(keys), sum(np.linalg.norm(views[key][1].camera.position) for key in keys)))
+    paths = {views[key][0].photo.path for key in fewer}
+    return [key for key, (seen, _) in views.items() if seen.photo.path in paths and not seen.pins]
+
+
+@lru_cache(maxsize=2)
+def _twin_landmarks(model: MorphableModel) -> np.ndarray:
+    moves = model.landmarks.at(model.expressions, model.triangles)
+    parting = mouth_opening(
+        model.expression_names, moves[:, UPPER_LIP_MIDDLE, 1] - moves[:, LOWER_LIP_MIDDLE, 1], PARTED_M
+    )
+    marks = model.landmarks.at(model.express(model.mean, parting), model.triangles)
+    return linear_sum_assignment(cdist(marks, marks @ FLIP, "sqeuclidean"))[1]
+
+
+def _mirror_landmarks(model: MorphableModel, points: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    swapped = points[_twin_landmarks(model)]
+    return np.c_[size[0] - swapped[:, 0], swapped[:, 1:]]
+
+
+def mirror_observation(model: MorphableModel, seen: Observation) -> Observation:
+    crop = seen.crop
+    origin = np.array([seen.size[0] - crop.origin[0] - crop.size[0] / crop.scale, crop.origin[1]])
+    pixels, labels, person = (np.ascontiguousarray(image[:, ::-1]) for image in (crop.pixels, crop.labels, crop.person))
+    return replace(
+        seen,
+        photo=replace(
+            seen.photo, disabled_landmarks=tuple(_twin_landmarks(model)[list(seen.photo.disabled_landmarks)].tolist())
+        ),
+        crop=Crop(pixels, origin, crop.scale, labels, person),
+        landmarks=None if seen.landmarks is None else _mirror_landmarks(model, seen.landmarks, seen.size),
+        mirrored=not seen.mirrored,
+    )
+
+
+def mirror_pose(model: MorphableModel, pose: Pose, size: tuple[int, int]) -> Pose:
+    """How the head's mirror image appears in the photo's. The head itself lines up as nearly as it is symmetric."""
+    camera, names = pose.camera, model.expression_names
+    twins = [
+        names.index(name.replace("Left", "Right") if "Left" in name else name.replace("Right", "Left"))
+        for name in names
+    ]
+    principal = np.array([size[0] - camera.principal[0], camera.principal[1]])
+    camera = replace(
+        camera, rotation=FLIP @ camera.rotation @ FLIP, translation=FLIP @ camera.translation, principal=principal
+    )
+    return Pose(camera, pose.expression[twins])
+
+
+def mirror_fit(model: MorphableModel, fit: PhotoFit) -> PhotoFit:
+    """Its place in the photo is mirrored, and its shape stays."""
+    return replace(
+        fit,
+        pose=mirror_pose(model, fit.pose, fit.size),
+        landmarks=_mirror_landmarks(model, fit.landmarks, fit.size),
+        landmarks_fitted=_mirror_landmarks(model, fit.landmarks_fitted, fit.size),
+        landmarks_used=fit.landmarks_used[_twin_landmarks(model)],
+    )

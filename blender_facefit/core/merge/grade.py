@@ -1,0 +1,58 @@
+"""How good a photo is for the head, and why, in words. Needs numpy alone."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..geometry.camera import is_profile, pixels_per_metre, view_direction
+from ..model.morphable import JAW_KEY, MorphableModel
+from ..values.landmarks import BROWS, EYE_RINGS, OUTER_LIPS
+from ..values.results import PhotoFit
+from .quality import rate
+
+WORDS = ("good", "fair", "poor")
+INNER_FACE = np.r_[BROWS.ravel(), EYE_RINGS.ravel(), OUTER_LIPS]
+# Limits past which a photo is fair, and poor. They were chosen by eye.
+FEW_PIXELS_PER_M = (1200, 600)  # about 75 and 38 pixels between the eyes
+HIDDEN_SHARE = (0.15, 0.5)  # of the landmarks of the brows, eyes and lips that face the camera
+STRAYING = (1, 1.3)  # the normal distance, as a share of the model's threshold
+OPEN_JAW, BROAD_SMILE = (0.25, 0.6), (0.5, np.inf)  # weights of the keys
+
+
+@dataclass(frozen=True)
+class Grade:
+    word: str  # one of WORDS
+    why: str
+
+
+def grade(model: MorphableModel, fit: PhotoFit) -> Grade:
+    """By the photo's worst fault."""
+    camera, weights = fit.pose.camera, dict(zip(model.expression_names, fit.pose.expression))
+    faults = [(-pixels_per_metre(camera), np.negative(FEW_PIXELS_PER_M), "the face is small")]
+    if not is_profile(camera):  # of a profile, only the outline is used
+        near = model.landmarks.at(model.mean, model.triangles)[INNER_FACE, 0] * view_direction(camera)[0] > -0.01
+        smile = (weights.get("mouthSmileLeft", 0) + weights.get("mouthSmileRight", 0)) / 2
+        faults += [
+            (1 - fit.landmarks_used[INNER_FACE[near]].mean(), np.array(HIDDEN_SHARE), "part of the face is hidden"),
+            (weights.get(JAW_KEY, 0), np.array(OPEN_JAW), "the mouth is wide open"),
+            (smile, np.array(BROAD_SMILE), "a smile changes the cheeks"),
+            (rate(model, fit)["normal"][-1] / model.threshold_deg, np.array(STRAYING), "its fit is an unlikely face"),
+        ]
+    level, why = max(((int((value > limits).sum()), why) for value, limits, why in faults), key=lambda fault: fault[0])
+    return Grade(
+        WORDS[level], why if level else "a profile" if is_profile(camera) else "large enough, and in full view"
+    )
+
+
+def best_for_texture(model: MorphableModel, fits: Sequence[PhotoFit | None]) -> int | None:
+    """The best-rated photo, which Piotraschke and Blanz take the texture from. One from the front comes first."""
+
+    def rank(index: int) -> tuple[bool, int, float]:
+        fit = fits[index]
+        assert fit is not None
+        return is_profile(fit.pose.camera), WORDS.index(grade(model, fit).word), float(rate(model, fit)["normal"][-1])
+
+    return min((index for index, fit in enumerate(fits) if fit), key=rank, default=None)

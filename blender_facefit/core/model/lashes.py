@@ -1,0 +1,89 @@
+"""Eyelashes as thin ribbons of real geometry, which need no transparency in any renderer. Needs numpy alone.
+
+They are a function of the lids' landmarks, so a shape key's lashes are simply those of the head in that shape.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from ..geometry.mesh import smoothstep, unit
+from ..values.landmarks import EYE_RINGS, INNER_CORNER
+from .morphable import MorphableModel
+from .openings import eye_centres
+
+COLOUR = (0.012, 0.008, 0.006)  # linear
+STEPS = np.array([0, 0.35, 0.7, 1])  # along a lash
+WIDTHS = np.array([1, 0.85, 0.55, 0.08])
+STILL_M = 2e-5  # a shape key that moves no lash further is left out
+
+
+@dataclass(frozen=True)
+class _Row:
+    """One lid's lashes. Sizes are chosen by eye, for an adult without make-up."""
+
+    ring: np.ndarray  # places in the eye's ring, from the inner corner to the outer
+    count: int
+    length_m: float
+    width_m: float
+    start_rad: float  # up from the way that the lid faces
+    curl_rad: float  # from root to tip
+
+
+ROWS = (
+    _Row(np.r_[INNER_CORNER:16, 0], 130, 0.0068, 0.00016, -0.55, 1.15),
+    _Row(np.r_[INNER_CORNER:-1:-1], 46, 0.0038, 0.00009, -0.15, -0.7),
+)
+SPAN = (0.2, 0.98)  # of the way from corner to corner: none grow beside the tear duct
+ROOT_M = 0.0002  # in front of the lid's edge
+FAN = 0.6  # how far lashes follow the eyeball's curve sideways
+SCATTER_RAD, TWIST_RAD = 0.13, 0.6
+
+
+@cache
+def _draws(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Where each lash grows along the lid, and (4, count) standard normals that make it unlike its neighbours."""
+    random = np.random.default_rng(count)
+    return np.linspace(*SPAN, count), random.standard_normal((4, count)).clip(-2, 2)
+
+
+def _ribbons(row: _Row, marks: np.ndarray) -> np.ndarray:
+    """(count, steps, 2, 3) from the eyeball's centre, for the ring's landmarks from there."""
+    along, (longer, lifted, swept, twisted) = _draws(row.count)
+    curve = np.polyfit(np.linspace(0, 1, len(row.ring)), marks[row.ring], 5)
+    roots = np.vander(along, len(curve)) @ curve
+    facing = unit(roots)
+    yaw = FAN * np.arctan2(facing[:, 0], facing[:, 2]) + SCATTER_RAD * swept
+    pitch = (np.arcsin(facing[:, 1]) + row.start_rad + SCATTER_RAD * lifted)[:, None] + row.curl_rad * (
+        STEPS[1:] + STEPS[:-1]
+    ) / 2
+    ways = np.stack([np.sin(yaw)[:, None] * np.cos(pitch), np.sin(pitch), np.cos(yaw)[:, None] * np.cos(pitch)], -1)
+    length = row.length_m * (0.4 + 0.6 * smoothstep(0.1, 0.6, along)) * (1 + 0.14 * longer)
+    spine = np.cumsum(np.pad(ways * np.diff(STEPS)[:, None], ((0, 0), (1, 0), (0, 0))), 1) * length[:, None, None]
+    twist = TWIST_RAD * twisted
+    across = np.c_[np.cos(yaw) * np.cos(twist), np.sin(twist), -np.sin(yaw) * np.cos(twist)]
+    half = across[:, None, None] * (row.width_m / 2 * WIDTHS)[:, None, None] * [[-1], [1]]
+    return ((roots + ROOT_M * facing)[:, None] + spine)[:, :, None] + half
+
+
+def _grown(rings: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    return np.concatenate(
+        [(centre + _ribbons(row, ring - centre)).reshape(-1, 3) for ring, centre in zip(rings, centres) for row in ROWS]
+    ).astype(np.float32)
+
+
+def faces() -> np.ndarray:
+    """(F, 4) quads."""
+    firsts = 2 * (len(STEPS) * np.arange(2 * sum(row.count for row in ROWS))[:, None] + np.arange(len(STEPS) - 1))
+    return firsts.reshape(-1, 1) + np.array([0, 1, 3, 2])
+
+
+def grow(model: MorphableModel, neutral: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """The (N, 3) lashes of a head with eyeballs; and their offsets under those of its shape keys that move them."""
+    rings, centres = model.landmarks.at(neutral, model.triangles)[EYE_RINGS], eye_centres(model, neutral)[::-1]
+    rest, moves = _grown(rings, centres), model.landmarks.at(offsets, model.triangles)[:, EYE_RINGS]
+    moving = ((name, move) for name, move in zip(model.expression_names, moves) if np.abs(move).max() > STILL_M)
+    return rest, {name: _grown(rings + move, centres) - rest for name, move in moving}

@@ -1,0 +1,174 @@
+"""The eyes and the mouth as openings in the skin: how they close, and how lids move. Needs numpy alone."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from ..geometry.mesh import edges_of, smoothstep
+from ..values.landmarks import EYE_RINGS, INNER_CORNER, INNER_LIPS, UPPER_LIP_MIDDLE
+from .morphable import MorphableModel, Part, mouth_opening
+
+EYES = (Part.EYE_LEFT, Part.EYE_RIGHT)
+COLUMNS = 24
+EDGE_M = 0.005  # the skin this near to an opening's landmarks may form its outline
+SIDE_M = 0.002
+LID_REACH_M, LIP_REACH_M = 0.012, 0.018
+WIDE_OPEN_M = 0.025
+OVERLAP_M = 0.0004
+DEEPEST_SLIDE_M = 0.0025
+TEETH_BEHIND_LIPS_M, INCISORS_M = 0.0045, 0.008  # the second from the middle
+BITING_EDGES_M = (-0.0042, -0.0005)  # of the upper and the lower teeth, above the line of the lips
+
+
+@dataclass(frozen=True)
+class Opening:
+    """The skin around an eye or the mouth. Pairs are the upper side and then the lower."""
+
+    rows: np.ndarray  # (N,) vertices, which the other fields index
+    edges: tuple[np.ndarray, np.ndarray]
+    weights: tuple[np.ndarray, np.ndarray]  # (N,) how far each vertex follows that side
+    corners: np.ndarray  # (2,)
+    nearness: np.ndarray  # (N,) how far each vertex follows the opening as a whole
+
+    def _columns(self, points: np.ndarray) -> np.ndarray:
+        ends = points[self.corners, 0]
+        return np.linspace(ends.min(), ends.max(), COLUMNS + 2)
+
+    def gaps(self, points: np.ndarray) -> np.ndarray:
+        """(COLUMNS,) how far the two sides are from overlapping a little, seen from the front."""
+        columns = self._columns(points)[1:-1]
+        upper, lower = (_crossings(points[:, 0], points[:, 1], edges, columns) for edges in self.edges)
+        gaps = np.fmin.reduce(upper, 0, initial=np.nan) - np.fmax.reduce(lower, 0, initial=np.nan)
+        return np.nan_to_num(gaps + OVERLAP_M)
+
+    def closing(self, points: np.ndarray, upper_share: float) -> np.ndarray:
+        """(N,) heights to add, so that nothing shows between the two sides."""
+        closed, columns = points.copy(), self._columns(points)
+        follows = (1 - upper_share) * self.weights[1] - upper_share * self.weights[0]
+        for _ in range(4):
+            gaps = np.convolve(self.gaps(closed).clip(0), [0.25, 0.5, 0.25])
+            closed[:, 1] += follows * np.interp(points[:, 0], columns, gaps)
+        return closed[:, 1] - points[:, 1]
+
+
+def _crossings(x: np.ndarray, y: np.ndarray, edges: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """(edges, columns) the height at which each edge crosses each column, or NaN."""
+    start, end = edges.T[..., None]
+    along = (columns - x[start]) / (x[end] - x[start] + 1e-12)
+    return np.where((along >= 0) & (along <= 1), y[start] + along * (y[end] - y[start]), np.nan)
+
+
+def _opening(model: MorphableModel, ring: np.ndarray, opened: np.ndarray, reach: float) -> Opening:
+    """`ring` is landmarks from one corner to the other and back. In the shape `opened`, a line along the middle
+    tells the two sides apart."""
+    marks = model.landmarks.at(model.mean, model.triangles)[ring]
+    distance = np.linalg.norm(model.mean[:, None] - marks, axis=2).min(1)
+    near = (distance < reach) & np.isin(model.parts, [Part.SKIN, Part.SOCKET, Part.MOUTH])
+    rows, ends = np.flatnonzero(near), [0, len(ring) // 2]
+    edges = np.searchsorted(rows, edges_of(model.triangles[near[model.triangles].all(1)]))
+    middles = model.landmarks.at(opened - model.mean, model.triangles)[ring[[ends[1] // 2, -ends[1] // 2]]]
+    x, y, _ = (marks[ends] + middles.mean(0)).T
+    line = np.polyfit(x, y, 1)
+    heights, distance = opened[rows, 1] - np.polyval(line, opened[rows, 0]), distance[rows]
+    nearness = smoothstep(reach, EDGE_M / 2, distance)
+
+    def side(above: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        outline = (above > SIDE_M / 2) & (distance < 2 * EDGE_M)
+        weights = smoothstep(-SIDE_M / 2, SIDE_M, above) * nearness
+        return edges[outline[edges].all(1)], weights
+
+    corners = np.linalg.norm(model.mean[rows, None] - marks[ends], axis=2).argmin(0)
+    (upper_edges, upper), (lower_edges, lower) = side(heights), side(-heights)
+    return Opening(rows, (upper_edges, lower_edges), (upper, lower), corners, nearness)
+
+
+def _opened(model: MorphableModel) -> np.ndarray:
+    upper, lower = model.landmarks.at(model.expressions, model.triangles)[:, INNER_LIPS[[15, 5]], 1].T
+    return model.express(model.mean, mouth_opening(model.expression_names, upper - lower, WIDE_OPEN_M))
+
+
+@lru_cache(maxsize=2)
+def lids_of(model: MorphableModel) -> list[Opening]:
+    return [_opening(model, ring, model.mean, LID_REACH_M) for ring in EYE_RINGS[::-1]]
+
+
+def sphere(points: np.ndarray) -> tuple[np.ndarray, float]:
+    points = points.astype(float)
+    solution = np.linalg.lstsq(np.c_[2 * points, np.ones(len(points))], (points**2).sum(1), rcond=None)[0]
+    return solution[:3], float(np.sqrt(solution[3] + solution[:3] @ solution[:3]))
+
+
+def eye_centres(model: MorphableModel, neutral: np.ndarray) -> np.ndarray:
+    """(2, 3) pivots of the left and the right eyeball, for a model that has them."""
+    return np.array([sphere(neutral[model.parts == eye])[0] for eye in EYES])
+
+
+def close_lips(model: MorphableModel, neutral: np.ndarray) -> np.ndarray:
+    """The head with its lips together. Identity modes alone leave them up to a few millimetres ajar."""
+    lips, closed = _opening(model, INNER_LIPS, _opened(model), LIP_REACH_M), neutral.copy()
+    closed[lips.rows, 1] += lips.closing(neutral[lips.rows], 0.4)
+    return closed
+
+
+def move_lids(model: MorphableModel, neutral: np.ndarray, moves: np.ndarray, held: np.ndarray) -> np.ndarray:
+    """The head with the (2, 16) landmarks around its right and left eye moved across and up, as far as smooth lids
+    can follow. They slide over the eyeballs. An eye is left alone if its lids have any of the vertices `held`."""
+    moved, marks = neutral.copy(), model.landmarks.at(neutral, model.triangles)[EYE_RINGS, 0]
+    upper = np.arange(EYE_RINGS.shape[1]) > INNER_CORNER
+    for eye, lids, across, wanted in zip(EYES[::-1], lids_of(model)[::-1], marks, moves):
+        if np.isin(lids.rows, held).any():
+            continue
+        centre, radius = sphere(neutral[model.parts == eye])
+        rest, slides = neutral[lids.rows] - centre, np.zeros((len(lids.rows), 3))
+        middle, half = across[[0, INNER_CORNER]].mean(), np.ptp(across[[0, INNER_CORNER]]) / 2
+        known, along = (((x - middle) / half).clip(-1, 1) for x in (across, neutral[lids.rows, 0]))
+        at_marks, at_lids = (
+            _lid_curves(known, np.ones(len(known)), upper, ~upper),
+            _lid_curves(along, lids.nearness, *lids.weights),
+        )
+        for axis, curves in enumerate((slice(0, 2), slice(None))):  # across, the opening only shifts and widens
+            slides[:, axis] = at_lids[:, curves] @ np.linalg.lstsq(at_marks[:, curves], wanted[:, axis], rcond=None)[0]
+        slides[:, 2] = _over_ball(rest, slides, radius)
+        moved[lids.rows] += slides
+    return moved
+
+
+def _lid_curves(along: np.ndarray, whole: np.ndarray, upper: np.ndarray, lower: np.ndarray) -> np.ndarray:
+    """(N, 6) from -1 at one corner to 1 at the other: the opening's place and slant, and each lid's arch and lean."""
+    arch = 1 - along**2
+    return np.c_[whole, whole * along, upper * arch, lower * arch, upper * arch * along, lower * arch * along]
+
+
+def _over_ball(rest: np.ndarray, slides: np.ndarray, radius: float) -> np.ndarray:
+    """(N,) the move in depth that keeps sliding lids as far from the eyeball's centre as they were."""
+    depth = np.sqrt(((rest**2).sum(1) - ((rest + slides)[:, :2] ** 2).sum(1)).clip(0))
+    return (depth - rest[:, 2]).clip(-DEEPEST_SLIDE_M, DEEPEST_SLIDE_M) * smoothstep(
+        0.2 * radius, 0.5 * radius, rest[:, 2]
+    )
+
+
+def move_eyes(model: MorphableModel, neutral: np.ndarray, moves: np.ndarray) -> np.ndarray:
+    """The head with its right and left eyeball moved across and up by (2, 2) `moves`, and their lids with them."""
+    moved = neutral.copy()
+    for eye, lids, move in zip(EYES[::-1], lids_of(model)[::-1], moves):
+        moved[model.parts == eye, :2] += move
+        moved[lids.rows, :2] += lids.nearness[:, None] * move
+    return moved
+
+
+def seat_teeth(model: MorphableModel, neutral: np.ndarray) -> np.ndarray:
+    """The head with its teeth just behind its lips, where light reaches them in a smile. No photo at rest shows them,
+    and the identity modes carry them along only roughly."""
+    teeth, seated = model.parts == Part.TEETH, neutral.copy()
+    if teeth.any():
+        lip = model.landmarks.at(neutral, model.triangles)[UPPER_LIP_MIDDLE]
+        seated[teeth, 2] += lip[2] - TEETH_BEHIND_LIPS_M - neutral[teeth, 2].max()
+        dropping = np.linalg.norm(_opened(model) - model.mean, axis=1) > WIDE_OPEN_M / 10
+        front = teeth & (np.abs(neutral[:, 0]) < INCISORS_M) & (seated[:, 2] > lip[2] - 3 * TEETH_BEHIND_LIPS_M)
+        for jaw, edge, height in zip((~dropping, dropping), (np.min, np.max), BITING_EDGES_M):
+            if (front & jaw).any():
+                seated[teeth & jaw, 1] += lip[1] + height - edge(neutral[front & jaw, 1])
+    return seated

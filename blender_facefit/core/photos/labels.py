@@ -1,0 +1,54 @@
+"""The map of parts: what each pixel of a crop shows."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+
+from ..imaging.resample import Window, look, shrink
+from ..nets import parts
+from ..values.observation import Label, Observation
+from ..values.results import Hidden
+from .turning import turn_box, turn_image
+
+FINEST_SIDE = 672  # labels are drawn at most this fine, which is three times the net's own grid
+# To leave some skin out does less harm than to paint a frame or a finger on, so these odds are multiplied.
+WARINESS = {Label.GLASSES: 2.0, Label.THING: 1.3}
+SURE, LEAST_GLASSES = 0.8, 0.012  # a chance; and an area with that chance, as a share of the skin's
+
+
+def label_pixels(pixels: np.ndarray, kept: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """Each pixel's Label, and from 0 to 255 how surely it is on a person. Nothing is in the way where `kept`."""
+    size = np.array(pixels.shape[1::-1])
+    chances = parts.chances(look(pixels, Window(size / 2, size.max()), parts.SIDE, cv2.BORDER_CONSTANT))
+
+    # Narrow eyes and deep wrinkles look a little like frames. Real glasses are long, and leave no doubt.
+    if (chances[..., Label.GLASSES] > SURE).sum() < LEAST_GLASSES * (chances[..., Label.SKIN] > 0.5).sum():
+        chances[..., Label.GLASSES] = 0
+
+    def placed(image: np.ndarray, onto: np.ndarray) -> np.ndarray:
+        steps = size / onto * len(image) / size.max()
+        placing = np.c_[np.diag(steps), (len(image) - 1) / 2 - steps * (onto - 1) / 2]
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        return cv2.warpAffine(image, placing, onto.tolist(), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+
+    def best(count: int) -> np.ndarray:
+        return cv2.resize(odds[:count].argmax(0).astype(np.uint8), size.tolist(), interpolation=cv2.INTER_NEAREST_EXACT)
+
+    fine = np.ceil(size * min(1, FINEST_SIDE / size.max())).astype(int)
+    odds = np.array([placed(chances[..., label] * WARINESS.get(label, 1), fine) for label in Label])
+    labels = best(len(Label)) if kept is None else np.where(kept, best(Label.GLASSES), best(len(Label)))
+    return labels, placed(np.round(255 * (1 - chances[..., Label.BACKGROUND])).astype(np.uint8), size)
+
+
+def hidden_in(seen: Observation) -> Hidden | None:
+    """In the photo as the user sees it."""
+    crop, back = seen.crop, -seen.quarter_turns
+    if crop.usable.all():
+        return None
+    left, top, right, bottom = (
+        turn_box(crop.origin + np.array([(0, 0), crop.size]) / crop.scale, seen.size, back).ravel().tolist()
+    )
+    return Hidden(
+        turn_image(shrink(crop.shows(Label.GLASSES, Label.THING), parts.SIDE), back) > 127, (left, top, right, bottom)
+    )

@@ -1,0 +1,60 @@
+"""Which of a photo's pixels belong on the head, and where on it."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+
+from ..geometry.mesh import smoothstep
+from ..values.landmarks import EYE_RINGS, INNER_LIPS, LOWER_LIP_MIDDLE, UPPER_LIP_MIDDLE
+from ..values.observation import Label
+from .shot import PIXEL_M, Shot
+from .surface import Surface
+
+# Between these distances a pixel comes to be trusted. Labels are a little off, and edges are blurred and cast shadows.
+FROM_BACKGROUND_M, FROM_CLOTHES_M, FROM_THINGS_M = (0.0012, 0.005), (0.003, 0.009), (0.003, 0.009)
+FROM_STRAY_M = (0.001, 0.005)
+STRAND_M = 0.007  # hair any narrower is a strand
+OPEN_MOUTH_M = 0.0015
+SUBPIXEL_BITS = 4
+
+
+def distance(marked: np.ndarray) -> np.ndarray:
+    """Metres to the nearest marked pixel."""
+    return cv2.distanceTransform((~marked).view(np.uint8), cv2.DIST_L2, 3).clip(0, 1000) * np.float32(PIXEL_M)
+
+
+def _openings(shot: Shot, surface: Surface) -> np.ndarray:
+    """0 on the eyeballs and inside an open mouth, which are no part of the skin."""
+    if shot.landmarks is None:
+        return 1 - shot.shows(Label.TEETH, *[Label.EYES] * surface.has_eyeballs).astype(np.float32)
+    mask, rings = np.ones(shot.labels.shape, np.uint8), [ring for ring in EYE_RINGS if surface.has_eyeballs]
+    gap = np.linalg.norm(shot.landmarks[UPPER_LIP_MIDDLE] - shot.landmarks[LOWER_LIP_MIDDLE]) * PIXEL_M
+    for ring in rings + [INNER_LIPS] * bool(gap > OPEN_MOUTH_M):
+        outline = np.round((shot.landmarks[ring] - 0.5) * 2**SUBPIXEL_BITS).astype(np.int32)
+        cv2.fillPoly(mask, [outline], (0,), shift=SUBPIXEL_BITS)
+        if ring is INNER_LIPS:
+            cv2.polylines(mask, [outline], True, (0,), 2, shift=SUBPIXEL_BITS)
+    return mask.astype(np.float32)
+
+
+def own_pixels(shot: Shot, surface: Surface) -> np.ndarray:
+    """In the shot's frame, from 0 to 1: whether a pixel shows the person's skin, or the mass of their hair."""
+    hair = shot.shows(Label.HAIR)
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (round(STRAND_M / PIXEL_M) | 1,) * 2)
+    mass = cv2.morphologyEx(shot.shows(Label.HAIR, Label.BACKGROUND, Label.THING).view(np.uint8), cv2.MORPH_OPEN, disc)
+    strands = hair & (cv2.dilate(mass, np.ones((5, 5))) == 0)
+    margins = (
+        (shot.shows(Label.BACKGROUND), FROM_BACKGROUND_M),
+        (shot.shows(Label.CLOTHES), FROM_CLOTHES_M),
+        (shot.shows(Label.THING, Label.GLASSES), FROM_THINGS_M),
+        (strands, FROM_STRAY_M),
+    )
+    return np.prod([_openings(shot, surface), *(smoothstep(*span, distance(what)) for what, span in margins)], 0)
+
+
+def strays(shot: Shot, surface: Surface) -> list[tuple[np.ndarray, np.ndarray]]:
+    """What is the person's but lands on the wrong part of the head: long hair on the cheeks, ears and neck, and ears
+    on the skull. Each is its nearness in the shot's frame, and the (V,) zone where it is out of place."""
+    zones = ((Label.HAIR, surface.hairless), (Label.EARS, surface.earless))
+    return [(smoothstep(*FROM_STRAY_M[::-1], distance(shot.shows(label))), zone) for label, zone in zones]

@@ -1,0 +1,69 @@
+"""The person's skin tone from photos of any white balance, and colour for those that have none."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..imaging.lighting import LUMINANCE
+from .colour import median, typical_skin
+from .layer import Layer, gathered
+from .smoothing import FAR_M, NEAR_M
+from .surface import Surface
+
+# A hue is log(red / green) and log(green / blue). Skin's, dark or light, in white light; and how far photos stray.
+SKIN_HUE, SKIN_HUE_SPREAD = np.array([0.27, 0.16]), np.array([0.13, 0.12])
+# Past these hues the light is coloured. Darker skin is more saturated, by this much for each unit of log brightness.
+# The limits lie just outside the hues of the London set, which was shot in white light.
+PALEST_HUE, WARMEST_HUE, WARMER_WHEN_DARK = np.array([0.1, 0.03]), np.array([0.24, 0.16]), np.array([0.16, 0.09])
+CAST_KEPT = 0.3  # the share of the excess that stays, since some skin does lie beyond
+OTHER_EXPOSURE = 0.5  # a distance between log tones at which a photo counts half
+MONOCHROME_VOTE = 1e-6
+
+
+def skin_tone(surface: Surface, logs: np.ndarray, trust: np.ndarray) -> np.ndarray:
+    """(3,) the log colour of well-lit bare skin."""
+    return typical_skin(
+        logs, surface.areas * trust * (surface.bare + surface.plain * (0.01 + surface.model.regions["face"] / 3))
+    )
+
+
+def common_tone(surface: Surface, layers: Sequence[Layer], tones: np.ndarray) -> np.ndarray:
+    """The person's skin tone from each photo's. A photo counts for less the less its tone is like any skin's."""
+    weights = np.array([(layer.worth(surface) + 1e-12) * MONOCHROME_VOTE**layer.shot.is_monochrome for layer in layers])
+    weights /= (1 + (((-np.diff(tones, axis=1) - SKIN_HUE) / SKIN_HUE_SPREAD) ** 2).sum(1)) ** 2
+    apart = np.linalg.norm(tones - median(tones, weights), axis=1)
+    return np.average(tones, axis=0, weights=weights / (1 + (apart / OTHER_EXPOSURE) ** 2)).astype(np.float32)
+
+
+def without_cast(tone: np.ndarray) -> np.ndarray:
+    """As bright, but with a hue that skin can have."""
+    hue, light = -np.diff(tone), float(tone @ LUMINANCE)
+    likely = hue.clip(PALEST_HUE, WARMEST_HUE - WARMER_WHEN_DARK * light)
+    logs = np.r_[0, -np.cumsum(likely + CAST_KEPT * (hue - likely))]
+    return (logs + light - logs @ LUMINANCE).astype(np.float32)
+
+
+def colourise(surface: Surface, layers: Sequence[Layer], tone: np.ndarray) -> list[Layer]:
+    """Beside colour photos, a grey or sepia one gives only its detail. Where they show nothing it is left out."""
+    coloured = [layer for layer in layers if not layer.shot.is_monochrome]
+    if len(coloured) in (0, len(layers)):
+        return list(layers)
+    trust = np.sum([layer.trust for layer in coloured], 0)
+    mix = np.sum([layer.logs * layer.trust[..., None] for layer in coloured], 0) / (trust[..., None] + 1e-9)
+    logs, known = gathered(surface, mix - tone, trust.clip(0, 1))
+    twin = surface.model.mirror
+    logs, known = np.where((known[twin] > 2 * known)[:, None], logs[twin], logs), np.maximum(known, known[twin] / 2)
+    broad = surface.average(logs, known, NEAR_M, 1e-4)
+    wanted = surface.atlas.spread(tone + broad + known[:, None] * (logs - broad))
+    nearby = surface.atlas.shares(2 * surface.blur(known, FAR_M))
+
+    def tinted(layer: Layer) -> Layer:
+        change = wanted - layer.logs
+        levelling = surface.average(*gathered(surface, (change @ LUMINANCE)[..., None], layer.trust), NEAR_M)
+        return layer.brightened(change - (change @ LUMINANCE)[..., None] + surface.atlas.spread(levelling)).doubted(
+            nearby
+        )
+
+    return [tinted(layer) if layer.shot.is_monochrome else layer for layer in layers]
