@@ -27,7 +27,7 @@ from .terms.sight import Sight
 
 ZOOM, REACH = 1.7, 10  # of the unwraps, and of a match in their texels
 LEAST_TRUST = 25  # of all the matches together; less tells nothing
-MIRRORED_ODDS = 1.5  # how many times as well a photo has to match with its sides swapped
+MIRRORED_ODDS = 1.15  # how many times as well a photo has to match with its sides swapped
 FLIP = np.diag([-1, 1, 1])
 PARTED_M = 0.02
 

@@ -19,7 +19,7 @@ INNER_FACE = np.r_[BROWS.ravel(), EYE_RINGS.ravel(), OUTER_LIPS]
 FEW_PIXELS_PER_M = (1200, 600)  # about 75 and 38 pixels between the eyes
 HIDDEN_SHARE = (0.15, 0.5)  # of the landmarks of the brows, eyes and lips that face the camera
 STRAYING = (1, 1.3)  # the normal distance, as a share of the model's threshold
-OPEN_JAW, BROAD_SMILE = (0.25, 0.6), (0.5, np.inf)  # weights of the keys
+OPEN_JAW, BROAD_SMILE = (0.35, 0.6), (1.2, np.inf)  # weights: of the jaw, and of the smile and dimple keys together
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def grade(model: MorphableModel, fit: PhotoFit) -> Grade:
     faults = [(-pixels_per_metre(camera), np.negative(FEW_PIXELS_PER_M), "the face is small")]
     if not is_profile(camera):  # of a profile, only the outline is used
         near = model.landmarks.at(model.mean, model.triangles)[INNER_FACE, 0] * view_direction(camera)[0] > -0.01
-        smile = (weights.get("mouthSmileLeft", 0) + weights.get("mouthSmileRight", 0)) / 2
+        smile = sum(weight for name, weight in weights.items() if name.startswith(("mouthSmile", "mouthDimple")))
         faults += [
             (1 - fit.landmarks_used[INNER_FACE[near]].mean(), np.array(HIDDEN_SHARE), "part of the face is hidden"),
             (weights.get(JAW_KEY, 0), np.array(OPEN_JAW), "the mouth is wide open"),

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..geometry.camera import is_profile
+from ..model import calibration
 from ..model.morphable import MorphableModel, Segment
-from ..model.variation import typical_deviation
 from ..values.errors import FaceFitError
 from ..values.job import MEASURES, SegmentSettings
 from ..values.results import Merged, PhotoFit
@@ -23,9 +23,9 @@ def rank_weights(count: int) -> np.ndarray:
 
 
 def default_thresholds(model: MorphableModel) -> np.ndarray:
-    """(4,) degrees. The model's threshold is for the whole face; normals vary more in some segments than in others."""
-    typical = typical_deviation(model)
-    return model.threshold_deg * typical[:-1] / typical[-1]
+    """(4,) degrees. The model's threshold is for the whole face, and the fits to everyday photos stray further in some
+    segments than in others."""
+    return model.threshold_deg * calibration.read("thresholds")["segments"]
 
 
 def _choose(scores: np.ndarray, passed: np.ndarray, settings: SegmentSettings) -> list[int]:

@@ -21,14 +21,14 @@ from .tiles import noise
 # Radii are shares of the iris's.
 RINGS, SCLERA_RINGS = np.array([0.5, 0.66, 0.82]), np.array([1.3, 1.5, 1.7])  # where colours are measured
 BROWN = np.array([[0.27, 0.17, 0.1], [0.28, 0.18, 0.11], [0.23, 0.16, 0.11]])
-IRIS_RADIUS_M, IRIS_RANGE = 0.0059, (0.92, 1.1)
+IRIS_RADIUS_M, IRIS_RANGE, OWN_RADIUS = 0.0059, (0.92, 1.12), 0.75  # the last is how far the measure is believed
 WHITE, CORNER = np.array([0.8, 0.755, 0.72]), np.array([0.9, 0.69, 0.66])  # the second as a share of the white
 SAMPLES, LEAST_SAMPLES = 48, 3  # around a ring
 INSIDE_LIDS_M, LEAST_HEIGHT_M = 0.0005, 0.0036  # a narrower eye shows lashes and lid where its iris should be
-IRIS_QUANTILE, SCLERA_QUANTILE = 0.5, 0.7  # lashes and the lids' shadow darken much of what is seen
+IRIS_QUANTILE, SCLERA_QUANTILE = 0.5, 0.8  # lashes and the lids' shadow darken much of what is seen
 STRONGEST_VEIL, VEIL_SHARE = 0.02, 0.5
 ODD_EYES = 0.35  # a difference in log(red / blue) that lighting does not explain
-OWN_WHITE, WHITE_RANGE = 0.65, (0.35, 0.9)  # how far the white is the photo's; and its least and greatest brightness
+OWN_WHITE, WHITE_RANGE = 0.8, (0.35, 0.88)  # how far the white is the photo's; and its least and greatest brightness
 SOCKET_LIGHT = 1.12  # an eye lies in shade, which a renderer adds again
 SATURATION = 1.2  # cameras store colour at half the resolution, which greys so small a thing
 PUPIL, COLLARETTE, LIMBUS = 0.33, 0.52, (0.8, 0.98)
@@ -80,9 +80,9 @@ def measure_eyes(layers: Sequence[tuple[Layer, np.ndarray]], tone: np.ndarray) -
     values = np.array([[value for value, _ in side] for side in found])
     each = [median(side, weight) for side, weight in zip(values, weights) if weight.sum() > 0.2 * weights.sum()]
     both = np.mean(each, axis=0)
-    white = usual + OWN_WHITE * (SOCKET_LIGHT * both[9:12] - usual)
+    white = usual + OWN_WHITE * (both[9:12] - usual)
     white *= np.clip(white @ LUMINANCE, *WHITE_RANGE) / (white @ LUMINANCE)
-    radius = IRIS_RADIUS_M * float(np.clip((both[12] / IRIS_RADIUS_M + 1) / 2, *IRIS_RANGE))
+    radius = IRIS_RADIUS_M * float(np.clip(1 + OWN_RADIUS * (both[12] / IRIS_RADIUS_M - 1), *IRIS_RANGE))
     warmth = [np.log((eye[3] + 0.1) / (eye[5] + 0.1)) for eye in each]
     left, right = (
         SOCKET_LIGHT * eye[:9].reshape(3, 3) for eye in (each if np.ptp(warmth) > ODD_EYES else (both, both))

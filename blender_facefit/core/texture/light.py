@@ -26,16 +26,16 @@ PLAIN_SKIN = 0.3  # its weight against that of the cheeks and forehead
 LAMP_RIDGE, TINT_RIDGE = 0.02, np.array([1e-6, 0.01, 0.1, 0.2])
 OUTLIER = 0.3  # in log light
 SHADING_RANGE = (0.22, 2.2)
-# Shares of the fitted shading that are taken out. The face's folds are never quite where the head has them; and hair
+# Shares of the fitted shading that are taken out. The face's hollows are never quite where the head has them; and hair
 # stands off the skin, whose normals say less about its light.
-FOLD_SHADING, HAIR_SHADING = 0.6, 0.35
+FOLD_SHADING, HAIR_SHADING = 0.5, 0.35
 DEEP_SHADOW = (-0.42, -0.58)  # log shading over which the neck is given up
 BURNT, BRIGHT_SKIN, RED_BURNT = (0.88, 0.97), 0.7, (0.94, 0.99)  # the weakest channel's level, twice; and red's
-HIGHLIGHT_REMOVED, BRIGHTEST_SKIN = 0.85, 1.15  # the second as a share of the tone's light
+HIGHLIGHT_REMOVED, BRIGHTEST_SKIN = 0.7, 1.6  # the second as a share of the tone's light
 HAIR_SHEEN, SHEEN_REMOVED = 0.1, 0.5  # hair's log brightness above its median that is sheen; the share taken out
 UNLIKE_SIDES = 0.3  # a difference in log colour between the two sides that is no longer light
 EVENED_FACE, EVENED_BEYOND = 0.25, 0.75  # shares of broad unevenness that are taken out
-CAST_SHADOW, SHADOW_REMOVED = 0.14, 0.8  # skin's log brightness under its tone that is shadow; the share taken out
+CAST_SHADOW, SHADOW_REMOVED = 0.18, 0.7  # skin's log brightness under its tone that is shadow; the share taken out
 
 
 def _lamps(design: np.ndarray, light: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -71,8 +71,11 @@ def relight(surface: Surface, layer: Layer, own_tone: np.ndarray, tone: np.ndarr
     """Bring the layer's skin to the common `tone`, with no shading."""
     atlas, regions = surface.atlas, surface.model.regions
     shading = surface.blur(fit_shading(surface, *layer.at_vertices(surface, layer.bare), own_tone), NEAR_M)
-    shading += (1 - FOLD_SHADING) * regions["face"][:, None] * (surface.blur(shading, FAR_M) - shading)
-    shading += surface.near_lips[:, None] * (surface.blur(shading, FAR_M) - shading)
+    hollows = (surface.blur(shading, FAR_M) - shading).clip(0)
+    shading += (
+        np.maximum.reduce([(1 - FOLD_SHADING) * regions["face"], surface.near_lips, regions["eyelids"]])[:, None]
+        * hollows
+    )
     hair = cv2.blur(layer.share(Label.HAIR, Label.BEARD), (5, 5))
     removed = atlas.spread(shading) * (1 - (1 - HAIR_SHADING) * hair[..., None]) * (not keep_light)
     # What lay in shadow is noisy, and deep shadow on the neck is left out altogether.

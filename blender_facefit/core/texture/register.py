@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from ..geometry.mesh import smoothstep
-from ..values.landmarks import EYE_RINGS, INNER_LIPS, OUTER_LIPS
+from ..values.landmarks import EYE_RINGS, INNER_LIPS
 from .shot import PIXEL_M, Shot
 from .surface import Surface
 
-EDGES = np.r_[EYE_RINGS.ravel(), INNER_LIPS, OUTER_LIPS]
+EDGES = np.r_[EYE_RINGS.ravel(), INNER_LIPS]  # not the lips' outer edge, or they would be as thin as the head's
 EDGE_REACH_M = 0.005
 EDGE_NOISE = 0.3  # the variance of a landmark's error, as a share of that of the head's
 UNKNOWN_MISFIT_M = 0.003

@@ -15,9 +15,9 @@ from .colour import logarithm
 from .surface import Surface
 from .tiles import Tile, by_tiles, noise
 
-DEPTH_M, CONTRAST_LIMIT = 0.0006, 0.1  # for each unit of log colour; and more contrast than this is pigment or hair
+DEPTH_M, CONTRAST_LIMIT = 0.0003, 0.1  # for each unit of log colour; and more contrast than this is pigment or hair
 PORE_M, PORE_DEPTH_M = 0.00045, 0.000012
-SKIN, OILY, LIPS, HAIR, TEARS = 0.54, 0.43, 0.4, 0.72, 0.15
+SKIN, OILY, LIPS, HAIR, TEARS = 0.54, 0.45, 0.48, 0.72, 0.15
 # The cornea is more tightly curved than the eyeball, which makes its catchlight small.
 CORNEA_RADIUS_M, CORNEA_RIM_M = 0.0078, 0.006
 WET = {Part.EYE_LEFT: 0.06, Part.EYE_RIGHT: 0.06, Part.TEETH: 0.25, Part.TONGUE: 0.35, Part.MOUTH: 0.35}

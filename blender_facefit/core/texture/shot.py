@@ -8,7 +8,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from ..geometry.camera import Camera
+from ..geometry.camera import Camera, is_profile
 from ..geometry.mesh import unit, vertex_normals
 from ..geometry.raster import Raster, render
 from ..imaging.lighting import LUMINANCE
@@ -38,7 +38,7 @@ class Shot:
     image: np.ndarray  # float32
     labels: np.ndarray  # Label; BACKGROUND beyond the photo
     healed: np.ndarray  # float32: 1 where glasses were
-    landmarks: np.ndarray | None  # (478, 2)
+    landmarks: np.ndarray | None  # (478, 2); None in a profile, where they stray
     origin: np.ndarray  # of the frame, in the crop
     zoom: float  # the frame's pixels for each of the crop's
 
@@ -81,7 +81,7 @@ def take_shot(surface: Surface, observation: Observation, pose: Pose) -> Shot:
         framed(pixels) / np.float32(255),
         framed(crop.labels, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT),
         framed(healed) / np.float32(255),
-        None if observation.landmarks is None else (traced_landmarks(observation) - low) * scale,
+        None if observation.landmarks is None or is_profile(camera) else (traced_landmarks(observation) - low) * scale,
         origin,
         float(zoom),
     )

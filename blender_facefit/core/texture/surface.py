@@ -17,7 +17,7 @@ from .shadows import light_transfer
 from .smoothing import NEAR_M, SmoothMesh
 
 # Lines of landmarks along which a smile folds the skin: from the nose past the mouth, and beside and under the eyes.
-FOLDS = ([203, 206, 216, 212, 202, 210], [423, 426, 436, 432, 422, 430], [207, 214], [427, 434])
+FOLDS = ([203, 206, 216, 212, 202, 210], [423, 426, 436, 432, 422, 430], [187, 192, 214, 207], [411, 416, 434, 427])
 EYE_FOLDS = ([143, 111, 117, 118, 119], [372, 340, 346, 347, 348])
 FOLD_REACH_M, EYE_FOLD_REACH_M, NOSE_WING_M = (0.014, 0.007), (0.011, 0.005), (0.003, 0.007)
 LIP_LINE_M = (0.0014, 0.0004)  # from where the lips meet, seen from the front

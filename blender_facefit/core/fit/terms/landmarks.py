@@ -16,7 +16,7 @@ from ...geometry.mesh import smoothstep, unit
 from ...model import calibration
 from ...model.morphable import MorphableModel, Segment
 from ...values.landmarks import COUNT, EYE_RINGS, INNER_LIPS, IRISES, OVAL
-from ...values.observation import Observation
+from ...values.observation import Label, Observation
 from ..reach import JAW_LINE_SHARE, reach_of
 from ..solve.state import State
 from .reprojection import Points, Reprojection, SharedErrors, Sighting, cauchy
@@ -51,12 +51,12 @@ class Offsets:
 
 
 def usable_landmarks(observation: Observation) -> np.ndarray:
-    """(478,) False past the photo's edge, under a mask or a thing, and where switched off."""
+    """(478,) False past the photo's edge, under a mask or a thing, and where switched off. Frames hide none."""
     assert observation.landmarks is not None
     crop = observation.crop
     place = np.floor((observation.landmarks[:, :2] - crop.origin) * crop.scale).astype(int)
     usable = ((place >= 0) & (place < crop.size)).all(1)
-    usable[usable] = crop.usable[place[usable, 1], place[usable, 0]]
+    usable[usable] = crop.labels[place[usable, 1], place[usable, 0]] != Label.THING
     usable[list(observation.photo.disabled_landmarks)] = False
     return usable
 
