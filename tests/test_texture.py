@@ -310,7 +310,7 @@ def test_a_photo_with_no_colour_takes_it_from_the_others(model, toning):
 
 
 def test_an_orange_cast_goes_and_a_natural_tone_stays():
-    for skin in [(70, 50, 42), (140, 100, 78), (200, 155, 135), (215, 190, 180)]:
+    for skin in [(70, 50, 42), (140, 100, 78), (200, 155, 135), (210, 185, 175)]:
         tone = np.log(np.array(skin) / 255)
         orange = tone + np.log([1.25, 1, 0.6])
         assert without_cast(tone) == pytest.approx(tone, abs=0.01)

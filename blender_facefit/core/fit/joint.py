@@ -18,6 +18,7 @@ from .finish.advice import advice
 from .finish.confidence import confidence
 from .finish.lids import fit_lids
 from .finish.mimic import Mimic
+from .finish.rest import unsmirk
 from .finish.scale import eye_distance, life_size
 from .hair import bare_skin
 from .markings import markings_of
@@ -169,7 +170,8 @@ def refine(
     shape = _nearest_identity(model, merged.vertices) if settings.method == "full" else np.zeros(0)
     state, used, terms, bare = fit_views(identity_space(model), shape, shaping, settings, plans, progress)
     sureness = confidence(state, terms)
-    unsmiling = relaxed(state, all_smiling(view.observation for view in used.values()))
+    smiling = all_smiling(view.observation for view in used.values())
+    unsmiling = relaxed(state, smiling)
     if unsmiling is not None:  # the expressions then take up what the shape gave away
         at_rest = State.start(fixed_space(model, state.space.vertices(unsmiling)), np.zeros(0), state.poses)
         state, _ = run_round(at_rest, list(used.values()), settings, LINING_UP[-1], bare)
@@ -183,4 +185,6 @@ def refine(
             | poses
         )
     vertices = fit_lids(model, state.neutral, [(view.observation, poses[key]) for key, view in used.items()])
+    if not any(view.observation.pins for view in used.values()):  # pins hold the pose as it is
+        vertices = unsmirk(model, vertices, smiling)
     return _finish(model, vertices, poses, sureness, views, merged, settings)

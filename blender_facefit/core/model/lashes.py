@@ -34,8 +34,8 @@ class _Row:
 
 
 ROWS = (
-    _Row(np.r_[INNER_CORNER:16, 0], 130, 0.0068, 0.00016, -0.55, 1.15),
-    _Row(np.r_[INNER_CORNER:-1:-1], 46, 0.0038, 0.00009, -0.15, -0.7),
+    _Row(np.r_[INNER_CORNER:16, 0], 130, 0.0068, 0.00013, -0.3, 1.0),
+    _Row(np.r_[INNER_CORNER:-1:-1], 46, 0.0038, 0.00007, -0.15, -0.7),
 )
 SPAN = (0.2, 0.98)  # of the way from corner to corner: none grow beside the tear duct
 ROOT_M = 0.0002  # in front of the lid's edge

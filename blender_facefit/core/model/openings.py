@@ -20,7 +20,7 @@ WIDE_OPEN_M = 0.025
 OVERLAP_M = 0.0004
 DEEPEST_SLIDE_M = 0.0025
 TEETH_BEHIND_LIPS_M, INCISORS_M = 0.0045, 0.008  # the second from the middle
-BITING_EDGES_M = (-0.0042, -0.0005)  # of the upper and the lower teeth, above the line of the lips
+BITING_EDGES_M = (-0.0048, 0.0008)  # of the upper and the lower teeth, above the line of the lips
 
 
 @dataclass(frozen=True)

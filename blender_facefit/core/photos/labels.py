@@ -14,7 +14,19 @@ from .turning import turn_box, turn_image
 FINEST_SIDE = 672  # labels are drawn at most this fine, which is three times the net's own grid
 # To leave some skin out does less harm than to paint a frame or a finger on, so these odds are multiplied.
 WARINESS = {Label.GLASSES: 2.0, Label.THING: 1.3}
+DOUBTFUL, SURE_SHARE, HOLE = 0.12, 0.3, 11  # a chance; a share of a piece; the net's pixels, of about 2 mm
 SURE, LEAST_GLASSES = 0.8, 0.012  # a chance; and an area with that chance, as a share of the skin's
+
+
+def _whole_things(chance: np.ndarray) -> np.ndarray:
+    """1 on what is surely a thing, on the doubtful pixels that hang together with it, and in its small holes: the net
+    is less sure of a badge on a hat, or of the dark under its brim."""
+    pieces = cv2.connectedComponents((chance > DOUBTFUL).view(np.uint8))[1]
+    sure = np.bincount(pieces[chance > SURE], minlength=pieces.max() + 1)
+    whole = (sure > SURE_SHARE * np.bincount(pieces.ravel()))[pieces] & (pieces > 0)
+    return cv2.morphologyEx(
+        whole.view(np.uint8), cv2.MORPH_CLOSE, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (HOLE, HOLE))
+    )
 
 
 def label_pixels(pixels: np.ndarray, kept: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
@@ -25,6 +37,8 @@ def label_pixels(pixels: np.ndarray, kept: np.ndarray | None) -> tuple[np.ndarra
     # Narrow eyes and deep wrinkles look a little like frames. Real glasses are long, and leave no doubt.
     if (chances[..., Label.GLASSES] > SURE).sum() < LEAST_GLASSES * (chances[..., Label.SKIN] > 0.5).sum():
         chances[..., Label.GLASSES] = 0
+
+    chances[..., Label.THING] += _whole_things(chances[..., Label.THING])
 
     def placed(image: np.ndarray, onto: np.ndarray) -> np.ndarray:
         steps = size / onto * len(image) / size.max()

@@ -13,7 +13,7 @@ from ..imaging.lighting import LUMINANCE
 GAMMA = 2.2
 SHEEN = 0.018  # the share of the light that skin mirrors all over
 DARKEST_SHARE = 0.6  # of the darkest colours, this much is sheen
-WELL_LIT = (0.38, 0.78)  # quantiles of the skin's brightness
+WELL_LIT = (0.45, 0.85)  # quantiles of the skin's brightness
 # Spans over which a hue comes to count as the skin's: red against blue, as a share of the tone's; and green.
 TOO_COLD, TOO_WARM, TOO_GREEN = (-0.65, -0.4), (1.5, 1), (0.16, 0.1)
 BLACK = 0.02  # keeps logarithms finite, and noise in the shadows small

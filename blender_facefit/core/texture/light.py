@@ -14,7 +14,9 @@ from scipy.optimize import nnls
 
 from ..geometry.mesh import smoothstep
 from ..imaging.lighting import LUMINANCE
+from ..imaging.picture import sample
 from ..values.observation import Label
+from .belonging import distance
 from .colour import BLACK, GAMMA, median, unpainted
 from .layer import Layer
 from .shadows import LAMPS
@@ -23,18 +25,20 @@ from .surface import Surface
 
 SAMPLES, REWEIGHTINGS = 3000, 5
 PLAIN_SKIN = 0.3  # its weight against that of the cheeks and forehead
-LAMP_RIDGE, TINT_RIDGE = 0.02, np.array([1e-6, 0.01, 0.1, 0.2])
+LAMP_RIDGE, TINT_RIDGE = 0.005, np.array([1e-6, 0.01, 0.1, 0.2])
 OUTLIER = 0.3  # in log light
 SHADING_RANGE = (0.22, 2.2)
 # Shares of the fitted shading that are taken out. The face's hollows are never quite where the head has them; and hair
 # stands off the skin, whose normals say less about its light.
-FOLD_SHADING, HAIR_SHADING = 0.5, 0.35
+FOLD_SHADING, HAIR_SHADING = 0.85, 0.35
+HEADROOM = 0.1  # log brightness above the skin's tone, past which nothing is brightened
 DEEP_SHADOW = (-0.42, -0.58)  # log shading over which the neck is given up
 BURNT, BRIGHT_SKIN, RED_BURNT = (0.88, 0.97), 0.7, (0.94, 0.99)  # the weakest channel's level, twice; and red's
 HIGHLIGHT_REMOVED, BRIGHTEST_SKIN = 0.7, 1.6  # the second as a share of the tone's light
 HAIR_SHEEN, SHEEN_REMOVED = 0.1, 0.5  # hair's log brightness above its median that is sheen; the share taken out
 UNLIKE_SIDES = 0.3  # a difference in log colour between the two sides that is no longer light
 EVENED_FACE, EVENED_BEYOND = 0.25, 0.75  # shares of broad unevenness that are taken out
+THINGS_SHADE_M = (0.035, 0.015)  # from a hat or a hand
 CAST_SHADOW, SHADOW_REMOVED = 0.18, 0.7  # skin's log brightness under its tone that is shadow; the share taken out
 
 
@@ -51,37 +55,40 @@ def _lamps(design: np.ndarray, light: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return lamps, kept
 
 
-def fit_shading(surface: Surface, logs: np.ndarray, trust: np.ndarray, tone: np.ndarray) -> np.ndarray:
+def fit_shading(
+    surface: Surface, transfer: np.ndarray, logs: np.ndarray, trust: np.ndarray, tone: np.ndarray
+) -> np.ndarray:
     """(V, 3) the log gain that the light has put on skin of this tone."""
     weights = surface.areas * trust * (surface.bare + PLAIN_SKIN * surface.plain) * unpainted(logs, tone)
     if np.count_nonzero(weights) < LAMPS:
         return np.zeros_like(logs)
     rows = np.searchsorted(np.cumsum(weights), (np.arange(SAMPLES) + 0.5) / SAMPLES * weights.sum())
     relative = logs[rows] - tone
-    lamps, kept = _lamps(surface.transfer[rows].astype(float), np.exp(GAMMA * (relative @ LUMINANCE)))
+    lamps, kept = _lamps(transfer[rows].astype(float), np.exp(GAMMA * (relative @ LUMINANCE)))
     # Lamps of different colours: a tint that varies with the normal.
     basis = np.c_[np.ones(len(logs)), surface.rounded_normals]
     weighted = basis[rows] * kept[:, None] / kept.sum()
     tints = relative - (relative @ LUMINANCE)[:, None]
     tint = basis @ np.linalg.solve(weighted.T @ basis[rows] + np.diag(TINT_RIDGE), weighted.T @ tints)
-    return (np.log((surface.transfer @ lamps).clip(*SHADING_RANGE))[:, None] / GAMMA + tint).astype(np.float32)
+    return (np.log((transfer @ lamps).clip(*SHADING_RANGE))[:, None] / GAMMA + tint).astype(np.float32)
 
 
 def relight(surface: Surface, layer: Layer, own_tone: np.ndarray, tone: np.ndarray, keep_light: bool) -> Layer:
     """Bring the layer's skin to the common `tone`, with no shading."""
     atlas, regions = surface.atlas, surface.model.regions
-    shading = surface.blur(fit_shading(surface, *layer.at_vertices(surface, layer.bare), own_tone), NEAR_M)
+    transfer = surface.transfer_when(layer.shot.vertices)
+    shading = surface.blur(fit_shading(surface, transfer, *layer.at_vertices(surface, layer.bare), own_tone), NEAR_M)
     hollows = (surface.blur(shading, FAR_M) - shading).clip(0)
-    shading += (
-        np.maximum.reduce([(1 - FOLD_SHADING) * regions["face"], surface.near_lips, regions["eyelids"]])[:, None]
-        * hollows
-    )
+    shading += np.maximum((1 - FOLD_SHADING) * regions["face"], surface.near_lips)[:, None] * hollows
     hair = cv2.blur(layer.share(Label.HAIR, Label.BEARD), (5, 5))
     removed = atlas.spread(shading) * (1 - (1 - HAIR_SHADING) * hair[..., None]) * (not keep_light)
     # What lay in shadow is noisy, and deep shadow on the neck is left out altogether.
     lit = shading @ LUMINANCE
     layer = replace(layer, quality=layer.quality * atlas.spread(np.exp(lit.clip(None, 0) / 2)))
     layer = layer.doubted(1 - atlas.shares(regions["neck"] * smoothstep(*DEEP_SHADOW, lit)) * (1 - hair))
+    # What is bright where the head has a hollow was not in shade, whatever the lamps say.
+    room = (own_tone @ LUMINANCE + HEADROOM - cv2.blur(layer.logs @ LUMINANCE, (3, 3))).clip(0)
+    removed += (-removed @ LUMINANCE - room).clip(0)[..., None]
     return layer.brightened(tone - own_tone - removed)
 
 
@@ -116,9 +123,10 @@ def dull_hair(surface: Surface, layer: Layer) -> Layer:
     return layer.brightened(-SHEEN_REMOVED * surface.atlas.spread(excess) * hair[..., None])
 
 
-def even_out(surface: Surface, logs: np.ndarray, trust: np.ndarray, tone: np.ndarray) -> np.ndarray:
+def even_out(surface: Surface, logs: np.ndarray, trust: np.ndarray, tone: np.ndarray, shaded: np.ndarray) -> np.ndarray:
     """(V, 3) log gains against the light that the lamps missed, from the bare skin's colours. Over a hand's breadth,
-    skin is the same on both sides of a face, and the neck is much like the cheeks."""
+    skin is the same on both sides of a face, and the neck is much like the cheeks. Where it is `shaded` by a thing,
+    all that it lacks of the tone is shadow."""
     mirror, regions, gains = surface.model.mirror, surface.model.regions, np.zeros_like(logs)
     skin = trust * unpainted(logs, tone) * (surface.plain + regions["scalp"])
     for _ in range(3):
@@ -130,7 +138,10 @@ def even_out(surface: Surface, logs: np.ndarray, trust: np.ndarray, tone: np.nda
     gains += surface.average((tone - logs - gains) * strength[:, None], skin, FAR_M, 0.1)
     # The shadow of a brim, or of the nose in the sun, has an edge that lamps and the steps above are too smooth for.
     lacking = surface.average(tone - logs - gains, skin, NEAR_M, 0.05)
-    depth = (lacking @ LUMINANCE)[:, None]
-    return surface.blur(gains, NEAR_M) + SHADOW_REMOVED * lacking * (depth - CAST_SHADOW).clip(0) / depth.clip(
-        CAST_SHADOW
-    )
+    depth, natural = (lacking @ LUMINANCE)[:, None], CAST_SHADOW * (1 - shaded[:, None])
+    removed = SHADOW_REMOVED + (1 - SHADOW_REMOVED) * shaded[:, None]
+    return surface.blur(gains, NEAR_M) + removed * lacking * (depth - natural).clip(0) / depth.clip(1e-3)
+
+
+def shaded_by_things(layer: Layer) -> np.ndarray:
+    return sample(smoothstep(*THINGS_SHADE_M, distance(layer.shot.shows(Label.THING))), layer.pixels)

@@ -76,6 +76,9 @@ def blend_photos(
         return joined
     logs = np.sum([layer.logs * part[..., None] for layer, part in zip(layers, joined.parts)], 0)
     skin = joined.share(Label.SKIN, Label.EARS, Label.NECK)
-    evening = surface.atlas.spread(light.even_out(surface, *gathered(surface, logs, joined.trust * skin), tone))
+    shaded = surface.atlas.gather(
+        np.sum([light.shaded_by_things(layer) * part for layer, part in zip(layers, joined.parts)], 0)
+    )
+    evening = surface.atlas.spread(light.even_out(surface, *gathered(surface, logs, joined.trust * skin), tone, shaded))
     evening *= 1 - (1 - light.HAIR_SHADING) * joined.share(Label.HAIR, Label.BEARD)[..., None]
     return Blend([layer.brightened(evening) for layer in layers], joined.parts, joined.trust, tone, exposures)

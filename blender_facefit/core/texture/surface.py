@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.spatial import cKDTree
 
-from ..geometry.mesh import smoothstep, unit
+from ..geometry.mesh import smoothstep, unit, vertex_normals
 from ..model.morphable import MorphableModel, Part, Segment
 from ..model.openings import EYES, lids_of, sphere
 from ..model.rig import shape_keys
@@ -17,9 +17,17 @@ from .shadows import light_transfer
 from .smoothing import NEAR_M, SmoothMesh
 
 # Lines of landmarks along which a smile folds the skin: from the nose past the mouth, and beside and under the eyes.
-FOLDS = ([203, 206, 216, 212, 202, 210], [423, 426, 436, 432, 422, 430], [187, 192, 214, 207], [411, 416, 434, 427])
+FOLDS = (
+    [203, 206, 216, 212, 202, 210],
+    [423, 426, 436, 432, 422, 430],
+    [187, 192, 214, 207],
+    [411, 416, 434, 427],
+    [186, 57, 43],
+    [410, 287, 273],
+)
 EYE_FOLDS = ([143, 111, 117, 118, 119], [372, 340, 346, 347, 348])
 FOLD_REACH_M, EYE_FOLD_REACH_M, NOSE_WING_M = (0.014, 0.007), (0.011, 0.005), (0.003, 0.007)
+STILL_M = 0.003  # an expression that moves the skin no further changes no shading
 LIP_LINE_M = (0.0014, 0.0004)  # from where the lips meet, seen from the front
 MARGIN_M = (0.0022, 0.0012)  # from the eyeball: a lid's moist edge
 LASH_LINE_M, BEHIND_LASHES_M = (0.002, 0.004), (0.0035, 0.002)  # from the upper lid's edge, with the eye shut and open
@@ -33,8 +41,7 @@ class Surface(SmoothMesh):
         self.keys = shape_keys(model, self.vertices)
         self.has_eyeballs = model.has_eyeballs
         self.rounded_normals = self.blur(self.normals, NEAR_M)
-        cloud = self.atlas.spread(self.vertices)[::2, ::2][self.atlas.inside[::2, ::2]]
-        self.transfer = light_transfer(self.vertices, unit(self.rounded_normals), cloud)
+        self.transfer = self._transfer(self.vertices, self.rounded_normals)
 
         face, ears, scalp, lips = (model.regions[name] for name in ("face", "ears", "scalp", "lips"))
         self.skin = (model.parts == Part.SKIN).astype(np.float32)
@@ -69,6 +76,9 @@ class Surface(SmoothMesh):
         self.lip_line = (
             smoothstep(*LIP_LINE_M, cKDTree(line[:, :2]).query(self.vertices[:, :2])[0]) * self.near_lips * self.skin
         )
+        self.lip_line *= smoothstep(
+            0.002, 0.008, self.distance(self.marks[INNER_LIPS[[0, 10]]])
+        )  # or the mouth would widen
         self.jaw = smoothstep(0.03, 0.01, height) * smoothstep(0.03, 0.012, self.from_face) * (1 - ears) * self.skin
         self.folds = np.maximum(self._along(FOLDS, FOLD_REACH_M), 0.7 * self._along(EYE_FOLDS, EYE_FOLD_REACH_M))
         self.folds *= (1 - lips) * smoothstep(*NOSE_WING_M, self.distance(self.marks[NOSE_WINGS]))
@@ -77,6 +87,17 @@ class Surface(SmoothMesh):
         # The skin that borders on the teeth and on the whites of the eyes.
         from_eyes = self.distance(self.marks[EYE_RINGS.ravel()], 0.005) if self.has_eyeballs else 1
         self.rims = smoothstep(0.0045, 0.003, np.minimum(from_mouth, from_eyes))
+
+    def _transfer(self, vertices: np.ndarray, normals: np.ndarray) -> np.ndarray:
+        return light_transfer(
+            vertices, unit(normals), self.atlas.spread(vertices)[::2, ::2][self.atlas.inside[::2, ::2]]
+        )
+
+    def transfer_when(self, posed: np.ndarray) -> np.ndarray:
+        """How the lamps light the head in an expression: a smile's round cheeks, or shut lids."""
+        if (np.linalg.norm(posed - self.vertices, axis=1) * self.skin).max() < STILL_M:
+            return self.transfer
+        return self._transfer(posed, self.blur(vertex_normals(posed, self.model.triangles), NEAR_M))
 
     def _along(self, lines: Sequence[Sequence[int]], reach: tuple[float, float]) -> np.ndarray:
         points = [np.linspace(self.marks[line[:-1]], self.marks[line[1:]], 4).reshape(-1, 3) for line in lines]

@@ -18,6 +18,7 @@ SKIN_HUE, SKIN_HUE_SPREAD = np.array([0.27, 0.16]), np.array([0.13, 0.12])
 # The limits lie just outside the hues of the London set, which was shot in white light.
 PALEST_HUE, WARMEST_HUE, WARMER_WHEN_DARK = np.array([0.1, 0.03]), np.array([0.24, 0.16]), np.array([0.16, 0.09])
 CAST_KEPT = 0.3  # the share of the excess that stays, since some skin does lie beyond
+BRIGHTEST = np.log(0.78)  # the palest skin reflects about 60% of the light; a brighter tone is overexposed
 OTHER_EXPOSURE = 0.5  # a distance between log tones at which a photo counts half
 MONOCHROME_VOTE = 1e-6
 
@@ -38,9 +39,10 @@ def common_tone(surface: Surface, layers: Sequence[Layer], tones: np.ndarray) ->
 
 
 def without_cast(tone: np.ndarray) -> np.ndarray:
-    """As bright, but with a hue that skin can have."""
+    """With a hue that skin can have, and no brighter than it can be."""
     hue, light = -np.diff(tone), float(tone @ LUMINANCE)
     likely = hue.clip(PALEST_HUE, WARMEST_HUE - WARMER_WHEN_DARK * light)
+    light -= (1 - CAST_KEPT) * max(light - BRIGHTEST, 0)
     logs = np.r_[0, -np.cumsum(likely + CAST_KEPT * (hue - likely))]
     return (logs + light - logs @ LUMINANCE).astype(np.float32)
 

@@ -43,7 +43,7 @@ def fit_lids(model: MorphableModel, neutral: np.ndarray, views: Sequence[tuple[O
         weight = rims.trust * _frontal(camera) * SMILING ** min(smile, 1)
         weight[np.c_[EYE_RINGS, IRISES]] *= openness(rims.heights)[:, None]
         moves = rims.offsets(marks) * [1, -1]
-        moves[EYE_RINGS] -= smile * calibration.read("smile_lids")["moves"]
+        moves[EYE_RINGS] -= smile * calibration.read("smile_rest")["lids"]
         offsets.append(moves.clip(-FURTHEST_M, FURTHEST_M))
         weights.append(weight[:, None])
     sums, total = np.sum(np.multiply(offsets, weights), 0), np.sum(weights, 0)

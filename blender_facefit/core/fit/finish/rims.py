@@ -12,7 +12,7 @@ from ...values.observation import Observation
 from ..terms.landmarks import usable_landmarks
 
 OPEN_M = (0.003, 0.0045)  # an eye's height by its landmarks: under the first it is shut, and over the second open
-LASHES_M = 0.0004  # an upper lid's landmarks lie this far under its edge
+LASHES_M = 0.00025  # an upper lid's landmarks lie this far under its edge
 FAR_SIDE = (-0.75, -0.45)  # sines of the turn between which the far half of the face fades in
 
 

@@ -1,0 +1,34 @@
+"""Takes the last of a smile out of the mouth at rest.
+
+A smile draws the lips wider and thinner than the shape keys can, so a head from smiling photos goes on smirking.
+`tools.learn_smile_rest` measures by how much.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from ...model import calibration
+from ...model.morphable import MorphableModel, Part
+from ...values.landmarks import LOWER_LIP, NOSE_WINGS, OUTER_LIPS, UPPER_LIP
+
+MOUTH = np.unique(
+    np.r_[OUTER_LIPS, UPPER_LIP, LOWER_LIP, NOSE_WINGS, 2, 164, 57, 287, 206, 426, 18, 200, 175, 211, 431]
+)
+REACHES_M, NOISE = (0.005, 0.014), 0.1  # of the Gaussian process that carries the moves over the skin
+
+
+def unsmirk(model: MorphableModel, neutral: np.ndarray, smiling: float) -> np.ndarray:
+    if not smiling:
+        return neutral
+    marks = model.landmarks.at(neutral, model.triangles)[MOUTH]
+
+    def kernel(points: np.ndarray) -> np.ndarray:
+        squares = cdist(points, marks, "sqeuclidean")
+        return np.sum([np.exp(-0.5 * squares / reach**2) for reach in REACHES_M], 0)
+
+    moves = smiling * calibration.read("smile_rest")["mouth"]
+    soft, moved = np.isin(model.parts, [Part.SKIN, Part.MOUTH]), neutral.copy()
+    moved[soft, :2] += kernel(neutral[soft]) @ np.linalg.solve(kernel(marks) + NOISE * np.eye(len(marks)), moves)
+    return moved
