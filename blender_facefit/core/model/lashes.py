@@ -15,7 +15,7 @@ from ..values.landmarks import EYE_RINGS, INNER_CORNER
 from .morphable import MorphableModel
 from .openings import eye_centres
 
-COLOUR = (0.012, 0.008, 0.006)  # linear
+COLOUR = (0.025, 0.017, 0.012)  # linear
 STEPS = np.array([0, 0.35, 0.7, 1])  # along a lash
 WIDTHS = np.array([1, 0.85, 0.55, 0.08])
 STILL_M = 2e-5  # a shape key that moves no lash further is left out
@@ -34,7 +34,7 @@ class _Row:
 
 
 ROWS = (
-    _Row(np.r_[INNER_CORNER:16, 0], 130, 0.0068, 0.00013, -0.3, 1.0),
+    _Row(np.r_[INNER_CORNER:16, 0], 100, 0.0068, 0.00013, -0.3, 1.0),
     _Row(np.r_[INNER_CORNER:-1:-1], 46, 0.0038, 0.00007, -0.15, -0.7),
 )
 SPAN = (0.2, 0.98)  # of the way from corner to corner: none grow beside the tear duct

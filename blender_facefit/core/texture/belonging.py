@@ -14,6 +14,8 @@ from .surface import Surface
 # Between these distances a pixel comes to be trusted. Labels are a little off, and edges are blurred and cast shadows.
 FROM_BACKGROUND_M, FROM_CLOTHES_M, FROM_THINGS_M = (0.0012, 0.005), (0.003, 0.009), (0.003, 0.009)
 FROM_STRAY_M = (0.001, 0.005)
+TRIMMING_M, LEAST_FACE_M2 = (0.015, 0.025), 0.0015
+FACE = (Label.SKIN, Label.LIPS, Label.EYES, Label.TEETH, Label.BROWS, Label.BEARD, Label.EARS, Label.NECK)
 STRAND_M = 0.007  # hair any narrower is a strand
 OPEN_MOUTH_M = 0.0015
 SUBPIXEL_BITS = 4
@@ -50,7 +52,11 @@ def own_pixels(shot: Shot, surface: Surface) -> np.ndarray:
         (shot.shows(Label.THING, Label.GLASSES), FROM_THINGS_M),
         (strands, FROM_STRAY_M),
     )
-    return np.prod([_openings(shot, surface), *(smoothstep(*span, distance(what)) for what, span in margins)], 0)
+    own = np.prod([_openings(shot, surface), *(smoothstep(*span, distance(what)) for what, span in margins)], 0)
+    # What lies against a hat and is not the face is as likely its trimming as hair.
+    pieces = cv2.connectedComponents(shot.shows(*FACE).view(np.uint8))[1]
+    face = (np.bincount(pieces.ravel()) * PIXEL_M**2 > LEAST_FACE_M2)[pieces] & (pieces > 0)
+    return own * np.maximum(face, smoothstep(*TRIMMING_M, distance(shot.shows(Label.THING))))
 
 
 def strays(shot: Shot, surface: Surface) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -34,7 +34,8 @@ SATURATION = 1.2  # cameras store colour at half the resolution, which greys so 
 PUPIL, COLLARETTE, LIMBUS = 0.33, 0.52, (0.8, 0.98)
 FIBRES = ((34, 2, 0.13), (11, 5, 0.1))  # how many around and along, and their log contrast
 CRYPT_DEPTH, LIMBUS_DARK, VEINS = 0.25, 0.45, 0.3
-UPPER_SHADOW, UPPER_SHADOW_M, RIM_SHADOW, RIM_SHADOW_M = 0.32, 0.003, 0.18, 0.0015  # depth and reach
+UPPER_SHADOW, UPPER_SHADOW_SHARE = 0.3, 0.3  # its depth; and its reach, as a share of the eye's height
+RIM_SHADOW, RIM_SHADOW_M = 0.15, 0.0012
 UNDER_LIDS_M = (0.005, 0.001)
 
 
@@ -112,7 +113,7 @@ def _lid_shadows(offsets: np.ndarray, ring: np.ndarray) -> np.ndarray:
     below, above = (
         np.interp(offsets[..., 0], *lid[np.argsort(lid[:, 0]), :2].T) - offsets[..., 1] for lid in (upper, lower)
     )
-    shade = (1 - UPPER_SHADOW * smoothstep(UPPER_SHADOW_M, 0, below)) * (
+    shade = (1 - UPPER_SHADOW * smoothstep(UPPER_SHADOW_SHARE * np.ptp(ring[:, 1]), 0, below)) * (
         1 - RIM_SHADOW * smoothstep(-RIM_SHADOW_M, 0, above)
     )
     # What lies well under the lids comes out when the eye turns, and must not be dark then.

@@ -24,7 +24,7 @@ from .surface import Surface
 LININGS = {Part.SOCKET: (0.66, 0.4, 0.37), Part.MOUTH: (0.52, 0.24, 0.24), Part.TONGUE: (0.66, 0.35, 0.35)}
 PLAIN_CONTRAST, SKIN_GRAIN = 0.01, 0.7  # in log colour; and the share of the cheeks' contrast that is grain
 DETAIL_BOX = (9, 9)  # cells, or pixels of a shot: what is finer is detail
-GLOSSY_QUANTILE, BROW_QUANTILE = 0.45, 0.25  # sheen brightens hair and lips, and skin shows through brows
+GLOSSY_QUANTILE, BROW_QUANTILE = 0.5, 0.25  # sheen brightens hair and lips, and skin shows through brows
 LEAST_PATCH_M2 = 1e-4
 HAIR_STANDS_M = 0.009  # off the skull
 COVERED = (0.1, 0.4)  # the share of a zone's visible part under hair, over which its unseen part comes to be too
@@ -61,7 +61,11 @@ def _labelled_colour(blend: Blend, label: Label, quantile: float) -> np.ndarray 
         detail = cv2.blur(np.abs(grey - cv2.blur(grey, DETAIL_BOX)), DETAIL_BOX)
         found.append(np.c_[logarithm(cv2.blur(image, (5, 5))[within] * exposure), detail[within]])
     values = np.concatenate(found)
-    return np.quantile(values[::3], quantile, axis=0) if len(values) * PIXEL_M**2 > LEAST_PATCH_M2 else None
+    if len(values) * PIXEL_M**2 < LEAST_PATCH_M2:
+        return None
+    # Skin shows through hair and lights it, so the half least like skin has the truer colour.
+    unlike = np.ptp(values[:, :3] - blend.tone, axis=1)
+    return np.quantile(values[unlike >= np.median(unlike)][::2], quantile, axis=0)
 
 
 def _coverage(surface: Surface, blend: Blend, label: Label, zone: np.ndarray, usual: float) -> np.ndarray:
@@ -112,7 +116,9 @@ def make_fill(surface: Surface, blend: Blend, expected: np.ndarray, colours: np.
         covers[1] = _coverage(surface, blend, Label.BEARD, surface.jaw, 0) * surface.jaw
         goals += covers[1, :, None] * (beard - expected - goals)
     seen[:, 3] += (grain - seen[:, 3]) * (1 - covers.max(0))
-    reach = UNSEEN_M + BESIDE_SEEN_M * smoothstep(0.02, 0.3, surface.blur(known, FAR_M))
+    reach = UNSEEN_M + BESIDE_SEEN_M * smoothstep(0.02, 0.3, surface.blur(known, FAR_M)) * (
+        1 - covers.max(0).clip(0, 1)
+    )
     # An ear under hair is still skin.
     covered = surface.auricles * smoothstep(0.3, 0.1, surface.average(known[:, None], surface.auricles, FAR_M)[:, 0])
     reach += smoothstep(0.025, 0.01, surface.from_ears) * surface.hairy * (UNSEEN_M - reach)

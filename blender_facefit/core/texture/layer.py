@@ -114,7 +114,10 @@ def make_layer(surface: Surface, shot: Shot) -> Layer:
     ear_moves, belief = onto_ears(surface, shot)
     on_head, pixels = atlas.spread(projected), atlas.spread(projected + moves + ear_moves)
     # Hair stands off the skull, so it smears sooner than skin does.
-    trust = smoothstep(*GRAZING, atlas.spread(shot.facing - HAIR_GRAZING * surface.hairy)) * atlas.shares(belief)
+    hair = np.maximum(
+        atlas.shares(surface.hairy), sample(cv2.blur(shot.shows(Label.HAIR).astype(np.float32), (9, 9)), pixels)
+    )
+    trust = smoothstep(*GRAZING, atlas.spread(shot.facing) - HAIR_GRAZING * hair) * atlas.shares(belief)
     behind = atlas.spread(shot.camera.depth(shot.vertices)) - sample(depths, on_head)
     trust *= smoothstep(2 * HIDDEN_BEHIND_M, HIDDEN_BEHIND_M, behind) * (atlas.parts == Part.SKIN)
     trust *= sample(smoothstep(*FROM_EDGE_M, from_edge), on_head) * sample(shown, pixels, cv2.BORDER_CONSTANT)
