@@ -169,6 +169,7 @@ def texture(person: Person) -> Errand:
     def apply(person: Person, maps: Mapping[str, bytes]) -> Iterator[None]:
         _check_unchanged(person, asked)
         person.notice = "" if intact else "The topology has changed, so the photos were projected onto the fitted shape"
+        shape.seat_lashes(person)
         return textures.update(person, maps)
 
     arguments = {

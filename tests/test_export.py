@@ -17,6 +17,7 @@ from PIL import Image
 from blender_facefit.core.output.preview import orbit
 from blender_facefit.core.values.errors import FaceFitError
 from blender_facefit.core.values.results import Textures
+from blender_facefit.scene import lashes
 from blender_facefit.scene.export import export_head
 from tools.measuring.studio import photograph, stage
 
@@ -36,7 +37,9 @@ IMPORTERS = {
 @pytest.fixture
 def head(model):
     colour, normal = (np.full((64, 64, 3), value, np.uint8) for value in (SKIN, (128, 128, 255)))
-    return stage(model, model.mean, Textures(colour, normal, np.full((64, 64), 130, np.uint8)))
+    made = stage(model, model.mean, Textures(colour, normal, np.full((64, 64), 130, np.uint8)))
+    lashes.add(made, model)
+    return made
 
 
 def size_of(thing):
@@ -45,11 +48,22 @@ def size_of(thing):
 
 
 def read_back(path):
+    return read_both(path)[0]
+
+
+def read_both(path):
+    """The head, then its lashes."""
     bpy.ops.wm.read_homefile(use_empty=True)
     IMPORTERS[path.suffix[1:]](filepath=str(path))
     bpy.context.view_layer.update()
-    (back,) = (thing for thing in bpy.context.scene.objects if thing.type == "MESH")
-    return back
+    meshes = (thing for thing in bpy.context.scene.objects if thing.type == "MESH")
+    back, hairs = sorted(meshes, key=lambda thing: -len(thing.data.vertices))
+    return back, hairs
+
+
+def gltf_tree(path):
+    content = path.read_bytes()
+    return json.loads(content[20 : 20 + struct.unpack_from("<I", content, 12)[0]])
 
 
 def contents(folder):
@@ -58,10 +72,12 @@ def contents(folder):
 
 @pytest.mark.parametrize("suffix", IMPORTERS)
 def test_an_export_comes_back_whole_from_another_folder(model, head, tmp_path, suffix):
-    size = size_of(head)
+    size, lash_size = size_of(head), size_of(lashes.of(head))
+    lash_keys = set(lashes.of(head).data.shape_keys.key_blocks.keys()[1:])
     export_head(head, tmp_path / "made" / f"{AWKWARD}.{suffix}")
     (tmp_path / "made").rename(tmp_path / "moved")
-    back = read_back(tmp_path / "moved" / f"{AWKWARD}.{suffix}")
+    back, hairs = read_both(tmp_path / "moved" / f"{AWKWARD}.{suffix}")
+    assert size_of(hairs) == pytest.approx(lash_size, abs=1e-4) and len(hairs.data.materials) == 1
     assert size_of(back) == pytest.approx(size, abs=1e-4)
     assert len(back.data.materials) == 3
     shader = next(node for node in back.data.materials[0].node_tree.nodes if node.type == "BSDF_PRINCIPLED")
@@ -70,6 +86,7 @@ def test_an_export_comes_back_whole_from_another_folder(model, head, tmp_path, s
     assert shader.inputs["Normal"].links and shader.inputs["Roughness"].links
     if suffix != "obj":
         assert {key.name for key in back.data.shape_keys.key_blocks[1:]} == set(model.expression_names)
+        assert {key.name for key in hairs.data.shape_keys.key_blocks[1:]} == lash_keys > {"eyeBlinkLeft"}
 
 
 def test_the_gltf_passes_the_khronos_validator(model, result, tmp_path):
@@ -78,13 +95,31 @@ def test_the_gltf_passes_the_khronos_validator(model, result, tmp_path):
 
     if not os.environ.get("CI") and (not shutil.which("node") or node('require("gltf-validator")').returncode):
         pytest.skip("needs Node.js and `npm install --no-save gltf-validator`")
-    export_head(stage(model, result.head.vertices, result.textures), tmp_path / "head.glb")
+    head = stage(model, result.head.vertices, result.textures)
+    lashes.add(head, model)
+    export_head(head, tmp_path / "head.glb")
     issues = json.loads(node(VALIDATE, str(tmp_path / "head.glb")).stdout)
     assert issues["numErrors"] == issues["numWarnings"] == 0, issues["messages"][:5]
-    content = (tmp_path / "head.glb").read_bytes()
-    (mesh,) = json.loads(content[20 : 20 + struct.unpack_from("<I", content, 12)[0]])["meshes"]
+    tree = gltf_tree(tmp_path / "head.glb")
+    mesh, hairs = sorted(tree["meshes"], key=lambda mesh: mesh["name"])
+    material = tree["materials"][hairs["primitives"][0]["material"]]
+    assert material["doubleSided"] and material.get("alphaMode", "OPAQUE") == "OPAQUE"
+    assert {"eyeBlinkLeft"} < set(hairs["extras"]["targetNames"]) < set(model.expression_names)
     assert mesh["extras"]["targetNames"] == list(model.expression_names)
     assert set(mesh["primitives"][0]["attributes"]) == {"POSITION", "NORMAL", "TANGENT", "TEXCOORD_0"}
+
+
+def test_an_animated_blink_moves_the_lashes_in_a_gltf_too(head, tmp_path):
+    for name in ("eyeBlinkLeft", "jawOpen"):
+        key = head.data.shape_keys.key_blocks[name]
+        for key.value in (0, 1):
+            key.keyframe_insert("value", frame=1 + 2 * key.value)
+    export_head(head, tmp_path / "head.glb")
+    assert lashes.of(head).data.shape_keys.animation_data.action is None
+    assert len(gltf_tree(tmp_path / "head.glb")["animations"]) == 1
+    both = read_both(tmp_path / "head.glb")
+    bpy.context.scene.frame_set(3)
+    assert [thing.data.shape_keys.key_blocks["eyeBlinkLeft"].value for thing in both] == pytest.approx([1, 1])
 
 
 def test_a_hidden_painted_head_is_exported_and_left_as_it_was(head, tmp_path):

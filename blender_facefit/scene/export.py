@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,7 +14,7 @@ from mathutils import Matrix
 
 from ..core.output.staging import check_room
 from ..core.values.errors import FaceFitError
-from . import fbx, head, objects, records, sharing, sidecars
+from . import companions, fbx, head, objects, records, sharing, sidecars
 
 
 def _gltf(path: Path) -> set[str]:
@@ -79,7 +79,7 @@ EXPORTERS: dict[str, Callable[[Path], set[str]]] = {
 
 
 def export_head(obj: bpy.types.Object, path: Path) -> None:
-    """Write the object, its textures and its shape keys in the format that the suffix names."""
+    """Write the head and its companions, with their textures and shape keys, in the format that the suffix names."""
     suffix = path.suffix.lower()
     if suffix not in EXPORTERS:
         raise FaceFitError(f"Cannot export {path.name}: the name has to end in one of {', '.join(EXPORTERS)}.")
@@ -106,7 +106,14 @@ def _write_draft(obj: bpy.types.Object, scratch: Path, stem: str, suffix: str) -
     draft.parent.mkdir()
     maps.mkdir()
     try:
-        with _alone(obj), objects.editable(obj), _in_metres(obj), _images_on_disk(obj, maps, stem):
+        with ExitStack() as stack:
+            things = companions.with_head(obj)
+            stack.enter_context(_alone(things))
+            for thing in things:
+                stack.enter_context(objects.editable(thing))
+            stack.enter_context(_in_metres(things))
+            stack.enter_context(_images_on_disk(things, maps, stem))
+            stack.enter_context(_animated_alike(things))
             if "FINISHED" not in EXPORTERS[suffix](draft) or not draft.is_file():
                 raise RuntimeError("Blender's exporter gave up")
     finally:
@@ -137,27 +144,42 @@ def _enabled(add_on: str) -> Iterator[None]:
 
 
 @contextmanager
-def _in_metres(obj: bpy.types.Object) -> Iterator[None]:
+def _in_metres(things: Sequence[bpy.types.Object]) -> Iterator[None]:
     """FaceFit builds a head with a Blender unit as a metre, and an artist may or may not have scaled it to the scene's
     unit since. Some exporters heed that unit and some don't, so give them all the reading that is nearer life size."""
     units = bpy.context.scene.unit_settings
     unit = units.scale_length
-    size = abs((obj.matrix_world @ head.frame(obj)).determinant()) ** (1 / 3)
+    size = abs((things[0].matrix_world @ head.frame(things[0])).determinant()) ** (1 / 3)
     with ExitStack() as undo:
         if unit != 1:
             undo.callback(setattr, units, "scale_length", unit)
             units.scale_length = 1
         if size and abs(np.log(size * unit)) < abs(np.log(size)):
-            for name in ("location", "rotation_euler", "rotation_quaternion", "rotation_axis_angle", "scale"):
-                undo.callback(setattr, obj, name, tuple(getattr(obj, name)))
-            obj.matrix_world = Matrix.Scale(unit, 4) @ obj.matrix_world
+            for obj in (thing for thing in things if thing.parent not in things):
+                for name in ("location", "rotation_euler", "rotation_quaternion", "rotation_axis_angle", "scale"):
+                    undo.callback(setattr, obj, name, tuple(getattr(obj, name)))
+                obj.matrix_world = Matrix.Scale(unit, 4) @ obj.matrix_world
             bpy.context.view_layer.update()
         yield
 
 
 @contextmanager
-def _alone(obj: bpy.types.Object) -> Iterator[None]:
-    """Make it the one selected object, even if it or its collection is hidden."""
+def _animated_alike(things: Sequence[bpy.types.Object]) -> Iterator[None]:
+    """No format holds the drivers by which companions follow, so lend them the action of the head's shape keys."""
+    leader, *others = (getattr(getattr(thing.data, "shape_keys", None), "animation_data", None) for thing in things)
+    with ExitStack() as undo:
+        for follower in others:
+            if leader and leader.action and follower and not follower.action:
+                undo.callback(setattr, follower, "action", None)
+                follower.action = leader.action
+                if bpy.app.version >= (4, 4):
+                    follower.action_slot = leader.action_slot
+        yield
+
+
+@contextmanager
+def _alone(things: Sequence[bpy.types.Object]) -> Iterator[None]:
+    """Select just these, even if they or their collections are hidden."""
     layer, root = bpy.context.view_layer, bpy.context.scene.collection
     with ExitStack() as undo:
         undo.callback(layer.update)
@@ -165,24 +187,26 @@ def _alone(obj: bpy.types.Object) -> Iterator[None]:
         for other in [thing for thing in layer.objects if thing.select_get()]:
             undo.callback(other.select_set, True)
             other.select_set(False)
-        if obj.name not in root.objects:
-            root.objects.link(obj)
-            undo.callback(root.objects.unlink, obj)
-        for flag in ("hide_viewport", "hide_select", "hide_render"):
-            undo.callback(setattr, obj, flag, getattr(obj, flag))
-            setattr(obj, flag, False)
-        layer.update()
-        undo.callback(obj.hide_set, obj.hide_get())
-        obj.hide_set(False)
-        undo.callback(obj.select_set, False)
-        obj.select_set(True)
+        for obj in things:
+            if obj.name not in root.objects:
+                root.objects.link(obj)
+                undo.callback(root.objects.unlink, obj)
+            for flag in ("hide_viewport", "hide_select", "hide_render"):
+                undo.callback(setattr, obj, flag, getattr(obj, flag))
+                setattr(obj, flag, False)
+            layer.update()
+            undo.callback(obj.hide_set, obj.hide_get())
+            obj.hide_set(False)
+            undo.callback(obj.select_set, False)
+            obj.select_set(True)
         yield
 
 
 @contextmanager
-def _images_on_disk(obj: bpy.types.Object, folder: Path, prefix: str) -> Iterator[None]:
+def _images_on_disk(things: Sequence[bpy.types.Object], folder: Path, prefix: str) -> Iterator[None]:
     """Most exporters miss packed images and unsaved paint, so show them files for the moment."""
-    nodes = {node for slot in obj.material_slots if slot.material for node in sharing.image_nodes(slot.material)}
+    materials = {slot.material for thing in things for slot in thing.material_slots if slot.material}
+    nodes = {node for material in materials for node in sharing.image_nodes(material)}
     with ExitStack() as undo:
         for image in {node.image for node in nodes if node.image.packed_file or node.image.is_dirty}:
             copy = _saved_copy(image, folder / f"{prefix}_{bpy.path.clean_name(image.name)}.png")

@@ -6,6 +6,7 @@ mesh and to every shape key, so whatever the artist has sculpted rides along and
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import lru_cache
 
 import bpy
@@ -50,10 +51,17 @@ def given(head: bpy.types.Object) -> np.ndarray:
     return objects.read_vectors(head.data.attributes[GIVEN].data, "vector")
 
 
-def sculpted(head: bpy.types.Object) -> np.ndarray:
-    """The neutral shape as the artist has it, in the core's space."""
-    inverse = np.array(frame(head).inverted())
-    return objects.to_core(_positions(head) @ inverse[:3, :3].T + inverse[:3, 3])
+def rest_positions(head: bpy.types.Object) -> np.ndarray:
+    """In the object's own space."""
+    if keys := head.data.shape_keys:
+        return objects.read_vectors(keys.reference_key.points, "co")
+    return objects.positions(head.data)
+
+
+def sculpted(head: bpy.types.Object, placed: Matrix | None = None) -> np.ndarray:
+    """The neutral shape as the artist has it, in the core's space. `placed` is its frame, if the caller has that."""
+    inverse = np.array((placed or frame(head)).inverted())
+    return objects.to_core(rest_positions(head) @ inverse[:3, :3].T + inverse[:3, 3])
 
 
 def frame(head: bpy.types.Object) -> Matrix:
@@ -61,7 +69,7 @@ def frame(head: bpy.types.Object) -> Matrix:
     attribute = head.data.attributes.get(GIVEN)
     if attribute is None or not len(attribute.data):
         return Matrix()
-    before, after = objects.to_blender(given(head)).astype(float), _positions(head).astype(float)
+    before, after = objects.to_blender(given(head)).astype(float), rest_positions(head).astype(float)
     moved = np.median(np.linalg.norm(after - before, axis=1))
     if moved < 1e-6:
         return Matrix()
@@ -77,21 +85,25 @@ def frame(head: bpy.types.Object) -> Matrix:
 
 def reshape(head: bpy.types.Object, model: MorphableModel, neutral: np.ndarray) -> None:
     mesh, old, placed = head.data, given(head), frame(head)
-    into_mesh = (np.array(placed.to_3x3()) @ objects.AXES).T.astype(np.float32)
-    neutral = neutral.astype(np.float32)
-    change = neutral - old
+    neutral, by_key = neutral.astype(np.float32), {}
     if mesh.shape_keys:
         before, after = _expressions(model, old), _expressions(model, neutral)
-        rows = {name: row for row, name in enumerate(model.expression_names)}
-        for key in mesh.shape_keys.key_blocks:
-            row = rows.get(key.name)
-            moves = change if row is None else change + after[row] - before[row]
-            objects.write(key.points, "co", objects.read_vectors(key.points, "co") + moves @ into_mesh)
+        by_key = dict(zip(model.expression_names, after - before))
+    displace(mesh, placed, neutral - old, by_key)
+    objects.set_attribute(mesh, GIVEN, neutral)
+    eyes.place(head, model, neutral, placed)
+
+
+def displace(mesh: bpy.types.Mesh, placed: Matrix, change: np.ndarray, by_key: Mapping[str, np.ndarray]) -> None:
+    """Move the mesh and all its shape keys by `change`, and the keys named in `by_key` by that much more. The moves are
+    in the core's space, and `placed` is the mesh's frame."""
+    into_mesh = (np.array(placed.to_3x3()) @ objects.AXES).T.astype(np.float32)
+    for key in mesh.shape_keys.key_blocks if mesh.shape_keys else ():
+        moves = change + by_key.get(key.name, 0)
+        objects.write(key.points, "co", objects.read_vectors(key.points, "co") + moves @ into_mesh)
     positions = mesh.attributes["position"].data
     objects.write(positions, "vector", objects.read_vectors(positions, "vector") + change @ into_mesh)
-    objects.set_attribute(mesh, GIVEN, neutral)
     mesh.update()
-    eyes.place(head, model, neutral, placed)
 
 
 def set_expression(head: bpy.types.Object, model: MorphableModel, expression: np.ndarray) -> None:
@@ -111,12 +123,6 @@ def _affine(before: np.ndarray, after: np.ndarray, weights: np.ndarray) -> tuple
     rows = np.column_stack([before, np.ones(len(before))])
     solution = np.linalg.solve((rows.T * weights) @ rows, (rows.T * weights) @ after)
     return solution[:3].T, solution[3]
-
-
-def _positions(head: bpy.types.Object) -> np.ndarray:
-    if keys := head.data.shape_keys:
-        return objects.read_vectors(keys.reference_key.points, "co")
-    return objects.positions(head.data)
 
 
 def _expressions(model: MorphableModel, neutral: np.ndarray) -> np.ndarray:

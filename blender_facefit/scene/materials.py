@@ -1,4 +1,4 @@
-"""Principled materials for the skin, the eyes and the inside of the mouth.
+"""Principled materials for the skin, the eyes, the inside of the mouth and the lashes.
 
 Each map is linked straight to its socket, which is the form that all of Blender's exporters understand.
 """
@@ -20,6 +20,7 @@ SURFACES: dict[str, dict[str, Any]] = {
     "Eyes": {"IOR": 1.38},
     "Mouth": {"IOR": 1.4},
 }
+MATTE = {"Roughness": 0.7, "IOR": 1.2}
 SURFACE_OF_PART = {
     Part.SKIN: "Skin",
     Part.SOCKET: "Skin",
@@ -42,18 +43,30 @@ def material_indices(model: MorphableModel) -> np.ndarray:
     return slots[model.parts[model.faces[:, :3]].max(1)]
 
 
-def _material(name: str, images: Mapping[str, bpy.types.Image], values: Mapping[str, Any]) -> bpy.types.Material:
+def make_matte(name: str, colour: tuple[float, float, float]) -> bpy.types.Material:
+    """Of one linear colour, on both sides."""
+    material, _ = _principled(name, {"Base Color": (*colour, 1), **MATTE})
+    material.diffuse_color, material.roughness = (*colour, 1), MATTE["Roughness"]  # for Solid view
+    material.use_backface_culling = False
+    return material
+
+
+def _principled(name: str, values: Mapping[str, Any]) -> tuple[bpy.types.Material, dict[str, bpy.types.NodeSocket]]:
     material = bpy.data.materials.new(name)
     if material.node_tree is None:  # before Blender 5
         material.use_nodes = True
-    nodes, links = material.node_tree.nodes, material.node_tree.links
-    shader = next(node for node in nodes if node.type == "BSDF_PRINCIPLED")
+    shader = next(node for node in material.node_tree.nodes if node.type == "BSDF_PRINCIPLED")
     # The head is an open shell with more shells inside it, which a random walk would leak out of.
     shader.subsurface_method = "BURLEY"
     sockets = {socket.identifier: socket for socket in shader.inputs}
     for socket, value in values.items():
         sockets[socket].default_value = value
+    return material, sockets
 
+
+def _material(name: str, images: Mapping[str, bpy.types.Image], values: Mapping[str, Any]) -> bpy.types.Material:
+    material, sockets = _principled(name, values)
+    nodes, links = material.node_tree.nodes, material.node_tree.links
     bumps = nodes.new("ShaderNodeNormalMap")
     bumps.location = (-300, -300)
     links.new(bumps.outputs[0], sockets["Normal"])

@@ -44,17 +44,22 @@ def write(items: bpy.types.bpy_prop_collection, field: str, values: np.ndarray) 
 
 
 def new_mesh(name: str, model: MorphableModel, vertices: np.ndarray) -> bpy.types.Mesh:
+    mesh = mesh_from_faces(name, model.faces, vertices)
+    set_attribute(mesh, "segment", model.segments.astype(int))
+    return mesh
+
+
+def mesh_from_faces(name: str, faces: np.ndarray, vertices: np.ndarray) -> bpy.types.Mesh:
     mesh = bpy.data.meshes.new(name)
-    corners = model.faces >= 0
+    corners = faces >= 0
     mesh.vertices.add(len(vertices))
     mesh.loops.add(int(corners.sum()))
-    mesh.polygons.add(len(model.faces))
+    mesh.polygons.add(len(faces))
     write(mesh.attributes["position"].data, "vector", to_blender(vertices))
-    write(mesh.loops, "vertex_index", model.faces[corners])
+    write(mesh.loops, "vertex_index", faces[corners])
     write(mesh.polygons, "loop_start", np.cumsum(corners.sum(1)) - corners.sum(1))
     mesh.update(calc_edges=True)
     mesh.shade_smooth()
-    set_attribute(mesh, "segment", model.segments.astype(int))
     return mesh
 
 
@@ -77,11 +82,15 @@ def quads(mesh: bpy.types.Mesh) -> np.ndarray | None:
 
 
 def has_topology(mesh: bpy.types.Mesh, model: MorphableModel) -> bool:
-    """Whichever way the faces are wound: the normals of a mirrored head get flipped."""
-    faces = quads(mesh) if len(mesh.vertices) == len(model.mean) else None
+    return has_faces(mesh, model.faces, len(model.mean))
+
+
+def has_faces(mesh: bpy.types.Mesh, wanted: np.ndarray, vertex_count: int) -> bool:
+    """Whichever way they are wound: the normals of a mirrored head get flipped."""
+    faces = quads(mesh) if len(mesh.vertices) == vertex_count else None
     if faces is None:
         return False
-    return np.array_equal(faces, model.faces) or np.array_equal(np.sort(faces), np.sort(model.faces))
+    return np.array_equal(faces, wanted) or np.array_equal(np.sort(faces), np.sort(wanted))
 
 
 def set_attribute(mesh: bpy.types.Mesh, name: str, values: np.ndarray) -> None:
@@ -105,6 +114,12 @@ def hide(thing: bpy.types.Object) -> None:
     """Close its eye in the Outliner. It stays evaluated, so that a hidden camera still follows its parent."""
     if thing.visible_get():
         thing.hide_set(True)
+
+
+def retire(thing: bpy.types.Object) -> None:
+    """Keep it in the scene, but out of the viewport and of renders."""
+    hide(thing)
+    thing.hide_render = True
 
 
 def remove(thing: bpy.types.Object | None) -> None:

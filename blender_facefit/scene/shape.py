@@ -21,7 +21,7 @@ from ..core.merge.quality import normal_deviation
 from ..core.merge.ranking import merge
 from ..core.model.morphable import MorphableModel
 from ..core.values.results import Merged, Pose
-from . import head, heat, objects, photos, project, schema, sharing, stored, textures
+from . import companions, head, heat, lashes, objects, photos, project, schema, sharing, stored, textures
 from .project import Person, shapes_head
 
 
@@ -90,7 +90,8 @@ def lock(person: Person) -> None:
 
 
 def show(person: Person, *, create: bool = False) -> None:
-    """Give the head its shape. A deleted head is made again only with `create`."""
+    """Give the head its shape. Only with `create` is a deleted head made again, and one that never had lashes given
+    some."""
     model = stored.model(person)
     vertices = adjust.exaggerate(model, fitted(person), [segment.strength for segment in person.segments])
     vertices = adjust.symmetrise(model, vertices, person.symmetry)
@@ -100,7 +101,12 @@ def show(person: Person, *, create: bool = False) -> None:
         with objects.editable(person.head):
             if head.is_intact(person.head, model):
                 sharing.own_mesh(person)
-                head.reshape(person.head, model, vertices)
+                with lashes.following(person.head, model):
+                    head.reshape(person.head, model, vertices)
+                if create:
+                    lashes.add(person.head, model)
+                if (own := lashes.of(person.head)) and not lashes.is_intact(own):
+                    project.tell(person, f"{own.name} has another topology, so it no longer follows the head's shape")
             else:
                 _new_head(person, model, vertices)
             _describe(person, model, vertices)
@@ -110,9 +116,20 @@ def show(person: Person, *, create: bool = False) -> None:
     photos.place_cameras(person)
 
 
+def seat_lashes(person: Person) -> None:
+    """Bring the lashes onto lids that were sculpted since the shape last changed."""
+    model = stored.model(person)
+    if project.present(person.head):
+        with objects.editable(person.head):
+            if head.is_intact(person.head, model):
+                with lashes.following(person.head, model):
+                    pass
+
+
 def restore_head(person: Person) -> None:
     if person.head and not project.present(person.head):
         person.id_data.objects.link(person.head)
+        lashes.restore(person.head)
     show(person, create=True)
 
 
@@ -124,12 +141,14 @@ def _new_head(person: Person, model: MorphableModel, vertices: np.ndarray) -> No
     old = person.head
     person.head = new = head.build(f"{person.id_data.name} Head", model, vertices, person.id_data)
     new.location = person.origin
+    lashes.hide_strays(person.id_data)
+    lashes.add(new, model)
     if bpy.context.mode == "OBJECT" and new.visible_get():
         bpy.context.view_layer.objects.active = new
     if project.present(old):
         new.matrix_world = old.matrix_world @ head.frame(old)
-        objects.hide(old)
-        old.hide_render = True
+        for thing in companions.with_head(old):
+            objects.retire(thing)
         project.tell(person, f"{old.name} has another topology, so it is kept, hidden, and {new.name} is the new head")
     textures.dress(person, model)
 
