@@ -174,6 +174,7 @@ def test_a_painting_stays_the_artists_after_an_export_that_uses_it(head, tmp_pat
     Image.new("RGB", (64, 64), "green").save(painting)
     packed, node.image = node.image, bpy.data.images.load(str(painting))
     export_head(head, tmp_path / "h.obj")
+    assert Image.open(tmp_path / "h_colour_.png").getpixel((0, 0))[:3] == SKIN  # the eyes still have the packed map
     node.image = packed
     with pytest.raises(FaceFitError, match="would replace"):
         export_head(head, tmp_path / "h.obj")

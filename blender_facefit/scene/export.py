@@ -207,9 +207,15 @@ def _images_on_disk(things: Sequence[bpy.types.Object], folder: Path, prefix: st
     """Most exporters miss packed images and unsaved paint, so show them files for the moment."""
     materials = {slot.material for thing in things for slot in thing.material_slots if slot.material}
     nodes = {node for material in materials for node in sharing.image_nodes(material)}
+    images = {node.image for node in nodes}
+    unsaved = {image for image in images if image.packed_file or image.is_dirty}
+    taken = {bpy.path.basename(image.filepath) for image in images - unsaved}  # all end up in one folder
     with ExitStack() as undo:
-        for image in {node.image for node in nodes if node.image.packed_file or node.image.is_dirty}:
-            copy = _saved_copy(image, folder / f"{prefix}_{bpy.path.clean_name(image.name)}.png")
+        for image in sorted(unsaved, key=lambda image: image.name_full):
+            path = folder / f"{prefix}_{bpy.path.clean_name(image.name)}.png"
+            while path.exists() or path.name in taken:
+                path = path.with_stem(f"{path.stem}_")
+            copy = _saved_copy(image, path)
             undo.callback(bpy.data.images.remove, copy)
             for node in nodes:
                 if node.image == image:
@@ -220,8 +226,6 @@ def _images_on_disk(things: Sequence[bpy.types.Object], folder: Path, prefix: st
 
 def _saved_copy(image: bpy.types.Image, path: Path) -> bpy.types.Image:
     """Saving the image itself would clear the mark that says the artist has painted on it."""
-    while path.exists():
-        path = path.with_stem(f"{path.stem}_")
     if image.is_dirty or not image.packed_file.data.startswith(b"\x89PNG"):
         pixels = np.empty(len(image.pixels), np.float32)
         image.pixels.foreach_get(pixels)
