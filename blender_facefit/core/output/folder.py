@@ -16,12 +16,12 @@ from PIL import Image
 
 from ..model.morphable import MorphableModel
 from ..system.assets import file_sha256
+from ..system.written import REPORT, written_files
 from ..values.errors import FaceFitError
 from ..values.results import Result
-from .report import REPORT_VERSION
 from .wavefront import mtl_text, obj_text
 
-REPORT, MESH, MATERIAL, PREVIEW = "report.json", "head.obj", "head.mtl", "preview.png"
+MESH, MATERIAL, PREVIEW = "head.obj", "head.mtl", "preview.png"
 MAPS = {"colour": "texture.png", "normal": "normal.png", "roughness": "roughness.png"}
 SHAPE_FILES = (MESH, REPORT)
 TEXTURE_FILES = (MATERIAL, *MAPS.values(), PREVIEW)
@@ -81,13 +81,3 @@ def _earlier_files(folder: Path) -> list[str]:
     """Only names that are in the folder itself, whatever its report says."""
     written = written_files(folder)
     return sorted(path.name for path in folder.iterdir() if path.name in written and path.is_file()) if written else []
-
-
-def written_files(folder: Path) -> dict[str, str] | None:
-    """The sums in the folder's report, or None if it has no report that this release can read."""
-    try:
-        report = json.loads((folder / REPORT).read_bytes())
-        ours = report["generator"] == "FaceFit" and report["version"] <= REPORT_VERSION
-        return {**report["earlier_files"], **report["files"]} if ours else None
-    except (OSError, ValueError, KeyError, TypeError):
-        return None

@@ -9,9 +9,9 @@ import numpy as np
 
 from ..geometry.camera import Camera, focal_in_mm
 from ..model.morphable import MorphableModel, Segment
+from ..system.written import REPORT_VERSION
 from ..values.results import Result
 
-REPORT_VERSION = 1
 SEGMENTS = tuple(segment.name.lower() for segment in Segment)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from ..output.folder import written_files
+from ..system.written import written_files
 from ..values.errors import FaceFitError
 from ..values.job import Photo
 from .decode import RAW_SUFFIXES
