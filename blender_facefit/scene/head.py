@@ -7,7 +7,6 @@ mesh and to every shape key, so whatever the artist has sculpted rides along and
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import lru_cache
 
 import bpy
 import numpy as np
@@ -16,9 +15,10 @@ from mathutils import Matrix
 from ..core.geometry.mesh import similarity
 from ..core.model import rig
 from ..core.model.morphable import MorphableModel
-from . import eyes, objects
+from . import eyes, keys, objects
 
 GIVEN = ".facefit_shape"  # the dot hides it from the attribute list
+GAINED = "facefit_gained"  # on a mesh whose shape keys have `rig.key_gains`, as those before version 3 have not
 WEIGHT_LEVELS = 255
 
 
@@ -26,9 +26,10 @@ def build(name: str, model: MorphableModel, neutral: np.ndarray, collection: bpy
     mesh = objects.new_mesh(name, model, neutral)
     objects.write(mesh.uv_layers.new(name="UVMap").uv, "vector", model.uvs[model.faces >= 0])
     objects.set_attribute(mesh, GIVEN, neutral)
+    mesh[GAINED] = True
     head = objects.new_object(name, mesh, collection)
     head.shape_key_add(name="Basis")
-    for key_name, offsets in zip(model.expression_names, _expressions(model, neutral)):
+    for key_name, offsets in zip(model.expression_names, keys.offsets(model, neutral)):
         key = head.shape_key_add(name=key_name, from_mix=False)
         key.value = 0
         objects.write(key.points, "co", objects.to_blender(neutral + offsets))
@@ -53,8 +54,8 @@ def given(head: bpy.types.Object) -> np.ndarray:
 
 def rest_positions(head: bpy.types.Object) -> np.ndarray:
     """In the object's own space."""
-    if keys := head.data.shape_keys:
-        return objects.read_vectors(keys.reference_key.points, "co")
+    if shapes := head.data.shape_keys:
+        return objects.read_vectors(shapes.reference_key.points, "co")
     return objects.positions(head.data)
 
 
@@ -87,7 +88,7 @@ def reshape(head: bpy.types.Object, model: MorphableModel, neutral: np.ndarray) 
     mesh, old, placed = head.data, given(head), frame(head)
     neutral, by_key = neutral.astype(np.float32), {}
     if mesh.shape_keys:
-        before, after = _expressions(model, old), _expressions(model, neutral)
+        before, after = keys.offsets(model, old), keys.offsets(model, neutral)
         by_key = dict(zip(model.expression_names, after - before))
     displace(mesh, placed, neutral - old, by_key)
     objects.set_attribute(mesh, GIVEN, neutral)
@@ -107,9 +108,11 @@ def displace(mesh: bpy.types.Mesh, placed: Matrix, change: np.ndarray, by_key: M
 
 
 def set_expression(head: bpy.types.Object, model: MorphableModel, expression: np.ndarray) -> None:
-    keys = head.data.shape_keys.key_blocks if head.data.shape_keys else {}
+    blocks = head.data.shape_keys.key_blocks if head.data.shape_keys else {}
+    if GAINED not in head.data:  # its keys are never made stronger, since the artist may have animated them
+        expression = expression * rig.key_gains(model)
     for name, value in zip(model.expression_names, expression.tolist()):
-        if key := keys.get(name):
+        if key := blocks.get(name):
             key.slider_min, key.slider_max = min(key.slider_min, value), max(key.slider_max, value)
             key.value = value
 
@@ -123,12 +126,3 @@ def _affine(before: np.ndarray, after: np.ndarray, weights: np.ndarray) -> tuple
     rows = np.column_stack([before, np.ones(len(before))])
     solution = np.linalg.solve((rows.T * weights) @ rows, (rows.T * weights) @ after)
     return solution[:3].T, solution[3]
-
-
-def _expressions(model: MorphableModel, neutral: np.ndarray) -> np.ndarray:
-    return _adapted(model, neutral.astype(np.float32).tobytes())
-
-
-@lru_cache(maxsize=2)  # one move of a slider starts from the shape that the last one gave
-def _adapted(model: MorphableModel, neutral: bytes) -> np.ndarray:
-    return rig.shape_keys(model, np.frombuffer(neutral, np.float32).reshape(-1, 3)).astype(np.float32)

@@ -143,4 +143,12 @@ def _pins_from_1(entry: Entry, meshes: dict[str, np.ndarray]) -> dict[str, list[
     return pins
 
 
-STEPS: dict[int, Callable[[Person], None]] = {1: _from_1}  # by the version that each starts from
+def _from_2(person: Person) -> None:
+    """Version 2 gave a pose in the model's own expressions. To turn those into shape keys takes the model, so the
+    record only says which it holds."""
+    for entry in person.photos:
+        if entry.pose:
+            entry.pose = records.dump({**records.load(entry.pose), "expression_in_keys": False})
+
+
+STEPS: dict[int, Callable[[Person], None]] = {1: _from_1, 2: _from_2}  # by the version that each starts from

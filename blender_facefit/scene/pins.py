@@ -11,7 +11,7 @@ import numpy as np
 from ..core.fit import drag
 from ..core.geometry.camera import rotation_matrix
 from ..core.values.job import Pin
-from . import photos, project, shape, stored
+from . import keys, photos, project, shape, stored
 from .project import Entry, Person
 
 
@@ -19,7 +19,7 @@ def posed_head(entry: Entry) -> np.ndarray:
     """The fitted head with this photo's expression."""
     person = project.owner(entry)
     model = stored.model(person)
-    return model.express(shape.fitted(person), stored.pose(entry, model).expression)
+    return keys.posed(model, shape.fitted(person), stored.pose(entry, model).expression)
 
 
 def why_not(entry: Entry) -> str:
@@ -75,10 +75,16 @@ class Drag:
         self.neutral = shape.fitted(person)
         self.poses = {row: stored.pose(entry, self._model)}
         self._vertices = posed_head(entry)
+        self._expression = self._vertices - self.neutral
         # Until a fit has placed the photo, or where it has no say in the shape, its pins move the camera alone.
         self._solver = None
         if entry.posed and project.shapes_head(entry):
             self._solver = shape.pin_solver(person, {row: drag.PinnedView(self.poses[row], pins)})
+
+    @property
+    def posed(self) -> np.ndarray:
+        """As the solver sees it: the shape keys are those of the head at the start of the drag."""
+        return self.neutral + self._expression
 
     def move(self, pixel: Sequence[float]) -> None:
         moved = replace(self.pins[self._index], pixel=(float(pixel[0]), float(pixel[1])))

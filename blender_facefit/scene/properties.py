@@ -22,7 +22,7 @@ from bpy.props import (
 )
 from bpy.types import Collection, Image, Object, PropertyGroup
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SEGMENT_NAMES = ("Eyes", "Nose", "Mouth", "Surround")
 RELATIVE_PATH = {"PATH_SUPPORTS_BLEND_RELATIVE"} if bpy.app.version >= (4, 5) else set()
 # What a change of a control sets off. `events` fills it in, since the code behind it builds on these properties.

@@ -68,7 +68,13 @@ def read_mask(text: str) -> np.ndarray:
 
 
 def write_pose(pose: Pose, model: MorphableModel) -> str:
-    return records.dump(_pose_record(pose, model))
+    """Of the finished head, and so in its shape keys."""
+    return records.dump({**_pose_record(pose, model), "expression_in_keys": True})
+
+
+def is_in_keys(text: str) -> bool:
+    """Whether a pose's weights are of the head's shape keys, and not of the model's own expressions."""
+    return bool(records.load(text)["expression_in_keys"])
 
 
 def read_camera(text: str) -> Camera:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from ..core.model.store import read_model
 from ..core.values.errors import FaceFitError
 from ..core.values.job import Photo, Pin, SegmentSettings, Settings, TextureSettings
 from ..core.values.results import PhotoFit, Pose
-from . import project, schema
+from . import keys, project, schema
 from .project import Entry, Person
 from .records import digest
 
@@ -108,7 +109,14 @@ def camera(entry: Entry) -> Camera:
 
 
 def pose(entry: Entry, of: MorphableModel) -> Pose:
-    return schema.read_pose(entry.pose, of) if entry.pose else Pose(camera(entry), np.zeros(len(of.expressions)))
+    """With the weights of the head's shape keys, whichever release stored it."""
+    if not entry.pose:
+        return Pose(camera(entry), np.zeros(len(of.expressions)))
+    found, shape = schema.read_pose(entry.pose, of), project.owner(entry).shape
+    if schema.is_in_keys(entry.pose) or not shape:
+        return found
+    neutral = schema.read_head(shape).vertices
+    return replace(found, expression=keys.from_expressions(of, neutral, found.expression))
 
 
 def set_pose(entry: Entry, new: Pose) -> None:

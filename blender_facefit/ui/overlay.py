@@ -92,8 +92,7 @@ def draw_legend(context: bpy.types.Context, attribute: str) -> None:
 def _draw_head(entry: Entry, drag: pins.Drag | None, opacity: float, dot: float) -> None:
     model = stored.model(project.owner(entry))
     if drag:
-        pose = drag.poses[drag.row]
-        vertices, camera, marks = model.express(drag.neutral, pose.expression), pose.camera, drag.pins
+        vertices, camera, marks = drag.posed, drag.poses[drag.row].camera, drag.pins
     else:
         vertices, camera, marks = pins.posed_head(entry), stored.camera(entry), stored.pins(entry)
     _draw_wire(model, vertices, camera, opacity)

@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from blender_facefit import api, errands
 from blender_facefit.core.fit import drag
 from blender_facefit.core.geometry.camera import rotation_matrix
+from blender_facefit.core.model import rig
 from blender_facefit.core.values.errors import FaceFitError
-from blender_facefit.scene import head, pins, stored, strokes
+from blender_facefit.scene import head, objects, pins, stored, strokes
 
 NOSE_TIP, CHIN, CHEEK = 4, 199, 50
 reusing = settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=10)
@@ -43,6 +44,19 @@ def test_a_pin_follows_the_mouse(person, move):
         api.add_pin(photo, at)
     api.move_pin(photo, 0, at + move)
     assert api.pin_pixels(photo)[0] == pytest.approx(np.array([at + move] * 2), abs=0.5)
+
+
+def test_the_wireframe_is_the_head_with_the_photos_expression_also_during_a_drag(person, result, model):
+    photo = person.photos[0]
+    api.use_expression(person, photo)
+    shown = objects.positions(person.head.evaluated_get(bpy.context.evaluated_depsgraph_get()).data)
+    wanted = rig.posed(model, result.head.vertices, result.head.poses[0].expression)
+    assert np.abs(np.array([pins.posed_head(photo), objects.to_core(shown)]) - wanted).max() < 1e-5
+    lip = api.landmarks(photo)[0]
+    dragged = pins.grab(photo, lip)
+    dragged.move(lip + 4)
+    held = drag.pin_points(dragged.pins).at(dragged.posed, model.triangles)
+    assert dragged.poses[0].camera.project(held)[0] == pytest.approx(lip + 4, abs=0.1)
 
 
 def test_wrong_pin_calls_say_why_and_change_nothing(person):

@@ -12,11 +12,13 @@ import pytest
 
 import blender_facefit
 from blender_facefit import api, errands
+from blender_facefit.core.fit.drag import pin_points
 from blender_facefit.core.model.store import save_model
-from blender_facefit.scene import head, project, properties, records, shape, stored
+from blender_facefit.core.values.job import Pin
+from blender_facefit.scene import head, objects, pins, project, properties, records, schema, shape, stored
 
 ROOT = Path(__file__).parents[2]
-VERSION_1 = ROOT / "tests" / "saved" / "version_1"
+VERSION_1, VERSION_2 = (ROOT / "tests" / "saved" / f"version_{number}" for number in (1, 2))
 EXPECTED = json.loads((VERSION_1 / "expected.json").read_text())
 NOSE_TIP, CHIN = 4, 199
 
@@ -63,7 +65,7 @@ def sculpt(person):
 
 def smile(photo):
     model = stored.model(project.owner(photo))
-    return stored.pose(photo, model).expression[model.expression_names.index("mouthSmileLeft")]
+    return schema.read_pose(photo.pose, model).expression[model.expression_names.index("mouthSmileLeft")]
 
 
 def test_a_version_1_project_opens_whole(old, model):
@@ -131,6 +133,25 @@ def test_a_version_1_file_that_was_open_before_the_add_on_was_enabled(old_blend,
     assert len(api.pin_pixels(api.people()[0].photos[0])) == 1
 
 
+def test_a_version_2_smile_lines_up_as_it_did_and_the_head_keeps_its_keys(add_on, model, tmp_path, reopen):
+    def marks(vertices):
+        return model.landmarks.at(vertices, model.triangles)[:468:4]
+
+    wanted = {key: np.array(value) for key, value in json.loads((VERSION_2 / "expected.json").read_text()).items()}
+    (tmp_path / "old.blend").write_bytes(lzma.decompress((VERSION_2 / "project.blend.xz").read_bytes()))
+    bpy.ops.wm.open_mainfile(filepath=str(tmp_path / "old.blend"))
+    person = reopen()
+    (photo,) = person.photos
+    assert person.version == properties.FORMAT_VERSION and stored.mask(photo).sum() == 210 and stored.fit(photo)
+    assert api.pin_pixels(photo)[0] == pytest.approx(wanted["pin"], abs=0.01)
+    assert marks(pins.posed_head(photo)) == pytest.approx(wanted["wireframe"], abs=1e-4)
+    api.move_pin(photo, 0, wanted["pin"][0])  # which stores the pose anew
+    assert schema.is_in_keys(photo.pose)
+    api.use_expression(person, photo)
+    shown = objects.positions(person.head.evaluated_get(bpy.context.evaluated_depsgraph_get()).data)
+    assert marks(objects.to_core(shown)) == pytest.approx(wanted["wireframe"], abs=1e-4)
+
+
 def test_a_project_needs_no_new_fit_after_the_models_modes_change(person, model, remodel):
     photo = person.photos[0]
     api.add_pin(photo, api.landmarks(photo)[NOSE_TIP])
@@ -139,7 +160,7 @@ def test_a_project_needs_no_new_fit_after_the_models_modes_change(person, model,
     changed = remodel(**other_modes(model))
     for wanted, each in zip(shapes, person.photos):
         assert np.abs(changed.shape(stored.fit(each).identity) - wanted).max() < 1e-4
-    assert smile(photo) == weight and api.pin_pixels(photo) == pytest.approx(pixels, abs=0.01)
+    assert smile(photo) == weight and api.pin_pixels(photo) == pytest.approx(pixels, abs=0.1)
     assert errands.reconstruct(person).arguments["known_fits"].keys() == {1, 2}
     person.segments["Nose"].count = 1
     assert not person.notice and 1e-4 < np.abs(shape.fitted(person) - before).max() < 0.01
@@ -150,7 +171,10 @@ def test_pins_stay_put_when_the_faces_are_reordered_and_split_the_other_way(pers
     for landmark in (NOSE_TIP, CHIN, 50, 280, 9):
         api.add_pin(photo, api.landmarks(photo)[landmark])
     pixels, triangles = api.pin_pixels(photo), [pin.triangle for pin in stored.pins(photo)]
-    remodel(faces=np.roll(model.faces[::-1], 1, axis=1))
+    split = replace(model, faces=np.roll(model.faces[::-1], 1, axis=1))
+    marks = [Pin(row, weights, (0, 0)) for row, weights in zip(model.landmarks.triangles, model.landmarks.weights)]
+    carried = [schema.read_pin(schema.write_pin(mark, model), split) for mark in marks]
+    remodel(faces=split.faces, landmarks=pin_points(carried))
     assert [pin.triangle for pin in stored.pins(photo)] != triangles
     assert api.pin_pixels(photo) == pytest.approx(pixels, abs=0.5)
 

@@ -24,7 +24,7 @@ def pinned_point_on_screen():
     stored, photo = window.add_on("scene.stored"), person().photos[0]
     (pin,) = stored.pins(photo)
     model = stored.model(person())
-    posed = model.express(vertices(), stored.pose(photo, model).expression)
+    posed = window.add_on("core.model.rig").posed(model, vertices(), stored.pose(photo, model).expression)
     point = window.add_on("scene.objects").to_blender(pin.weights @ posed[model.triangles[pin.triangle]])
     return np.array(window.over(point))
 
