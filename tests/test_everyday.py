@@ -81,6 +81,13 @@ def test_a_thing_in_the_way_is_left_out_and_named(dressed):
     assert mask[rows, columns].mean() > 0.75
     named = {"glasses": "Glasses were taken off", "hat": "of the hair", "hand": "filled in"}[prop]
     assert any(named in line for line in result.head.advice)
+    assert ("glasses" if prop == "glasses" else "thing") in result.hidden[0].kinds
+    zones = {
+        "glasses": {"skin behind glasses"},
+        "hat": {"hair"},
+        "hand": {"mouth", "chin", "left cheek", "right cheek"},
+    }
+    assert zones[prop] & set(result.head.filled_in)
 
 
 def test_the_artist_can_overrule_the_map_both_ways(dressed):

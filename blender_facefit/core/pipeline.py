@@ -20,6 +20,7 @@ from .fit.profile import fit_lone_profile, shows_one_eye
 from .fit.rounds import Plan, View
 from .fit.single import fit_photo, is_doubtful
 from .fit.solve.detail import detail_space
+from .merge.grade import best_for_texture
 from .merge.ranking import merge
 from .model.library import load_model
 from .model.morphable import MorphableModel
@@ -104,6 +105,10 @@ def reconstruct(
         head = make_head(model, observations, fits, merged, settings, starts, stop_after != "fit", report)
 
     textures, picture = None, None
+    if texture and texture.best:
+        offered = [fit if photo.for_texture and pose else None for photo, fit, pose in zip(photos, fits, head.poses)]
+        texture = replace(texture, photo=best_for_texture(model, offered))
+        settings = replace(settings, texture=texture)  # so that the result says which it was
     if texture:
         with stage("texture", "Making the texture") as report:
             textures = _textures(model, head.vertices, head.colours, observations, head.poses, texture, report)

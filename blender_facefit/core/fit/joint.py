@@ -14,7 +14,7 @@ from ..model.openings import close_lips, seat_teeth
 from ..system.parallel import each
 from ..values.job import Settings
 from ..values.results import Head, Merged, Pose
-from .finish.advice import advice
+from .finish.advice import advice, filled_in
 from .finish.confidence import confidence
 from .finish.lids import fit_lids
 from .finish.mimic import Mimic
@@ -133,12 +133,15 @@ def _finish(
         for key, view in enumerate(views)
         if view and key in scaled
     }
+    views_of_shape = [posed[key] for key in shaping]
+    filled = filled_in(model, neutral, views_of_shape)
     return Head(
         neutral,
         merged.colours,
         tuple(posed[key][1] if key in posed else None for key in range(len(views))),
         sureness,
-        advice(model, neutral, [posed[key] for key in shaping]),
+        advice(model, filled, views_of_shape),
+        filled,
     )
 
 

@@ -16,6 +16,7 @@ FINEST_SIDE = 672  # labels are drawn at most this fine, which is three times th
 WARINESS = {Label.GLASSES: 2.0, Label.THING: 1.3}
 DOUBTFUL, SURE_SHARE, HOLE = 0.12, 0.3, 11  # a chance; a share of a piece; the net's pixels, of about 2 mm
 SURE, LEAST_GLASSES = 0.8, 0.012  # a chance; and an area with that chance, as a share of the skin's
+SPECK = 0.002  # a share of the crop, too small to be worth naming
 
 
 def _whole_things(chance: np.ndarray) -> np.ndarray:
@@ -63,6 +64,6 @@ def hidden_in(seen: Observation) -> Hidden | None:
     left, top, right, bottom = (
         turn_box(crop.origin + np.array([(0, 0), crop.size]) / crop.scale, seen.size, back).ravel().tolist()
     )
-    return Hidden(
-        turn_image(shrink(crop.shows(Label.GLASSES, Label.THING), parts.SIDE), back) > 127, (left, top, right, bottom)
-    )
+    mask = turn_image(shrink(crop.shows(Label.GLASSES, Label.THING), parts.SIDE), back) > 127
+    kinds = (label.name.lower() for label in (Label.GLASSES, Label.THING) if (crop.labels == label).mean() > SPECK)
+    return Hidden(mask, (left, top, right, bottom), tuple(kinds))

@@ -52,6 +52,7 @@ class TextureSettings:
     size: int = 2048
     photo: int | None = None  # project only the photo with this index; None blends them all
     keep_light: bool = False
+    best: bool = False  # project only the best-rated photo, whatever `photo` says
 
 
 @dataclass(frozen=True)

@@ -51,6 +51,7 @@ class Head:
     poses: tuple[Pose | None, ...]  # by photo: what lines this head up on it. Profiles have a pose but no PhotoFit.
     confidence: np.ndarray  # (V,) from 0, a guess, to 1, measured
     advice: tuple[str, ...] = ()
+    filled_in: tuple[str, ...] = ()  # the zones of the head that glasses or other things hid
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,7 @@ class Hidden:
 
     mask: np.ndarray  # (h, w) bool, top row first
     box: tuple[float, float, float, float]  # left, top, right and bottom of the mask, in the photo's pixels
+    kinds: tuple[str, ...] = ()  # "glasses", "thing" or both
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ PLAIN_SMILE, WIDE_OPEN_JAW = 0.5, 0.35
 SMALL_PIXELS_PER_M = 1200  # about 75 pixels between the eyes
 FACING = 0.2  # the cosine of the viewing angle from which a photo could show a vertex
 HIDDEN_SHARE, GLASSES_SHARE = 0.25, 0.06  # of a zone's area that the photos face
+BEHIND_FRAMES = "skin behind glasses"
 
 
 def _zones(model: MorphableModel) -> dict[str, np.ndarray]:
@@ -36,9 +37,10 @@ def _zones(model: MorphableModel) -> dict[str, np.ndarray]:
     }
 
 
-def what_was_hidden(
+def filled_in(
     model: MorphableModel, vertices: np.ndarray, views: Sequence[tuple[Observation, Pose]]
-) -> list[str]:
+) -> tuple[str, ...]:
+    """BEHIND_FRAMES if there were glasses, and the zones of which a good share shows in no photo."""
     normals, (faced, clear, framed) = vertex_normals(vertices, model.triangles), np.zeros((3, len(vertices)), bool)
     for seen, pose in views:
         facing = (normals * unit(pose.camera.position - vertices)).sum(1) > FACING
@@ -48,12 +50,17 @@ def what_was_hidden(
         faced, clear, framed = faced | facing, clear | facing & within & ~thing, framed | facing & within & glasses
     areas = vertex_areas(vertices, model.triangles) * faced
     zones = {name: zone * areas for name, zone in _zones(model).items()}
+    hidden = tuple(name for name, zone in zones.items() if zone @ ~clear > HIDDEN_SHARE * zone.sum())
+    return (BEHIND_FRAMES, *hidden) if zones["eyes"] @ framed > GLASSES_SHARE * zones["eyes"].sum() else hidden
+
+
+def _what_was_hidden(filled: Sequence[str]) -> list[str]:
     lines = []
-    if zones["eyes"] @ framed > GLASSES_SHARE * zones["eyes"].sum():
+    if BEHIND_FRAMES in filled:
         lines.append(
             "Glasses were taken off, and the skin behind their frames filled in. A photo without them shows it best."
         )
-    if hidden := [name for name, zone in zones.items() if zone @ ~clear > HIDDEN_SHARE * zone.sum()]:
+    if hidden := [name for name in filled if name != BEHIND_FRAMES]:
         names = " and ".join(filter(None, (", ".join(hidden[:-1]), hidden[-1])))
         lines.append(f"No photo shows all of the {names}, so the rest was filled in. Add one with nothing in the way.")
     return lines
@@ -81,9 +88,9 @@ def _expression(model: MorphableModel, seen: Observation, pose: Pose) -> str | N
     return "is smiling" if smile_width(seen) > PLAIN_SMILE else None
 
 
-def advice(model: MorphableModel, vertices: np.ndarray, views: Sequence[tuple[Observation, Pose]]) -> tuple[str, ...]:
+def advice(model: MorphableModel, filled: Sequence[str], views: Sequence[tuple[Observation, Pose]]) -> tuple[str, ...]:
     poses = [pose for _, pose in views]
-    lines = what_was_hidden(model, vertices, views) + _missing_views(poses)
+    lines = _what_was_hidden(filled) + _missing_views(poses)
     kinds = [_expression(model, seen, pose) for seen, pose in views if seen.landmarks is not None]
     if kinds and all(kinds):
         found = " or ".join(sorted(set(filter(None, kinds))))
