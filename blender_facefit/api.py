@@ -15,7 +15,7 @@ import numpy as np
 
 from . import errands
 from .core.values.errors import FaceFitError
-from .scene import events, head, heat, photos, pins, project, schema, shape, stored
+from .scene import events, head, heat, masks, photos, pins, project, schema, shape, stored
 from .scene.export import export_head
 from .scene.project import Entry, Person
 
@@ -125,8 +125,19 @@ def disable_landmarks(photo: Entry, indices: Iterable[int]) -> None:
 def set_mask(photo: Entry, mask: np.ndarray | None) -> None:
     """`mask` covers the whole photo at any resolution, top row first, and is True where to ignore it."""
     _open(photo)
-    project.require("" if mask is None or np.ndim(mask) == 2 else "A mask is an array of rows and columns")
-    stored.set_mask(photo, None if mask is None else np.asarray(mask, bool))
+    stored.set_mask(photo, _mask(mask))
+
+
+def set_unmask(photo: Entry, unmask: np.ndarray | None) -> None:
+    """Like `set_mask`, but True where nothing is in the way, whatever FaceFit finds. The mask outranks it."""
+    _open(photo)
+    stored.set_unmask(photo, _mask(unmask))
+
+
+def automatic_mask(photo: Entry) -> np.ndarray:
+    """Over the whole photo, top row first: True where fitting found something in the way, erased since or not."""
+    project.require("" if photo.image else f"{photo.name} could not be read")
+    return masks.automatic(photo, masks.brush_shape(photo))
 
 
 def use_expression(person: Person, photo: Entry | None) -> None:
@@ -150,6 +161,11 @@ def export(person: Person, path: AnyPath) -> None:
 def _open(photo: Entry) -> Person:
     project.require(project.why_closed(project.owner(photo)))
     return project.owner(photo)
+
+
+def _mask(given: np.ndarray | None) -> np.ndarray | None:
+    project.require("" if given is None or np.ndim(given) == 2 else "A mask is an array of rows and columns")
+    return None if given is None else np.asarray(given, bool)
 
 
 def _pixel(given: Pixel) -> Pixel:

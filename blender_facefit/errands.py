@@ -15,6 +15,7 @@ from typing import Any
 
 import bpy
 
+from .core.merge.grade import best_for_texture
 from .core.values.delivery import Delivery, StandIn
 from .core.values.errors import FaceFitError
 from .core.values.job import Photo
@@ -157,9 +158,13 @@ def texture(person: Person) -> Errand:
     if stored.why_no_model(person) == stored.NOT_LOADED:
         return _once_loaded(person, texture)
     model = stored.model(person)
-    entries = [entry for entry in person.photos if entry.use]
+    rows = [row for row, entry in enumerate(person.photos) if entry.use]
+    entries = [person.photos[row] for row in rows]
     settings = replace(stored.settings(person, entries), model=project.fitted_model(person))
     _check_texture_photo(person, settings.texture.photo if settings.texture else None)
+    if settings.texture and settings.texture.best:
+        offered = [stored.fit(entry) if entry.for_texture and entry.posed else None for entry in entries]
+        settings = replace(settings, texture=replace(settings.texture, photo=best_for_texture(model, offered)))
     with objects.editable(person.head):
         intact = head.is_intact(person.head, model)
         vertices = head.sculpted(person.head) if intact else shape.fitted(person)
@@ -169,6 +174,7 @@ def texture(person: Person) -> Errand:
     def apply(person: Person, maps: Mapping[str, bytes]) -> Iterator[None]:
         _check_unchanged(person, asked)
         person.notice = "" if intact else "The topology has changed, so the photos were projected onto the fitted shape"
+        results.tell_texture_photo(person, rows, settings.texture)
         shape.seat_lashes(person)
         return textures.update(person, maps)
 
@@ -184,7 +190,7 @@ def texture(person: Person) -> Errand:
 
 def _inputs(person: Person) -> tuple[Any, ...]:
     """All that an errand's answer depends on, to tell whether it still holds when it comes."""
-    names = ("name", "use", "for_shape", "lock_focal", "focal_mm", "pins", "disabled_landmarks", "mask")
+    names = ("name", "use", "for_shape", "lock_focal", "focal_mm", "pins", "disabled_landmarks", "mask", "unmask")
     rows = [(*entry.face, *(getattr(entry, name) for name in names)) for entry in person.photos]
     return replace(stored.settings(person, list(person.photos)), texture=None), rows
 
@@ -195,5 +201,5 @@ def _check_unchanged(person: Person, asked: tuple[Any, ...]) -> None:
 
 
 def _check_texture_photo(person: Person, index: int | None) -> None:
-    if person.texture_photo and index is None:
+    if person.texture_photo and not person.texture_from_best and index is None:
         raise FaceFitError(f"The texture is to come only from {person.texture_photo}, which is switched off")

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageOps
 
 from blender_facefit.cli.program import main
 from blender_facefit.core import pipeline
@@ -104,6 +104,29 @@ def test_the_report_says_what_ran_and_why_photos_were_left_out(made):
         assert cause in photo["reason"]
         assert photo["reason"] in made[2].stderr
     assert sum(photo["weights"]["nose"] for photo in report["photos"]) == pytest.approx(1, abs=1e-4)
+
+
+def test_each_fitted_photo_is_graded_in_the_report_and_on_the_terminal(made):
+    report = json.loads((made[1] / "report.json").read_text())
+    for photo in report["photos"][:3]:
+        line = next(line for line in made[2].stderr.splitlines() if photo["path"] in line)
+        assert photo["grade"] in ("good", "fair")
+        assert line.startswith(f"{photo['grade'].title()}, {photo['quality']['normal']['face']:.1f} degrees")
+        assert line.endswith(photo["grade_reason"])
+    assert [photo["grade"] for photo in report["photos"][3:]] == [None] * 3
+    assert [photo["hidden"] for photo in report["photos"][:3]] == [[], ["thing"], []]  # a microphone
+    assert (report["filled_in"], report["texture_photo"]) == ([], None)
+
+
+def test_the_best_photo_gives_the_texture_and_the_report_names_the_glasses(shared, tmp_path, capsys):
+    large, small, out = shared / "photos/wild/glasses/0.jpg", tmp_path / "small.png", tmp_path / "out"
+    ImageOps.contain(Image.open(large), (200, 200)).rotate(8).save(small)
+    options = ["--out", str(out), "--method=merge", "--texture-size=1024", "--texture-photo", "best"]
+    assert main(["reconstruct", str(small), str(large), *options], lambda *_: None) == 0
+    report = json.loads((out / "report.json").read_text())
+    assert report["photos"][0]["grade_reason"] == "the face is small"
+    assert report["texture_photo"] == 1 and f"best-rated photo, {large}" in capsys.readouterr().err
+    assert "glasses" in report["photos"][1]["hidden"] and "skin behind glasses" in report["filled_in"]
 
 
 def test_the_untidy_folder_gives_the_same_head_as_the_clean_files(made, result):
@@ -210,7 +233,9 @@ def test_the_report_still_has_all_that_version_1_had(made):
     def layout(value):
         if isinstance(value, dict):
             return {(key, *rest) for key, entry in value.items() for rest in layout(entry)}
-        return {("list", *rest) for rest in layout(value[0])} if isinstance(value, list) else {(type(value),)}
+        if isinstance(value, list):
+            return {("list", *rest) for first in value[:1] for rest in layout(first)}
+        return {(type(value),)}
 
     old, new = (json.loads((folder / "report.json").read_text()) for folder in (VERSION_1, made[1]))
     assert old["version"] == new["version"] == 1 and old.keys() <= new.keys()

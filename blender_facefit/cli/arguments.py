@@ -77,7 +77,7 @@ def _add_options(parser: ArgumentParser) -> None:
 
     add = parser.add_argument_group("texture").add_argument
     add("--texture-size", type=int, choices=TEXTURE_SIZES, default=TextureSettings().size, help="default: %(default)s")
-    add("--texture-photo", metavar="PHOTO", help="project only this photo instead of blending them all")
+    add("--texture-photo", metavar="PHOTO|best", help="project only this photo, or the best-rated one, instead of all")
     add("--keep-light", action="store_true", help="leave the photos' lighting in the texture")
 
 

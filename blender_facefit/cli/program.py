@@ -141,7 +141,9 @@ def _index_of(name: str, photos: Sequence[Photo]) -> int:
 
 
 def _settings(arguments: Namespace, photos: Sequence[Photo]) -> Settings:
-    chosen = None if arguments.texture_photo is None else _index_of(arguments.texture_photo, photos)
+    best = arguments.texture_photo == "best"
+    chosen = None if best or arguments.texture_photo is None else _index_of(arguments.texture_photo, photos)
+    texture = TextureSettings(arguments.texture_size, chosen, arguments.keep_light, best)
     return Settings(
         model=arguments.model,
         method=arguments.method,
@@ -152,7 +154,7 @@ def _settings(arguments: Namespace, photos: Sequence[Photo]) -> Settings:
         same_camera=arguments.same_camera,
         eye_distance_mm=arguments.eye_distance,
         segments=(SegmentSettings(arguments.measure, arguments.threshold, arguments.count),) * 4,
-        texture=None if arguments.shape_only else TextureSettings(arguments.texture_size, chosen, arguments.keep_light),
+        texture=None if arguments.shape_only else texture,
     )
 
 
@@ -169,9 +171,20 @@ def _progress(quiet: bool) -> Callable[[float, str], None]:
 
 
 def _summarise(result: Result, written: Sequence[Path]) -> None:
-    for photo, reason in zip(result.photos, result.reasons):
+    from ..core.merge.grade import grade
+    from ..core.merge.quality import rate
+    from ..core.model.library import load_model
+
+    model, texture = load_model(result.settings.model), result.settings.texture
+    names = [f"{photo.path}{'' if photo.frame is None else f', frame {photo.frame}'}" for photo in result.photos]
+    for name, reason, fit in zip(names, result.reasons, result.fits):
         if reason:
-            _say(f"Left out {photo.path}{'' if photo.frame is None else f', frame {photo.frame}'}: {reason}")
+            _say(f"Left out {name}: {reason}")
+        elif fit:
+            graded = grade(model, fit)
+            _say(f"{graded.word.title()}, {rate(model, fit)['normal'][-1]:.1f} degrees: {name}: {graded.why}")
+    if texture and texture.best and texture.photo is not None:
+        _say(f"The texture is from the best-rated photo, {names[texture.photo]}")
     for advice in (*result.merged.notes, *result.head.advice):
         _say(f"Note: {advice}")
     _say(f"Made a head from {result.reasons.count(None)} of {len(result.photos)} photos. Wrote:")

@@ -75,6 +75,7 @@ class FaceFitPhoto(PropertyGroup):
     pins: StringProperty(default="{}")  # JSON: the pins on each topology
     disabled_landmarks: StringProperty(default="[]")  # JSON
     mask: StringProperty()  # a record, as `schema` writes them
+    unmask: StringProperty()  # a record of where the artist has erased the automatic mask
     ratings: CollectionProperty(type=FaceFitRating)
 
     size: IntVectorProperty(size=2)  # zero where the file could not be read
@@ -84,6 +85,9 @@ class FaceFitPhoto(PropertyGroup):
     pose: StringProperty()  # a record of how the head appears in it
     posed: BoolProperty()  # whether a fit gave that pose, rather than the artist
     score: FloatProperty()  # the whole face's normal distance in degrees; 0 where the fit is not in the merge
+    grade: StringProperty()  # "good", "fair" or "poor"; empty with no fit
+    grade_reason: StringProperty()
+    hidden: StringProperty()  # a record of the automatic mask
 
     slot: IntProperty()  # its place in the gallery
     image: PointerProperty(type=Image)
@@ -199,6 +203,9 @@ class FaceFitPerson(PropertyGroup):
         default="2048",
     )
     texture_photo: _control(StringProperty, "Only From", "Project this one photo. Leave it empty to blend them all")
+    texture_from_best: _control(
+        BoolProperty, "Only the Best Photo", "Project just the best-rated photo instead of blending them all"
+    )
     keep_light: _control(BoolProperty, "Keep the Photos' Light", "Leave shading and highlights in the texture")
     heat_map: _control(
         EnumProperty,

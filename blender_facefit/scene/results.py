@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from ..core.merge import blend, quality
+from ..core.merge.grade import grade
 from ..core.model import variation
 from ..core.values.delivery import Delivery
+from ..core.values.job import TextureSettings
 from ..core.values.results import Result
-from . import heat, photos, project, schema, shape, stored, textures
+from . import heat, masks, photos, project, schema, shape, stored, textures
 from .project import Person
 
 
@@ -28,8 +30,12 @@ def apply_fits(person: Person, rows: Sequence[int], result: Result, inputs: Mapp
             entry.fit, entry.fit_inputs = schema.write_fit(fit, model) if fit else "", inputs.get(index, "")
             photos.show_fit(entry)
             heat.paint(entry.fit_object, person.heat_map)
+        masks.remember(entry, result.hidden[index])
+        entry.grade = entry.grade_reason = ""
         if kept := stored.fit(entry):
-            quality.rate(model, kept)  # both are cached too
+            graded = grade(model, kept)
+            entry.grade, entry.grade_reason = graded.word, graded.why
+            quality.rate(model, kept)  # it is cached too
         yield
     if any(entry.fit and project.shapes_head(entry) for entry in person.photos):
         shape.rate(person)
@@ -51,7 +57,15 @@ def apply_head(person: Person, rows: Sequence[int], delivery: Delivery, inputs: 
     yield
     shape.show(person, create=True)
     yield
+    if delivery.maps:
+        tell_texture_photo(person, rows, result.settings.texture)
     yield from textures.update(person, delivery.maps)
+
+
+def tell_texture_photo(person: Person, rows: Sequence[int], texture: TextureSettings | None) -> None:
+    """Name the photo, if it was FaceFit that chose it."""
+    if texture and texture.best and texture.photo is not None:
+        project.tell(person, f"The texture is from the best-rated photo, {person.photos[rows[texture.photo]].name}")
 
 
 def _switch_model(person: Person, name: str) -> None:
@@ -60,7 +74,7 @@ def _switch_model(person: Person, name: str) -> None:
     if topology != person.topology:
         person.shape = person.merged = person.held = ""
         for entry in person.photos:
-            entry.fit, entry.posed = "", False
+            entry.fit, entry.grade, entry.grade_reason, entry.posed = "", "", "", False
             if not entry.use:
                 photos.show_fit(entry)
         textures.release(person)

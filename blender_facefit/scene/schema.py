@@ -15,7 +15,7 @@ import numpy as np
 from ..core.geometry.camera import Camera
 from ..core.model.morphable import MorphableModel
 from ..core.values.job import Pin
-from ..core.values.results import Head, PhotoFit, Pose
+from ..core.values.results import Head, Hidden, PhotoFit, Pose
 from . import records
 
 SAME_SHAPE_M = 1e-5  # two computers round differently as they prepare one model
@@ -59,12 +59,21 @@ def read_head(text: str) -> Head:
 
 
 def write_mask(mask: np.ndarray) -> str:
-    return records.dump({"bits": np.packbits(mask, axis=1), "width": mask.shape[1]})
+    return records.dump(_mask_record(mask))
 
 
 def read_mask(text: str) -> np.ndarray:
     record = records.load(text)
     return np.unpackbits(record["bits"], axis=1, count=int(record["width"])).astype(bool)
+
+
+def write_hidden(hidden: Hidden) -> str:
+    return records.dump({**_mask_record(hidden.mask), "box_px": hidden.box})
+
+
+def read_hidden(text: str) -> Hidden:
+    left, top, right, bottom = records.load(text)["box_px"].tolist()
+    return Hidden(read_mask(text), (left, top, right, bottom))
 
 
 def write_pose(pose: Pose, model: MorphableModel) -> str:
@@ -136,6 +145,10 @@ def write_pin(pin: Pin, model: MorphableModel) -> dict[str, Any]:
 def read_pin(row: dict[str, Any], model: MorphableModel) -> Pin:
     x, y = row["pixel"]
     return Pin(*_on_triangle(model, tuple(row["vertices"]), tuple(row["weights"])), (x, y))
+
+
+def _mask_record(mask: np.ndarray) -> dict[str, Any]:
+    return {"bits": np.packbits(mask, axis=1), "width": mask.shape[1]}
 
 
 def _pose_record(pose: Pose, model: MorphableModel) -> dict[str, Any]:

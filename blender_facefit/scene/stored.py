@@ -98,6 +98,14 @@ def set_mask(entry: Entry, new: np.ndarray | None) -> None:
     entry.mask = schema.write_mask(new) if new is not None and new.any() else ""
 
 
+def unmask(entry: Entry) -> np.ndarray | None:
+    return schema.read_mask(entry.unmask) if entry.unmask else None
+
+
+def set_unmask(entry: Entry, new: np.ndarray | None) -> None:
+    entry.unmask = schema.write_mask(new) if new is not None and new.any() else ""
+
+
 def camera(entry: Entry) -> Camera:
     """What lines the head up on the photo; for a photo not yet placed, a view of the head from the front."""
     if entry.pose:
@@ -146,6 +154,7 @@ def photo(entry: Entry) -> Photo:
         face=tuple(entry.face) if entry.face[0] >= 0 else None,
         focal_mm=entry.focal_mm if entry.lock_focal else None,
         mask=mask(entry),
+        unmask=unmask(entry),
         pins=pins(entry) if project.pin_rows(entry) and keeps_model(person) else (),
         disabled_landmarks=disabled_landmarks(entry),
     )
@@ -166,6 +175,7 @@ def fit_inputs(entry: Entry) -> str:
         "face": list(entry.face),
         "focal_mm": entry.focal_mm if entry.lock_focal else None,
         "mask": entry.mask,
+        "unmask": entry.unmask,
         "pins": project.pin_rows(entry) if keeps_model(person) else [],
         "disabled_landmarks": disabled_landmarks(entry),
         "model": project.chosen_model(person),
@@ -205,7 +215,7 @@ def settings(person: Person, entries: list[Entry]) -> Settings:
         same_camera=person.same_camera,
         eye_distance_mm=person.eye_distance_mm if person.use_eye_distance else None,
         segments=segments(person, entries),
-        texture=TextureSettings(int(person.texture_size), only, person.keep_light),
+        texture=TextureSettings(int(person.texture_size), only, person.keep_light, person.texture_from_best),
     )
 
 
@@ -228,11 +238,12 @@ def adopt(person: Person, photos: tuple[Photo, ...], asked: Settings) -> None:
     if texture := asked.texture:
         sizes = person.bl_rna.properties["texture_size"].enum_items.keys()
         person.texture_size = min(sizes, key=lambda size: abs(int(size) - texture.size))
-        person.texture_photo = "" if texture.photo is None else person.photos[texture.photo].name
-        person.keep_light = texture.keep_light
+        person.texture_photo = "" if texture.photo is None or texture.best else person.photos[texture.photo].name
+        person.keep_light, person.texture_from_best = texture.keep_light, texture.best
     for entry, source in zip(person.photos, photos):
         entry.for_shape, entry.for_texture, entry.face = source.for_shape, source.for_texture, source.face or (-1, -1)
         if source.focal_mm:
             entry.lock_focal, entry.focal_mm = True, source.focal_mm
         set_mask(entry, source.mask)
+        set_unmask(entry, source.unmask)
         set_disabled_landmarks(entry, set(source.disabled_landmarks))

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from . import schema, stored
+from . import masks, schema, stored
 from .project import Entry
 
-MASK_SIDE = 1536
+ERASER_MARGIN = 2  # cells of the automatic mask: a fit finds its edge more finely than it is stored
 
 
 def near_line(points: np.ndarray, start: Sequence[float], end: Sequence[float], radius: float) -> np.ndarray:
@@ -20,11 +21,15 @@ def near_line(points: np.ndarray, start: Sequence[float], end: Sequence[float], 
 
 
 class MaskStroke:
+    """Painting adds to the artist's mask. Erasing takes from that, and overrules the automatic one where it lies."""
+
     def __init__(self, entry: Entry, *, ignore: bool) -> None:
         self._size, self._ignore = np.array(entry.size), ignore
-        known = stored.mask(entry)
-        cells = np.ceil(self._size * min(1, MASK_SIDE / self._size.max())).astype(int)
-        self.mask = np.zeros(cells[::-1], bool) if known is None else known
+        own, box = (stored.mask(entry), stored.unmask(entry)), masks.whole(entry)
+        # A script's mask may be too coarse to paint on, or finer than the brush would start with.
+        shape = max([masks.brush_shape(entry), *(mask.shape for mask in own if mask is not None)], key=math.prod)
+        self.mask, self.unmask = (masks.resampled(mask, box, shape, box) for mask in own)
+        self._erasable = masks.automatic(entry, shape, ERASER_MARGIN) | self.unmask
 
     def paint(self, start: Sequence[float], end: Sequence[float], radius: float) -> None:
         cells = np.array(self.mask.shape[::-1])
@@ -33,10 +38,13 @@ class MaskStroke:
         left, top = ((np.minimum(start, end) - radius) / cell).clip(0, cells).astype(int)
         right, bottom = ((np.maximum(start, end) + radius) / cell + 1).clip(0, cells).astype(int)
         centres = (np.stack(np.meshgrid(np.arange(left, right), np.arange(top, bottom)), -1) + 0.5) * cell
-        self.mask[top:bottom, left:right][near_line(centres, start, end, radius)] = self._ignore
+        part, touched = np.s_[top:bottom, left:right], near_line(centres, start, end, radius)
+        self.mask[part][touched] = self._ignore
+        self.unmask[part][touched] = False if self._ignore else self._erasable[part][touched]
 
     def commit(self, entry: Entry) -> None:
         stored.set_mask(entry, self.mask)
+        stored.set_unmask(entry, self.unmask)
 
 
 class LandmarkStroke:

@@ -206,8 +206,10 @@ class FACEFIT_OT_clear(OnPhoto):
         entry = _shown(context) or person.photos[person.active]
         if self.what == "PINS":
             stored.set_pins(entry, ())
+        elif self.what == "MASK":
+            entry.mask = entry.unmask = ""
         else:
-            entry.property_unset({"MASK": "mask", "LANDMARKS": "disabled_landmarks", "FACE": "face"}[self.what])
+            entry.property_unset({"LANDMARKS": "disabled_landmarks", "FACE": "face"}[self.what])
 
 
 CLASSES = (

@@ -14,7 +14,7 @@ from ..core.fit.drag import pin_points
 from ..core.geometry.camera import Camera
 from ..core.geometry.mesh import vertex_normals
 from ..core.model.morphable import MorphableModel, Part
-from ..scene import heat, objects, photos, pins, project, schema, stored, strokes, viewport
+from ..scene import heat, masks, objects, photos, pins, project, schema, stored, strokes, viewport
 from ..scene.project import Entry
 from . import live, paint
 from .gestures import BRUSHES
@@ -23,7 +23,7 @@ from .run import Run
 BACKDROP = (0.11, 0.11, 0.11, 1)
 WIRE = (0.1, 0.75, 1)
 PIN = (1, 0.62, 0.1, 1)
-MASK = (1, 0.15, 0.25, 0.45)
+MASK, AUTOMATIC_MASK = (1, 0.15, 0.25, 0.45), (1, 0.85, 0.1, 0.45)
 GOOD, BAD = (0.2, 1, 0.4, 1), (1, 0.1, 0.1, 1)
 WHITE, BLACK = (1, 1, 1, 1), (0, 0, 0, 0.8)
 DEPTH_RANGE_M = 0.5  # on either side of the head's centre
@@ -48,7 +48,7 @@ def draw_photo(context: bpy.types.Context, entry: Entry) -> None:
             paint.image(entry.image, entry.size)
             if not project.is_readable(project.owner(entry)):
                 return
-            _draw_mask(entry, gesture.mask if isinstance(gesture, strokes.MaskStroke) else stored.mask(entry))
+            _draw_masks(entry, gesture if isinstance(gesture, strokes.MaskStroke) else None)
         if not pins.why_not(entry) and (entry.posed or tools.tool == "PINS"):
             _draw_head(entry, gesture if isinstance(gesture, pins.Drag) else None, tools.opacity, dot)
         with paint.state():
@@ -120,11 +120,19 @@ def _skin_edges(model: MorphableModel) -> np.ndarray:
     return np.stack(np.divmod(np.unique(np.minimum(faces, following) * count + np.maximum(faces, following)), count), 1)
 
 
-def _draw_mask(entry: Entry, mask: np.ndarray | None) -> None:
+def _draw_masks(entry: Entry, stroke: strokes.MaskStroke | None) -> None:
+    mask, unmask = (stroke.mask, stroke.unmask) if stroke else (stored.mask(entry), stored.unmask(entry))
+    if found := masks.still_automatic(entry, unmask):
+        _draw_mask(found.mask, found.box, AUTOMATIC_MASK)
     if mask is not None:
-        rows, columns = np.nonzero(np.diff(mask, axis=1, prepend=False, append=False))  # each run's start, then its end
-        runs = np.stack([columns[::2], rows[::2], columns[1::2], rows[::2] + 1], 1)
-        paint.boxes(runs * np.tile(np.array(entry.size) / mask.shape[::-1], 2), MASK)
+        _draw_mask(mask, masks.whole(entry), MASK)
+
+
+def _draw_mask(mask: np.ndarray, box: masks.Box, colour: paint.Colour) -> None:
+    edges = np.flatnonzero(np.diff(mask, axis=1, prepend=False, append=False))  # each run's start, then its end
+    rows, columns = np.divmod(edges, mask.shape[1] + 1)
+    runs = np.stack([columns[::2], rows[::2], columns[1::2], rows[::2] + 1], 1)
+    paint.boxes(np.tile(box[:2], 2) + runs * np.tile(np.subtract(box[2:], box[:2]) / mask.shape[::-1], 2), colour)
 
 
 def _draw_landmarks(entry: Entry, stroke: strokes.LandmarkStroke | None, dot: float) -> None:

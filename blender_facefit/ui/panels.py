@@ -11,6 +11,8 @@ from ..scene.project import Person
 from . import live, widgets
 from .widgets import Panel, paragraph
 
+GRADE_ICONS = {"good": "CHECKMARK", "fair": "INFO", "poor": "ERROR"}
+
 
 class FACEFIT_PT_photos(Panel):
     bl_label = "Photos"
@@ -60,6 +62,8 @@ class FACEFIT_PT_photos(Panel):
             box.operator("facefit.restore", icon="LOOP_BACK")
         if (entry := project.active_photo(person)) and entry.reason:
             paragraph(layout.box(), f"Skipped: {entry.reason}", "ERROR")
+        elif entry and entry.grade:
+            paragraph(layout, f"{entry.grade.title()}: {entry.grade_reason}", GRADE_ICONS[entry.grade])
 
 
 class FACEFIT_MT_more(bpy.types.Menu):
@@ -151,8 +155,9 @@ class FACEFIT_PT_texture(Panel):
 
     def fill(self, context: bpy.types.Context, layout: bpy.types.UILayout, person: Person) -> None:
         layout.row().prop(person, "texture_size", expand=True)
+        layout.prop(person, "texture_from_best")
         row = layout.row()
-        row.use_property_split = True
+        row.use_property_split, row.active = True, not person.texture_from_best
         row.prop_search(person, "texture_photo", person, "photos", icon="IMAGE_DATA")
         layout.prop(person, "keep_light")
 

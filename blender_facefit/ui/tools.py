@@ -9,7 +9,7 @@ from . import live
 
 HINTS = {
     "PINS": "Drag the mesh to where it belongs. Right-click a pin to remove it.",
-    "MASK": "Paint over glasses, hair or hands. The right button erases.",
+    "MASK": "Yellow is what FaceFit found in the way. Paint over what it missed. The right button erases both.",
     "LANDMARKS": "Brush over wrong landmarks to switch them off. The right button switches them on.",
     "FACE": "Click this person's face. Right-click to let FaceFit choose.",
 }

@@ -78,7 +78,7 @@ def thumbnail(entry: Entry) -> int:
 
 
 def status(entry: Entry) -> tuple[str, str]:
-    """A word or a score, and an icon."""
+    """A word, or a grade and a score; and an icon."""
     if not entry.use:
         return "Off", "BLANK1"
     if project.is_missing(entry):
@@ -87,5 +87,5 @@ def status(entry: Entry) -> tuple[str, str]:
         return "Skipped", "ERROR"
     if entry.score:
         kept = any(rating.rank >= 0 for rating in entry.ratings)
-        return (f"{entry.score:.1f}°", "CHECKMARK") if kept else ("Dropped", "X")
+        return (f"{entry.grade.title()} {entry.score:.1f}°".strip(), "CHECKMARK") if kept else ("Dropped", "X")
     return ("Placed", "CHECKMARK") if entry.posed or entry.fit else ("New", "BLANK1")

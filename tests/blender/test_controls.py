@@ -11,9 +11,11 @@ from hypothesis import strategies as st
 from blender_facefit import api, errands
 from blender_facefit.core.fit import drag
 from blender_facefit.core.geometry.camera import rotation_matrix
+from blender_facefit.core.merge.grade import Grade, best_for_texture, grade
 from blender_facefit.core.model import rig
 from blender_facefit.core.values.errors import FaceFitError
 from blender_facefit.scene import head, objects, pins, stored, strokes
+from blender_facefit.ui import widgets
 
 NOSE_TIP, CHIN, CHEEK = 4, 199, 50
 reusing = settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=10)
@@ -113,6 +115,20 @@ def test_a_stroke_masks_what_it_covers_and_the_eraser_takes_it_back(person):
         stroke.commit(photo)
         assert stroke.mask.mean() * np.prod(photo.size) == pytest.approx(area, rel=0.03)
     assert stored.mask(photo) is None
+
+
+def test_each_row_has_a_grade_and_the_best_photo_can_give_the_texture(person, result, model, reopen):
+    for photo, fit in zip(reopen().photos, result.fits):
+        assert Grade(photo.grade, photo.grade_reason) == grade(model, fit)
+        assert widgets.status(photo)[0] == f"{photo.grade.title()} {photo.score:.1f}°"
+    person, best = api.people()[0], best_for_texture(model, result.fits)
+    person.texture_from_best, person.texture_photo = True, person.photos[best - 1].name
+    assert errands.reconstruct(person).arguments["settings"].texture.best
+    errand = errands.texture(person)
+    list(errand.apply(person, {}))
+    assert errand.arguments["settings"].texture.photo == best and person.photos[best].name in person.notice
+    person.photos[best].for_texture = False
+    assert errands.texture(person).arguments["settings"].texture.photo not in (best, None)
 
 
 def test_forcing_a_fit_changes_its_segment_at_once_and_can_be_taken_back(person, model):

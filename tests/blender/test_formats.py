@@ -15,7 +15,8 @@ from blender_facefit import api, errands
 from blender_facefit.core.fit.drag import pin_points
 from blender_facefit.core.model.store import save_model
 from blender_facefit.core.values.job import Pin
-from blender_facefit.scene import head, objects, pins, project, properties, records, schema, shape, stored
+from blender_facefit.core.values.results import Hidden
+from blender_facefit.scene import head, masks, objects, pins, project, properties, records, schema, shape, stored
 
 ROOT = Path(__file__).parents[2]
 VERSION_1, VERSION_2 = (ROOT / "tests" / "saved" / f"version_{number}" for number in (1, 2))
@@ -197,10 +198,12 @@ def test_new_and_upgraded_projects_hold_just_the_documented_keys(person, old_ble
     person.segments["Eyes"].locked = True
     api.add_pin(person.photos[0], api.landmarks(person.photos[0])[NOSE_TIP])
     api.set_mask(person.photos[1], np.eye(9))
+    masks.remember(person.photos[2], Hidden(np.eye(9, dtype=bool), (0, 0, 9, 9)))
+    automatic = set(records.load(person.photos[2].hidden))
     new, manual = keys(person), (ROOT / "docs" / "formats.md").read_text("utf-8")
     bpy.ops.wm.open_mainfile(filepath=str(old_blend))
     assert keys(api.people()[0]) == new
-    assert {key for key in set().union(*new) if f"`{key}`" not in manual} == set()
+    assert {key for key in automatic.union(*new) if f"`{key}`" not in manual} == set()
 
 
 def test_no_stored_property_changes_its_name_default_or_numbers(add_on):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..geometry.camera import Camera, focal_in_mm
+from ..merge.grade import grade
 from ..model.morphable import MorphableModel, Segment
 from ..system.written import REPORT_VERSION
 from ..values.results import Result
@@ -26,6 +27,8 @@ def report(result: Result, model: MorphableModel) -> dict[str, Any]:
         "matcher": None if settings.method == "merge" else settings.matcher,
         "threshold_deg": _plain(model.threshold_deg),
         "advice": [*result.merged.notes, *result.head.advice],
+        "filled_in": list(result.head.filled_in),
+        "texture_photo": settings.texture.photo if settings.texture else None,
         "timings": {stage: round(seconds, 3) for stage, seconds in result.timings.items()},
         "photos": [_photo(result, model, index) for index in range(len(result.photos))],
     }
@@ -34,6 +37,7 @@ def report(result: Result, model: MorphableModel) -> dict[str, Any]:
 def _photo(result: Result, model: MorphableModel, index: int) -> dict[str, Any]:
     photo, size, reason, merged = result.photos[index], result.sizes[index], result.reasons[index], result.merged
     fit, pose = result.fits[index], result.head.poses[index]
+    graded, hidden = grade(model, fit) if fit else None, result.hidden[index]
     pose = pose or (fit.pose if fit else None)
     quality = {name: dict(zip((*SEGMENTS, "face"), _plain(table[index]))) for name, table in merged.quality.items()}
     return {
@@ -44,6 +48,9 @@ def _photo(result: Result, model: MorphableModel, index: int) -> dict[str, Any]:
         "size": _plain(size) if size else None,
         "camera": _camera(pose.camera, size) if pose and size else None,
         "expression": dict(zip(model.expression_names, _plain(pose.expression))) if pose else None,
+        "grade": graded.word if graded else None,
+        "grade_reason": graded.why if graded else None,
+        "hidden": list(hidden.kinds) if hidden else [],
         "quality": quality if fit else None,
         "ranks": {name: rank if rank >= 0 else None for name, rank in zip(SEGMENTS, merged.ranks[index].tolist())},
         "weights": dict(zip(SEGMENTS, _plain(merged.weights[index]))),
