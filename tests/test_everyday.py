@@ -90,6 +90,11 @@ def test_a_thing_in_the_way_is_left_out_and_named(dressed):
     assert zones[prop] & set(result.head.filled_in)
 
 
+def test_nothing_is_filled_in_that_another_photo_shows(dressed, portraits):
+    result = reconstruct([dressed[1], Photo(portraits[2])], replace(SHAPE, method="merge"))
+    assert all(result.head.poses) and result.hidden[0].kinds and result.head.filled_in == ()
+
+
 def test_the_artist_can_overrule_the_map_both_ways(dressed):
     _, photo, covered = dressed
     assert look_at(replace(photo, unmask=np.ones((2, 2), bool))).crop.usable.all()

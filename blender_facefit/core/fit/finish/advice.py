@@ -40,18 +40,22 @@ def _zones(model: MorphableModel) -> dict[str, np.ndarray]:
 def filled_in(
     model: MorphableModel, vertices: np.ndarray, views: Sequence[tuple[Observation, Pose]]
 ) -> tuple[str, ...]:
-    """BEHIND_FRAMES if there were glasses, and the zones of which a good share shows in no photo."""
-    normals, (faced, clear, framed) = vertex_normals(vertices, model.triangles), np.zeros((3, len(vertices)), bool)
+    """BEHIND_FRAMES if no photo is without glasses, and the zones of which a good share shows in no photo."""
+    normals = vertex_normals(vertices, model.triangles)
+    faced, clear, framed, bare = np.zeros((4, len(vertices)), bool)
     for seen, pose in views:
         facing = (normals * unit(pose.camera.position - vertices)).sum(1) > FACING
         places = (pose.camera.project(vertices) - seen.crop.origin) * seen.crop.scale
         within = ((places >= 0) & (places < seen.crop.size)).all(1)
         glasses, thing = (sample(seen.crop.shows(label), places) > 127 for label in (Label.GLASSES, Label.THING))
         faced, clear, framed = faced | facing, clear | facing & within & ~thing, framed | facing & within & glasses
+        if not (facing & within & glasses).any():
+            bare = bare | facing & within & ~thing
     areas = vertex_areas(vertices, model.triangles) * faced
     zones = {name: zone * areas for name, zone in _zones(model).items()}
     hidden = tuple(name for name, zone in zones.items() if zone @ ~clear > HIDDEN_SHARE * zone.sum())
-    return (BEHIND_FRAMES, *hidden) if zones["eyes"] @ framed > GLASSES_SHARE * zones["eyes"].sum() else hidden
+    only_with_glasses = zones["eyes"] @ (framed & ~bare) > GLASSES_SHARE * zones["eyes"].sum()
+    return (BEHIND_FRAMES, *hidden) if only_with_glasses else hidden
 
 
 def _what_was_hidden(filled: Sequence[str]) -> list[str]:
