@@ -43,6 +43,7 @@ def add(owner: bpy.types.Object, model: MorphableModel) -> None:
     mesh.materials.append(materials.make_matte(name, lashes.COLOUR))
     owner[LASHES] = thing = objects.new_object(name, mesh, owner.users_collection[0])
     thing.parent, thing.hide_render = owner, owner.hide_render
+    thing.color = (*lashes.COLOUR, 1)  # which a heat map shows in place of the material
     thing.shape_key_add(name="Basis")
     _regrow(thing, owner, model, move=True)
 

@@ -47,6 +47,7 @@ def make_matte(name: str, colour: tuple[float, float, float]) -> bpy.types.Mater
     """Of one linear colour, on both sides."""
     material, _ = _principled(name, {"Base Color": (*colour, 1), **MATTE})
     material.diffuse_color, material.roughness = (*colour, 1), MATTE["Roughness"]  # for Solid view
+    material.specular_intensity = 0  # there, thin ribbons would glitter
     material.use_backface_culling = False
     return material
 
