@@ -19,7 +19,7 @@ from .core.merge.grade import best_for_texture
 from .core.values.delivery import Delivery, StandIn
 from .core.values.errors import FaceFitError
 from .core.values.job import Photo
-from .scene import head, objects, photos, project, results, schema, shape, stored, textures
+from .scene import head, masks, objects, photos, project, results, schema, shape, stored, textures
 from .scene.host import IS_EXTENSION
 from .scene.project import Person
 from .worker.process import Child
@@ -164,7 +164,8 @@ def texture(person: Person) -> Errand:
     _check_texture_photo(person, settings.texture.photo if settings.texture else None)
     if settings.texture and settings.texture.best:
         offered = [stored.fit(entry) if entry.for_texture and entry.posed else None for entry in entries]
-        settings = replace(settings, texture=replace(settings.texture, photo=best_for_texture(model, offered)))
+        best = best_for_texture(model, offered, [masks.still_automatic(e, stored.unmask(e)) for e in entries])
+        settings = replace(settings, texture=replace(settings.texture, photo=best))
     with objects.editable(person.head):
         intact = head.is_intact(person.head, model)
         vertices = head.sculpted(person.head) if intact else shape.fitted(person)

@@ -177,11 +177,11 @@ def _summarise(result: Result, written: Sequence[Path]) -> None:
 
     model, texture = load_model(result.settings.model), result.settings.texture
     names = [f"{photo.path}{'' if photo.frame is None else f', frame {photo.frame}'}" for photo in result.photos]
-    for name, reason, fit in zip(names, result.reasons, result.fits):
+    for name, reason, fit, hidden in zip(names, result.reasons, result.fits, result.hidden):
         if reason:
             _say(f"Left out {name}: {reason}")
         elif fit:
-            graded = grade(model, fit)
+            graded = grade(model, fit, hidden)
             _say(f"{graded.word.title()}, {rate(model, fit)['normal'][-1]:.1f} degrees: {name}: {graded.why}")
     if texture and texture.best and texture.photo is not None:
         _say(f"The texture is from the best-rated photo, {names[texture.photo]}")

@@ -104,10 +104,10 @@ def reconstruct(
         }
         head = make_head(model, observations, fits, merged, settings, starts, stop_after != "fit", report)
 
-    textures, picture = None, None
+    textures, picture, hidden = None, None, tuple(hidden_in(seen) if seen else None for seen in as_read)
     if texture and texture.best:
         offered = [fit if photo.for_texture and pose else None for photo, fit, pose in zip(photos, fits, head.poses)]
-        texture = replace(texture, photo=best_for_texture(model, offered))
+        texture = replace(texture, photo=best_for_texture(model, offered, hidden))
         settings = replace(settings, texture=texture)  # so that the result says which it was
     if texture:
         with stage("texture", "Making the texture") as report:
@@ -131,7 +131,7 @@ def reconstruct(
         textures,
         picture,
         stage.timings,
-        tuple(hidden_in(seen) if seen else None for seen in as_read),
+        hidden,
     )
 
 

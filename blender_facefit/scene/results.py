@@ -33,7 +33,7 @@ def apply_fits(person: Person, rows: Sequence[int], result: Result, inputs: Mapp
         masks.remember(entry, result.hidden[index])
         entry.grade = entry.grade_reason = ""
         if kept := stored.fit(entry):
-            graded = grade(model, kept)
+            graded = grade(model, kept, result.hidden[index])
             entry.grade, entry.grade_reason = graded.word, graded.why
             quality.rate(model, kept)  # it is cached too
         yield

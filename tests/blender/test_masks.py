@@ -69,10 +69,12 @@ def test_glasses_are_masked_until_they_are_erased_and_again_after_a_reset(add_on
     found, marks = api.automatic_mask(photo), api.landmarks(photo)
     span, places = np.ptp(marks[:, 0]), marks[[BRIDGE, NOSE_TIP, CHIN]]
     assert at(photo, found, *places) == [True, False, False] and "Glasses" in person.advice
+    assert photo.grade_reason == "part of the face is hidden"
 
     brush(photo, marks[BRIDGE], marks[BRIDGE], span, ignore=False)
     brush(photo, marks[CHIN], marks[CHIN], span / 10, ignore=True)
     api.merge(person)
     assert "Glasses" not in person.advice and not any(at(photo, shown(photo), *places))
+    assert photo.grade == "good"
     bpy.ops.facefit.clear(what="MASK")
     assert stored.mask(photo) is None and (shown(photo) != found).sum() < 0.05 * found.sum()

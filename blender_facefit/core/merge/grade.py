@@ -10,7 +10,7 @@ import numpy as np
 from ..geometry.camera import is_profile, pixels_per_metre, view_direction
 from ..model.morphable import JAW_KEY, MorphableModel
 from ..values.landmarks import BROWS, EYE_RINGS, OUTER_LIPS
-from ..values.results import PhotoFit
+from ..values.results import Hidden, PhotoFit
 from .quality import rate
 
 WORDS = ("good", "fair", "poor")
@@ -28,7 +28,16 @@ class Grade:
     why: str
 
 
-def grade(model: MorphableModel, fit: PhotoFit) -> Grade:
+def _in_view(fit: PhotoFit, hidden: Hidden | None) -> np.ndarray:
+    """(478,) bool. A fit keeps the landmarks behind the frames of glasses, so its own list is not enough."""
+    if hidden is None:
+        return fit.landmarks_used
+    (low, high), cells = np.reshape(hidden.box, (2, 2)), hidden.mask.shape[::-1]
+    columns, rows = (np.floor((fit.landmarks_fitted - low) / (high - low) * cells).clip(-1, cells).astype(int) + 1).T
+    return fit.landmarks_used & ~np.pad(hidden.mask, 1)[rows, columns]
+
+
+def grade(model: MorphableModel, fit: PhotoFit, hidden: Hidden | None = None) -> Grade:
     """By the photo's worst fault."""
     camera, weights = fit.pose.camera, dict(zip(model.expression_names, fit.pose.expression))
     faults = [(-pixels_per_metre(camera), np.negative(FEW_PIXELS_PER_M), "the face is small")]
@@ -36,7 +45,7 @@ def grade(model: MorphableModel, fit: PhotoFit) -> Grade:
         near = model.landmarks.at(model.mean, model.triangles)[INNER_FACE, 0] * view_direction(camera)[0] > -0.01
         smile = sum(weight for name, weight in weights.items() if name.startswith(("mouthSmile", "mouthDimple")))
         faults += [
-            (1 - fit.landmarks_used[INNER_FACE[near]].mean(), np.array(HIDDEN_SHARE), "part of the face is hidden"),
+            (1 - _in_view(fit, hidden)[INNER_FACE[near]].mean(), np.array(HIDDEN_SHARE), "part of the face is hidden"),
             (weights.get(JAW_KEY, 0), np.array(OPEN_JAW), "the mouth is wide open"),
             (smile, np.array(BROAD_SMILE), "a smile changes the cheeks"),
             (rate(model, fit)["normal"][-1] / model.threshold_deg, np.array(STRAYING), "its fit is an unlikely face"),
@@ -47,12 +56,15 @@ def grade(model: MorphableModel, fit: PhotoFit) -> Grade:
     )
 
 
-def best_for_texture(model: MorphableModel, fits: Sequence[PhotoFit | None]) -> int | None:
+def best_for_texture(
+    model: MorphableModel, fits: Sequence[PhotoFit | None], hidden: Sequence[Hidden | None] = ()
+) -> int | None:
     """The best-rated photo, which Piotraschke and Blanz take the texture from. One from the front comes first."""
 
     def rank(index: int) -> tuple[bool, int, float]:
         fit = fits[index]
         assert fit is not None
-        return is_profile(fit.pose.camera), WORDS.index(grade(model, fit).word), float(rate(model, fit)["normal"][-1])
+        word = grade(model, fit, hidden[index] if hidden else None).word
+        return is_profile(fit.pose.camera), WORDS.index(word), float(rate(model, fit)["normal"][-1])
 
     return min((index for index, fit in enumerate(fits) if fit), key=rank, default=None)

@@ -37,7 +37,8 @@ def report(result: Result, model: MorphableModel) -> dict[str, Any]:
 def _photo(result: Result, model: MorphableModel, index: int) -> dict[str, Any]:
     photo, size, reason, merged = result.photos[index], result.sizes[index], result.reasons[index], result.merged
     fit, pose = result.fits[index], result.head.poses[index]
-    graded, hidden = grade(model, fit) if fit else None, result.hidden[index]
+    hidden = result.hidden[index]
+    graded = grade(model, fit, hidden) if fit else None
     pose = pose or (fit.pose if fit else None)
     quality = {name: dict(zip((*SEGMENTS, "face"), _plain(table[index]))) for name, table in merged.quality.items()}
     return {
