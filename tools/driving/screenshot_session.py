@@ -8,6 +8,16 @@ import window
 
 EAR_LOBE, JAW, CHIN = 361, 397, 152  # landmarks
 FOREHEAD = (103, 67, 109, 10, 338, 297, 332)
+UNDER_AN_EYE = (347, 346)
+
+
+def smooth_screenshot(name: str) -> window.Steps:
+    """With Blender's default anti-aliasing: lashes are thinner than a pixel, and would show as specks."""
+    system = bpy.context.preferences.system
+    quick, system.viewport_aa = system.viewport_aa, "8"
+    yield from window.pause(30)
+    yield from window.screenshot(name)
+    system.viewport_aa = quick
 
 
 def session() -> window.Steps:
@@ -21,7 +31,7 @@ def session() -> window.Steps:
     yield from window.click("facefit.reconstruct")
     yield from window.move((300, 100))
     yield from window.job()
-    yield from window.screenshot("panel")
+    yield from smooth_screenshot("panel")
 
     (person,) = api.people()
     person.active = next(row for row, photo in enumerate(person.photos) if photo.score)
@@ -36,17 +46,24 @@ def session() -> window.Steps:
     yield from window.screenshot("pins")
     yield from window.job()
 
-    tools.show_landmarks, tools.tool, tools.radius = False, "MASK", 30
-    yield from window.drag(*(marks[list(FOREHEAD)] + (0, 75)))
-    yield from window.screenshot("mask")
-
     yield from window.press("ESC")
     person.heat_map = "normal_deviation"
     window.area().spaces.active.shading.color_type = "VERTEX"
     yield from window.click("facefit.use_expression", below=-62)  # the heading "Fits by Segment"
     tools.segment = "Nose"
     yield from window.pause(20)
-    yield from window.screenshot("segments")
+    yield from smooth_screenshot("segments")
+
+    api.add_photos(person, "/mnt/glasses.png")
+    api.merge(person)
+    person.active = len(person.photos) - 1
+    yield from window.click("facefit.look")
+    photo = person.photos[person.active]
+    marks = np.array([window.on_screen(photo, pixel) for pixel in api.landmarks(photo)])
+    tools.show_landmarks, tools.tool, tools.radius = False, "MASK", 30
+    yield from window.drag(*(marks[list(FOREHEAD)] + (0, 75)))
+    yield from window.drag(*marks[list(UNDER_AN_EYE)], button="RIGHTMOUSE")
+    yield from window.screenshot("mask")
 
 
 window.play(session())
