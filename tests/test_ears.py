@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from blender_facefit.core.texture.ears import onto_ears
 
 from blender_facefit.core.geometry.raster import render
 from blender_facefit.core.imaging.lighting import to_srgb
 from blender_facefit.core.output.preview import orbit
-from blender_facefit.core.texture.ears import onto_ears
 from blender_facefit.core.texture.shot import PIXEL_M, take_shot
 from blender_facefit.core.texture.surface import Surface
 from blender_facefit.core.values.job import Photo

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from blender_facefit.core.geometry.mesh import unit, vertex_normals
 from blender_facefit.core.geometry.raster import rasterise, render
+from blender_facefit.core.imaging.colour import median, unpainted, without_sheen
 from blender_facefit.core.imaging.lighting import LUMINANCE, to_linear, to_srgb
 from blender_facefit.core.model import openings
 from blender_facefit.core.model.morphable import Part
@@ -18,7 +19,6 @@ from blender_facefit.core.output.preview import orbit
 from blender_facefit.core.texture.atlas import GRID
 from blender_facefit.core.texture.bake import make_textures
 from blender_facefit.core.texture.choose import MAX_PHOTOS, choose_views
-from blender_facefit.core.texture.colour import median, unpainted, without_sheen
 from blender_facefit.core.texture.relief import make_relief
 from blender_facefit.core.texture.surface import Surface
 from blender_facefit.core.texture.teeth import ENAMEL, paint_teeth, tooth_places

@@ -15,6 +15,7 @@ from PIL import Image
 from threadpoolctl import threadpool_limits
 
 from blender_facefit.core.geometry.raster import rasterise, render
+from blender_facefit.core.imaging.colour import SHEEN
 from blender_facefit.core.imaging.lighting import LUMINANCE, to_linear, to_srgb
 from blender_facefit.core.imaging.picture import sample
 from blender_facefit.core.model import rig
@@ -25,7 +26,6 @@ from blender_facefit.core.photos.observe import observe
 from blender_facefit.core.pipeline import reconstruct
 from blender_facefit.core.texture.bake import make_textures
 from blender_facefit.core.texture.choose import Posed
-from blender_facefit.core.texture.colour import SHEEN
 from blender_facefit.core.texture.photos import blend_photos
 from blender_facefit.core.texture.surface import Surface
 from blender_facefit.core.values.job import Photo, Settings, TextureSettings

@@ -1,4 +1,4 @@
-"""The whole job: photos, observations, a fit for each photo, the merged head, the refined head, the texture."""
+"""The whole job: observations, a fit for each photo, the merged head, the refined head, the hair, the texture."""
 
 from __future__ import annotations
 
@@ -20,6 +20,10 @@ from .fit.profile import fit_lone_profile, shows_one_eye
 from .fit.rounds import Plan, View
 from .fit.single import fit_photo, is_doubtful
 from .fit.solve.detail import detail_space
+from .fit.whole.fitting import fit_whole, spread_views
+from .fit.whole.pins import meet_pins, set_aside
+from .hair.grow import Shell, grow
+from .hair.layers import make_mesh
 from .merge.grade import best_for_texture
 from .merge.ranking import merge
 from .model.library import load_model
@@ -34,7 +38,16 @@ from .values.observation import Observation, Skipped
 from .values.results import Head, Merged, PhotoFit, Pose, Result, Textures
 
 Progress = Callable[[float, str], None]
-STAGES = {"model": 0.03, "observe": 0.12, "fit": 0.12, "merge": 0.01, "refine": 0.32, "texture": 0.35, "preview": 0.05}
+STAGES = {
+    "model": 0.03,
+    "observe": 0.12,
+    "fit": 0.12,
+    "merge": 0.01,
+    "refine": 0.27,
+    "whole": 0.08,
+    "texture": 0.32,
+    "preview": 0.05,
+}
 SHAPE_CROP_SIDE = 1100
 CROP_PIXELS = 8e7  # all the photos' crops together
 NO_FACE = "no face found"
@@ -83,12 +96,12 @@ def reconstruct(
 ) -> Result:
     """`stop_after` is "fit", "shape" or "texture". Mappings are by the photo's index."""
     texture = settings.texture if stop_after == "texture" else None
-    stage = _Stages(progress, "preview" if texture else "merge" if stop_after == "fit" else "refine")
+    stage = _Stages(progress, "preview" if texture else "merge" if stop_after == "fit" else "whole")
     with stage("model", "Preparing the face model"):
         model = load_model(settings.model)
     with stage("observe", "Finding faces") as report:
         found = observe(photos, settings.landmarker, crop_side=_crop_side(len(photos), texture), progress=report)
-    as_read = [seen if isinstance(seen, Observation) else None for seen in found]
+    as_read = [set_aside(model, seen) if isinstance(seen, Observation) else None for seen in found]
     with stage("fit", "Fitting each photo") as report:
         fits = _fit_each(model, as_read, settings, known_fits, report, on_fit)
         observations, fits = mend_hard_views(model, as_read, fits, settings)
@@ -103,6 +116,10 @@ def reconstruct(
             key: pose_from_file(model, seen, pose) for key, pose in start_poses.items() if (seen := observations[key])
         }
         head = make_head(model, observations, fits, merged, settings, starts, stop_after != "fit", report)
+    shell = None
+    if stop_after != "fit":
+        with stage("whole", "Fitting the ears, skull, neck and hair"):
+            head, shell = complete_head(model, head, observations, settings)
 
     textures, picture, hidden = None, None, tuple(hidden_in(seen) if seen else None for seen in as_read)
     if texture and texture.best:
@@ -111,7 +128,7 @@ def reconstruct(
         settings = replace(settings, texture=texture)  # so that the result says which it was
     if texture:
         with stage("texture", "Making the texture") as report:
-            textures = _textures(model, head.vertices, head.colours, observations, head.poses, texture, report)
+            textures = _textures(model, head.vertices, head.colours, shell, observations, head.poses, settings, report)
         if preview:
             from .output.preview import make_preview
 
@@ -170,17 +187,42 @@ def make_head(
     """The head by the chosen method, lined up on every photo."""
     views: list[View | None] = []
     for index, (seen, fit) in enumerate(zip(observations, fits)):
-        pose, doubtful = start_poses.get(index) if seen and seen.photo.pins else None, False
+        pose, doubtful = start_poses.get(index) if seen and seen.pins else None, False
         kept = (merged.ranks[index] >= 0) | (settings.method == "joint")
         wanted = seen is not None and (seen.photo.for_shape or seen.photo.for_texture)
         if fit and not pose:
-            pose, doubtful = fit.pose, is_doubtful(fit) and not (seen and seen.photo.pins)
+            pose, doubtful = fit.pose, is_doubtful(fit) and not (seen and seen.pins)
             if seen and not (fit.landmarks_used.any() or seen.pins):
                 seen = replace(seen, landmarks=None)
         views.append(View(seen, pose, kept, doubtful) if seen and wanted else None)
     if settings.method == "merge" or not refined:
         return line_up(model, views, merged, settings)
     return refine(model, views, merged, settings, progress, plans)
+
+
+def complete_head(
+    model: MorphableModel, head: Head, observations: Sequence[Observation | None], settings: Settings
+) -> tuple[Head, Shell | None]:
+    """The head with its own ears, skull, neck and hair; and the hair's surface, for the texture."""
+    shaping = {key: seen for key, seen in enumerate(observations) if seen and seen.photo.for_shape}
+    head = meet_pins(model, fit_whole(model, head, shaping, settings.stiffness), shaping)
+    shell = _hair(model, head.vertices, observations, head.poses, settings)
+    return replace(head, hair=make_mesh(shell) if shell else None), shell
+
+
+def _hair(
+    model: MorphableModel,
+    vertices: np.ndarray,
+    observations: Sequence[Observation | None],
+    poses: Sequence[Pose | None],
+    settings: Settings,
+) -> Shell | None:
+    views = [
+        (seen.crop, pose.camera) for seen, pose in zip(observations, poses) if seen and pose and seen.photo.for_shape
+    ]
+    if settings.hair != "mesh" or not views:
+        return None
+    return grow(model, vertices, [views[key] for key in spread_views(dict(enumerate(camera for _, camera in views)))])
 
 
 def retexture(
@@ -201,7 +243,7 @@ def retexture(
         progress=lambda fraction, message: progress(0.25 * fraction, message),
     )
     views = {
-        key: (seen, pose_from_file(model, seen, pose))
+        key: (set_aside(model, seen), pose_from_file(model, seen, pose))
         for key, (seen, pose) in enumerate(zip(found, poses))
         if isinstance(seen, Observation) and pose
     }
@@ -214,9 +256,10 @@ def retexture(
             model,
             neutral_vertices,
             colours,
+            _hair(model, neutral_vertices, observations, turned, settings),
             observations,
             turned,
-            texture,
+            settings,
             lambda fraction, message: progress(0.25 + 0.75 * fraction, message),
         )
 
@@ -255,9 +298,10 @@ def _textures(
     model: MorphableModel,
     vertices: np.ndarray,
     colours: np.ndarray,
+    shell: Shell | None,
     observations: Sequence[Observation | None],
     poses: Sequence[Pose | None],
-    settings: TextureSettings,
+    settings: Settings,
     progress: Progress,
 ) -> Textures:
     from .texture.bake import make_textures
@@ -265,7 +309,16 @@ def _textures(
     views = [
         (seen, pose) if seen and pose and seen.photo.for_texture else None for seen, pose in zip(observations, poses)
     ]
-    return make_textures(model, vertices, colours, views, settings, progress)
+    return make_textures(
+        model,
+        vertices,
+        colours,
+        views,
+        settings.texture or TextureSettings(),
+        progress,
+        shell=shell,
+        shaven=settings.hair == "none",
+    )
 
 
 def _reason(seen: Observation | Skipped, pose: Pose | None) -> str | None:

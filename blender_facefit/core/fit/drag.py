@@ -19,6 +19,7 @@ from ..model import rig
 from ..model.morphable import MorphableModel, SurfacePoints
 from ..values.job import Pin
 from ..values.results import Pose
+from .reach import reach_of
 from .solve.solver import Held, Jacobian, TermOf, solve
 from .solve.state import CAMERA_SIZE, ZOOM, projection_derivatives, stepped_camera
 
@@ -30,6 +31,8 @@ ANCHOR_IN_PHOTO_M = 0.003
 ANCHOR_IN_SPACE_M = 0.004
 BUMP_M = 0.002
 BUMP_RADIUS_M = 0.014
+# Off the face, a bump is so cheap that nothing else moves. It is as wide as a lobe on an ear, and broad elsewhere.
+OUTER_BUMP_M, EAR_RADIUS_M, OUTER_RADIUS_M, LEAST_OUTER = 0.08, 0.009, 0.03, 0.3
 ANCHOR_STEP = 8  # every eighth landmark is enough to hold the face
 # A camera's step is a turn in radians and a shift in metres. Depth is held hardest, since few pins say little of it.
 RELUCTANCE = np.array([1.0, 1.0, 0.3, 0.01, 0.01, 0.3])
@@ -49,6 +52,20 @@ class PinnedView:
 
 def pin_points(pins: Sequence[Pin]) -> SurfacePoints:
     return SurfacePoints(np.array([p.triangle for p in pins], int), np.array([p.weights for p in pins]).reshape(-1, 3))
+
+
+def are_outer(model: MorphableModel, pins: Sequence[Pin]) -> np.ndarray:
+    """Whether each pin is on an ear, the skull or the neck."""
+    return pin_points(pins).at(reach_of(model).outer[:, None], model.triangles)[:, 0] > LEAST_OUTER
+
+
+def _bumps(model: MorphableModel, neutral: np.ndarray, pins: Sequence[Pin]) -> tuple[np.ndarray, np.ndarray]:
+    """(pins, V) each pin's bump, from 0 to 1; and (pins, 1) its standard deviation."""
+    points, outer = pin_points(pins), are_outer(model, pins)[:, None]
+    on_ear = points.at(model.regions["ears"][:, None], model.triangles) > 0.5
+    radii = np.where(outer, np.where(on_ear, EAR_RADIUS_M, OUTER_RADIUS_M), BUMP_RADIUS_M)
+    bumps = np.exp(-squared_distances(points.at(neutral, model.triangles), neutral).astype(float) / (2 * radii**2))
+    return bumps * np.where(outer, reach_of(model).outer, 1), np.where(outer, OUTER_BUMP_M, BUMP_M)
 
 
 def pick(model: MorphableModel, vertices: np.ndarray, camera: Camera, pixel: Sequence[float]) -> Pin | None:
@@ -145,13 +162,12 @@ class PinSolver:
         self._freedom = np.ones(len(neutral)) if freedom is None else freedom
         self._identity = model.identity
         triangles = model.triangles
-        centres = pin_points([pin for view in views.values() for pin in view.pins]).at(neutral, triangles)
-        squared = squared_distances(centres, neutral).astype(float)
-        self._bumps = BUMP_M * np.exp(-squared / (2 * BUMP_RADIUS_M**2))  # (pins, V)
+        bumps, sizes = _bumps(model, neutral, [pin for view in views.values() for pin in view.pins])
+        self._bumps = sizes * bumps
 
         anchors = SurfacePoints(model.landmarks.triangles[:468:ANCHOR_STEP], model.landmarks.weights[:468:ANCHOR_STEP])
         # Pins outrank landmarks: anchors let go near a pin.
-        self._grip = 1 - anchors.at(self._bumps[..., None], triangles)[..., 0].max(0, initial=0) / BUMP_M
+        self._grip = 1 - anchors.at(bumps[..., None], triangles)[..., 0].max(0, initial=0)
         anchor_basis = self._basis(anchors, triangles)
         tied = (anchor_basis * self._grip[:, None, None]).reshape(-1, anchor_basis.shape[2]) / ANCHOR_IN_SPACE_M
         self._stiffness = _Stiffness(np.linalg.cholesky(stiffness * (np.eye(tied.shape[1]) + dots(tied.T, tied.T))).T)

@@ -76,7 +76,7 @@ def find_mirrored(
     kinds = [[key for key in odds if (odds[key] > MIRRORED_ODDS) == swapped] for swapped in (False, True)]
     fewer = min(kinds, key=lambda keys: (len(keys), sum(np.linalg.norm(views[key][1].camera.position) for key in keys)))
     paths = {views[key][0].photo.path for key in fewer}
-    return [key for key, (seen, _) in views.items() if seen.photo.path in paths and not seen.pins]
+    return [key for key, (seen, _) in views.items() if seen.photo.path in paths and not seen.photo.pins]
 
 
 @lru_cache(maxsize=2)

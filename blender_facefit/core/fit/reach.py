@@ -1,4 +1,4 @@
-"""Where on the head each kind of evidence counts."""
+"""Where on the head each kind of evidence counts. Needs numpy alone."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from functools import lru_cache
 import numpy as np
 
 from ..geometry.mesh import smoothstep
-from ..model.morphable import MorphableModel
+from ..geometry.products import squared_distances
+from ..model.morphable import MorphableModel, Part
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Reach:
     outline: np.ndarray  # weights: contours count above one half
     jaw_line: np.ndarray  # weights: the landmarks of the face's oval may slide along contours above JAW_LINE_SHARE
     detail: np.ndarray  # weights: what may leave the model's modes
+    outer: np.ndarray  # weights: what a pin off the face may move
 
     @property
     def measured(self) -> np.ndarray:
@@ -29,11 +31,13 @@ class Reach:
 
 JAW_LINE_SHARE = 0.3
 WELL_WITHIN, JUST_WITHIN, HALF_WITHIN = 0.9, 0.05, 0.5
+OUTER_M, FACE_STEP = (0.006, 0.025), 16  # from the face, for which every so many of its vertices stand
 
 
 @lru_cache(maxsize=2)
 def reach_of(model: MorphableModel) -> Reach:
     face = model.regions["face"]
+    from_face = np.sqrt(squared_distances(model.mean[face > HALF_WITHIN][::FACE_STEP], model.mean).min(0).clip(0))
     return Reach(
         shading=face > WELL_WITHIN,
         chart=face > JUST_WITHIN,
@@ -41,4 +45,5 @@ def reach_of(model: MorphableModel) -> Reach:
         outline=face,
         jaw_line=face,
         detail=face,
+        outer=np.maximum(smoothstep(*OUTER_M, from_face), model.regions["ears"]) * (model.parts == Part.SKIN),
     )

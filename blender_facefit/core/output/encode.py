@@ -30,7 +30,7 @@ def stand_in(photo: Photo) -> StandIn:
 
 
 def maps(textures: Textures | None) -> dict[str, bytes]:
-    names = [field.name for field in fields(textures)] if textures else []
+    names = [field.name for field in fields(textures) if getattr(textures, field.name) is not None] if textures else []
     images = [Image.fromarray(getattr(textures, name)) for name in names]
     return dict(zip(names, each(lambda image: _encoded(image, "PNG", compress_level=1), images)))
 

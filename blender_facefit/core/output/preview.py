@@ -10,12 +10,12 @@ import numpy as np
 from ..geometry.camera import Camera, rotation_matrix
 from ..geometry.mesh import unit, vertex_normals
 from ..geometry.raster import Raster, render
+from ..imaging.colour import SHEEN
 from ..imaging.lighting import to_linear, to_srgb
+from ..imaging.shadows import DIRECTIONS, in_light
 from ..model import rig
 from ..model.morphable import MorphableModel
 from ..system.parallel import each
-from ..texture.colour import SHEEN
-from ..texture.shadows import DIRECTIONS, in_light
 from ..values.observation import Observation
 from ..values.results import Head, Pose, Textures
 

@@ -9,6 +9,7 @@ from ..imaging.resample import Window, look, shrink
 from ..nets import parts
 from ..values.observation import Label, Observation
 from ..values.results import Hidden
+from .crown import bald
 from .turning import turn_box, turn_image
 
 FINEST_SIDE = 672  # labels are drawn at most this fine, which is three times the net's own grid
@@ -33,7 +34,11 @@ def _whole_things(chance: np.ndarray) -> np.ndarray:
 def label_pixels(pixels: np.ndarray, kept: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """Each pixel's Label, and from 0 to 255 how surely it is on a person. Nothing is in the way where `kept`."""
     size = np.array(pixels.shape[1::-1])
-    chances = parts.chances(look(pixels, Window(size / 2, size.max()), parts.SIDE, cv2.BORDER_CONSTANT))
+    square = look(pixels, Window(size / 2, size.max()), parts.SIDE, cv2.BORDER_CONSTANT)
+    chances = parts.chances(square)
+    scalp = chances[..., Label.HAIR] * bald(square, chances.argmax(-1).repeat(2, 0).repeat(2, 1))[::2, ::2]
+    chances[..., Label.HAIR] -= scalp
+    chances[..., Label.SKIN] += scalp
 
     # Narrow eyes and deep wrinkles look a little like frames. Real glasses are long, and leave no doubt.
     if (chances[..., Label.GLASSES] > SURE).sum() < LEAST_GLASSES * (chances[..., Label.SKIN] > 0.5).sum():

@@ -8,11 +8,11 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from ..geometry.smoothing import NEAR_M
 from ..imaging.lighting import LUMINANCE
 from ..imaging.picture import sample
 from .atlas import GRID
 from .layer import Layer, gathered
-from .smoothing import NEAR_M
 from .surface import Surface
 
 MAX_SLIDE_CELLS = 10

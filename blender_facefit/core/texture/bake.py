@@ -3,23 +3,40 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import cv2
 import numpy as np
 
+from ..hair.grow import Shell
+from ..hair.paint import Source, paint_hair
+from ..imaging.colour import logarithm, without_sheen
+from ..imaging.lighting import to_srgb
 from ..imaging.picture import sample
 from ..model.morphable import MorphableModel
 from ..values.job import TextureSettings
+from ..values.observation import Label
 from ..values.results import Textures
 from .atlas import GRID
 from .choose import Posed, choose_views
-from .colour import without_sheen
 from .compose import complete, project_photos
-from .fill import expected_colours, make_fill
+from .fill import expected_colours, hair_colour, make_fill
 from .photos import Blend, blend_photos
 from .relief import make_relief
 from .surface import Surface
 from .tones import skin_tone
+
+USUAL_HAIR = np.log([0.24, 0.18, 0.14])  # where neither hair nor brows show
+
+
+def _levels(linear: tuple[float, float, float]) -> np.ndarray:
+    return to_srgb(np.array(linear, np.float32)) / np.float32(255)
+
+
+def _without_hair(view: Posed) -> Posed:
+    seen, pose = view
+    labels = np.where(seen.crop.labels == Label.HAIR, np.uint8(Label.CLOTHES), seen.crop.labels)
+    return replace(seen, crop=replace(seen.crop, labels=labels)), pose
 
 
 def make_textures(
@@ -29,23 +46,47 @@ def make_textures(
     views: Sequence[Posed | None],
     settings: TextureSettings,
     progress: Callable[[float, str], None] = lambda fraction, message: None,
+    *,
+    shell: Shell | None = None,
+    shaven: bool = False,
 ) -> Textures:
-    """`colours` are the head's (V, 3) linear albedo. `views` are by photo, with None for one that is not to be used."""
+    """`colours` are the head's (V, 3) linear albedo. `views` are by photo, with None for one that is not to be used.
+    `shell` is the hair that gets a map of its own. A `shaven` head has no hair painted on."""
     surface = Surface(model, vertices)
     expected = expected_colours(surface, colours)
     expected_tone = skin_tone(surface, expected, surface.skin)
-    blend = blend_photos(surface, choose_views(surface, views, settings.photo), settings.keep_light, progress)
+    chosen = choose_views(surface, views, settings.photo)
+    blend = blend_photos(surface, list(map(_without_hair, chosen)) if shaven else chosen, settings.keep_light, progress)
     blend = blend or Blend([], [], np.zeros((GRID, GRID), np.float32), expected_tone, [])
+    hair = None if shaven else hair_colour(blend)
+    dye = np.zeros(3, np.float32)
+    if hair is not None and settings.hair_colour:
+        dye = logarithm(_levels(settings.hair_colour)) - hair[:3].astype(np.float32)
+        dyed = [layer.brightened(dye * layer.share(Label.HAIR)[..., None]) for layer in blend.layers]
+        blend, hair = replace(blend, layers=dyed), hair + np.r_[dye, 0]
     own, mix = blend.trust, blend.colours()
 
     progress(0.6, "Filling what no photo shows")
     mirrored = (1 - own) * sample(own, surface.atlas.twins)
     mix += (mirrored / (own + mirrored + 1e-9))[..., None] * (sample(mix, surface.atlas.twins) - mix)
-    fill = make_fill(surface, blend, expected + blend.tone - expected_tone, mix, own + mirrored)
+    fill = make_fill(surface, blend, hair, expected + blend.tone - expected_tone, mix, own + mirrored)
 
     progress(0.65, "Painting the texture")
     photos = project_photos(blend.layers, blend.parts, fill, -(-settings.size // GRID))
-    colour = complete(surface, photos, own, mirrored, fill, blend)
+    colour = complete(
+        surface, photos, own, mirrored, fill, blend, _levels(settings.iris_colour) if settings.iris_colour else None
+    )
     progress(0.9, "Making the normal and roughness maps")
     maps = (colour if settings.keep_light else without_sheen(colour), *make_relief(surface, colour, fill.hair))
-    return Textures(*(cv2.resize(image, (settings.size,) * 2, interpolation=cv2.INTER_AREA) for image in maps))
+    textures = Textures(*(cv2.resize(image, (settings.size,) * 2, interpolation=cv2.INTER_AREA) for image in maps))
+    if shell is None:
+        return textures
+    progress(0.92, "Painting the hair")
+    sources = [
+        Source(layer.shot.observation.crop, layer.shot.photo_camera, exposure * np.exp(dye))
+        for layer, exposure in blend.in_colour()
+    ]
+    usual = USUAL_HAIR if hair is None else hair[:3]
+    return replace(
+        textures, hair=paint_hair(model, vertices, shell, sources, usual, settings.size, settings.keep_light)
+    )

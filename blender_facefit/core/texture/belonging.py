@@ -60,7 +60,7 @@ def own_pixels(shot: Shot, surface: Surface) -> np.ndarray:
 
 
 def strays(shot: Shot, surface: Surface) -> list[tuple[np.ndarray, np.ndarray]]:
-    """What is the person's but lands on the wrong part of the head: long hair on the cheeks, ears and neck, and ears
-    on the skull. Each is its nearness in the shot's frame, and the (V,) zone where it is out of place."""
-    zones = ((Label.HAIR, surface.hairless), (Label.EARS, surface.earless))
+    """What is the person's but lands on the wrong part of the head: long hair on the cheeks, ears and neck, ears on the
+    skull, and the neck on an ear. Each is its nearness in the shot's frame, and the (V,) zone that it strays into."""
+    zones = ((Label.HAIR, surface.hairless), (Label.EARS, surface.earless), (Label.NECK, surface.auricles))
     return [(smoothstep(*FROM_STRAY_M[::-1], distance(shot.shows(label))), zone) for label, zone in zones]

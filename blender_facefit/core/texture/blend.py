@@ -9,9 +9,9 @@ import cv2
 import numpy as np
 
 from ..geometry.mesh import smoothstep
+from ..geometry.smoothing import FAR_M, NEAR_M
 from ..values.landmarks import EYE_RINGS, INNER_LIPS, OUTER_LIPS
 from .layer import Layer
-from .smoothing import FAR_M, NEAR_M
 from .surface import Surface
 
 DETAIL_POWER = 8

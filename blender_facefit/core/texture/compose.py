@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import cv2
 import numpy as np
 
 from ..geometry.mesh import unit
 from ..imaging.lighting import LUMINANCE
+from ..imaging.noise import noise
 from ..imaging.picture import sample
 from ..model.morphable import Part
 from ..model.openings import EYES, eye_centres
@@ -19,7 +21,7 @@ from .layer import Layer
 from .photos import Blend
 from .surface import Surface
 from .teeth import measure_enamel, paint_teeth, tooth_places
-from .tiles import Tile, by_tiles, noise
+from .tiles import Tile, by_tiles
 
 # The lids' moist edges, as shares of the skin's colour: the upper lies under the lashes, and the lower is pink.
 UPPER_MARGIN, LOWER_MARGIN, MARGIN_COVER = 0.4, np.array([0.95, 0.8, 0.82]), 0.7
@@ -53,12 +55,16 @@ def complete(
     mirrored: np.ndarray,
     fill: Fill,
     blend: Blend,
+    iris: np.ndarray | None,
 ) -> np.ndarray:
-    """`own` and `mirrored` are each cell's shares of the projected `photos` and of their mirror image."""
+    """`own` and `mirrored` are each cell's shares of the projected `photos` and of their mirror image. `iris` is
+    the artist's colour for the eyes."""
     model, atlas = surface.model, surface.atlas
     points, teeth = atlas.spread(surface.vertices), atlas.spread(tooth_places(model, surface.vertices))
     centres = eye_centres(model, surface.vertices) if surface.has_eyeballs else np.empty((0, 3))
     eyes, enamel = measure_eyes(blend.in_colour(), blend.tone), measure_enamel(blend.in_colour())
+    if iris is not None:
+        eyes = replace(eyes[0], rings=np.tile(iris, (3, 1))), replace(eyes[1], rings=np.tile(iris, (3, 1)))
     upper, lower = (
         atlas.shares(MARGIN_COVER * zone)[..., None] for zone in (surface.upper_margins, surface.lower_margins)
     )

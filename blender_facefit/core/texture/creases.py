@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 
 from ..geometry.mesh import smoothstep
+from ..imaging.colour import logarithm
 from ..imaging.lighting import LUMINANCE
 from ..imaging.picture import sample
 from ..values.observation import Label
-from .colour import logarithm
 from .layer import Layer
 from .shot import PIXEL_M
 from .surface import Surface

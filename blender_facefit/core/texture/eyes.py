@@ -9,14 +9,14 @@ import cv2
 import numpy as np
 
 from ..geometry.mesh import smoothstep, unit
+from ..imaging.colour import GAMMA, median, without_veil
 from ..imaging.lighting import LUMINANCE
+from ..imaging.noise import noise
 from ..imaging.picture import sample
 from ..values.landmarks import EYE_RINGS, INNER_CORNER, IRISES
 from ..values.observation import Label
-from .colour import GAMMA, median, without_veil
 from .layer import Layer
 from .shot import PIXEL_M, Shot
-from .tiles import noise
 
 # Radii are shares of the iris's.
 RINGS, SCLERA_RINGS = np.array([0.5, 0.66, 0.82]), np.array([1.3, 1.5, 1.7])  # where colours are measured

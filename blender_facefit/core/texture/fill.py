@@ -9,16 +9,16 @@ import cv2
 import numpy as np
 
 from ..geometry.mesh import smoothstep
+from ..geometry.smoothing import FAR_M, NEAR_M
+from ..imaging.colour import logarithm, median
 from ..imaging.lighting import LUMINANCE, to_srgb
 from ..imaging.picture import sample
 from ..model.morphable import Part
 from ..values.landmarks import INNER_LIPS
 from ..values.observation import Label
-from .colour import logarithm, median
 from .layer import gathered
 from .photos import Blend
 from .shot import PIXEL_M, Shot
-from .smoothing import FAR_M, NEAR_M
 from .surface import Surface
 
 LININGS = {Part.SOCKET: (0.66, 0.4, 0.37), Part.MOUTH: (0.52, 0.24, 0.24), Part.TONGUE: (0.66, 0.35, 0.35)}
@@ -68,6 +68,12 @@ def _labelled_colour(blend: Blend, label: Label, quantile: float) -> np.ndarray 
     return np.quantile(values[unlike >= np.median(unlike)][::2], quantile, axis=0)
 
 
+def hair_colour(blend: Blend) -> np.ndarray | None:
+    """(4,) with its contrast. Under a hat with no hair showing, the brows are the best guess."""
+    hair = _labelled_colour(blend, Label.HAIR, GLOSSY_QUANTILE)
+    return _labelled_colour(blend, Label.BROWS, BROW_QUANTILE) if hair is None else hair
+
+
 def _coverage(surface: Surface, blend: Blend, label: Label, zone: np.ndarray, usual: float) -> np.ndarray:
     """(V,) how far hair or beard covers the head. A label can be read at angles where colours smear. Where none was,
     it goes on from nearby, and further off it covers `zone` as much as the part of it that shows."""
@@ -92,8 +98,15 @@ def expected_colours(surface: Surface, albedo: np.ndarray) -> np.ndarray:
     return usual + surface.average(logs - usual, surface.skin, NEAR_M, 1e-4)
 
 
-def make_fill(surface: Surface, blend: Blend, expected: np.ndarray, colours: np.ndarray, trust: np.ndarray) -> Fill:
-    """Continue the (G, G, 3) `colours` from where they are trusted. Further off they fade to the person's hair on the
+def make_fill(
+    surface: Surface,
+    blend: Blend,
+    hair: np.ndarray | None,
+    expected: np.ndarray,
+    colours: np.ndarray,
+    trust: np.ndarray,
+) -> Fill:
+    """Continue the (G, G, 3) `colours` from where they are trusted. Further off they fade to the `hair` colour on the
     scalp, and to the `expected` log colours elsewhere."""
     tone, shots = blend.tone, [layer.shot for layer in blend.layers]
     model, grey = surface.model, logarithm(colours @ LUMINANCE)
@@ -103,14 +116,13 @@ def make_fill(surface: Surface, blend: Blend, expected: np.ndarray, colours: np.
     cheeks = surface.areas * surface.bare * known
     grain = np.full(len(seen), SKIN_GRAIN * median(seen, cheeks)[3] if cheeks.any() else PLAIN_CONTRAST)
     expected, goals = np.c_[expected, grain], np.zeros_like(seen)
-    # Under a hat with no hair showing, the brows are the best guess.
-    hair = _labelled_colour(blend, Label.HAIR, GLOSSY_QUANTILE)
-    hair = _labelled_colour(blend, Label.BROWS, BROW_QUANTILE) if hair is None else hair
     covers = np.zeros((2, len(seen)), np.float32)
     if hair is not None:
-        # Even a bald head has hair at the back, so there the zone alone decides.
+        # A bald crown has hair at the back, unless the photos show none at all.
         covers[0] = _coverage(surface, blend, Label.HAIR, surface.hairy, 1) * (1 - surface.hairless)
-        covers[0] = np.maximum(covers[0], surface.hairy * surface.back)
+        covers[0] = np.maximum(
+            covers[0], surface.hairy * surface.back * (_labelled_colour(blend, Label.HAIR, 0.5) is not None)
+        )
         goals += covers[0, :, None] * (hair - expected)
     if (beard := _labelled_colour(blend, Label.BEARD, GLOSSY_QUANTILE)) is not None:
         covers[1] = _coverage(surface, blend, Label.BEARD, surface.jaw, 0) * surface.jaw

@@ -8,13 +8,12 @@ import cv2
 import numpy as np
 
 from ..geometry.mesh import smoothstep, unit
+from ..imaging.colour import logarithm
 from ..imaging.lighting import LUMINANCE
 from ..imaging.picture import sample
 from ..model.morphable import Part
 from ..values.observation import Label
 from .belonging import distance, own_pixels, strays
-from .colour import logarithm
-from .ears import onto_ears
 from .register import onto_landmarks
 from .shot import Shot
 from .surface import Surface
@@ -111,13 +110,12 @@ def make_layer(surface: Surface, shot: Shot) -> Layer:
 
     projected, shown = shot.camera.project(shot.vertices), own_pixels(shot, surface)
     moves, misfit = onto_landmarks(surface, shot)
-    ear_moves, belief = onto_ears(surface, shot)
-    on_head, pixels = atlas.spread(projected), atlas.spread(projected + moves + ear_moves)
+    on_head, pixels = atlas.spread(projected), atlas.spread(projected + moves)
     # Hair stands off the skull, so it smears sooner than skin does.
     hair = np.maximum(
         atlas.shares(surface.hairy), sample(cv2.blur(shot.shows(Label.HAIR).astype(np.float32), (9, 9)), pixels)
     )
-    trust = smoothstep(*GRAZING, atlas.spread(shot.facing) - HAIR_GRAZING * hair) * atlas.shares(belief)
+    trust = smoothstep(*GRAZING, atlas.spread(shot.facing) - HAIR_GRAZING * hair)
     behind = atlas.spread(shot.camera.depth(shot.vertices)) - sample(depths, on_head)
     trust *= smoothstep(2 * HIDDEN_BEHIND_M, HIDDEN_BEHIND_M, behind) * (atlas.parts == Part.SKIN)
     trust *= sample(smoothstep(*FROM_EDGE_M, from_edge), on_head) * sample(shown, pixels, cv2.BORDER_CONSTANT)

@@ -13,14 +13,14 @@ import numpy as np
 from scipy.optimize import nnls
 
 from ..geometry.mesh import smoothstep
+from ..geometry.smoothing import FAR_M, NEAR_M
+from ..imaging.colour import BLACK, GAMMA, median, unpainted
 from ..imaging.lighting import LUMINANCE
 from ..imaging.picture import sample
+from ..imaging.shadows import LAMPS
 from ..values.observation import Label
 from .belonging import distance
-from .colour import BLACK, GAMMA, median, unpainted
 from .layer import Layer
-from .shadows import LAMPS
-from .smoothing import FAR_M, NEAR_M
 from .surface import Surface
 
 SAMPLES, REWEIGHTINGS = 3000, 5

@@ -28,7 +28,7 @@ def onto_landmarks(surface: Surface, shot: Shot) -> tuple[np.ndarray, float]:
     way = shot.camera.position - marks
     turn = np.abs(np.arctan2(way[:, 0], way[:, 2]) - np.arctan2(marks[:, 0], 0.09))
     belief = smoothstep(1.2, 0.5, turn) * ~np.isin(EDGES, shot.observation.photo.disabled_landmarks)
-    if shot.observation.photo.pins or belief.sum() < 1:  # pins outrank landmarks
+    if shot.observation.pins or belief.sum() < 1:  # pins outrank landmarks
         return moves, UNKNOWN_MISFIT_M
 
     def kernel(points: np.ndarray) -> np.ndarray:

@@ -6,14 +6,15 @@ import cv2
 import numpy as np
 
 from ..geometry.mesh import smoothstep
+from ..imaging.colour import logarithm
 from ..imaging.lighting import LUMINANCE
+from ..imaging.noise import noise
 from ..model.morphable import Part
 from ..model.openings import EYES, sphere
 from ..values.landmarks import FOREHEAD, NOSE_BRIDGE, NOSE_TIP
 from .atlas import GRID
-from .colour import logarithm
 from .surface import Surface
-from .tiles import Tile, by_tiles, noise
+from .tiles import Tile, by_tiles
 
 DEPTH_M, CONTRAST_LIMIT = 0.0003, 0.1  # for each unit of log colour; and more contrast than this is pigment or hair
 PORE_M, PORE_DEPTH_M = 0.00045, 0.000012

@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 
 from ..geometry.mesh import smoothstep
+from ..geometry.smoothing import FAR_M, NEAR_M
 from ..imaging.lighting import LUMINANCE
 from .layer import Layer
-from .smoothing import FAR_M, NEAR_M
 from .surface import Surface
 
 DISAGREEMENT = 0.2  # between log colours

@@ -42,6 +42,11 @@ class Shot:
     origin: np.ndarray  # of the frame, in the crop
     zoom: float  # the frame's pixels for each of the crop's
 
+    @property
+    def photo_camera(self) -> Camera:
+        crop = self.observation.crop
+        return self.camera.cropped(-(self.origin + crop.origin * crop.scale) * self.zoom, 1 / (self.zoom * crop.scale))
+
     def in_crop(self, pixels: np.ndarray) -> np.ndarray:
         return pixels / np.float32(self.zoom) + self.origin.astype(np.float32)
 

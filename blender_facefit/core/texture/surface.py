@@ -8,13 +8,14 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from ..geometry.mesh import smoothstep, unit, vertex_normals
+from ..geometry.smoothing import NEAR_M, SmoothMesh
+from ..imaging.shadows import light_transfer
+from ..model.auricles import auricles
 from ..model.morphable import MorphableModel, Part, Segment
 from ..model.openings import EYES, lids_of, sphere
 from ..model.rig import shape_keys
 from ..values.landmarks import BROW_TOPS, BROWS, EYE_RINGS, INNER_CORNER, INNER_LIPS, NOSE_BASE, NOSE_WINGS
 from .atlas import atlas_of
-from .shadows import light_transfer
-from .smoothing import NEAR_M, SmoothMesh
 
 # Lines of landmarks along which a smile folds the skin: from the nose past the mouth, and beside and under the eyes.
 FOLDS = (
@@ -45,9 +46,7 @@ class Surface(SmoothMesh):
 
         face, ears, scalp, lips = (model.regions[name] for name in ("face", "ears", "scalp", "lips"))
         self.skin = (model.parts == Part.SKIN).astype(np.float32)
-        # The ears proper: the folded part of the model's ear region.
-        folded = self.blur(np.linalg.norm(self.normals - self.rounded_normals, axis=1), NEAR_M)
-        self.auricles = ears * smoothstep(0.06, 0.14, folded)
+        self.auricles = auricles(model)
         self.from_face = self.distance(self.vertices[face > 0.5][::3])
         self.from_ears = self.distance(self.vertices[self.auricles > 0.5][::3])
         # Where hair grows: the scalp, carried on up to the ears.

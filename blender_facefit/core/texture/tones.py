@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..geometry.smoothing import FAR_M, NEAR_M
+from ..imaging.colour import median, typical_skin
 from ..imaging.lighting import LUMINANCE
-from .colour import median, typical_skin
 from .layer import Layer, gathered
-from .smoothing import FAR_M, NEAR_M
 from .surface import Surface
 
 # A hue is log(red / green) and log(green / blue). Skin's, dark or light, in white light; and how far photos stray.

@@ -11,6 +11,7 @@ METHODS = ("full", "merge", "joint")
 MEASURES = ("normal", "weighted_normal", "mahalanobis", "euclidean", "image")
 LANDMARKERS = ("face-mesh", "face-landmarker")
 MATCHERS = ("flow", "vgg16")
+HAIRS = ("mesh", "painted", "none")
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ class TextureSettings:
     photo: int | None = None  # project only the photo with this index; None blends them all
     keep_light: bool = False
     best: bool = False  # project only the best-rated photo, whatever `photo` says
+    iris_colour: tuple[float, float, float] | None = None  # linear RGB; None takes the photos'
+    hair_colour: tuple[float, float, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -67,3 +70,4 @@ class Settings:
     eye_distance_mm: float | None = None  # between the pupils, as measured
     segments: tuple[SegmentSettings, ...] = (SegmentSettings(),) * 4  # in the order of `Segment`
     texture: TextureSettings | None = TextureSettings()  # None makes the shape alone
+    hair: str = HAIRS[0]

@@ -68,6 +68,7 @@ class Observation:
     faces: tuple[tuple[float, float, float, float], ...] = ()  # left, top, right, bottom of every face in the photo
     quarter_turns: int = 0  # by which `np.rot90` turned the photo upright
     mirrored: bool = False  # whether it was then flipped, being a mirror image of the other photos
+    outer_pins: tuple[Pin, ...] = ()  # those off the face, once they are taken out of `pins`
 
 
 @dataclass(frozen=True)

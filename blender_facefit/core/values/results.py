@@ -45,6 +45,16 @@ class Merged:
 
 
 @dataclass(frozen=True)
+class Hair:
+    """A mesh of its own, in the head's space."""
+
+    vertices: np.ndarray  # (N, 3)
+    faces: np.ndarray  # (F, 4) quads
+    uvs: np.ndarray  # (F, 4, 2) for each corner, v up
+    ids: np.ndarray  # (N,) rising. A vertex with the same id has the same place in the hair of any other fit.
+
+
+@dataclass(frozen=True)
 class Head:
     vertices: np.ndarray  # (V, 3) neutral
     colours: np.ndarray  # (V, 3) linear albedo
@@ -52,6 +62,7 @@ class Head:
     confidence: np.ndarray  # (V,) from 0, a guess, to 1, measured
     advice: tuple[str, ...] = ()
     filled_in: tuple[str, ...] = ()  # the zones of the head that glasses or other things hid
+    hair: Hair | None = None  # None for a bald head, and unless `Settings.hair` is "mesh"
 
 
 @dataclass(frozen=True)
@@ -61,6 +72,7 @@ class Textures:
     colour: np.ndarray  # (S, S, 3) sRGB
     normal: np.ndarray  # (S, S, 3) tangent space, green up
     roughness: np.ndarray  # (S, S)
+    hair: np.ndarray | None = None  # (S, S, 4) sRGB and alpha, for `Head.hair`
 
 
 @dataclass(frozen=True)

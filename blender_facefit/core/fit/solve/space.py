@@ -16,14 +16,19 @@ class ShapeSpace:
     model: MorphableModel
     mean: np.ndarray  # (V, 3)
     basis: np.ndarray  # (3V, N) for coefficients drawn from N(0, 1)
+    poses: np.ndarray | None = None  # (E, V, 3) what changes from view to view, if not the model's expressions
 
     @property
     def size(self) -> int:
         return self.basis.shape[1]
 
+    @property
+    def expressions(self) -> np.ndarray:
+        return self.model.expressions if self.poses is None else self.poses
+
     @cached_property
     def expression_basis(self) -> np.ndarray:
-        return _columns(self.model.expressions)
+        return _columns(self.expressions)
 
     @cached_property
     def triangles(self) -> np.ndarray:
@@ -43,7 +48,7 @@ class ShapeSpace:
         return self.mean + (self.basis @ shape.astype(np.float32)).reshape(-1, 3)
 
     def expression_offsets(self, expressions: np.ndarray) -> np.ndarray:
-        return np.tensordot(expressions.astype(np.float32), self.model.expressions, 1)
+        return np.tensordot(expressions.astype(np.float32), self.expressions, 1)
 
 
 def _columns(modes: np.ndarray) -> np.ndarray:

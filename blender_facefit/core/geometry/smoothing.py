@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 from scipy.spatial import cKDTree
 
-from ..geometry.mesh import area_normals, vertex_areas, vertex_normals
+from .mesh import area_normals, vertex_areas, vertex_normals
 
 NEAR_M, FAR_M = 0.003, 0.014  # the two reaches of smoothing
 

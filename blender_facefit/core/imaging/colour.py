@@ -1,4 +1,4 @@
-"""Colours as this package handles them: sRGB values from 0 to 1, taken as a pure power of the light.
+"""Colours as the texture and the hair handle them: sRGB values from 0 to 1, taken as a pure power of the light.
 
 A gain on the light is then a gain on the values, so the full-size photos never need converting.
 """
@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..geometry.mesh import smoothstep
-from ..imaging.lighting import LUMINANCE
+from .lighting import LUMINANCE
 
 GAMMA = 2.2
 SHEEN = 0.018  # the share of the light that skin mirrors all over

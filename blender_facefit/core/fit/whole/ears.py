@@ -1,0 +1,131 @@
+"""Finds the ears in a photo. No landmark lies on them, so the head's own can be a finger's breadth off.
+
+A drawing of the head's ear is matched to the photo's edges, hollows and map of parts, over place, width and length.
+"""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from ...geometry.camera import Camera
+from ...geometry.mesh import smoothstep, spread_evenly, unit, vertex_normals
+from ...geometry.raster import render
+from ...imaging.lighting import LUMINANCE
+from ...imaging.picture import LOGARITHM, Picture
+from ...imaging.shadows import light_transfer
+from ...model.auricles import auricles
+from ...model.morphable import MorphableModel
+from ...values.observation import Crop, Label
+from ..terms.reprojection import Points, Sighting
+from ..terms.sight import Sight
+from ..terms.silhouette import Outline
+
+PIXEL_M = 0.0012
+HALF_M = 0.046  # of the drawing's side
+TYPICAL_SHIFT_M, STRETCH_COSTS = 0.04, np.array([0.4, 2])  # the priors, in units of the score
+EDGE_ON_M2 = 8e-4  # an ear that shows less than this is too easily confused with the cheek's outline
+MATCH_SCORE = (0.7, 0.95)  # hair scores about 0.5, and a plain ear 1.2
+LABEL_WEIGHT = 1.6  # of the map of parts, against the edges and the hollows
+PHOTO_FLOOR, DRAWING_FLOOR, HOLLOW, HOLLOW_BLUR = 0.025, 0.04, 0.15, 7  # in log colour; the last in pixels
+EDGES, INSIDE, AROUND, HOLLOWS = 2, 0.5, 0.35, 0.6  # their weights in the score
+POINTS, NOISE_M = 16, 0.001
+
+
+@lru_cache(maxsize=1)
+def _openness(model: MorphableModel) -> np.ndarray:
+    """(V,) how much light reaches each vertex near an ear."""
+    near = model.regions["ears"] > 0
+    cloud = model.mean[model.triangles[near[model.triangles].any(1)]].mean(1)
+    openness = np.ones(len(near), np.float32)
+    openness[near] = light_transfer(model.mean[near], vertex_normals(model.mean, model.triangles)[near], cloud).sum(1)
+    return openness
+
+
+def _directions(image: np.ndarray, floor: float) -> np.ndarray:
+    """(h, w, 2) edges as doubled angles, which makes dark on light the same as light on dark."""
+    image = cv2.GaussianBlur(image, (0, 0), 0.8)
+    x, y = (np.atleast_3d(cv2.Sobel(image, -1, *order, scale=1 / 8)) for order in ((1, 0), (0, 1)))
+    strength = (x * x + y * y).mean(-1, keepdims=True) + floor**2
+    edges = np.dstack([(x * x - y * y).mean(-1), (2 * x * y).mean(-1)]) / strength
+    return cv2.GaussianBlur(edges, (0, 0), 0.9)
+
+
+def _template(drawing: np.ndarray) -> np.ndarray:
+    """`drawing` has two channels: the ear's mask, and how open each pixel is to the light."""
+    mask, open_ = cv2.split(drawing)
+    edges = _directions(open_, DRAWING_FLOOR) * cv2.dilate(mask, np.ones((3, 3)))[..., None]
+    ring = cv2.dilate(mask, np.ones((9, 9))) - mask
+    hollows = mask * (open_ - (mask * open_).sum() / mask.sum())
+    return np.dstack(
+        [
+            EDGES * edges / np.linalg.norm(edges, axis=-1).sum(),
+            INSIDE * mask / mask.sum() - AROUND * ring / ring.sum(),
+            HOLLOWS * hollows / np.abs(hollows).sum(),
+        ]
+    ).astype(np.float32)
+
+
+def _best(
+    evidence: np.ndarray, drawing: np.ndarray, axes: np.ndarray, step: float
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """The score, and the stretch about the drawing's middle and the shift that give it. Widths and lengths are tried
+    in turn, up to two of `step` each way."""
+    middle, reach = np.full(2, len(drawing) // 2), (len(evidence) - len(drawing)) // 2
+    offsets = np.arange(-reach, reach + 1) * PIXEL_M / TYPICAL_SHIFT_M
+
+    def attempt(logs: np.ndarray) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
+        stretch = axes.T @ np.diag(np.exp(logs)) @ axes
+        template = _template(cv2.warpAffine(drawing, np.c_[stretch, middle - stretch @ middle], drawing.shape[:2]))
+        scores = cv2.matchTemplate(evidence, template, cv2.TM_CCORR) - 0.5 * (offsets**2 + offsets[:, None] ** 2)
+        _, score, _, place = cv2.minMaxLoc(scores)
+        return score - float(logs**2 @ STRETCH_COSTS), stretch, np.array(place) - reach, logs
+
+    best = attempt(np.zeros(2))
+    for way in step * np.array([[1, 1], [2, 0]]):
+        tries = [attempt(best[3] + count * way) for count in (-2, -1, 1, 2)]
+        best = max([best, *tries], key=lambda tried: tried[0])
+    return best[:3]
+
+
+class Ears:
+    def __init__(self, crop: Crop, sight: Sight) -> None:
+        self._picture = Picture(crop, 1 / (PIXEL_M * sight.pixels_per_metre))
+        self._maps = np.dstack([LOGARITHM[self._picture.pixels], self._picture.share(Label.EARS)])
+
+    def _evidence(self, camera: Camera, small: Camera, side: int) -> np.ndarray:
+        grid = np.dstack(np.meshgrid(*[np.arange(side) + 0.5] * 2))
+        maps = self._picture.sample(
+            self._maps, (grid - small.principal) * camera.focal / small.focal + camera.principal
+        )
+        light = maps[..., :3] @ LUMINANCE
+        light = np.tanh((light - cv2.GaussianBlur(light, (0, 0), HOLLOW_BLUR)) / HOLLOW)
+        return np.dstack([_directions(maps[..., :3], PHOTO_FLOOR), LABEL_WEIGHT * maps[..., 3], light]).astype("f4")
+
+    def find(self, view: int, sight: Sight, reach_m: float, step: float) -> Outline | None:
+        """Where points of the ear that is nearer to the camera lie in the photo."""
+        model, camera, triangles = sight.space.model, sight.camera, sight.space.triangles
+        ear = auricles(model) * (model.mean[:, 0] * camera.position[0] > 0)
+        centre, scale = sight.vertices[ear > 0.5].mean(0), 1 / (PIXEL_M * sight.pixels_per_metre)
+        half, reach = round(HALF_M / PIXEL_M), round(reach_m / PIXEL_M)
+        middle, below = camera.project(np.array([centre, centre - [0, 0.01, 0]]))
+        small, large = (camera.cropped(middle - (size + 0.5) / scale, scale) for size in (half, half + reach))
+        raster = render(sight.vertices, triangles, small, (2 * half + 1,) * 2)
+        drawing = raster.image(raster.interpolate(np.c_[ear, ear * (0.3 + _openness(model))][triangles]))
+        if drawing[..., 0].sum() * PIXEL_M**2 < EDGE_ON_M2:
+            return None
+        down, evidence = unit(below - middle), self._evidence(camera, large, 2 * (half + reach) + 1)
+        score, stretch, shift = _best(evidence, drawing, np.array([[down[1], -down[0]], down]), step)
+        if not (trust := float(smoothstep(*MATCH_SCORE, np.array(score)))):
+            return None
+        shown = np.unique(triangles[raster.triangles])
+        shown = shown[ear[shown] > 0.5]
+        rows = shown[spread_evenly(sight.vertices[shown], POINTS)[0]]
+        pixels = middle + (camera.project(sight.vertices[rows]) - middle) @ stretch.T + shift / scale
+        points = Points(np.tile(rows[:, None], 3), np.tile([1.0, 0, 0], (POINTS, 1)))
+        # A point's two axes are rows of their own, so that the robust loss can weigh each.
+        directions = np.tile(np.eye(2), (POINTS, 1))[:, None] / (NOISE_M * sight.pixels_per_metre)
+        twice = np.repeat(np.arange(POINTS), 2)
+        return Outline(Sighting(view, points[twice], pixels[twice], directions), np.full(2 * POINTS, trust))

@@ -1,0 +1,107 @@
+"""What one photo says of the hair along each ray."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+
+from ..geometry.camera import Camera, pixels_per_metre
+from ..geometry.mesh import smoothstep, unit
+from ..geometry.raster import render
+from ..imaging.picture import Picture, sample
+from ..model.morphable import MorphableModel
+from ..values.observation import Crop, Label
+from .rays import WAYS, Rays
+
+PIXEL_M = 0.0015
+STRAY_M = 0.004  # hair any narrower is a stray lock, and no part of the outline
+STEP_M, THICKEST_M, WIDEST_GAP_M = 0.002, 0.15, 0.03
+SIDEWAYS, ACROSS_VIEW = (
+    0.2,
+    0.55,
+)  # sines of the angle from the view, above which a ray crosses the outline, and clearly
+BEHIND_M = 0.004
+FACING, RIM = (0.1, 0.4), (-0.65, -0.35)  # cosines with the view, between which a ray's root and its length have a vote
+LEAST_RUN_M = (0.002, 0.005)
+SKIN_OUTVOTES = 3  # hair in front of a cheek may be hanging free, but a cheek that shows is surely bare
+CROPPED = 0.9
+SAME_PLACE_M, TOUCHING_M = 0.003, 0.002
+OWN = (Label.SKIN, Label.LIPS, Label.EYES, Label.TEETH, Label.BROWS, Label.BEARD, Label.EARS, Label.NECK)
+
+
+class Witness:
+    def __init__(self, model: MorphableModel, vertices: np.ndarray, rays: Rays, crop: Crop, camera: Camera) -> None:
+        picture = Picture(crop, 1 / (PIXEL_M * pixels_per_metre(camera)))
+        self.rays, self.camera = rays, camera.cropped(crop.origin, picture.scale)
+        self._pixel_m = 1 / pixels_per_metre(self.camera)
+        disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (round(STRAY_M / self._pixel_m) | 1,) * 2)
+        hair, own = picture.share(Label.HAIR), picture.share(*OWN)
+        hair = np.minimum(hair, cv2.morphologyEx(hair + own, cv2.MORPH_OPEN, disc))
+        self._shares = np.dstack(
+            [hair, own, picture.share(Label.BACKGROUND, Label.CLOTHES), picture.share(Label.BACKGROUND)]
+        )
+        raster = render(vertices, model.triangles, self.camera, hair.shape[::-1])
+        self._depths = cv2.erode(raster.image(raster.depth, 1e3), np.ones((2, 2)))
+        self.facing = (WAYS * unit(camera.position - rays.at(rays.skull))).sum(-1)
+        self.sideways = np.sqrt(1 - self.facing**2)
+        self._trace()
+
+    def _read(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The shares of hair, of skin, of neither, and of the background, which are all 0 where something is in the
+        way; and how far behind the head each point is."""
+        pixels = self.camera.project(points)
+        return sample(self._shares, pixels, cv2.BORDER_CONSTANT), self.camera.depth(points) - sample(
+            self._depths, pixels
+        )
+
+    def _trace(self) -> None:
+        """Sets each ray's `limit`, where it leaves the hair for good; `bound`, past which the photo shows that
+        there is none; and `run`, the length of it that passes through hair beside the head."""
+        rays, crossing = self.rays, self.sideways > SIDEWAYS
+        steps = np.arange(0, THICKEST_M, STEP_M)
+        shares, behind = self._read(rays.at(rays.skull)[crossing, None] + steps[:, None] * WAYS[crossing, None])
+        hair, beside = shares[..., 0], behind < -1
+        hair = hair * (np.cumsum(shares[..., 2], 1) * STEP_M < WIDEST_GAP_M)
+        rows, last = np.arange(len(hair)), (len(steps) - 1 - (hair > 0.5)[:, ::-1].argmax(1)).clip(0, len(steps) - 4)
+        found = (hair > 0.5).any(1)
+        inner, outer = hair[rows, last], hair[rows, last + 1]
+        reach = steps[last] + STEP_M * ((inner - 0.5) / (inner - outer).clip(1e-3)).clip(0, 1)
+        after = shares[rows, last + 3]
+        first_beside = shares[rows, (beside.argmax(1) + 2).clip(0, len(steps) - 1)]
+        self.limit, self.run = rays.skull.copy(), np.zeros(crossing.shape)
+        self.ends, self.known = np.zeros((2, *crossing.shape), bool)
+        self.limit[crossing] += reach * found
+        self.ends[crossing] = found & (after[:, 1] < 0.5) & beside[rows, last + 3]
+        self.ends &= self.sideways > ACROSS_VIEW
+        wall = (shares[..., 3] > 0.5) & beside & (steps > (reach * found)[:, None])
+        bound = np.where(found & (after[:, 2] > 0.5), reach, np.where(wall.any(1), steps[wall.argmax(1)], THICKEST_M))
+        self.bound = rays.skull + THICKEST_M
+        self.bound[crossing] += bound - THICKEST_M
+        self.run[crossing] = (hair * beside).sum(1) * STEP_M
+        self.known[crossing] = first_beside[:, :3].sum(1) > 0.5
+
+    def votes(self, radii: np.ndarray, facing: np.ndarray) -> np.ndarray:
+        """(2, ROWS, COLUMNS) for and against hair on each ray, judged at these radii and these cosines with the view."""
+        shares, behind = self._read(self.rays.at(radii))
+        hair, own, other = np.moveaxis(shares[..., :3], -1, 0) * smoothstep(*FACING, facing) * (behind < BEHIND_M)
+        rim = smoothstep(*RIM, self.facing) * smoothstep(*FACING[::-1], self.facing) * self.known
+        runs = smoothstep(*LEAST_RUN_M, self.run)
+        # On the scalp, the closest crop may run for no length at all.
+        absent = (other + rim * (1 - runs)) * (1 - CROPPED * self.rays.scalp)
+        return np.array([hair + rim * runs, SKIN_OUTVOTES * own + absent])
+
+    def pull(self, radii: np.ndarray, covered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The radius that each ray is drawn to, and how hard. Of all that leave the hair at one place of its outline,
+        the nearest has to touch that place; and none may pass its bound."""
+        slack, among = (self.limit - radii) * self.sideways, self.ends & covered
+        nearness, pull = np.exp(-slack[among].clip(0) / TOUCHING_M), np.zeros(radii.shape)
+        pixels = self.camera.project(self.rays.at(self.limit)[among]) * self._pixel_m / SAME_PLACE_M
+        cells = (pixels - pixels.min(0, initial=0)).astype(int)
+        sums = np.zeros(cells.max(0, initial=0) + 1)
+        np.add.at(sums, tuple(cells.T), nearness)
+        around = cv2.sepFilter2D(sums, -1, *[np.array([0.5, 1, 0.5])] * 2)
+        pull[among] = nearness / around[tuple(cells.T)]
+        beyond = radii > self.bound
+        return np.where(beyond, self.bound, self.limit), np.where(
+            beyond, covered, pull * (slack > 0)
+        ) * self.sideways**2

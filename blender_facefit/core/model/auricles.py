@@ -1,0 +1,21 @@
+"""The ears proper, without the skull around them."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+import numpy as np
+
+from ..geometry.mesh import smoothstep
+from ..geometry.smoothing import NEAR_M, SmoothMesh
+from .morphable import MorphableModel
+
+FOLDED = (0.06, 0.14)  # how far a normal is from its neighbours', between which skin comes to count as folded
+
+
+@lru_cache(maxsize=2)
+def auricles(model: MorphableModel) -> np.ndarray:
+    """(V,) the folded part of the model's ear region."""
+    mesh = SmoothMesh(model.mean, model.triangles)
+    folded = mesh.blur(np.linalg.norm(mesh.normals - mesh.blur(mesh.normals, NEAR_M), axis=1), NEAR_M)
+    return model.regions["ears"] * smoothstep(*FOLDED, folded)
