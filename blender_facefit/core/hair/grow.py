@@ -14,7 +14,7 @@ from ..geometry.mesh import smoothstep, unit
 from ..model.morphable import MorphableModel
 from ..system.parallel import each
 from ..values.observation import Crop
-from .rays import AREAS_M2, COLUMNS, FAN_ROWS, TURNS, Rays, blurred, relaxed
+from .rays import AREAS_M2, COLUMNS, FAN_ROWS, ROWS, TURNS, Rays, blurred, relaxed
 from .witness import Witness
 
 MIRRORED, GUESS = 0.1, 0.03  # the weights of the other side's votes and of the prior, against a photo's 1
@@ -28,9 +28,11 @@ USUAL_M, THINNEST_M, STUBBLE_M = (
     0.0012,
     0.0035,
 )  # thicknesses: under a hat; at least; and of what is left painted
-SLOPE_M, BEND_M, USUAL_WEIGHT = 0.0012, 0.0055, 0.0005
+SLOPE_M, BEND_M, USUAL_WEIGHT = 0.002, 0.0055, 0.002
 RISE, SHORTEST_RISE_M = 0.9, 0.008  # hair reaches its full thickness within this many times that from its edge
+FLAT_EDGE_M = 0.0065  # from the nearest bare ray. The edge lies on the skin, or it would cast a line of shadow.
 STEPS, LETTING_GO, NEAR_BOUND_M = 6, 0.7, 0.004
+ENDS_ROWS = 7  # hair that goes on past the last ray thins out over so many
 ACROSS = (-np.arange(COLUMNS)) % COLUMNS
 
 
@@ -84,28 +86,29 @@ def _radii(rays: Rays, witnesses: Sequence[Witness], cover: np.ndarray, hangs: n
     covered, points = cover > 0.5, rays.at(rays.drape)
     bare = ~covered & (hangs < 0.5)
     gaps = cKDTree(points[bare]).query(points)[0]
-    # From the hair's edge itself, which lies between two rays.
-    from_edge = (blurred(gaps, 0.7) - 0.003).clip(0)
+    from_edge = (blurred(gaps, 0.7) - FLAT_EDGE_M).clip(0)
     floor = np.maximum(rays.skull, blurred(ndimage.grey_dilation(rays.ear_tops * rays.on_ear * covered, 3), 0.5))
     lying, thickness = rays.drape - rays.skull, np.full(cover.shape, USUAL_M)
-    beyond = np.zeros((len(witnesses), *cover.shape))
+    bounds, limits, sideways = np.swapaxes([(one.bound, one.limit, one.sideways) for one in witnesses], 0, 1)
+    beyond, room = np.zeros(bounds.shape), bounds.min(0) * covered
     for _ in range(STEPS):
         span = np.maximum(RISE * blurred(thickness + lying, 3), SHORTEST_RISE_M)
         risen = np.sqrt(1 - (1 - (from_edge / span).clip(0, 1)) ** 2) * ~bare
         radii = rays.skull + risen * (lying + thickness)
-        goals, pulls = np.swapaxes([witness.pull(radii, covered) for witness in witnesses], 0, 1)
+        pulls = np.array([witness.pull(radii, room) for witness in witnesses])
         # A bound that has held a ray lets go slowly, or the ray would swing in and out.
-        bounds = np.array([witness.bound for witness in witnesses])
-        beyond = np.maximum(LETTING_GO * beyond * (radii > bounds - NEAR_BOUND_M), pulls * (radii > bounds))
-        goals, pulls = np.where(beyond > pulls, bounds, goals), np.maximum(beyond, pulls) * risen**2
+        beyond = np.maximum(
+            LETTING_GO * beyond * (radii > bounds - NEAR_BOUND_M), covered * sideways**2 * (radii > bounds)
+        )
+        goals, pulls = np.where(beyond > pulls, bounds, limits), np.maximum(beyond, pulls) * risen**2
         weights, sums = pulls.sum(0), (pulls * ((goals - rays.skull) / risen.clip(0.2) - lying)).sum(0)
         usual = _by_row(sums / (weights + 1e-9), weights, USUAL_M, 4)
         # Long hair spreads over the shoulders, but lies no further from the back than from the crown.
-        usual = usual - (usual - usual[:FAN_ROWS].mean()).clip(0) * np.cos(TURNS) ** 2
+        usual = usual - (usual - usual[: FAN_ROWS // 2].mean()).clip(0) * np.cos(TURNS) ** 2
         thickness = relaxed(
             (sums + USUAL_WEIGHT * usual) / (weights + USUAL_WEIGHT), weights + USUAL_WEIGHT, SLOPE_M, BEND_M
         )
-    return np.maximum(rays.skull + risen * (lying + thickness), floor + THINNEST_M * smoothstep(0, 0.6, cover) + 2e-4)
+    return np.maximum(rays.skull + risen * (lying + thickness), floor + THINNEST_M * (0.2 + risen))
 
 
 def grow(model: MorphableModel, vertices: np.ndarray, views: Sequence[tuple[Crop, Camera]]) -> Shell | None:
@@ -114,7 +117,7 @@ def grow(model: MorphableModel, vertices: np.ndarray, views: Sequence[tuple[Crop
         return None
     rays = Rays(model, vertices)
     witnesses = each(lambda view: Witness(model, vertices, rays, *view), views)
-    votes = np.sum([witness.votes(rays.ear_tops + ROOTS_M * rays.scalp, witness.facing) for witness in witnesses], 0)
+    votes = np.sum([witness.votes(rays.ear_tops + ROOTS_M * rays.scalp) for witness in witnesses], 0)
     cover = _coverage(rays, votes)
     if not (covered := cover > 0.5).any():
         return None
@@ -123,4 +126,4 @@ def grow(model: MorphableModel, vertices: np.ndarray, views: Sequence[tuple[Crop
     radii = _radii(rays, witnesses, cover, hangs)
     if np.quantile((radii - rays.skull)[covered], 0.75) < STUBBLE_M:
         return None
-    return Shell(rays, radii, cover, blurred(hangs, 1.5))
+    return Shell(rays, radii, cover * np.minimum(np.arange(ROWS)[::-1, None] / ENDS_ROWS, 1), blurred(hangs, 1.5))

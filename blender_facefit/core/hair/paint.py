@@ -11,7 +11,7 @@ import numpy as np
 from ..geometry.camera import Camera, pixels_per_metre
 from ..geometry.mesh import smoothstep, triangulate, unit
 from ..geometry.raster import render
-from ..imaging.colour import logarithm, median
+from ..imaging.colour import GAMMA, logarithm, median
 from ..imaging.lighting import LUMINANCE
 from ..imaging.noise import noise
 from ..imaging.picture import Picture, sample
@@ -26,20 +26,24 @@ from .witness import OWN
 
 PIXEL_M, DEPTH_PIXEL_M = 0.0005, 0.002
 LARGEST_TILE = 1024  # a larger texture is this one enlarged: photos seldom show hair more finely
-BROAD_M = 0.005  # what is finer is detail
+BROAD_M = 0.01  # what is finer is detail
 FROM_WALL_M, FROM_SKIN_M = (0.001, 0.005), (0, 0.0015)  # between which a pixel comes to be the hair's alone
 WALL_CELLS, WALL_SHARE, ALIKE, GAPS_M = 24, (0.35, 0.7), 0.3, (0.03, 0.012)  # see `_unlike_the_wall`
 COLOUR_FACING, DETAIL_FACING, SHARPEST = (0.05, 0.35), (0.3, 0.55), 8  # cosines with the view; and a power of them
 HIDDEN_M = (0.012, 0.006)
-KEPT_SHADING, LIGHTEST = 0.75, 0.7  # of the broad differences in log brightness; and how far above the median at most
+KEPT_SHADING, WIDEST_SHADING = 0.8, 0.5  # of the broad differences in log brightness; and the most that is left
+AMBIENT = 0.55  # hair that turns away from the camera gets about this share of the light, and will again in a render
 MIRRORED, GUESS, SPREAD_M, FLOW_M = 0.05, 0.004, 0.0015, 0.008
 WHORL = np.array([0, 0.085, -0.05])  # from the middle of the skull
 STRAND_M, LOCK_M = 0.0006, 0.0025  # the widths of the made-up strands and locks
 PLAIN_CONTRAST, STRAND_CONTRAST, LEAST_CONTRAST = 0.1, 0.45, 0.05  # in log brightness; the second as a share
-# By layer: how many deviations of noise a strand has to pass to show, and how much lighter the layer is painted. The
-# coat lies in the others' shadow.
-SPARSENESS, LIFTS = (-9, -0.1, 0.55), (0.13, 0.11, 0.12)
-RAGGED, RAGGED_ENDS, SOFT = 0.1, 0.14, 0.1  # of the coverage, at the hairline and where hair hangs
+# By layer: how many deviations of noise a strand has to pass to show, how opaque it is, and how much lighter it is
+# painted: the coat lies in the others' shadow.
+SPARSENESS, OPACITIES, LIFTS = (-9, 0, 0.5), (1, 0.6, 0.4), (0.1, 0.08, 0.08)
+SHARPENING = 1.2  # the layers lie apart, which blurs the detail that they share
+# By the hairline, where the painted scalp takes over, and by hanging ends: the coverage from which the hair fades in, the
+# span over which it does, and how far each strand strays from that.
+EDGES = np.array([[0.45, 0.45, 0.09], [0.4, 0.2, 0.14]], np.float32)
 
 
 @dataclass(frozen=True)
@@ -107,13 +111,14 @@ def _broad_colours(photos: Sequence[_Photo], shell: Shell, fallback: np.ndarray,
         weights = (
             seen[..., 3] * smoothstep(*COLOUR_FACING, photo.facing) * (0.2 + photo.facing**2) * (shell.cover > 0.3)
         )
-        sums += np.dstack([seen[..., :3], np.ones_like(weights)]) * weights[..., None]
+        lit = 0 if keep_light else np.log(AMBIENT + (1 - AMBIENT) * photo.facing.clip(0))[..., None] / GAMMA
+        sums += np.dstack([seen[..., :3] - lit, np.ones_like(weights)]) * weights[..., None]
     sums += MIRRORED * sums[:, ACROSS]
     logs, weights = sums[..., :3] / (sums[..., 3:] + 1e-9), sums[..., 3]
     usual = median(logs.reshape(-1, 3), (weights * AREAS_M2).ravel()) if weights.sum() > 1 else fallback
     if not keep_light:
         light = (logs - usual) @ LUMINANCE
-        logs += (np.minimum(KEPT_SHADING * light, LIGHTEST) - light)[..., None]
+        logs += (np.clip(KEPT_SHADING * light, -WIDEST_SHADING, WIDEST_SHADING) - light)[..., None]
     return relaxed(
         (logs * weights[..., None] + GUESS * usual) / (weights + GUESS)[..., None], weights + GUESS, SPREAD_M
     )
@@ -202,7 +207,7 @@ def paint_hair(
         best = max(swatches, key=lambda swatch: (swatch.inside > 0).sum())
         patches = strands.patched(best, points, frames, texels)
         contrast = max(float(best.detail[best.inside > 0].std()), LEAST_CONTRAST)
-    made = np.dstack([patches, fine + 0.6 * locks, noise(texels / np.float32(-1.3 * STRAND_M)) - 0.4 * locks, fine])
+    made = np.dstack([patches, fine + 0.3 * locks, noise(texels / np.float32(-1.3 * STRAND_M)) - 0.2 * locks, fine])
     made = _unit_noise(strands.drawn_out(made, tile.steps(points, frames[..., 0]), straight), cover > 0.5)
     patches, *grains, fine = cv2.split(made)
 
@@ -212,19 +217,21 @@ def paint_hair(
     )
     logs = (
         tile.spread(_broad_colours(photos, shell, fallback, keep_light))
-        + detail * trust[..., None]
+        + detail * (SHARPENING * trust[..., None])
         + invented[..., None]
     )
     # Where a photo faces the hair's edge, it places that edge more finely than the rays do.
     hair, skin = cv2.split(sides)
     cover += (hair - skin) / (hair + skin + 0.1) * 0.3 * smoothstep(0.15, 0.35, cover) * smoothstep(1, 0.8, cover)
-    ragged = RAGGED + (RAGGED_ENDS - RAGGED) * tile.spread(shell.hangs)
+    start, span, ragged = cv2.split(tile.spread(EDGES[0] + shell.hangs[..., None] * (EDGES[1] - EDGES[0])))
 
     image, side = np.zeros((2 * len(cover),) * 2 + (4,), np.uint8), len(cover)
-    for (column, row), grain, sparseness, lift in zip(TILES, [grains[1], *grains], SPARSENESS, LIFTS):
+    for (column, row), grain, sparseness, opacity, lift in zip(
+        TILES, [grains[1], *grains], SPARSENESS, OPACITIES, LIFTS
+    ):
         colour = (255 * np.exp(logs + lift)).clip(0, 255).astype(np.uint8)
-        alpha = smoothstep(0.5 - SOFT, 0.5 + SOFT, cover + ragged * grain.clip(-1.8, 1.8))
-        alpha *= smoothstep(sparseness - 0.5, sparseness + 0.5, grain)
+        alpha = smoothstep(0, 1, (cover + ragged * grain.clip(-1, 1.8) - start) / span)
+        alpha *= opacity * smoothstep(sparseness - 1, sparseness + 1, grain)
         quarter = image[row * side :, column * side :][:side, :side]
         quarter[..., :3], quarter[..., 3] = colour, 255 * alpha
     return cv2.resize(image, (size, size))

@@ -16,15 +16,14 @@ from .rays import WAYS, Rays
 PIXEL_M = 0.0015
 STRAY_M = 0.004  # hair any narrower is a stray lock, and no part of the outline
 STEP_M, THICKEST_M, WIDEST_GAP_M = 0.002, 0.15, 0.03
-SIDEWAYS, ACROSS_VIEW = (
-    0.2,
-    0.55,
-)  # sines of the angle from the view, above which a ray crosses the outline, and clearly
+SIDEWAYS, ACROSS_VIEW = 0.2, 0.4  # sines of the angle from the view, above which a ray crosses the outline, and well
 BEHIND_M = 0.004
 FACING, RIM = (0.1, 0.4), (-0.65, -0.35)  # cosines with the view, between which a ray's root and its length have a vote
 LEAST_RUN_M = (0.002, 0.005)
 SKIN_OUTVOTES = 3  # hair in front of a cheek may be hanging free, but a cheek that shows is surely bare
-CROPPED = 0.9
+ABSENT, ON_SCALP = 3, 0.1  # the same for a ray with no hair along it; on the scalp it may be cropped too close to show
+MOVED_M, BARRED = 0.008, 3  # how far hair moves between photos; and the cost of going further than another allows
+THICK = 0.7  # the cost of thickness: a ray that runs nearly along the view can touch any outline, if it is long enough
 SAME_PLACE_M, TOUCHING_M = 0.003, 0.002
 OWN = (Label.SKIN, Label.LIPS, Label.EYES, Label.TEETH, Label.BROWS, Label.BEARD, Label.EARS, Label.NECK)
 
@@ -80,28 +79,28 @@ class Witness:
         self.run[crossing] = (hair * beside).sum(1) * STEP_M
         self.known[crossing] = first_beside[:, :3].sum(1) > 0.5
 
-    def votes(self, radii: np.ndarray, facing: np.ndarray) -> np.ndarray:
-        """(2, ROWS, COLUMNS) for and against hair on each ray, judged at these radii and these cosines with the view."""
+    def votes(self, radii: np.ndarray) -> np.ndarray:
+        """(2, ROWS, COLUMNS) for and against hair on each ray, judged at these radii."""
         shares, behind = self._read(self.rays.at(radii))
-        hair, own, other = np.moveaxis(shares[..., :3], -1, 0) * smoothstep(*FACING, facing) * (behind < BEHIND_M)
+        hair, own, other = np.moveaxis(shares[..., :3], -1, 0) * smoothstep(*FACING, self.facing) * (behind < BEHIND_M)
         rim = smoothstep(*RIM, self.facing) * smoothstep(*FACING[::-1], self.facing) * self.known
         runs = smoothstep(*LEAST_RUN_M, self.run)
-        # On the scalp, the closest crop may run for no length at all.
-        absent = (other + rim * (1 - runs)) * (1 - CROPPED * self.rays.scalp)
+        absent = (other + rim * (1 - runs)) * (ABSENT + (ON_SCALP - ABSENT) * self.rays.scalp)
         return np.array([hair + rim * runs, SKIN_OUTVOTES * own + absent])
 
-    def pull(self, radii: np.ndarray, covered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The radius that each ray is drawn to, and how hard. Of all that leave the hair at one place of its outline,
-        the nearest has to touch that place; and none may pass its bound."""
-        slack, among = (self.limit - radii) * self.sideways, self.ends & covered
-        nearness, pull = np.exp(-slack[among].clip(0) / TOUCHING_M), np.zeros(radii.shape)
+    def pull(self, radii: np.ndarray, room: np.ndarray) -> np.ndarray:
+        """How hard each ray is drawn out to its limit. Of all that leave the hair at one place of its outline, the
+        nearest has to touch that place. `room` is how far out the other photos let each ray have hair."""
+        slack, among = (self.limit - radii) * self.sideways, self.ends & (room > 0)
+        barred = ((self.limit - room) * self.sideways - MOVED_M).clip(0)
+        nearness = np.exp(
+            -(
+                (slack.clip(0) + BARRED * barred + THICK * (self.limit - self.rays.drape).clip(0))[among] / TOUCHING_M
+            ).clip(0, 500)
+        )
         pixels = self.camera.project(self.rays.at(self.limit)[among]) * self._pixel_m / SAME_PLACE_M
         cells = (pixels - pixels.min(0, initial=0)).astype(int)
-        sums = np.zeros(cells.max(0, initial=0) + 1)
+        sums, pull = np.zeros(cells.max(0, initial=0) + 1), np.zeros(radii.shape)
         np.add.at(sums, tuple(cells.T), nearness)
-        around = cv2.sepFilter2D(sums, -1, *[np.array([0.5, 1, 0.5])] * 2)
-        pull[among] = nearness / around[tuple(cells.T)]
-        beyond = radii > self.bound
-        return np.where(beyond, self.bound, self.limit), np.where(
-            beyond, covered, pull * (slack > 0)
-        ) * self.sideways**2
+        pull[among] = nearness / cv2.sepFilter2D(sums, -1, *[np.array([0.5, 1, 0.5])] * 2)[tuple(cells.T)]
+        return pull * (slack > 0) * self.sideways**2 / (1 + (barred / MOVED_M) ** 2)
