@@ -38,4 +38,8 @@ def make_mesh(shell: Shell) -> Hair:
     ids, faces = np.unique([rays + layer * ROWS * COLUMNS for layer in range(len(DEPTHS))], return_inverse=True)
     places = np.concatenate([(in_tile(cells) + tile) / 2 for tile in TILES])
     vertices = shell.rays.at(layer_radii(shell)).reshape(-1, 3)[ids]
-    return Hair(vertices.astype(np.float32), faces.reshape(-1, 4), (places * [1, -1] + [0, 1]).astype(np.float32), ids)
+    on_face = (shell.rays.face > 0) & (shell.hangs < 0.5)
+    roots = np.where(on_face, shell.rays.nearest, -1).ravel()[ids % (ROWS * COLUMNS)]
+    return Hair(
+        vertices.astype(np.float32), faces.reshape(-1, 4), (places * [1, -1] + [0, 1]).astype(np.float32), ids, roots
+    )

@@ -41,8 +41,8 @@ PLAIN_CONTRAST, STRAND_CONTRAST, LEAST_CONTRAST = 0.1, 0.45, 0.05  # in log brig
 # painted: the coat lies in the others' shadow.
 SPARSENESS, OPACITIES, LIFTS = (-9, 0, 0.5), (1, 0.6, 0.4), (0.1, 0.08, 0.08)
 SHARPENING = 1.2  # the layers lie apart, which blurs the detail that they share
-# By the hairline, where the painted scalp takes over, and by hanging ends: the coverage from which the hair fades in, the
-# span over which it does, and how far each strand strays from that.
+# By the hairline, where the painted scalp takes over, and by hanging ends: the coverage from which the hair fades in,
+# the span over which it does, and how far each strand strays from that.
 EDGES = np.array([[0.45, 0.45, 0.09], [0.4, 0.2, 0.14]], np.float32)
 
 

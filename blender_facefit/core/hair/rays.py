@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.ndimage import distance_transform_edt, gaussian_filter
 from scipy.sparse.linalg import splu
+from scipy.spatial import cKDTree
 
 from ..geometry.raster import rasterise
 from ..model.auricles import auricles
@@ -50,6 +51,8 @@ class Rays:
         self.skull = np.where(hit, self.skull, blurred(self.skull, 1.5))
         found, self.on_ear = self._cast(vertices, model.triangles[ear], values)
         self.ear_tops = np.maximum(found[..., 0], self.skull)
+        outside = np.unique(model.triangles[skin & ~ear])
+        self.nearest = outside[cKDTree(vertices[outside]).query(self.at(self.skull))[1]]  # of the head's vertices
         # Where hair would hang if it lay on the skull and fell from there.
         falls = DRAPE * STEP_M * np.arange(LEVEL_ROWS)[:, None]
         hanging = np.maximum.accumulate(self.skull[FAN_ROWS:] + falls) - falls

@@ -52,6 +52,7 @@ class Hair:
     faces: np.ndarray  # (F, 4) quads
     uvs: np.ndarray  # (F, 4, 2) for each corner, v up
     ids: np.ndarray  # (N,) rising. A vertex with the same id has the same place in the hair of any other fit.
+    roots: np.ndarray  # (N,) the head's vertex whose shape keys each follows, or -1 where it stays still
 
 
 @dataclass(frozen=True)
