@@ -161,6 +161,8 @@ def texture(person: Person) -> Errand:
     rows = [row for row, entry in enumerate(person.photos) if entry.use]
     entries = [person.photos[row] for row in rows]
     settings = replace(stored.settings(person, entries), model=project.fitted_model(person))
+    if person.hair_shape:  # the hair that is there needs its map, whatever the next fit is to make
+        settings = replace(settings, hair="mesh")
     _check_texture_photo(person, settings.texture.photo if settings.texture else None)
     if settings.texture and settings.texture.best:
         offered = [stored.fit(entry) if entry.for_texture and entry.posed else None for entry in entries]
@@ -176,7 +178,7 @@ def texture(person: Person) -> Errand:
         _check_unchanged(person, asked)
         person.notice = "" if intact else "The topology has changed, so the photos were projected onto the fitted shape"
         results.tell_texture_photo(person, rows, settings.texture)
-        shape.seat_lashes(person)
+        shape.seat_companions(person)
         return textures.update(person, maps)
 
     arguments = {

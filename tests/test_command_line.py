@@ -150,7 +150,7 @@ def test_no_exif_data_reaches_the_output(made):
 def test_the_same_input_gives_the_same_head(portraits, tmp_path):
     for name in "ab":
         assert main(["reconstruct", *map(str, portraits[:2]), "--out", str(tmp_path / name), "--shape-only"]) == 0
-    assert sorted(contents(tmp_path / "a")) == ["head.obj", "report.json"]
+    assert sorted(contents(tmp_path / "a")) == ["hair.obj", "head.obj", "report.json"]
     assert np.array_equal(vertices(tmp_path / "a"), vertices(tmp_path / "b"))
 
 
@@ -192,7 +192,21 @@ def test_a_full_disk_is_named_and_changes_nothing(again, tmp_path, monkeypatch, 
 def test_a_shape_alone_leaves_nothing_of_the_earlier_head(again, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     assert again("--shape-only") == 0
-    assert sorted(contents(tmp_path)) == ["head.obj", "notes.txt", "report.json"]
+    assert sorted(contents(tmp_path)) == ["hair.obj", "head.obj", "notes.txt", "report.json"]
+
+
+def test_the_hair_lies_beside_the_head_until_a_run_without_it(again, result, tmp_path, monkeypatch):
+    assert again() == 0
+    assert read_vertices((tmp_path / "hair.obj").read_bytes()) == pytest.approx(result.head.hair.vertices, abs=1e-6)
+    assert (
+        "mtllib hair.mtl" in (tmp_path / "hair.obj").read_text()
+        and "map_d hair.png" in (tmp_path / "hair.mtl").read_text()
+    )
+    assert np.array_equal(Image.open(tmp_path / "hair.png"), result.textures.hair)
+    asked, bald = [], replace(result, head=replace(result.head, hair=None))
+    monkeypatch.setattr(pipeline, "reconstruct", lambda photos, settings, **options: asked.append(settings) or bald)
+    assert again("--hair", "painted") == 0
+    assert asked[0].hair == "painted" and not list(tmp_path.glob("hair.*"))
 
 
 def test_a_shape_alone_does_not_remove_a_changed_file(again, tmp_path, capsys):
@@ -252,7 +266,7 @@ def test_a_folder_that_version_1_wrote_is_taken_over(again, tmp_path):
     report["files"], report["earlier_files"] = {"head.obj": sums.pop("head.obj")}, sums
     (tmp_path / "report.json").write_text(json.dumps(report))
     assert again("--shape-only") == 0
-    assert sorted(contents(tmp_path)) == ["head.obj", "report.json"]
+    assert sorted(contents(tmp_path)) == ["hair.obj", "head.obj", "report.json"]
 
 
 def test_only_the_report_names_the_folders_or_the_photos_that_were_left_out(made):

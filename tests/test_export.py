@@ -17,7 +17,7 @@ from PIL import Image
 from blender_facefit.core.output.preview import orbit
 from blender_facefit.core.values.errors import FaceFitError
 from blender_facefit.core.values.results import Textures
-from blender_facefit.scene import lashes
+from blender_facefit.scene import hair, lashes
 from blender_facefit.scene.export import export_head
 from tools.measuring.studio import photograph, stage
 
@@ -37,9 +37,7 @@ IMPORTERS = {
 @pytest.fixture
 def head(model):
     colour, normal = (np.full((64, 64, 3), value, np.uint8) for value in (SKIN, (128, 128, 255)))
-    made = stage(model, model.mean, Textures(colour, normal, np.full((64, 64), 130, np.uint8)))
-    lashes.add(made, model)
-    return made
+    return stage(model, model.mean, Textures(colour, normal, np.full((64, 64), 130, np.uint8)))
 
 
 def size_of(thing):
@@ -89,19 +87,41 @@ def test_an_export_comes_back_whole_from_another_folder(model, head, tmp_path, s
         assert {key.name for key in hairs.data.shape_keys.key_blocks[1:]} == lash_keys > {"eyeBlinkLeft"}
 
 
+@pytest.mark.parametrize("suffix", IMPORTERS)
+def test_the_hair_comes_back_with_its_alpha_and_its_layers_in_order(model, result, tmp_path, suffix):
+    head = stage(model, result.head.vertices, result.textures, result.head.hair)
+    head.shape_key_clear()  # for speed
+    size, (first, last) = size_of(hair.of(head)), (hair.of(head).data.polygons[row].center.copy() for row in (0, -1))
+    export_head(head, tmp_path / f"h.{suffix}")
+    bpy.ops.wm.read_homefile(use_empty=True)
+    IMPORTERS[suffix](filepath=str(tmp_path / f"h.{suffix}"))
+    bpy.context.view_layer.update()
+    (back,) = (thing for thing in bpy.context.scene.objects if thing.type == "MESH" and "Hair" in thing.name)
+    assert size_of(back) == pytest.approx(size, abs=1e-4)
+    for row, centre in ((0, first), (-1, last)):
+        assert (back.matrix_world @ back.data.polygons[row].center - centre).length < 0.005
+    shader = next(node for node in back.data.materials[0].node_tree.nodes if node.type == "BSDF_PRINCIPLED")
+    link = shader.inputs["Alpha"].links[0]
+    assert link.from_socket.name == "Alpha"
+    assert np.mean(link.from_node.image.pixels[:][3::4]) == pytest.approx(
+        result.textures.hair[..., 3].mean() / 255, abs=0.01
+    )
+
+
 def test_the_gltf_passes_the_khronos_validator(model, result, tmp_path):
     def node(*arguments):
         return subprocess.run(["node", "-e", *arguments], cwd=Path(__file__).parent, capture_output=True, text=True)
 
     if not os.environ.get("CI") and (not shutil.which("node") or node('require("gltf-validator")').returncode):
         pytest.skip("needs Node.js and `npm install --no-save gltf-validator`")
-    head = stage(model, result.head.vertices, result.textures)
-    lashes.add(head, model)
+    head = stage(model, result.head.vertices, result.textures, result.head.hair)
     export_head(head, tmp_path / "head.glb")
     issues = json.loads(node(VALIDATE, str(tmp_path / "head.glb")).stdout)
     assert issues["numErrors"] == issues["numWarnings"] == 0, issues["messages"][:5]
     tree = gltf_tree(tmp_path / "head.glb")
-    mesh, hairs = sorted(tree["meshes"], key=lambda mesh: mesh["name"])
+    mesh, locks, hairs = sorted(tree["meshes"], key=lambda mesh: mesh["name"])
+    material = tree["materials"][locks["primitives"][0]["material"]]
+    assert material["doubleSided"] and material["alphaMode"] == "BLEND"
     material = tree["materials"][hairs["primitives"][0]["material"]]
     assert material["doubleSided"] and material.get("alphaMode", "OPAQUE") == "OPAQUE"
     assert {"eyeBlinkLeft"} < set(hairs["extras"]["targetNames"]) < set(model.expression_names)

@@ -31,7 +31,7 @@ def row(person: str) -> np.ndarray:
     paths = [london.SHARED / "photos/london" / person / f"neutral_{side}.jpg" for side in london.SIDES[:3]]
     result = reconstruct([Photo(path) for path in paths], Settings())
     assert result.textures is not None
-    head = studio.stage(load_model(result.settings.model), result.head.vertices, result.textures)
+    head = studio.stage(load_model(result.settings.model), result.head.vertices, result.textures, result.head.hair)
     corner = (HEIGHT - np.array([WIDTH, HEIGHT]) / ZOOM) / 2
     renders = [
         studio.photograph(

@@ -6,7 +6,16 @@ import math
 from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 
-from ..core.values.job import LANDMARKERS, MATCHERS, MEASURES, METHODS, SegmentSettings, Settings, TextureSettings
+from ..core.values.job import (
+    HAIRS,
+    LANDMARKERS,
+    MATCHERS,
+    MEASURES,
+    METHODS,
+    SegmentSettings,
+    Settings,
+    TextureSettings,
+)
 
 FURTHER_FORMATS = ("fbx", "usdz")
 TEXTURE_SIZES = (1024, 2048, 4096, 8192)
@@ -34,7 +43,7 @@ def make_parser() -> ArgumentParser:
 def _add_options(parser: ArgumentParser) -> None:
     defaults = Settings()
     add = parser.add_argument_group("output").add_argument
-    add("--shape-only", action="store_true", help="write just head.obj and report.json")
+    add("--shape-only", action="store_true", help="write just head.obj, hair.obj and report.json")
     add("--format", action="append", choices=FURTHER_FORMATS, default=[], help="also export this; may be repeated")
     add("--overwrite", action="store_true", help="replace or remove the last run's files even if they were changed")
     add("--quiet", action="store_true", help="show no progress")
@@ -65,6 +74,12 @@ def _add_options(parser: ArgumentParser) -> None:
         type=_Range(0.01, 100),
         default=defaults.stiffness,
         help="the pull towards the average face; default: %(default)s",
+    )
+    add(
+        "--hair",
+        choices=HAIRS,
+        default=defaults.hair,
+        help="a mesh of its own, paint on the scalp, or a clean scalp; default: %(default)s",
     )
     add("--same-expression", action="store_true", help="the person held one expression in all the photos")
     add("--same-camera", action="store_true", help="one camera took all the photos, at one zoom and uncropped")

@@ -51,13 +51,15 @@ def _run(arguments: Namespace, write_scene: SceneWriter | None) -> None:
     from ..core.output import folder, staging
 
     if arguments.shape_only and arguments.format:
-        raise WrongCall("--shape-only writes just head.obj, so it cannot go with --format.")
+        raise WrongCall("--shape-only writes just the OBJ files, so it cannot go with --format.")
     try:
         prepared_path(arguments.model)
     except FaceFitError as error:
         raise WrongCall(str(error)) from error
     formats = () if arguments.shape_only else tuple(dict.fromkeys(["blend", "glb", *arguments.format]))
     names = [*folder.SHAPE_FILES, *(folder.TEXTURE_FILES if formats else ()), *(f"head.{kind}" for kind in formats)]
+    if arguments.hair == "mesh":
+        names += [folder.HAIR_MESH, *((folder.HAIR_MATERIAL, folder.HAIR_MAP) if formats else ())]
     out = arguments.out.absolute()  # Blender 4.2's USD exporter can change the working folder
     folder.check_folder(out, names, overwrite=arguments.overwrite)
     with staging.claimed(out):
@@ -155,6 +157,7 @@ def _settings(arguments: Namespace, photos: Sequence[Photo]) -> Settings:
         eye_distance_mm=arguments.eye_distance,
         segments=(SegmentSettings(arguments.measure, arguments.threshold, arguments.count),) * 4,
         texture=None if arguments.shape_only else texture,
+        hair=arguments.hair,
     )
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import bpy
 
-from . import lashes
+from . import hair, lashes
 
-FINDERS = (lashes.of,)  # each gives a head's companion of one kind, or None
+KINDS = (lashes.KIND, hair.KIND)
 
 
 def with_head(head: bpy.types.Object) -> list[bpy.types.Object]:
-    """The head, then those of its companions that are in the scene."""
-    return [head, *filter(None, (find(head) for find in FINDERS))]
+    """The head, then those of its companions that it wears."""
+    return [head, *filter(None, (lashes.of(head), hair.of(head)))]

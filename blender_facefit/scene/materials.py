@@ -1,4 +1,4 @@
-"""Principled materials for the skin, the eyes, the inside of the mouth and the lashes.
+"""Principled materials for the skin, the eyes, the inside of the mouth, the lashes and the hair.
 
 Each map is linked straight to its socket, which is the form that all of Blender's exporters understand.
 """
@@ -21,6 +21,7 @@ SURFACES: dict[str, dict[str, Any]] = {
     "Mouth": {"IOR": 1.4},
 }
 MATTE = {"Roughness": 0.7, "IOR": 1.2}
+HAIR = {"Roughness": 0.6, "Specular IOR Level": 0.12}  # its map already has the photos' highlights
 SURFACE_OF_PART = {
     Part.SKIN: "Skin",
     Part.SOCKET: "Skin",
@@ -48,6 +49,21 @@ def make_matte(name: str, colour: tuple[float, float, float]) -> bpy.types.Mater
     material, _ = _principled(name, {"Base Color": (*colour, 1), **MATTE})
     material.diffuse_color, material.roughness = (*colour, 1), MATTE["Roughness"]  # for Solid view
     material.specular_intensity = 0  # there, thin ribbons would glitter
+    material.use_backface_culling = False
+    return material
+
+
+def make_hair(name: str, image: bpy.types.Image) -> bpy.types.Material:
+    """With the colour and the alpha of its map, on both sides."""
+    material, sockets = _principled(name, HAIR)
+    node = material.node_tree.nodes.new("ShaderNodeTexImage")
+    node.name = node.label = "Colour"
+    node.image, node.location = image, (-400, 300)
+    for output, socket in zip(node.outputs, ("Base Color", "Alpha")):
+        material.node_tree.links.new(output, sockets[socket])
+    material.node_tree.nodes.active = node
+    material.roughness, material.specular_intensity = HAIR["Roughness"], HAIR["Specular IOR Level"]  # for Solid view
+    material.surface_render_method = "DITHERED"  # in EEVEE, right from any side without sorting the layers
     material.use_backface_culling = False
     return material
 

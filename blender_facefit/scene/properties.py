@@ -192,6 +192,16 @@ class FaceFitPerson(PropertyGroup):
     eye_distance_mm: _control(
         FloatProperty, "Eye Distance", "Between the pupils, in millimetres", default=63, min=35, max=90, precision=1
     )
+    hair: _control(
+        EnumProperty,
+        "Hair",
+        "What the next Reconstruct makes of the hair",
+        items=[
+            ("mesh", "Mesh", "An object of its own, with the outline that the photos show", 0),
+            ("painted", "Painted", "Only paint it on the scalp", 1),
+            ("none", "None", "A clean scalp, for hair of your own", 2),
+        ],
+    )
     symmetry: _control(
         FloatProperty, "Symmetry", "Even out the two sides", min=0, max=1, subtype="FACTOR", update=_reshape
     )
@@ -231,11 +241,13 @@ class FaceFitPerson(PropertyGroup):
     colour: PointerProperty(type=Image)
     normal: PointerProperty(type=Image)
     roughness: PointerProperty(type=Image)
+    hair_map: PointerProperty(type=Image)
 
     fitted_model: StringProperty()  # the name or file of the model behind all that is stored
     model_sample: StringProperty()  # version 1 only: declared so that its migration can read it
     topology: StringProperty()  # names that model's mesh
     shape: StringProperty()  # a record of the fit, before the sliders and the artist's sculpting
+    hair_shape: StringProperty()  # a record of the hair as it was grown; empty where there is none
     merged: StringProperty()  # a record of the vertices of the plain merge inside that fit
     held: StringProperty()  # a record of the vertices that the locks hold on to
     advice: StringProperty()  # one piece on each line

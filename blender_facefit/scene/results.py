@@ -55,7 +55,8 @@ def apply_head(person: Person, rows: Sequence[int], delivery: Delivery, inputs: 
     person.advice = "\n".join(dict.fromkeys((*result.head.advice, *result.merged.notes)))
     shape.settle(person)
     yield
-    shape.show(person, create=True)
+    grown = schema.write_hair(result.head.hair, result.head.vertices) if result.head.hair else ""
+    shape.show(person, create=True, new_hair=grown)
     yield
     if delivery.maps:
         tell_texture_photo(person, rows, result.settings.texture)
@@ -72,7 +73,7 @@ def _switch_model(person: Person, name: str) -> None:
     """Fits and shapes mean nothing on another mesh. Pins are kept for each topology, and the old head stays."""
     topology = stored.topology(stored.prepared_model(name))
     if topology != person.topology:
-        person.shape = person.merged = person.held = ""
+        person.shape = person.merged = person.held = person.hair_shape = ""
         for entry in person.photos:
             entry.fit, entry.grade, entry.grade_reason, entry.posed = "", "", "", False
             if not entry.use:

@@ -15,7 +15,7 @@ import numpy as np
 from ..core.geometry.camera import Camera
 from ..core.model.morphable import MorphableModel
 from ..core.values.job import Pin
-from ..core.values.results import Head, Hidden, PhotoFit, Pose
+from ..core.values.results import Hair, Head, Hidden, PhotoFit, Pose
 from . import records
 
 SAME_SHAPE_M = 1e-5  # two computers round differently as they prepare one model
@@ -53,9 +53,24 @@ def write_head(head: Head) -> str:
 
 
 def read_head(text: str) -> Head:
-    """Without its poses, which are stored with the photos."""
+    """Without its poses, which are stored with the photos, and without its hair."""
     record = records.load(text)
     return Head(vertices=record["vertices"], colours=record["colours"], poses=(), confidence=record["confidence"])
+
+
+def write_hair(hair: Hair, scalp: np.ndarray) -> str:
+    """`scalp` is the head that it was grown on."""
+    floats = {"vertices": hair.vertices, "uvs": hair.uvs, "scalp": scalp}
+    integers = {"faces": hair.faces, "ids": hair.ids, "roots": hair.roots}
+    return records.dump(
+        {key: values.astype(np.float32) for key, values in floats.items()}
+        | {key: values.astype(np.int32) for key, values in integers.items()}
+    )
+
+
+def read_hair(text: str) -> tuple[Hair, np.ndarray]:
+    record = records.load(text)
+    return Hair(record["vertices"], record["faces"], record["uvs"], record["ids"], record["roots"]), record["scalp"]
 
 
 def write_mask(mask: np.ndarray) -> str:

@@ -9,6 +9,8 @@ Each layer can change while the others stay.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import bpy
@@ -21,7 +23,7 @@ from ..core.merge.quality import normal_deviation
 from ..core.merge.ranking import merge
 from ..core.model.morphable import MorphableModel
 from ..core.values.results import Merged, Pose
-from . import companions, head, heat, lashes, objects, photos, project, schema, sharing, stored, textures
+from . import companions, hair, head, heat, lashes, objects, photos, project, schema, sharing, stored, textures
 from .project import Person, shapes_head
 
 
@@ -89,10 +91,12 @@ def lock(person: Person) -> None:
     show(person)
 
 
-def show(person: Person, *, create: bool = False) -> None:
-    """Give the head its shape. Only with `create` is a deleted head made again, and one that never had lashes given
-    some."""
-    model = stored.model(person)
+def show(person: Person, *, create: bool = False, new_hair: str | None = None) -> None:
+    """Give the head its shape. Only with `create` is a deleted head made again, and one that never had lashes or hair
+    given some. `new_hair` takes the place of the stored record."""
+    model, old_hair = stored.model(person), person.hair_shape
+    if new_hair is not None:
+        person.hair_shape = new_hair
     vertices = adjust.exaggerate(model, fitted(person), [segment.strength for segment in person.segments])
     vertices = adjust.symmetrise(model, vertices, person.symmetry)
     if person.held:
@@ -101,12 +105,10 @@ def show(person: Person, *, create: bool = False) -> None:
         with objects.editable(person.head):
             if head.is_intact(person.head, model):
                 sharing.own_mesh(person)
-                with lashes.following(person.head, model):
+                with _followed(person, model, old_hair):
                     head.reshape(person.head, model, vertices)
                 if create:
-                    lashes.add(person.head, model)
-                if (own := lashes.of(person.head)) and not lashes.is_intact(own):
-                    project.tell(person, f"{own.name} has another topology, so it no longer follows the head's shape")
+                    _add_companions(person, model)
             else:
                 _new_head(person, model, vertices)
             _describe(person, model, vertices)
@@ -116,20 +118,21 @@ def show(person: Person, *, create: bool = False) -> None:
     photos.place_cameras(person)
 
 
-def seat_lashes(person: Person) -> None:
-    """Bring the lashes onto lids that were sculpted since the shape last changed."""
+def seat_companions(person: Person) -> None:
+    """Bring the lashes and the hair onto skin that was sculpted since the shape last changed."""
     model = stored.model(person)
     if project.present(person.head):
         with objects.editable(person.head):
             if head.is_intact(person.head, model):
-                with lashes.following(person.head, model):
+                with _followed(person, model, person.hair_shape):
                     pass
 
 
 def restore_head(person: Person) -> None:
     if person.head and not project.present(person.head):
         person.id_data.objects.link(person.head)
-        lashes.restore(person.head)
+        for kind in companions.KINDS:
+            kind.restore(person.head)
     show(person, create=True)
 
 
@@ -137,12 +140,29 @@ def _locks(person: Person) -> list[bool]:
     return [segment.locked for segment in person.segments]
 
 
+@contextmanager
+def _followed(person: Person, model: MorphableModel, old_hair: str) -> Iterator[None]:
+    with lashes.following(person.head, model), hair.following(person.head, model, old_hair, person.hair_shape):
+        yield
+    for kind in companions.KINDS:
+        if (own := kind.of(person.head)) and not kind.is_intact(own):
+            project.tell(person, f"{own.name} has another topology, so it no longer follows the head's shape")
+
+
+def _add_companions(person: Person, model: MorphableModel) -> None:
+    lashes.add(person.head, model)
+    hair.add(person.head, model, person.hair_shape)
+    if thing := hair.of(person.head):
+        hair.dress(thing, person.hair_map)
+
+
 def _new_head(person: Person, model: MorphableModel, vertices: np.ndarray) -> None:
     old = person.head
     person.head = new = head.build(f"{person.id_data.name} Head", model, vertices, person.id_data)
     new.location = person.origin
-    lashes.hide_strays(person.id_data)
-    lashes.add(new, model)
+    for kind in companions.KINDS:
+        kind.hide_strays(person.id_data)
+    _add_companions(person, model)
     if bpy.context.mode == "OBJECT" and new.visible_get():
         bpy.context.view_layer.objects.active = new
     if project.present(old):

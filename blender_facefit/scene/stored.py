@@ -216,6 +216,7 @@ def settings(person: Person, entries: list[Entry]) -> Settings:
         eye_distance_mm=person.eye_distance_mm if person.use_eye_distance else None,
         segments=segments(person, entries),
         texture=TextureSettings(int(person.texture_size), only, person.keep_light, person.texture_from_best),
+        hair=person.hair,
     )
 
 
@@ -225,7 +226,7 @@ def adopt(person: Person, photos: tuple[Photo, ...], asked: Settings) -> None:
         person.model = asked.model
     else:
         person.model, person.model_file = "FILE", str(Path(asked.model).resolve())
-    for name in ("method", "landmarker", "matcher", "stiffness", "same_expression", "same_camera"):
+    for name in ("method", "landmarker", "matcher", "stiffness", "same_expression", "same_camera", "hair"):
         setattr(person, name, getattr(asked, name))
     if asked.eye_distance_mm:
         person.use_eye_distance, person.eye_distance_mm = True, asked.eye_distance_mm

@@ -1,4 +1,4 @@
-"""The head's texture maps as packed images. One that the artist has painted, or saved to a file, is never replaced."""
+"""The texture maps as packed images. One that the artist has painted, or saved to a file, is never replaced."""
 
 from __future__ import annotations
 
@@ -7,15 +7,16 @@ from collections.abc import Iterator, Mapping
 import bpy
 
 from ..core.model.morphable import MorphableModel
-from . import edits, materials, objects, project, sharing, stored
+from . import edits, hair, materials, objects, project, sharing, stored
 from .project import Person
 
 MAPS = ("colour", "normal", "roughness")
+PROPERTIES = {**{kind: kind for kind in MAPS}, "hair": "hair_map"}  # of the person, by the kind of map
 KIND = "facefit_map"  # on an image: which of the maps it is
 
 
 def new_map(name: str, kind: str, png: bytes) -> bpy.types.Image:
-    image = objects.packed_image(name, png, ".png", is_data=kind != "colour")
+    image = objects.packed_image(name, png, ".png", is_data=kind not in ("colour", "hair"))
     image[KIND] = kind
     edits.seal_image(image)
     return image
@@ -27,19 +28,30 @@ def update(person: Person, maps: Mapping[str, bytes]) -> Iterator[None]:
         yield
     if maps and person.head:
         dress(person, stored.model(person))
-        shown = sharing.images_of(person.head)
-        if unused := [image.name for kind in maps if (image := getattr(person, kind)) not in shown]:
+        if thing := hair.of(person.head):
+            hair.dress(thing, person.hair_map)
+        new = {getattr(person, PROPERTIES[kind]): _wearer(person, kind) for kind in maps}
+        if unused := [image.name for image, thing in new.items() if thing and image not in sharing.images_of(thing)]:
             project.tell(person, f"Your own textures and materials are kept. The new maps: {', '.join(unused)}")
+    elif person.head and (thing := hair.of(person.head)) and person.colour and not thing.material_slots:
+        project.tell(person, "The hair is new, and has no colour until you click Texture")
+
+
+def _wearer(person: Person, kind: str) -> bpy.types.Object | None:
+    return hair.KIND.of(person.head) if person.head and kind == "hair" else person.head
 
 
 def _replace(person: Person, kind: str, new: bpy.types.Image) -> None:
     """On this head alone: a copy of it keeps the maps that it has."""
-    known = {getattr(person, kind), *(sharing.images_of(person.head) if person.head else ())}
-    earlier = {image for image in known if image and image.get(KIND) == kind and not edits.is_painted(image)}
-    setattr(person, kind, new)
     if person.head:
         sharing.own_mesh(person)
-        sharing.swap_images(person.head, lambda image: new if image in earlier else None)
+        hair.KIND.own(person.head)
+    thing = _wearer(person, kind)
+    known = {getattr(person, PROPERTIES[kind]), *(sharing.images_of(thing) if thing else ())}
+    earlier = {image for image in known if image and image.get(KIND) == kind and not edits.is_painted(image)}
+    setattr(person, PROPERTIES[kind], new)
+    if thing:
+        sharing.swap_images(thing, lambda image: new if image in earlier else None)
     for old, users in bpy.data.user_map(subset=earlier).items():
         if not old.use_fake_user and all(isinstance(user, bpy.types.Screen) for user in users):
             name = old.name
@@ -62,5 +74,5 @@ def dress(person: Person, model: MorphableModel) -> None:
 
 def release(person: Person) -> None:
     """Leave the maps to the head that has them."""
-    for kind in MAPS:
-        setattr(person, kind, None)
+    for name in PROPERTIES.values():
+        setattr(person, name, None)

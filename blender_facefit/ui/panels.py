@@ -140,7 +140,7 @@ class FACEFIT_PT_settings(Panel):
         column.prop(person, "model")
         if person.model == "FILE":
             column.prop(person, "model_file")
-        for name in ("method", "landmarker", "matcher", "stiffness"):
+        for name in ("hair", "method", "landmarker", "matcher", "stiffness"):
             column.prop(person, name)
         if person.shape:
             column.prop(person, "head")

@@ -75,7 +75,7 @@ def test_lashes_follow_after_an_applied_transform(person, model, refit, how):
 def test_lashes_catch_up_with_sculpted_lids_unless_the_artist_has_moved_them(person, model, refit):
     before = seen(person.head)
     lift_the_eyes(person.head, model)
-    shape.seat_lashes(person)
+    shape.seat_companions(person)
     assert (seen(person.head) - before).mean(0) == pytest.approx([0, 0.001, 0], abs=CLOSE_M)
     lift_the_eyes(person.head, model)
     shift(lashes.of(person.head), np.array([0, 0.001, 0]))

@@ -14,8 +14,8 @@ from PIL import Image
 from blender_facefit.core.geometry.camera import Camera
 from blender_facefit.core.model.morphable import MorphableModel
 from blender_facefit.core.output.encode import maps
-from blender_facefit.core.values.results import Textures
-from blender_facefit.scene import head, materials, objects
+from blender_facefit.core.values.results import Hair, Textures
+from blender_facefit.scene import hair, head, lashes, materials, objects, schema
 from blender_facefit.scene.textures import new_map
 
 # A lamp's place in the camera's axes, from the head; its watts, colour and width.
@@ -28,14 +28,20 @@ SOFT: tuple[Lamp, ...] = (
 DUSK: tuple[Lamp, ...] = (((0.95, 0.35, 0.7), 17, (1, 0.8, 0.6), 0.3), ((-0.9, 0.3, -0.45), 14, (0.45, 0.65, 1), 0.6))
 
 
-def stage(model: MorphableModel, vertices: np.ndarray, textures: Textures) -> bpy.types.Object:
-    """Empty the scene, and put the textured head in it as the add-on would."""
+def stage(
+    model: MorphableModel, vertices: np.ndarray, textures: Textures, grown: Hair | None = None
+) -> bpy.types.Object:
+    """Empty the scene, and put the textured head, its lashes and its hair in it as the add-on would."""
     bpy.ops.wm.read_homefile(use_empty=True, use_factory_startup=True)
     made = head.build("Head", model, vertices, bpy.context.scene.collection)
     images = {kind: new_map(kind, kind, png) for kind, png in maps(textures).items()}
     for material in materials.make_materials("Head", images):
         made.data.materials.append(material)
     objects.write(made.data.polygons, "material_index", materials.material_indices(model))
+    lashes.add(made, model)
+    if grown:
+        hair.add(made, model, schema.write_hair(grown, vertices))
+        hair.dress(hair.of(made), images.get("hair"))
     return made
 
 

@@ -19,22 +19,30 @@ from ..system.assets import file_sha256
 from ..system.written import REPORT, written_files
 from ..values.errors import FaceFitError
 from ..values.results import Result
-from .wavefront import mtl_text, obj_text
+from .wavefront import hair_mtl_text, mtl_text, obj_text
 
 MESH, MATERIAL, PREVIEW = "head.obj", "head.mtl", "preview.png"
+HAIR_MESH, HAIR_MATERIAL, HAIR_MAP = "hair.obj", "hair.mtl", "hair.png"
 MAPS = {"colour": "texture.png", "normal": "normal.png", "roughness": "roughness.png"}
 SHAPE_FILES = (MESH, REPORT)
 TEXTURE_FILES = (MATERIAL, *MAPS.values(), PREVIEW)
 
 
 def write_files(result: Result, model: MorphableModel, scratch: Path) -> None:
-    """The mesh, and the maps and the preview if the result has them."""
-    mesh = obj_text(model, result.head.vertices, MATERIAL if result.textures else None)
+    """The meshes, and the maps and the preview if the result has them."""
+    mesh = obj_text("head", result.head.vertices, model.faces, model.uvs, MATERIAL if result.textures else None)
     (scratch / MESH).write_bytes(mesh.encode())
     if result.textures:
         (scratch / MATERIAL).write_bytes(mtl_text(**MAPS).encode())
         for field, name in MAPS.items():
             Image.fromarray(getattr(result.textures, field)).save(scratch / name, compress_level=1)
+    if hair := result.head.hair:
+        image = result.textures.hair if result.textures else None
+        mesh = obj_text("hair", hair.vertices, hair.faces, hair.uvs, None if image is None else HAIR_MATERIAL)
+        (scratch / HAIR_MESH).write_bytes(mesh.encode())
+        if image is not None:
+            (scratch / HAIR_MATERIAL).write_bytes(hair_mtl_text(HAIR_MAP).encode())
+            Image.fromarray(image).save(scratch / HAIR_MAP, compress_level=1)
     if result.preview is not None:
         Image.fromarray(result.preview).save(scratch / PREVIEW, compress_level=1)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -18,22 +19,47 @@ from ..model.morphable import MorphableModel
 from ..system.parallel import each
 from ..values.observation import Observation
 from ..values.results import Head, Pose, Textures
+from .veil import Veil
 
 WIDTH = 2016
 FEW_PHOTOS = 12  # more than this get tiles of half the size
 TURNS_DEG = (0, 40, 90)
 MIDDLE, SPAN_M, DISTANCE_M = np.array([0, -0.022, 0.035]), 0.3, 1.2
+ROOM = 1.06  # around the hair, which also allows for perspective
 BACKDROP = 58
 OVERSAMPLING = 2
 KEY_LIGHT = unit(np.array([-0.35, 0.45, 1], np.float32))  # in the camera's space
+TEXTURED_AMBIENT, CLAY_AMBIENT = 0.45, 0.08
+HAIR_CLAY = 0.6  # as a share of the skin's, so that the hairline shows
 CLAY = np.array([0.5, 0.48, 0.45], np.float32)
 
 
-def orbit(turn_deg: float, side: int, tilt_deg: float = 0) -> Camera:
+@dataclass(frozen=True)
+class Framing:
+    """The square that a tile shows, about a point of the head's space."""
+
+    middle: np.ndarray
+    span_m: float
+
+
+BARE_HEAD = Framing(MIDDLE, SPAN_M)
+
+
+def orbit(turn_deg: float, side: int, tilt_deg: float = 0, framing: Framing = BARE_HEAD) -> Camera:
     """A camera that frames the head in a square, from towards its left and from above."""
     rotation = rotation_matrix(np.radians([tilt_deg, 0, 0])) @ rotation_matrix(np.radians([0, -turn_deg, 0]))
-    shift = np.array([0, 0, -DISTANCE_M]) - rotation @ MIDDLE
-    return Camera(rotation, shift, side * DISTANCE_M / SPAN_M, np.full(2, side / 2))
+    shift = np.array([0, 0, -DISTANCE_M]) - rotation @ framing.middle
+    return Camera(rotation, shift, side * DISTANCE_M / framing.span_m, np.full(2, side / 2))
+
+
+def framing_of(head: Head) -> Framing:
+    """Wide enough for the head and its hair, whichever way they turn."""
+    if head.hair is None:
+        return BARE_HEAD
+    points = np.vstack([head.vertices[head.vertices[:, 1] > MIDDLE[1] - SPAN_M / 2 / ROOM], head.hair.vertices])
+    middle = (points.min(0) + points.max(0)) / 2 * [0, 1, 1]
+    x, y, z = (points - middle).T
+    return Framing(middle, max(SPAN_M, 2 * ROOM * float(np.maximum(np.hypot(x, z), np.abs(y)).max())))
 
 
 def cast_shadows(model: MorphableModel, vertices: np.ndarray) -> np.ndarray:
@@ -59,14 +85,19 @@ class Portrait:
         corners = np.concatenate([model.triangle_uvs, light[model.triangles]], -1)
         self._values = self._raster.interpolate(corners)
 
+    def depths(self) -> np.ndarray:
+        """(side, side, samples) of each pixel."""
+        depths = self._raster.image(self._raster.depth, np.inf).reshape((self._side, OVERSAMPLING) * 2)
+        return depths.swapaxes(1, 2).reshape(self._side, self._side, -1)
+
     def textured(self, colour: np.ndarray) -> np.ndarray:
         places = self._values[:, :2] * np.array([1, -1], np.float32) + np.array([0, 1], np.float32)
         grid = self._raster.image(places * len(colour) - 0.5)
         albedo = cv2.remap(colour, grid[..., 0], grid[..., 1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-        return self._lit(to_linear(albedo.reshape(-1, 3)[self._raster.pixels]) + SHEEN, 0.45)
+        return self._lit(to_linear(albedo.reshape(-1, 3)[self._raster.pixels]) + SHEEN, TEXTURED_AMBIENT)
 
     def clay(self) -> np.ndarray:
-        return self._lit(CLAY, 0.08)
+        return self._lit(CLAY, CLAY_AMBIENT)
 
     def _lit(self, albedo: np.ndarray, ambient: float) -> np.ndarray:
         light = self._values[:, 2:] @ np.array([[1.1 - ambient], [ambient]], np.float32)
@@ -74,11 +105,11 @@ class Portrait:
         return cv2.resize(image, (self._side,) * 2, interpolation=cv2.INTER_AREA)
 
 
-def framed(observation: Observation, pose: Pose, side: int) -> tuple[np.ndarray, Camera]:
+def framed(observation: Observation, pose: Pose, side: int, framing: Framing = BARE_HEAD) -> tuple[np.ndarray, Camera]:
     """The square of the photo around the head, and the camera for that square."""
     crop, camera = observation.crop, pose.camera
-    scale = side / SPAN_M * float(camera.depth(MIDDLE)) / camera.focal
-    origin, zoom = camera.project(MIDDLE) - side / 2 / scale, scale / crop.scale
+    scale = side / framing.span_m * float(camera.depth(framing.middle)) / camera.focal
+    origin, zoom = camera.project(framing.middle) - side / 2 / scale, scale / crop.scale
     pixels = cv2.GaussianBlur(crop.pixels, (0, 0), 0.4 / zoom) if zoom < 1 else crop.pixels
     placing = np.c_[zoom * np.eye(2), (crop.origin - origin) * scale + (zoom - 1) / 2]
     square = cv2.warpAffine(pixels, placing, (side, side), flags=cv2.INTER_CUBIC, borderValue=(BACKDROP,) * 3)
@@ -101,19 +132,35 @@ def make_preview(
     pairs_in_row = 3 if len(shown) <= FEW_PHOTOS else 6
     side, large = WIDTH // (2 * pairs_in_row), WIDTH // (2 * len(TURNS_DEG))
     colour = cv2.resize(textures.colour, (min(len(textures.colour), 1024),) * 2, interpolation=cv2.INTER_AREA)
-    shadows = cast_shadows(model, head.vertices)
+    shadows, framing = cast_shadows(model, head.vertices), framing_of(head)
+    strands = None
+    if textures.hair is not None:
+        strands = cv2.resize(textures.hair, colour.shape[:2], interpolation=cv2.INTER_AREA)
+
+    def drawn(vertices: np.ndarray, camera: Camera, side: int, *, in_clay: bool) -> list[np.ndarray]:
+        """Textured, and then perhaps in clay."""
+        portrait = Portrait(model, vertices, shadows, camera, side)
+        images = [portrait.textured(colour), *([portrait.clay()] if in_clay else [])]
+        if not head.hair or strands is None:
+            return images
+        moves = (vertices - head.vertices)[head.hair.roots] * (head.hair.roots >= 0)[:, None]
+        veil = Veil(replace(head.hair, vertices=head.hair.vertices + moves), strands, camera, portrait.depths())
+        key = (veil.normals @ (KEY_LIGHT @ camera.rotation)).clip(0)[:, None] ** 1.3
+        looks = ((veil.albedo, TEXTURED_AMBIENT), (HAIR_CLAY * CLAY, CLAY_AMBIENT))
+        return [
+            veil.over(image, albedo * (ambient + (1.1 - ambient) * key))
+            for image, (albedo, ambient) in zip(images, looks)
+        ]
 
     def pair(view: tuple[Observation, Pose | None]) -> np.ndarray:
         seen, pose = view
         if pose is None:
             return _unused(seen, side)
-        photo, camera = framed(seen, pose, side)
-        posed = Portrait(model, rig.posed(model, head.vertices, pose.expression), shadows, camera, side)
-        return np.hstack([photo, posed.textured(colour)])
+        photo, camera = framed(seen, pose, side, framing)
+        return np.hstack([photo, *drawn(rig.posed(model, head.vertices, pose.expression), camera, side, in_clay=False)])
 
-    def turned(turn_deg: float) -> tuple[np.ndarray, np.ndarray]:
-        portrait = Portrait(model, head.vertices, shadows, orbit(turn_deg, large), large)
-        return portrait.textured(colour), portrait.clay()
+    def turned(turn_deg: float) -> list[np.ndarray]:
+        return drawn(head.vertices, orbit(turn_deg, large, framing=framing), large, in_clay=True)
 
     pairs = each(pair, shown)
     pairs += [np.full((side, 2 * side, 3), BACKDROP, np.uint8)] * (-len(pairs) % pairs_in_row)
