@@ -209,6 +209,16 @@ def test_the_hair_lies_beside_the_head_until_a_run_without_it(again, result, tmp
     assert asked[0].hair == "painted" and not list(tmp_path.glob("hair.*"))
 
 
+def test_colours_are_given_in_srgb(again, result, monkeypatch, capsys):
+    asked = []
+    monkeypatch.setattr(pipeline, "reconstruct", lambda photos, settings, **options: asked.append(settings) or result)
+    assert again("--iris-colour", "#00FF80", "--hair-colour", "ff0000") == 0
+    assert [*asked[0].texture.iris_colour, *asked[0].texture.hair_colour] == pytest.approx(
+        [0, 1, 0.216, 1, 0, 0], abs=1e-3
+    )
+    assert again("--iris-colour", "blue") == 2 and "hexadecimal" in capsys.readouterr().err
+
+
 def test_a_shape_alone_does_not_remove_a_changed_file(again, tmp_path, capsys):
     (tmp_path / "head.blend").write_text("sculpted")
     before = contents(tmp_path)

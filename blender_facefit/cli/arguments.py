@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 
@@ -94,6 +95,8 @@ def _add_options(parser: ArgumentParser) -> None:
     add("--texture-size", type=int, choices=TEXTURE_SIZES, default=TextureSettings().size, help="default: %(default)s")
     add("--texture-photo", metavar="PHOTO|best", help="project only this photo, or the best-rated one, instead of all")
     add("--keep-light", action="store_true", help="leave the photos' lighting in the texture")
+    add("--iris-colour", type=_colour, metavar="RRGGBB", help="the irises' sRGB colour, instead of the photos'")
+    add("--hair-colour", type=_colour, metavar="RRGGBB", help="dye the hair this sRGB colour")
 
 
 def _existing(text: str) -> Path:
@@ -106,6 +109,15 @@ def _count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise ArgumentTypeError(f"{text!r} is not a whole number of at least 1")
     return int(text)
+
+
+def _colour(text: str) -> tuple[float, float, float]:
+    """Linear RGB, by the sRGB standard's curve."""
+    if not re.fullmatch(r"#?[0-9a-fA-F]{6}", text):
+        raise ArgumentTypeError(f"{text!r} is not a colour of six hexadecimal digits, such as 5a7896")
+    levels = (level / 255 for level in bytes.fromhex(text[-6:]))
+    red, green, blue = (level / 12.92 if level <= 0.04045 else ((level + 0.055) / 1.055) ** 2.4 for level in levels)
+    return red, green, blue
 
 
 class _Range:

@@ -145,7 +145,9 @@ def _index_of(name: str, photos: Sequence[Photo]) -> int:
 def _settings(arguments: Namespace, photos: Sequence[Photo]) -> Settings:
     best = arguments.texture_photo == "best"
     chosen = None if best or arguments.texture_photo is None else _index_of(arguments.texture_photo, photos)
-    texture = TextureSettings(arguments.texture_size, chosen, arguments.keep_light, best)
+    texture = TextureSettings(
+        arguments.texture_size, chosen, arguments.keep_light, best, arguments.iris_colour, arguments.hair_colour
+    )
     return Settings(
         model=arguments.model,
         method=arguments.method,

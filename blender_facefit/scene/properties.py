@@ -34,6 +34,10 @@ def _control(kind: Callable[..., Any], name: str, description: str, **options: A
     return kind(name=name, description=description, **{"options": set(), **options})
 
 
+def _colour(name: str, description: str, linear: tuple[float, float, float]) -> Any:
+    return _control(FloatVectorProperty, name, description, subtype="COLOR", min=0, max=1, default=linear)
+
+
 def _calls(reaction: str) -> Callable[[PropertyGroup, bpy.types.Context], None]:
     """An update callback that passes the person on to one of the `REACTIONS`."""
     return lambda self, context: REACTIONS[reaction](self.id_data.facefit, context)
@@ -217,6 +221,10 @@ class FaceFitPerson(PropertyGroup):
         BoolProperty, "Only the Best Photo", "Project just the best-rated photo instead of blending them all"
     )
     keep_light: _control(BoolProperty, "Keep the Photos' Light", "Leave shading and highlights in the texture")
+    use_iris_colour: _control(BoolProperty, "Own Iris Colour", "Give the irises this colour instead of the photos'")
+    iris_colour: _colour("Iris Colour", "The irises' colour in the next texture", (0.1, 0.17, 0.25))
+    use_hair_colour: _control(BoolProperty, "Own Hair Colour", "Dye the hair this colour instead of the photos'")
+    hair_colour: _colour("Hair Colour", "The hair's colour in the next texture", (0.1, 0.05, 0.025))
     heat_map: _control(
         EnumProperty,
         "Heat Map",

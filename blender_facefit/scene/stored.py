@@ -215,7 +215,14 @@ def settings(person: Person, entries: list[Entry]) -> Settings:
         same_camera=person.same_camera,
         eye_distance_mm=person.eye_distance_mm if person.use_eye_distance else None,
         segments=segments(person, entries),
-        texture=TextureSettings(int(person.texture_size), only, person.keep_light, person.texture_from_best),
+        texture=TextureSettings(
+            int(person.texture_size),
+            only,
+            person.keep_light,
+            person.texture_from_best,
+            iris_colour=tuple(person.iris_colour) if person.use_iris_colour else None,
+            hair_colour=tuple(person.hair_colour) if person.use_hair_colour else None,
+        ),
         hair=person.hair,
     )
 
@@ -241,6 +248,10 @@ def adopt(person: Person, photos: tuple[Photo, ...], asked: Settings) -> None:
         person.texture_size = min(sizes, key=lambda size: abs(int(size) - texture.size))
         person.texture_photo = "" if texture.photo is None or texture.best else person.photos[texture.photo].name
         person.keep_light, person.texture_from_best = texture.keep_light, texture.best
+        if texture.iris_colour:
+            person.use_iris_colour, person.iris_colour = True, texture.iris_colour
+        if texture.hair_colour:
+            person.use_hair_colour, person.hair_colour = True, texture.hair_colour
     for entry, source in zip(person.photos, photos):
         entry.for_shape, entry.for_texture, entry.face = source.for_shape, source.for_texture, source.face or (-1, -1)
         if source.focal_mm:

@@ -160,6 +160,8 @@ class FACEFIT_PT_texture(Panel):
         row.use_property_split, row.active = True, not person.texture_from_best
         row.prop_search(person, "texture_photo", person, "photos", icon="IMAGE_DATA")
         layout.prop(person, "keep_light")
+        widgets.optional(layout, person, "use_iris_colour", "iris_colour", "Iris Colour")
+        widgets.optional(layout, person, "use_hair_colour", "hair_colour", "Hair Colour")
 
 
 def _some(names: list[str]) -> str:

@@ -59,7 +59,7 @@ def test_a_disabled_button_says_why(add_on):
 def test_the_panels_choices_and_defaults_are_the_cores(add_on):
     person = api.add_person()
     assert stored.settings(person, []) == job.Settings()
-    choices = {"method": job.METHODS, "landmarker": job.LANDMARKERS, "matcher": job.MATCHERS}
+    choices = {"method": job.METHODS, "landmarker": job.LANDMARKERS, "matcher": job.MATCHERS, "hair": job.HAIRS}
     for name, values in choices.items():
         assert set(person.bl_rna.properties[name].enum_items.keys()) == set(values)
     assert set(person.segments[0].bl_rna.properties["measure"].enum_items.keys()) == set(job.MEASURES)

@@ -151,3 +151,18 @@ def test_a_copy_of_the_head_gets_hair_and_a_map_of_its_own(person, result, regro
     assert np.abs(seen(person.head) - half.vertices).max() < CLOSE_M
     assert np.abs(seen(original) - whole.vertices).max() < CLOSE_M
     assert sharing.images_of(hair.of(original)) == {image} != sharing.images_of(hair.of(person.head))
+
+
+def test_texture_again_gives_the_hair_and_the_irises_the_colours_that_are_set(person, model):
+    def pixels(image):
+        return np.reshape(image.pixels[:], (*image.size, 4))
+
+    before = seen(person.head)
+    person.use_hair_colour, person.hair_colour = True, (0.4, 0.03, 0.02)
+    person.use_iris_colour, person.iris_colour = True, (0.02, 0.4, 0.02)
+    api.texture(person)
+    (image,) = sharing.images_of(hair.of(person.head))
+    red, green, _, _ = np.median(pixels(image)[pixels(image)[..., 3] > 0.9], 0)
+    assert red > 2 * green and np.abs(seen(person.head) - before).max() < CLOSE_M
+    skin = pixels(person.colour)
+    assert (skin[..., 1] > 2 * skin[..., 0] + 0.1).sum() > 100
