@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
-
 import blf
 import bpy
 import gpu
@@ -13,21 +11,30 @@ from mathutils import Matrix
 from ..core.fit.drag import pin_points
 from ..core.geometry.camera import Camera
 from ..core.geometry.mesh import vertex_normals
-from ..core.model.morphable import MorphableModel, Part
+from ..core.model.morphable import MorphableModel
 from ..scene import heat, masks, objects, photos, pins, project, schema, stored, strokes, viewport
 from ..scene.project import Entry
-from . import live, paint
+from . import contours, live, paint
 from .gestures import BRUSHES
 from .run import Run
 
 BACKDROP = (0.11, 0.11, 0.11, 1)
 WIRE = (0.1, 0.75, 1)
+LINES = {
+    "outline": WIRE,
+    "jaw": WIRE,
+    "ears": (0.35, 1, 0.2),
+    "lids": (1, 0.95, 0.2),
+    "nose": (1, 1, 1),
+    "lips": (1, 0.3, 0.9),
+}
+LINE_WIDTH, LINE_OPACITY = 1.8, 3  # the second as a multiple of the wires'
 PIN = (1, 0.62, 0.1, 1)
 MASK, AUTOMATIC_MASK = (1, 0.15, 0.25, 0.45), (1, 0.85, 0.1, 0.45)
 GOOD, BAD = (0.2, 1, 0.4, 1), (1, 0.1, 0.1, 1)
 WHITE, BLACK = (1, 1, 1, 1), (0, 0, 0, 0.8)
 DEPTH_RANGE_M = 0.5  # on either side of the head's centre
-WIRE_LIFT_M = 0.002
+WIRE_LIFT_M, LINE_LIFT_M = 0.002, 0.001
 LARGE_ERROR_M = 0.005  # a landmark this far from the fit is drawn red
 
 
@@ -109,15 +116,14 @@ def _draw_wire(model: MorphableModel, vertices: np.ndarray, camera: Camera, opac
     with paint.state(depth_test="LESS_EQUAL", write_depth=True):
         paint.triangles(points + np.array([0, 0, WIRE_LIFT_M]), model.triangles, (0, 0, 0, 0))  # hides the far side
     with paint.state(depth_test="LESS_EQUAL"):
-        paint.lines(points, _skin_edges(model), (*WIRE, opacity))
-
-
-@lru_cache(maxsize=1)
-def _skin_edges(model: MorphableModel) -> np.ndarray:
-    faces = model.faces[model.parts[model.faces[:, 0]] == Part.SKIN]
-    faces = np.where(faces < 0, faces[:, :1], faces).astype(np.int64)
-    following, count = np.roll(faces, 1, 1), len(model.mean)
-    return np.stack(np.divmod(np.unique(np.minimum(faces, following) * count + np.maximum(faces, following)), count), 1)
+        edges, strengths = contours.wires(model)
+        colours = np.where(model.regions["ears"][:, None] > 0.5, LINES["ears"], WIRE)
+        paint.lines(points, edges, np.column_stack([colours, opacity * strengths]))
+        points[:, 2] -= LINE_LIFT_M
+        marks, alpha = model.landmarks.at(points, model.triangles), min(LINE_OPACITY * opacity, 1)
+        for ends, lines in ((points, contours.outlines(model, points)), (marks, contours.FEATURES)):
+            for name, pairs in lines.items():
+                paint.segments(ends[pairs[:, 0]], ends[pairs[:, 1]], (*LINES[name], alpha), LINE_WIDTH)
 
 
 def _draw_masks(entry: Entry, stroke: strokes.MaskStroke | None) -> None:

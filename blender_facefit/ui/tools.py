@@ -28,7 +28,7 @@ class FaceFitTools(bpy.types.PropertyGroup):
     )
     opacity: FloatProperty(
         name="Wireframe",
-        description="How strongly the mesh is drawn over the photo",
+        description="How strongly the mesh and its lines are drawn over the photo",
         default=0.3,
         min=0,
         max=1,
