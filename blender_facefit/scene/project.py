@@ -42,6 +42,11 @@ def add_person(scene: bpy.types.Scene, name: str = "Person") -> Person:
     return person
 
 
+def sliders(person: Person) -> dict[str, bpy.types.PropertyGroup]:
+    """Whatever has a strength and a lock, by name, in the order that the core lists them."""
+    return {**dict(person.segments.items()), "Ears": person.ears, "Skull": person.skull, "Neck": person.neck}
+
+
 def owner(entry: Entry) -> Person:
     return entry.id_data.facefit
 

@@ -46,6 +46,17 @@ def _calls(reaction: str) -> Callable[[PropertyGroup, bpy.types.Context], None]:
 _remerge, _reshape = _calls("remerge"), _calls("reshape")
 
 
+def _strength() -> Any:
+    about = "0 is the average face, 1 is the fit, and more exaggerates it"
+    return _control(FloatProperty, "Strength", about, default=1, min=0, max=4, soft_max=2, update=_reshape)
+
+
+def _lock() -> Any:
+    return _control(
+        BoolProperty, "Lock", "Keep this region as it is through fits, pins and sliders", update=_calls("lock")
+    )
+
+
 class FaceFitRating(PropertyGroup):
     """One photo's fit in one segment."""
 
@@ -120,19 +131,15 @@ class FaceFitSegment(PropertyGroup):
     )
     threshold: _control(FloatProperty, "Threshold", "Drop fits that score more", default=11, min=0, update=_remerge)
     count: _control(IntProperty, "Count", "Keep this many of the best fits. 0 keeps all", min=0, update=_remerge)
-    strength: _control(
-        FloatProperty,
-        "Strength",
-        "0 is the average face, 1 is the fit, and more exaggerates it",
-        default=1,
-        min=0,
-        max=4,
-        soft_max=2,
-        update=_reshape,
-    )
-    locked: _control(
-        BoolProperty, "Lock", "Keep this region as it is through fits, pins and sliders", update=_calls("lock")
-    )
+    strength: _strength()
+    locked: _lock()
+
+
+class FaceFitRegion(PropertyGroup):
+    """The ears, the skull or the neck. No fit is ranked there."""
+
+    strength: _strength()
+    locked: _lock()
 
 
 class FaceFitPerson(PropertyGroup):
@@ -140,6 +147,9 @@ class FaceFitPerson(PropertyGroup):
     photos: CollectionProperty(type=FaceFitPhoto)
     active: _control(IntProperty, "Photo", "The selected photo", update=_calls("select"))
     segments: CollectionProperty(type=FaceFitSegment)
+    ears: PointerProperty(type=FaceFitRegion)
+    skull: PointerProperty(type=FaceFitRegion)
+    neck: PointerProperty(type=FaceFitRegion)
 
     model: _control(
         EnumProperty,
@@ -262,7 +272,7 @@ class FaceFitPerson(PropertyGroup):
     notice: StringProperty()
 
 
-CLASSES = (FaceFitRating, FaceFitPhoto, FaceFitSegment, FaceFitPerson)
+CLASSES = (FaceFitRating, FaceFitPhoto, FaceFitSegment, FaceFitRegion, FaceFitPerson)
 
 
 def register() -> None:

@@ -1,7 +1,7 @@
 """From the stored fits to the head in the scene.
 
     fitted = the merge of the photos' fits + what refining and pins added
-    given  = fitted, through the segments' strengths, the symmetry and the locks
+    given  = fitted, through the strengths, the symmetry and the locks
     mesh   = given + what the artist sculpted
 
 Each layer can change while the others stay.
@@ -97,7 +97,7 @@ def show(person: Person, *, create: bool = False, new_hair: str | None = None) -
     model, old_hair = stored.model(person), person.hair_shape
     if new_hair is not None:
         person.hair_shape = new_hair
-    vertices = adjust.exaggerate(model, fitted(person), [segment.strength for segment in person.segments])
+    vertices = adjust.exaggerate(model, fitted(person), [part.strength for part in project.sliders(person).values()])
     vertices = adjust.symmetrise(model, vertices, person.symmetry)
     if person.held:
         vertices = adjust.hold(model, vertices, schema.read_vertices(person.held), _locks(person))
@@ -137,7 +137,7 @@ def restore_head(person: Person) -> None:
 
 
 def _locks(person: Person) -> list[bool]:
-    return [segment.locked for segment in person.segments]
+    return [part.locked for part in project.sliders(person).values()]
 
 
 @contextmanager

@@ -71,12 +71,12 @@ class FACEFIT_PT_shape(Panel):
 
     def fill(self, context: bpy.types.Context, layout: bpy.types.UILayout, person: Person) -> None:
         column = layout.column(align=True)
-        for segment in person.segments:
+        for name, part in project.sliders(person).items():
             row = column.row(align=True)
             slider = row.row(align=True)
-            slider.active = not segment.locked
-            slider.prop(segment, "strength", text=segment.name, slider=True)
-            row.prop(segment, "locked", text="", icon="LOCKED" if segment.locked else "UNLOCKED")
+            slider.active = not part.locked
+            slider.prop(part, "strength", text=name, slider=True)
+            row.prop(part, "locked", text="", icon="LOCKED" if part.locked else "UNLOCKED")
         layout.prop(person, "symmetry")
 
 

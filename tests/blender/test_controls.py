@@ -15,7 +15,7 @@ from blender_facefit.core.merge.grade import Grade, best_for_texture, grade
 from blender_facefit.core.model import rig
 from blender_facefit.core.values.errors import FaceFitError
 from blender_facefit.scene import head, objects, pins, stored, strokes
-from blender_facefit.ui import widgets
+from blender_facefit.ui import contours, widgets
 
 NOSE_TIP, CHIN, CHEEK = 4, 199, 50
 reusing = settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=10)
@@ -179,3 +179,48 @@ def test_switching_every_photo_off_keeps_the_head_and_says_so(person):
     assert "No fitted photo" in person.notice and person.head
     with pytest.raises(RuntimeError, match="switched off"):
         bpy.ops.facefit.reconstruct()
+
+
+@pytest.mark.parametrize(("name", "region"), [("ears", "ears"), ("skull", "scalp"), ("neck", "neck")])
+def test_the_ears_skull_and_neck_each_have_a_slider_and_a_lock(person, model, refit, name, region):
+    before, part, inside = head.given(person.head), getattr(person, name), model.regions[region] > 0.9
+    part.strength = 2
+    change = head.given(person.head) - before
+    moved = np.linalg.norm(change, axis=1)
+    assert moved[inside].max() > 0.001 and moved[(model.regions["face"] > 0.5) | (model.parts > 0)].max() < 1e-6
+    assert moved[before[:, 1].argmin() if name == "skull" else before[:, 1].argmax()] < 1e-6
+    part.strength = 0
+    assert head.given(person.head) - before == pytest.approx(-change, abs=1e-6)
+    part.locked, held = True, head.given(person.head)
+    refit(person)
+    person.segments["Surround"].strength = 1.5
+    moved = np.linalg.norm(head.given(person.head) - held, axis=1)
+    assert moved[inside].max() < 1e-6 and moved.max() > 0.001
+
+
+def test_a_pin_on_an_earlobe_moves_that_lobe_alone_in_the_drag_and_after_refining(person, model):
+    photo, face = person.photos[0], model.regions["face"] > 0.5
+    left, right = ((model.regions["ears"] > 0.5) & (side * model.mean[:, 0] > 0) for side in (1, -1))
+    api.merge(person)  # from the stored fits, as the refining after the pin is
+    before, camera = head.given(person.head), stored.camera(photo)
+    rim = np.flatnonzero(left & (before[:, 0] > np.median(before[left, 0])))
+    lobe = before[rim[before[rim, 1].argmin()]] + [0, 0.003, 0]
+    api.add_pin(photo, camera.project(lobe), camera.project(lobe - [0, 0.008, 0]))
+    pinned = drag.pin_points(stored.pins(photo))
+    assert pinned.at(left[:, None] * 1.0, model.triangles) == pytest.approx(1)
+    for step in (lambda person: None, api.merge):
+        step(person)
+        change = head.given(person.head) - before
+        moved = np.linalg.norm(change, axis=1)
+        assert pinned.at(change, model.triangles)[0] == pytest.approx([0, -0.008, 0], abs=0.001)
+        assert misses(photo).max() < 0.5 and moved[right].max() < 1e-4 and moved[face].max() < 2e-4
+
+
+def test_the_outline_runs_round_the_head_and_both_ears_and_dense_wires_are_faint(person, model):
+    photo = person.photos[0]
+    pixels = stored.camera(photo).project(pins.posed_head(photo))
+    lines = contours.outlines(model, pixels)
+    assert {pixels[:, 0].argmin(), pixels[:, 0].argmax()} <= set(lines["ears"].ravel())
+    assert pixels[:, 1].argmin() in lines["outline"] and len(lines["nose"])
+    strengths = contours.wires(model)[1]
+    assert strengths[model.regions["eyelids"] > 0.5].mean() < strengths[model.regions["scalp"] > 0.5].mean() / 2

@@ -209,9 +209,9 @@ def test_new_and_upgraded_projects_hold_just_the_documented_keys(person, old_ble
 def test_no_stored_property_changes_its_name_default_or_numbers(add_on):
     """Blender stores only what was set, by name, and a choice by its number. Any change here needs a migration."""
     saved = json.loads((VERSION_1 / "properties.json").read_text())
-    for kind in properties.CLASSES:
-        for name, was in saved[kind.__name__].items():
-            now = kind.bl_rna.properties[name]
+    for kind, fields in saved.items():
+        for name, was in fields.items():
+            now = getattr(properties, kind).bl_rna.properties[name]
             assert [now.type, getattr(now, "default", None)] == [was["type"], was["default"]], name
             choices = {item.identifier: item.value for item in getattr(now, "enum_items", ())}
             assert choices.items() >= was["choices"].items(), name

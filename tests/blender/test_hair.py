@@ -75,7 +75,7 @@ def test_the_hair_has_its_map_and_just_the_keys_that_move_its_roots(person, resu
 def test_the_hair_follows_the_skull_also_after_an_applied_transform(person, model):
     before, over = seen(person.head), heights(person.head, model)
     person.head.data.transform(Matrix.Translation((0, 0, 1.7)) @ Matrix.Rotation(1, 4, "Z"), shape_keys=True)
-    person.segments["Surround"].strength, person.symmetry = 1.8, 1
+    person.segments["Surround"].strength, person.skull.strength, person.symmetry = 1.2, 1.5, 1
     assert np.abs(seen(person.head) - before).max() > 0.001
     assert (over > 0).sum() > 500 and np.nanmin(heights(person.head, model)[over > 1e-4]) > 0
 
