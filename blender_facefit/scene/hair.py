@@ -71,8 +71,7 @@ def following(owner: bpy.types.Object, model: MorphableModel, before: str, after
         objects.retire(thing)
     elif thing and thing.pop(TAKEN_OFF, False):
         thing.hide_render = owner.hide_render
-        if thing.name in bpy.context.view_layer.objects:
-            thing.hide_set(False)
+        objects.unhide(thing)
 
 
 def _topology(faces: np.ndarray | None, count: int) -> str:

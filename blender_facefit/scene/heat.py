@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import bpy
 import numpy as np
 
-from . import objects
+from . import hair, objects
 from .project import Person
 
 COLOURS = "FaceFit Heat"
+UNCOVERING = "facefit_hidden_for_heat"  # on hair that is hidden only while a heat map is shown
 RAMP = np.array([[44, 123, 182], [171, 217, 233], [255, 255, 191], [253, 174, 97], [215, 25, 28]]) / 255  # sRGB
 
 
@@ -50,9 +51,20 @@ def paint(thing: bpy.types.Object | None, name: str) -> None:
             mesh.color_attributes.active_color_name = COLOURS
 
 
+def uncover(person: Person) -> None:
+    """Hair would hide the skull's colours. It stays in renders and exports."""
+    thing = hair.of(person.head) if person.head else None
+    if thing and person.heat_map != "NONE" and thing.visible_get():
+        thing[UNCOVERING] = True
+        thing.hide_set(True)
+    elif thing and person.heat_map == "NONE" and thing.pop(UNCOVERING, False):
+        objects.unhide(thing)
+
+
 def switch(person: Person) -> None:
     for thing in (person.head, *(entry.fit_object for entry in person.photos)):
         paint(thing, person.heat_map)
+    uncover(person)
     space = bpy.context.space_data
     if space and space.type == "VIEW_3D":
         space.shading.type = "SOLID"

@@ -116,6 +116,11 @@ def hide(thing: bpy.types.Object) -> None:
         thing.hide_set(True)
 
 
+def unhide(thing: bpy.types.Object) -> None:
+    if thing.name in bpy.context.view_layer.objects:
+        thing.hide_set(False)
+
+
 def retire(thing: bpy.types.Object) -> None:
     """Keep it in the scene, but out of the viewport and of renders."""
     hide(thing)

@@ -177,3 +177,4 @@ def _describe(person: Person, model: MorphableModel, vertices: np.ndarray) -> No
     objects.set_attribute(person.head.data, "normal_deviation", normal_deviation(model, vertices))
     objects.set_attribute(person.head.data, "confidence", schema.read_head(person.shape).confidence)
     heat.paint(person.head, person.heat_map)
+    heat.uncover(person)

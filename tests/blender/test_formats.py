@@ -199,11 +199,11 @@ def test_new_and_upgraded_projects_hold_just_the_documented_keys(person, old_ble
     api.add_pin(person.photos[0], api.landmarks(person.photos[0])[NOSE_TIP])
     api.set_mask(person.photos[1], np.eye(9))
     masks.remember(person.photos[2], Hidden(np.eye(9, dtype=bool), (0, 0, 9, 9)))
-    automatic = set(records.load(person.photos[2].hidden))
+    later = {*records.load(person.photos[2].hidden), *records.load(person.hair_shape)}
     new, manual = keys(person), (ROOT / "docs" / "formats.md").read_text("utf-8")
     bpy.ops.wm.open_mainfile(filepath=str(old_blend))
     assert keys(api.people()[0]) == new
-    assert {key for key in automatic.union(*new) if f"`{key}`" not in manual} == set()
+    assert {key for key in later.union(*new) if f"`{key}`" not in manual} == set()
 
 
 def test_no_stored_property_changes_its_name_default_or_numbers(add_on):

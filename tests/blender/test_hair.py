@@ -166,3 +166,23 @@ def test_texture_again_gives_the_hair_and_the_irises_the_colours_that_are_set(pe
     assert red > 2 * green and np.abs(seen(person.head) - before).max() < CLOSE_M
     skin = pixels(person.colour)
     assert (skin[..., 1] > 2 * skin[..., 0] + 0.1).sum() > 100
+
+
+def test_a_heat_map_hides_the_hair_only_while_it_is_shown(person):
+    thing, person.heat_map = hair.of(person.head), "confidence"
+    assert not thing.visible_get() and thing in companions.with_head(person.head)
+    person.heat_map = "NONE"
+    assert thing.visible_get()
+    thing.hide_set(True)
+    for person.heat_map in ("confidence", "NONE"):
+        assert not thing.visible_get()
+
+
+def test_a_new_fit_reaches_hair_that_is_in_edit_mode(person, result, regrow):
+    half = trimmed(result.head.hair, result.head.hair.vertices[:, 0] > 0)
+    select(hair.of(person.head))
+    bpy.ops.object.mode_set(mode="EDIT")
+    regrow(person, half)
+    assert bpy.context.mode == "EDIT_MESH"
+    bpy.ops.object.mode_set(mode="OBJECT")
+    assert np.abs(seen(person.head) - half.vertices).max() < CLOSE_M
