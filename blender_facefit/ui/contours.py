@@ -7,11 +7,13 @@ from functools import lru_cache
 
 import numpy as np
 
+from ..core.geometry.products import mix
 from ..core.model.morphable import MorphableModel, Part, Segment
-from ..core.values.landmarks import EYE_RINGS, INNER_LIPS, OUTER_LIPS, OVAL
+from ..core.values.landmarks import EYE_RINGS, INNER_LIPS, NOSE_BASE, OUTER_LIPS
 
-NOSE_BASE = np.array([49, 48, 64, 98, 97, 2, 326, 327, 294, 278, 279])  # from wing to wing, under the nostrils
-JAW = OVAL[10:27]
+NOSTRILS = np.array([49, 48, 64, 98, 97, 2, 326, 327, 294, 278, 279])  # from wing to wing, under the nostrils
+# The jaw's edge is sought in slices that fan out from between its hinges. Each takes a mean of its outermost skin.
+JAW_TURNS_RAD, SLICE_RAD, EDGE_M = np.linspace(-1.45, 1.45, 27), 0.06, 0.001
 CLEAR_EDGE_M = 0.005  # wires that lie closer together than this are drawn fainter, or they would clog
 FAINTEST = 0.12
 
@@ -24,13 +26,7 @@ def _closed(*rings: np.ndarray) -> np.ndarray:
     return np.concatenate([np.stack([ring, np.roll(ring, 1)], 1) for ring in rings])
 
 
-# Pairs of landmarks.
-FEATURES = {
-    "jaw": _open(JAW),
-    "nose": _open(NOSE_BASE),
-    "lids": _closed(*EYE_RINGS),
-    "lips": _closed(OUTER_LIPS, INNER_LIPS),
-}
+FEATURES = {"nose": _open(NOSTRILS), "lids": _closed(*EYE_RINGS), "lips": _closed(OUTER_LIPS, INNER_LIPS)}
 
 
 @dataclass(frozen=True)
@@ -40,13 +36,28 @@ class _Skin:
     zones: dict[str, np.ndarray]  # (N,) bool: the edges whose outline counts as each kind of line
 
 
-def outlines(model: MorphableModel, pixels: np.ndarray) -> dict[str, np.ndarray]:
-    """Pairs of vertices where the skin turns away from the camera, for vertices at these pixels. Hidden ones too."""
-    skin = _skin(model)
-    a, b, c = (pixels[corner] for corner in model.triangles.T)
+def lines(model: MorphableModel, points: np.ndarray) -> dict[str, np.ndarray]:
+    """By kind, the (N, 2, 3) ends of each piece, hidden ones too. `points` are each vertex's pixel and its depth."""
+    skin, marks = _skin(model), model.landmarks.at(points, model.triangles)
+    a, b, c = (points[corner] for corner in model.triangles.T)
     u, v = b - a, c - a
     turning = np.not_equal(*(u[:, 0] * v[:, 1] < u[:, 1] * v[:, 0])[skin.sides.T])
-    return {name: skin.edges[turning & zone] for name, zone in skin.zones.items()}
+    found = {name: points[skin.edges[turning & zone]] for name, zone in skin.zones.items()}
+    for name, pairs in FEATURES.items():
+        found[name] = np.concatenate([marks[pairs], found[name]]) if name in found else marks[pairs]
+    rows, weights = _jaw(model)
+    return found | {"jaw": _open(mix(weights, points[rows]))}
+
+
+@lru_cache(maxsize=1)
+def _jaw(model: MorphableModel) -> tuple[np.ndarray, np.ndarray]:
+    """Vertices, and their weights in each point of the jaw's lower edge. The landmarks' oval runs over the cheeks."""
+    below = model.landmarks.at(model.mean, model.triangles)[NOSE_BASE, 1]
+    rows = np.flatnonzero((model.regions["face"] > 0.5) & (model.mean[:, 1] < below))
+    x, y, z = (model.mean[rows] - [0, 0, model.mean[rows, 2].min()]).T
+    scores = (np.hypot(x, z) - y) / EDGE_M - 0.5 * ((np.arctan2(x, z) - JAW_TURNS_RAD[:, None]) / SLICE_RAD) ** 2
+    weights = np.exp(scores - scores.max(1, keepdims=True))
+    return rows, weights / weights.sum(1, keepdims=True)
 
 
 @lru_cache(maxsize=1)

@@ -120,10 +120,8 @@ def _draw_wire(model: MorphableModel, vertices: np.ndarray, camera: Camera, opac
         colours = np.where(model.regions["ears"][:, None] > 0.5, LINES["ears"], WIRE)
         paint.lines(points, edges, np.column_stack([colours, opacity * strengths]))
         points[:, 2] -= LINE_LIFT_M
-        marks, alpha = model.landmarks.at(points, model.triangles), min(LINE_OPACITY * opacity, 1)
-        for ends, lines in ((points, contours.outlines(model, points)), (marks, contours.FEATURES)):
-            for name, pairs in lines.items():
-                paint.segments(ends[pairs[:, 0]], ends[pairs[:, 1]], (*LINES[name], alpha), LINE_WIDTH)
+        for name, ends in contours.lines(model, points).items():
+            paint.segments(ends[:, 0], ends[:, 1], (*LINES[name], min(LINE_OPACITY * opacity, 1)), LINE_WIDTH)
 
 
 def _draw_masks(entry: Entry, stroke: strokes.MaskStroke | None) -> None:

@@ -219,8 +219,11 @@ def test_a_pin_on_an_earlobe_moves_that_lobe_alone_in_the_drag_and_after_refinin
 def test_the_outline_runs_round_the_head_and_both_ears_and_dense_wires_are_faint(person, model):
     photo = person.photos[0]
     pixels = stored.camera(photo).project(pins.posed_head(photo))
-    lines = contours.outlines(model, pixels)
-    assert {pixels[:, 0].argmin(), pixels[:, 0].argmax()} <= set(lines["ears"].ravel())
-    assert pixels[:, 1].argmin() in lines["outline"] and len(lines["nose"])
+    lines = contours.lines(model, np.c_[pixels, np.zeros(len(pixels))])
+    assert (
+        np.ptp(lines["ears"][..., 0]) == np.ptp(pixels[:, 0]) and lines["outline"][..., 1].min() == pixels[:, 1].min()
+    )
+    heights = [lines[name][..., 1].mean() for name in ("lids", "nose", "lips", "jaw")]
+    assert heights == sorted(heights)
     strengths = contours.wires(model)[1]
     assert strengths[model.regions["eyelids"] > 0.5].mean() < strengths[model.regions["scalp"] > 0.5].mean() / 2
