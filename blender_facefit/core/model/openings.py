@@ -18,7 +18,7 @@ SIDE_M = 0.002
 LID_REACH_M, LIP_REACH_M = 0.012, 0.018
 WIDE_OPEN_M = 0.025
 OVERLAP_M = 0.0004
-DEEPEST_SLIDE_M = 0.0025
+DEEPEST_SLIDE_M, THIN_LID_M = 0.0025, 0.0014
 TEETH_BEHIND_LIPS_M, INCISORS_M = 0.0045, 0.008  # the second from the middle
 BITING_EDGES_M = (-0.0048, 0.0008)  # of the upper and the lower teeth, above the line of the lips
 
@@ -143,11 +143,15 @@ def _lid_curves(along: np.ndarray, whole: np.ndarray, upper: np.ndarray, lower: 
 
 
 def _over_ball(rest: np.ndarray, slides: np.ndarray, radius: float) -> np.ndarray:
-    """(N,) the move in depth that keeps sliding lids as far from the eyeball's centre as they were."""
-    depth = np.sqrt(((rest**2).sum(1) - ((rest + slides)[:, :2] ** 2).sum(1)).clip(0))
-    return (depth - rest[:, 2]).clip(-DEEPEST_SLIDE_M, DEEPEST_SLIDE_M) * smoothstep(
-        0.2 * radius, 0.5 * radius, rest[:, 2]
+    """(N,) the move in depth of sliding lids. They sink back with the eyeball's curve, but come forwards only as far
+    as they must to clear it: their depth was measured."""
+    before, across = np.linalg.norm(rest, axis=1), ((rest + slides)[:, :2] ** 2).sum(1)
+    as_far, clear = (
+        np.sqrt((distance**2 - across).clip(0)) - rest[:, 2]
+        for distance in (before, before.clip(0, radius + THIN_LID_M))
     )
+    moves = (as_far.clip(None, 0) + clear.clip(0)).clip(-DEEPEST_SLIDE_M, DEEPEST_SLIDE_M)
+    return moves * smoothstep(0.2 * radius, 0.5 * radius, rest[:, 2])
 
 
 def move_eyes(model: MorphableModel, neutral: np.ndarray, moves: np.ndarray) -> np.ndarray:

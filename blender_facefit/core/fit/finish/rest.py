@@ -9,6 +9,7 @@ from __future__ import annotations
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from ...geometry.mesh import smoothstep
 from ...model import calibration
 from ...model.morphable import MorphableModel, Part
 from ...values.landmarks import LOWER_LIP, NOSE_WINGS, OUTER_LIPS, UPPER_LIP
@@ -17,6 +18,7 @@ MOUTH = np.unique(
     np.r_[OUTER_LIPS, UPPER_LIP, LOWER_LIP, NOSE_WINGS, 2, 164, 57, 287, 206, 426, 18, 200, 175, 211, 431]
 )
 REACHES_M, NOISE = (0.005, 0.014), 0.1  # of the Gaussian process that carries the moves over the skin
+OFF_MIDDLE_M = (0, 0.016)
 
 
 def unsmirk(model: MorphableModel, neutral: np.ndarray, smiling: float) -> np.ndarray:
@@ -31,4 +33,5 @@ def unsmirk(model: MorphableModel, neutral: np.ndarray, smiling: float) -> np.nd
     moves = smiling * calibration.read("smile_rest")["mouth"]
     soft, moved = np.isin(model.parts, [Part.SKIN, Part.MOUTH]), neutral.copy()
     moved[soft, :2] += kernel(neutral[soft]) @ np.linalg.solve(kernel(marks) + NOISE * np.eye(len(marks)), moves)
-    return moved
+    # The line of the profile is left as it is: what a smile leaves there has been taken out already, in depth too.
+    return neutral + (moved - neutral) * smoothstep(*OFF_MIDDLE_M, np.abs(neutral[:, :1] - marks[:, 0].mean()))
