@@ -10,26 +10,36 @@ import numpy as np
 
 from ..geometry.mesh import smoothstep
 from ..geometry.smoothing import FAR_M, NEAR_M
-from ..values.landmarks import EYE_RINGS, INNER_LIPS, OUTER_LIPS
+from ..values.landmarks import BROWS, CHIN, EYE_RINGS, INNER_LIPS, NOSE_TIP, NOSE_WINGS, OUTER_LIPS
 from .layer import Layer
 from .surface import Surface
 
 DETAIL_POWER = 8
 FAVOUR = 2.0
-MAX_LEVELLING = 0.35
+MAX_LEVELLING, OTHER_CONTENT = 0.35, 0.2  # in log colour
+# Landmarks, and the distances from them between which the favour fades in.
+FEATURES = (
+    (EYE_RINGS.ravel(), (0.022, 0.008)),
+    (np.r_[INNER_LIPS, OUTER_LIPS], (0.022, 0.008)),
+    (np.r_[BROWS.ravel(), EYE_RINGS.ravel(), NOSE_WINGS, NOSE_TIP, OUTER_LIPS, CHIN], (0.04, 0.018)),
+)
+AROUND_M, TYPICAL_EXPRESSION_M = 0.01, 0.006
 
 
 def favour_neutral(surface: Surface, layers: Sequence[Layer]) -> list[Layer]:
-    """Take both eyes from one photo, and the mouth from one: the one that shows them best and most at rest."""
+    """Take both eyes from one photo, the mouth from one, and the middle of the face from one: the photo that shows each
+    best and most at rest. Pieced together from several, a face is less like the person than in any of them."""
     layers = list(layers)
-    for marks in (EYE_RINGS.ravel(), np.r_[INNER_LIPS, OUTER_LIPS]):
+    for marks, reach in FEATURES:
         distance = surface.distance(surface.marks[marks])
-        weights = surface.areas * surface.skin * (distance < 0.01)
+        weights = surface.areas * surface.skin * (distance < AROUND_M)
         scores = []
         for layer in layers:
             moved = np.linalg.norm(layer.shot.vertices - surface.vertices, axis=1)
-            scores.append(weights @ (surface.atlas.gather(layer.trust * layer.quality) / (1 + moved / 0.006)))
-        favour = 1 + (FAVOUR - 1) * smoothstep(0.022, 0.008, distance)
+            scores.append(
+                weights @ (surface.atlas.gather(layer.trust * layer.quality) / (1 + moved / TYPICAL_EXPRESSION_M))
+            )
+        favour = 1 + (FAVOUR - 1) * smoothstep(*reach, distance)
         best = int(np.argmax(scores))
         layers[best] = replace(layers[best], quality=layers[best].quality * surface.atlas.spread(favour))
     return layers
@@ -48,7 +58,7 @@ def level(surface: Surface, layers: Sequence[Layer]) -> list[Layer]:
         common = np.einsum("vl,vlc->vc", weights / weights.sum(1, keepdims=True), logs + gains)
         errors = common[:, None] - logs - gains
         # Hair against skin is a difference of content, which no gain should paper over.
-        gains += surface.average(errors, trust / (1 + (errors**2).mean(-1) / 0.2**2) ** 2, reach)
+        gains += surface.average(errors, trust / (1 + (errors**2).mean(-1) / OTHER_CONTENT**2) ** 2, reach)
     gains = gains.clip(-MAX_LEVELLING, MAX_LEVELLING)
     return [layer.brightened(surface.atlas.spread(gains[:, index])) for index, layer in enumerate(layers)]
 

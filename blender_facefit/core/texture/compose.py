@@ -24,7 +24,7 @@ from .teeth import measure_enamel, paint_teeth, tooth_places
 from .tiles import Tile, by_tiles
 
 # The lids' moist edges, as shares of the skin's colour: the upper lies under the lashes, and the lower is pink.
-UPPER_MARGIN, LOWER_MARGIN, MARGIN_COVER = 0.4, np.array([0.95, 0.8, 0.82]), 0.7
+UPPER_MARGIN, LOWER_MARGIN, MARGIN_COVER = 0.22, np.array([0.95, 0.8, 0.82]), 0.7
 LIP_LINE = 0.3  # how much darker the lips are where they meet: the crease is too fine for the mesh to shade
 CROWN = unit(np.array([0, 1, -0.55], np.float32))  # where hair grows away from, seen from the middle of the skull
 

@@ -18,7 +18,7 @@ SMILING_M = (0.001, 0.005)  # how far the corners of the mouth have risen
 GRAIN_M, FOLD_M = 0.0004, 0.005  # detail between these sizes is a fold's shade or its lit ridge
 FOLDS_REMOVED, RIDGES_REMOVED = 0.8, 0.5  # shares: a face at rest keeps a trace
 MOUTH_CORNERS = [61, 291]
-LID_SHADE, LID_CLEANED = 0.3, 0.75  # how much darker than the cheeks a lid may be, in log colour; the share enforced
+LID_SHADE, LID_CLEANED = 0.3, 0.5  # how much darker than the cheeks a lid may be, in log colour; the share enforced
 
 
 def unfold(surface: Surface, layer: Layer) -> Layer:

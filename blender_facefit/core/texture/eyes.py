@@ -21,21 +21,21 @@ from .shot import PIXEL_M, Shot
 # Radii are shares of the iris's.
 RINGS, SCLERA_RINGS = np.array([0.5, 0.66, 0.82]), np.array([1.3, 1.5, 1.7])  # where colours are measured
 BROWN = np.array([[0.27, 0.17, 0.1], [0.28, 0.18, 0.11], [0.23, 0.16, 0.11]])
-IRIS_RADIUS_M, IRIS_RANGE, OWN_RADIUS = 0.0059, (0.92, 1.12), 0.75  # the last is how far the measure is believed
+IRIS_RADIUS_M, IRIS_RANGE, OWN_RADIUS = 0.0059, (0.95, 1.18), 0.9  # the last is how far the measure is believed
 WHITE, CORNER = np.array([0.8, 0.755, 0.72]), np.array([0.9, 0.69, 0.66])  # the second as a share of the white
 SAMPLES, LEAST_SAMPLES = 48, 3  # around a ring
 INSIDE_LIDS_M, LEAST_HEIGHT_M = 0.0005, 0.0036  # a narrower eye shows lashes and lid where its iris should be
-IRIS_QUANTILE, SCLERA_QUANTILE = 0.5, 0.8  # lashes and the lids' shadow darken much of what is seen
+IRIS_QUANTILE, SCLERA_QUANTILE = 0.5, 0.75  # lashes and the lids' shadow darken much of what is seen
 STRONGEST_VEIL, VEIL_SHARE = 0.02, 0.5
 ODD_EYES = 0.35  # a difference in log(red / blue) that lighting does not explain
-OWN_WHITE, WHITE_RANGE = 0.8, (0.35, 0.88)  # how far the white is the photo's; and its least and greatest brightness
+OWN_WHITE, WHITE_RANGE = 0.8, (0.3, 0.88)  # how far the white is the photo's; and its least and greatest brightness
 SOCKET_LIGHT = 1.12  # an eye lies in shade, which a renderer adds again
 SATURATION = 1.2  # cameras store colour at half the resolution, which greys so small a thing
 PUPIL, COLLARETTE, LIMBUS = 0.33, 0.52, (0.8, 0.98)
 FIBRES = ((34, 2, 0.13), (11, 5, 0.1))  # how many around and along, and their log contrast
 CRYPT_DEPTH, LIMBUS_DARK, VEINS = 0.25, 0.45, 0.3
-UPPER_SHADOW, UPPER_SHADOW_SHARE = 0.3, 0.3  # its depth; and its reach, as a share of the eye's height
-RIM_SHADOW, RIM_SHADOW_M = 0.15, 0.0012
+UPPER_SHADOW, UPPER_SHADOW_SHARE = 0.55, 0.35  # its depth; and its reach, as a share of the eye's height
+RIM_SHADOW, RIM_SHADOW_M = 0.2, 0.0012
 UNDER_LIDS_M = (0.005, 0.001)
 
 

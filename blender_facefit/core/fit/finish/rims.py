@@ -12,7 +12,6 @@ from ...values.observation import Observation
 from ..terms.landmarks import usable_landmarks
 
 OPEN_M = (0.003, 0.0045)  # an eye's height by its landmarks: under the first it is shut, and over the second open
-LASHES_M = 0.00025  # an upper lid's landmarks lie this far under its edge
 FAR_SIDE = (-0.75, -0.45)  # sines of the turn between which the far half of the face fades in
 
 
@@ -37,7 +36,6 @@ class Rims:
         self.heights = (self.places[lower, 1] - self.places[upper, 1]).max(1)  # (2,) of the eyes
         # The net never quite closes an eye.
         self.places[upper] += (1 - openness(self.heights))[:, None, None] * (self.places[lower] - self.places[upper])
-        self.places[upper, 1] -= LASHES_M * openness(self.heights)[:, None]
         facing = smoothstep(*FAR_SIDE, view_direction(camera)[0] * np.sign(marks[:, 0]))
         self.trust = facing * usable_landmarks(seen)
 
