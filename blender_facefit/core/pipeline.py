@@ -22,8 +22,8 @@ from .fit.single import fit_photo, is_doubtful
 from .fit.solve.detail import detail_space
 from .fit.whole.fitting import fit_whole, spread_views
 from .fit.whole.pins import meet_pins, set_aside
-from .hair.grow import Shell, grow
-from .hair.layers import make_mesh
+from .hair.grow import grow
+from .hair.sheet import Sheet, make_mesh
 from .merge.grade import best_for_texture
 from .merge.ranking import merge
 from .model.library import load_model
@@ -116,10 +116,10 @@ def reconstruct(
             key: pose_from_file(model, seen, pose) for key, pose in start_poses.items() if (seen := observations[key])
         }
         head = make_head(model, observations, fits, merged, settings, starts, stop_after != "fit", report)
-    shell = None
+    sheets: tuple[Sheet, ...] = ()
     if stop_after != "fit":
         with stage("whole", "Fitting the ears, skull, neck and hair"):
-            head, shell = complete_head(model, head, observations, settings)
+            head, sheets = complete_head(model, head, observations, settings)
 
     textures, picture, hidden = None, None, tuple(hidden_in(seen) if seen else None for seen in as_read)
     if texture and texture.best:
@@ -128,7 +128,7 @@ def reconstruct(
         settings = replace(settings, texture=texture)  # so that the result says which it was
     if texture:
         with stage("texture", "Making the texture") as report:
-            textures = _textures(model, head.vertices, head.colours, shell, observations, head.poses, settings, report)
+            textures = _textures(model, head.vertices, head.colours, sheets, observations, head.poses, settings, report)
         if preview:
             from .output.preview import make_preview
 
@@ -202,12 +202,12 @@ def make_head(
 
 def complete_head(
     model: MorphableModel, head: Head, observations: Sequence[Observation | None], settings: Settings
-) -> tuple[Head, Shell | None]:
-    """The head with its own ears, skull, neck and hair; and the hair's surface, for the texture."""
+) -> tuple[Head, tuple[Sheet, ...]]:
+    """The head with its own ears, skull, neck and hair; and the hair's pieces, for the texture."""
     shaping = {key: seen for key, seen in enumerate(observations) if seen and seen.photo.for_shape}
     head = meet_pins(model, fit_whole(model, head, shaping, settings.stiffness), shaping)
-    shell = _hair(model, head.vertices, observations, head.poses, settings)
-    return replace(head, hair=make_mesh(shell) if shell else None), shell
+    sheets = _hair(model, head.vertices, observations, head.poses, settings)
+    return replace(head, hair=make_mesh(sheets) if sheets else None), sheets
 
 
 def _hair(
@@ -216,12 +216,12 @@ def _hair(
     observations: Sequence[Observation | None],
     poses: Sequence[Pose | None],
     settings: Settings,
-) -> Shell | None:
+) -> tuple[Sheet, ...]:
     views = [
         (seen.crop, pose.camera) for seen, pose in zip(observations, poses) if seen and pose and seen.photo.for_shape
     ]
     if settings.hair != "mesh" or not views:
-        return None
+        return ()
     return grow(model, vertices, [views[key] for key in spread_views(dict(enumerate(camera for _, camera in views)))])
 
 
@@ -298,7 +298,7 @@ def _textures(
     model: MorphableModel,
     vertices: np.ndarray,
     colours: np.ndarray,
-    shell: Shell | None,
+    sheets: tuple[Sheet, ...],
     observations: Sequence[Observation | None],
     poses: Sequence[Pose | None],
     settings: Settings,
@@ -316,7 +316,7 @@ def _textures(
         views,
         settings.texture or TextureSettings(),
         progress,
-        shell=shell,
+        sheets=sheets,
         shaven=settings.hair == "none",
     )
 

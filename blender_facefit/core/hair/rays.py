@@ -22,6 +22,7 @@ SHAPE = (ROWS, COLUMNS)
 TURNS = np.broadcast_to(2 * np.pi * (np.arange(COLUMNS) / COLUMNS - 0.5), SHAPE)  # 0 ahead, positive to the left
 TILTS = np.broadcast_to(np.pi / 2 * (np.arange(ROWS)[:, None] / FAN_ROWS).clip(0.002, 1), SHAPE)  # from straight up
 WAYS = np.dstack([np.sin(TILTS) * np.sin(TURNS), np.cos(TILTS), np.sin(TILTS) * np.cos(TURNS)])
+ACROSS = -np.arange(COLUMNS) % COLUMNS  # each column's twin on the other side
 DRAPE = 0.3  # how fast hanging hair draws in under the skull, in metres for each metre down
 
 

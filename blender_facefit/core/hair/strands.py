@@ -11,11 +11,13 @@ from scipy.spatial import cKDTree
 
 from ..geometry.mesh import smoothstep, unit
 from ..imaging.picture import sample
+from .sheet import normals_of
 
 PATCH_M, SEED_SPACING_M, NEIGHBOURS = 0.006, 0.009, 3
 GRAIN_M, COMBED_M = 0.0005, 0.004  # the scales at which a strand's edge and its direction are read
 STRAIGHT = (0.38, 0.62)  # coherences of direction between which curls become strands
-LONGEST_M, STEPS = 0.016, 10  # a straight strand is drawn out this far each way
+FALLING_M, GRAVITY = (0.03, 0.1), 1.5  # below the whorl, between which hair comes to fall straight down
+LONGEST_M = 0.016  # a straight strand is drawn out this far each way
 
 
 @dataclass(frozen=True)
@@ -83,8 +85,9 @@ def drawn_out(values: np.ndarray, steps: np.ndarray, share: float) -> np.ndarray
     return values
 
 
-def tangents(points: np.ndarray, normals: np.ndarray, whorl: np.ndarray) -> np.ndarray:
+def tangents(points: np.ndarray, whorl: np.ndarray) -> np.ndarray:
     """(..., 3, 2) unit vectors along the hair as it usually grows, away from the whorl and down, and across it."""
-    away = unit(points - whorl) + np.array([0, -1.5, 0]) * smoothstep(0.03, 0.1, whorl[1] - points[..., 1:2])
+    normals = normals_of(points)
+    away = unit(points - whorl) + np.array([0, -GRAVITY, 0]) * smoothstep(*FALLING_M, whorl[1] - points[..., 1:2])
     along = unit(away - normals * (away * normals).sum(-1, keepdims=True))
     return np.stack([along, np.cross(normals, along)], -1)

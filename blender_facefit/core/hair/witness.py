@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import cv2
 import numpy as np
+from scipy.ndimage import grey_opening
 
 from ..geometry.camera import Camera, pixels_per_metre
 from ..geometry.mesh import smoothstep, unit
@@ -11,13 +12,15 @@ from ..geometry.raster import render
 from ..imaging.picture import Picture, sample
 from ..model.morphable import MorphableModel
 from ..values.observation import Crop, Label
-from .rays import WAYS, Rays
+from .rays import TURNS, WAYS, Rays
 
 PIXEL_M = 0.0015
 STRAY_M = 0.004  # hair any narrower is a stray lock, and no part of the outline
 STEP_M, THICKEST_M, WIDEST_GAP_M = 0.002, 0.15, 0.03
 SIDEWAYS, ACROSS_VIEW = 0.2, 0.4  # sines of the angle from the view, above which a ray crosses the outline, and well
-BEHIND_M = 0.004
+# Behind the head, hair past a gap, or that stands out over fewer than so many rows, is a tail and no part of the shell.
+BACKWARDS, TAIL_GAP_M, TAIL_ROWS, TIE_M = np.abs(TURNS) > 2.1, 0.004, 11, 0.012
+BEHIND_M, FAR_M = 0.004, 1e3  # the second is the depth where there is no head
 FACING, RIM = (0.1, 0.4), (-0.65, -0.35)  # cosines with the view, between which a ray's root and its length have a vote
 LEAST_RUN_M = (0.002, 0.005)
 SKIN_OUTVOTES = 3  # hair in front of a cheek may be hanging free, but a cheek that shows is surely bare
@@ -39,13 +42,14 @@ class Witness:
         self._shares = np.dstack(
             [hair, own, picture.share(Label.BACKGROUND, Label.CLOTHES), picture.share(Label.BACKGROUND)]
         )
-        raster = render(vertices, model.triangles, self.camera, hair.shape[::-1])
-        self._depths = cv2.erode(raster.image(raster.depth, 1e3), np.ones((2, 2)))
+        self.size = hair.shape[1], hair.shape[0]
+        raster = render(vertices, model.triangles, self.camera, self.size)
+        self._depths = cv2.erode(raster.image(raster.depth, FAR_M), np.ones((2, 2)))
         self.facing = (WAYS * unit(camera.position - rays.at(rays.skull))).sum(-1)
         self.sideways = np.sqrt(1 - self.facing**2)
         self._trace()
 
-    def _read(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def read(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The shares of hair, of skin, of neither, and of the background, which are all 0 where something is in the
         way; and how far behind the head each point is."""
         pixels = self.camera.project(points)
@@ -58,9 +62,11 @@ class Witness:
         there is none; and `run`, the length of it that passes through hair beside the head."""
         rays, crossing = self.rays, self.sideways > SIDEWAYS
         steps = np.arange(0, THICKEST_M, STEP_M)
-        shares, behind = self._read(rays.at(rays.skull)[crossing, None] + steps[:, None] * WAYS[crossing, None])
-        hair, beside = shares[..., 0], behind < -1
-        hair = hair * (np.cumsum(shares[..., 2], 1) * STEP_M < WIDEST_GAP_M)
+        shares, behind = self.read(rays.at(rays.skull)[crossing, None] + steps[:, None] * WAYS[crossing, None])
+        hair, beside = shares[..., 0], behind < -FAR_M / 2
+        hair = hair * (
+            np.cumsum(shares[..., 2], 1) * STEP_M < np.where(BACKWARDS, TAIL_GAP_M, WIDEST_GAP_M)[crossing, None]
+        )
         rows, last = np.arange(len(hair)), (len(steps) - 1 - (hair > 0.5)[:, ::-1].argmax(1)).clip(0, len(steps) - 4)
         found = (hair > 0.5).any(1)
         inner, outer = hair[rows, last], hair[rows, last + 1]
@@ -70,6 +76,7 @@ class Witness:
         self.limit, self.run = rays.skull.copy(), np.zeros(crossing.shape)
         self.ends, self.known = np.zeros((2, *crossing.shape), bool)
         self.limit[crossing] += reach * found
+        self.limit = np.minimum(self.limit, grey_opening(self.limit, (TAIL_ROWS, 1)) + np.where(BACKWARDS, TIE_M, 1))
         self.ends[crossing] = found & (after[:, 1] < 0.5) & beside[rows, last + 3]
         self.ends &= self.sideways > ACROSS_VIEW
         wall = (shares[..., 3] > 0.5) & beside & (steps > (reach * found)[:, None])
@@ -81,7 +88,7 @@ class Witness:
 
     def votes(self, radii: np.ndarray) -> np.ndarray:
         """(2, ROWS, COLUMNS) for and against hair on each ray, judged at these radii."""
-        shares, behind = self._read(self.rays.at(radii))
+        shares, behind = self.read(self.rays.at(radii))
         hair, own, other = np.moveaxis(shares[..., :3], -1, 0) * smoothstep(*FACING, self.facing) * (behind < BEHIND_M)
         rim = smoothstep(*RIM, self.facing) * smoothstep(*FACING[::-1], self.facing) * self.known
         runs = smoothstep(*LEAST_RUN_M, self.run)

@@ -8,8 +8,9 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from ..hair.grow import Shell
-from ..hair.paint import Source, paint_hair
+from ..hair.paint import paint_hair
+from ..hair.photo import Source
+from ..hair.sheet import Sheet
 from ..imaging.colour import logarithm, without_sheen
 from ..imaging.lighting import to_srgb
 from ..imaging.picture import sample
@@ -47,11 +48,11 @@ def make_textures(
     settings: TextureSettings,
     progress: Callable[[float, str], None] = lambda fraction, message: None,
     *,
-    shell: Shell | None = None,
+    sheets: Sequence[Sheet] = (),
     shaven: bool = False,
 ) -> Textures:
     """`colours` are the head's (V, 3) linear albedo. `views` are by photo, with None for one that is not to be used.
-    `shell` is the hair that gets a map of its own. A `shaven` head has no hair painted on."""
+    `sheets` are the hair, which gets a map of its own. A `shaven` head has no hair painted on."""
     surface = Surface(model, vertices)
     expected = expected_colours(surface, colours)
     expected_tone = skin_tone(surface, expected, surface.skin)
@@ -79,7 +80,7 @@ def make_textures(
     progress(0.9, "Making the normal and roughness maps")
     maps = (colour if settings.keep_light else without_sheen(colour), *make_relief(surface, colour, fill.hair))
     textures = Textures(*(cv2.resize(image, (settings.size,) * 2, interpolation=cv2.INTER_AREA) for image in maps))
-    if shell is None:
+    if not sheets:
         return textures
     progress(0.92, "Painting the hair")
     sources = [
@@ -88,5 +89,5 @@ def make_textures(
     ]
     usual = USUAL_HAIR if hair is None else hair[:3]
     return replace(
-        textures, hair=paint_hair(model, vertices, shell, sources, usual, settings.size, settings.keep_light)
+        textures, hair=paint_hair(model, vertices, sheets, sources, usual, settings.size, settings.keep_light)
     )

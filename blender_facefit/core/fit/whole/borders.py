@@ -18,7 +18,8 @@ from ..terms.silhouette import Outline
 PIXEL_M = 0.0006
 BAND_M = 0.003  # each side of a border has to keep its label for this far
 NOISE_M = 0.001
-THINNEST_HAIR_M = 0.004
+THINNEST_HAIR_M, STUBBLE_M = 0.004, 0.001
+CROPPED_M = 0.0075  # hair that is mostly nearer to the skull than this is cropped, and has the skull's own outline
 FAINT_EDGE = 3.0  # sRGB levels for each pixel. Where the photo's edge is fainter, the labels place the border.
 CLEAR = (0.25, 0.6)  # how well the labels on both sides agree, between which a border fades in
 BEHIND_OR_OVER = 0.25  # the trust in a border with hair, which may as well be covering the skin
@@ -74,9 +75,13 @@ class Borders:
         )
         best = np.arange(len(ranked)), ranked.argmax(1)
         hairy = under_hair[best] > clear[best]
-        gaps = offsets[best[1]] * PIXEL_M - hairy * THINNEST_HAIR_M
+        gaps = offsets[best[1]] * PIXEL_M
+        cropped = hairy.any() and np.quantile(gaps[hairy], 0.75) < CROPPED_M
+        gaps -= hairy * (STUBBLE_M if cropped else THINNEST_HAIR_M)
         # Skin that shows beyond the head proves the head too small. Hair says only that the skull lies within it.
-        trust = np.where(hairy, gaps < 0, np.where((doubtful[best] > clear[best]) & (gaps < 0), BEHIND_OR_OVER, 1))
+        trust = np.where(
+            hairy, (gaps < 0) | cropped, np.where((doubtful[best] > clear[best]) & (gaps < 0), BEHIND_OR_OVER, 1)
+        )
         trust = trust * smoothstep(*CLEAR, scores.max(1))
         if not (kept := trust > 0).any():
             return None

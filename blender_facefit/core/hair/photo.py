@@ -1,0 +1,96 @@
+"""A photo's hair, split into broad colour and detail; and where a piece of the hair lies in it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from ..geometry.camera import Camera, pixels_per_metre
+from ..geometry.mesh import smoothstep, unit
+from ..geometry.raster import render
+from ..imaging.colour import logarithm
+from ..imaging.lighting import LUMINANCE
+from ..imaging.picture import Picture, sample
+from ..values.observation import Crop, Label
+from .sheet import normals_of
+from .strands import Swatch, directions
+from .witness import FAR_M, OWN
+
+PIXEL_M, DEPTH_PIXEL_M = 0.0005, 0.002
+BROAD_M = 0.01  # what is finer is detail
+FROM_WALL_M, FROM_SKIN_M = (0.001, 0.005), (0, 0.0015)  # between which a pixel comes to be the hair's alone
+WALL_CELLS = 24  # along the photo, for the wall's local colour
+WALL_SHARE, ALIKE = (0.35, 0.7), 0.3  # of the way from hair to wall; and a difference in log colour too small to tell
+GAPS_M = (0.03, 0.012)  # from the wall: it shows between locks only near the outline
+HIDDEN_M = (0.012, 0.006)
+
+
+@dataclass(frozen=True)
+class Source:
+    crop: Crop
+    camera: Camera
+    exposure: np.ndarray  # (3,) gains to the skin's exposure and white balance
+
+
+def _unlike_the_wall(logs: np.ndarray, hair: np.ndarray, from_wall: np.ndarray) -> np.ndarray:
+    """From 1 to 0 as a pixel's colour goes from the hair's to that of the wall nearby."""
+    if not (hair > 0.5).any():
+        return hair
+    wall, size = (from_wall == 0).astype(np.float32), logs.shape[1::-1]
+    sums = cv2.resize(np.dstack([logs * wall[..., None], wall]), (WALL_CELLS,) * 2, interpolation=cv2.INTER_AREA)
+    sums = cv2.GaussianBlur(sums, (0, 0), 1.5)
+    usual = np.median(logs[hair > 0.5][::7], 0)
+    way = sums[..., :3] / (sums[..., 3:] + 1e-6) - usual
+    way = cv2.resize(way / ((way**2).sum(-1, keepdims=True) + ALIKE**2), size)
+    return 1 - smoothstep(*WALL_SHARE, np.einsum("hwc,hwc->hw", logs - usual, way)) * smoothstep(*GAPS_M, from_wall)
+
+
+class HairPhoto:
+    """`broad` and `detail` are log colours, with how purely each pixel is hair in a fourth channel. `sides` has the
+    shares of hair and of skin."""
+
+    def __init__(self, source: Source, vertices: np.ndarray, triangles: np.ndarray) -> None:
+        """The mesh is all that can hide the hair."""
+        picture = Picture(source.crop, 1 / (PIXEL_M * pixels_per_metre(source.camera)))
+        self.camera = source.camera.cropped(source.crop.origin, picture.scale)
+        pixel_m, hair, own = 1 / pixels_per_metre(self.camera), picture.share(Label.HAIR), picture.share(*OWN)
+
+        def distance(marked: np.ndarray) -> np.ndarray:
+            return cv2.distanceTransform((~marked).view(np.uint8), cv2.DIST_L2, 3).clip(0, 1e3) * np.float32(pixel_m)
+
+        from_wall, from_skin = distance(hair + own < 0.5), distance(own > 0.5)
+        pure = smoothstep(*FROM_WALL_M, from_wall) * smoothstep(*FROM_SKIN_M, from_skin)
+        logs = logarithm(picture.pixels * (source.exposure / 255).astype(np.float32))
+        pure *= _unlike_the_wall(logs, pure, from_wall)
+        sums = cv2.stackBlur(np.dstack([logs * pure[..., None], pure]), (round(4 * BROAD_M / pixel_m) | 1,) * 2)
+        broad = sums[..., :3] / (sums[..., 3:].clip(0) + 1e-3)
+        self.broad, self.detail = np.dstack([broad, pure]), np.dstack([logs - broad, pure])
+        self.sides = cv2.blur(np.dstack([hair, own]), (3, 3))
+        light = (logs - broad) @ LUMINANCE
+        inside = np.minimum(from_wall - sum(FROM_WALL_M) / 2, from_skin - FROM_SKIN_M[1])
+        self.swatch = Swatch(light * pure, inside, directions(light, pure**2, pixel_m), pixel_m)
+
+        scale = min(pixel_m / DEPTH_PIXEL_M, 1)
+        self._small = self.camera.cropped(np.zeros(2), scale)
+        width, height = np.ceil(np.array(hair.shape[::-1]) * scale).astype(int).tolist()
+        raster = render(vertices, triangles, self._small, (width, height))
+        self._depths = cv2.dilate(raster.image(raster.depth, FAR_M), np.ones((2, 2)))
+
+    def glimpse(self, points: np.ndarray) -> Glimpse:
+        behind = self.camera.depth(points) - sample(self._depths, self._small.project(points))
+        facing = (normals_of(points) * unit(self.camera.position - points)).sum(-1).clip(0)
+        return Glimpse(self, self.camera.project(points), facing * smoothstep(*HIDDEN_M, behind))
+
+
+@dataclass(frozen=True)
+class Glimpse:
+    """A sheet's points in one photo."""
+
+    photo: HairPhoto
+    pixels: np.ndarray
+    facing: np.ndarray  # the cosine with the view; 0 where hidden
+
+    def read(self, image: np.ndarray) -> np.ndarray:
+        return sample(image, self.pixels, cv2.BORDER_CONSTANT)

@@ -1,0 +1,64 @@
+"""A ponytail or a bun: the hair behind the head that a side view shows and the shell cannot reach.
+
+Its outline is laid on the head's middle plane and blown up, so that it is about as wide as it is deep.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import ndimage
+
+from ..geometry.camera import view_direction
+from ..geometry.mesh import smoothstep, unit
+from ..geometry.raster import render
+from .rays import ROWS, SHAPE, TURNS
+from .sheet import Sheet, coats, depths
+from .witness import FAR_M, Witness
+
+CELL_M = 0.003
+HEIGHTS_M, BEHIND_M = (0.2, -0.3), (0.03, 0.3)  # the part of the plane that is searched, from the middle of the skull
+LEAST_TURN = 0.5  # the sine of a view's turn
+NARROWEST_M, LEAST_AREA_M2 = 0.015, 0.0012
+ROOTED_M = 0.02  # how far it goes on into the shell
+FLATNESS, SMOOTH_ROWS, TIP_ROWS, STEP = 0.85, 1.5, 14, 4
+
+
+def _outline(witness: Witness, shell: Sheet, plane: np.ndarray) -> np.ndarray:
+    vertices, triangles = coats([shell])
+    raster = render(vertices, np.vstack([triangles, triangles[:, ::-1]]), witness.camera, witness.size)
+    shares, behind = witness.read(plane)
+    columns, rows = np.moveaxis(witness.camera.project(plane).clip(0, np.array(witness.size) - 1).astype(int), -1, 0)
+    hair = shares[..., 0] > 0.5
+    free = hair & (behind < -FAR_M / 2) & ~raster.image(np.ones(len(raster.pixels), bool))[rows, columns]
+    pieces = ndimage.label(ndimage.binary_opening(free, iterations=round(NARROWEST_M / CELL_M / 2)))[0]
+    areas = np.bincount(pieces.ravel(), pieces.ravel() > 0) * CELL_M**2
+    largest = (pieces == areas.argmax()) & (areas.max() > LEAST_AREA_M2)
+    return ndimage.binary_dilation(largest, iterations=round(ROOTED_M / CELL_M), mask=hair)
+
+
+def find_tail(witnesses: Sequence[Witness], shell: Sheet) -> Sheet | None:
+    witness = max(witnesses, key=lambda one: abs(view_direction(one.camera)[0]))
+    if abs(view_direction(witness.camera)[0]) < LEAST_TURN:
+        return None
+    heights, backs, centre = np.arange(*HEIGHTS_M, -CELL_M), np.arange(*BEHIND_M, CELL_M), witness.rays.centre
+    outline = _outline(witness, shell, centre + heights[:, None, None] * [0, 1, 0] + backs[:, None] * [0, 0, -1])
+    if not len(rows := np.flatnonzero(outline.any(1))):
+        return None
+    levels = np.linspace(rows[0], rows[-1], ROWS)
+
+    def along(values: np.ndarray) -> np.ndarray:
+        return ndimage.gaussian_filter1d(np.interp(levels, rows, values[rows]), SMOOTH_ROWS, mode="nearest")[:, None]
+
+    near, far = along(backs[outline.argmax(1)]), along(backs[::-1][outline[:, ::-1].argmax(1)])
+    widest = along(ndimage.maximum_filter1d(ndimage.distance_transform_edt(outline).max(1), 5)) * CELL_M
+    closed = np.sqrt(smoothstep(-0.1, 3, np.arange(ROWS)))[:, None]
+    deep, wide = closed * (far - near + CELL_M) / 2, closed * FLATNESS * widest
+    around = np.dstack([wide * np.sin(TURNS), 0 * TURNS, deep * np.cos(TURNS)])
+    axis = centre + np.dstack(
+        [0 * near, np.interp(levels, np.arange(len(heights)), heights)[:, None], -(near + far) / 2]
+    )
+    layers = axis + around - depths(np.broadcast_to(wide / 2, SHAPE))[..., None] * unit(around)
+    cover = np.broadcast_to(0.35 + 0.65 * (np.arange(ROWS)[::-1, None] / TIP_ROWS).clip(0, 1), SHAPE)
+    return Sheet(layers, cover, np.ones(SHAPE), np.full(SHAPE, -1), axis[0, 0] + [0, 0, 0.03], STEP)
