@@ -218,7 +218,9 @@ def _hair(
     settings: Settings,
 ) -> tuple[Sheet, ...]:
     views = [
-        (seen.crop, pose.camera) for seen, pose in zip(observations, poses) if seen and pose and seen.photo.for_shape
+        (seen.hair_crop, pose.camera)
+        for seen, pose in zip(observations, poses)
+        if seen and pose and seen.photo.for_shape
     ]
     if settings.hair != "mesh" or not views:
         return ()

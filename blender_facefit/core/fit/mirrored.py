@@ -95,15 +95,18 @@ def _mirror_landmarks(model: MorphableModel, points: np.ndarray, size: tuple[int
 
 
 def mirror_observation(model: MorphableModel, seen: Observation) -> Observation:
-    crop = seen.crop
-    origin = np.array([seen.size[0] - crop.origin[0] - crop.size[0] / crop.scale, crop.origin[1]])
-    pixels, labels, person = (np.ascontiguousarray(image[:, ::-1]) for image in (crop.pixels, crop.labels, crop.person))
+    def mirrored(crop: Crop) -> Crop:
+        origin = np.array([seen.size[0] - crop.origin[0] - crop.size[0] / crop.scale, crop.origin[1]])
+        pixels, labels, person = (image[:, ::-1].copy() for image in (crop.pixels, crop.labels, crop.person))
+        return Crop(pixels, origin, crop.scale, labels, person)
+
     return replace(
         seen,
         photo=replace(
             seen.photo, disabled_landmarks=tuple(_twin_landmarks(model)[list(seen.photo.disabled_landmarks)].tolist())
         ),
-        crop=Crop(pixels, origin, crop.scale, labels, person),
+        crop=mirrored(seen.crop),
+        wide=seen.wide and mirrored(seen.wide),
         landmarks=None if seen.landmarks is None else _mirror_landmarks(model, seen.landmarks, seen.size),
         mirrored=not seen.mirrored,
     )

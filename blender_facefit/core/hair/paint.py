@@ -17,7 +17,7 @@ from ..system.parallel import each
 from . import strands
 from .photo import Glimpse, HairPhoto, Source
 from .rays import ACROSS, AREAS_M2, SHAPE, blurred, relaxed
-from .sheet import LEAST_COVER, Sheet, coats, tiles_of
+from .sheet import LEAST_COVER, Sheet, apart, coats, tiles_of
 from .tile import Tile
 
 LARGEST_SIDE = 2048  # a larger texture is this one enlarged: photos seldom show hair more finely
@@ -36,6 +36,7 @@ LAYERS = ((-9, 1, 0.1), (0, 0.6, 0.08), (0.5, 0.4, 0.08))
 # By the hairline, where the painted scalp takes over, and by hanging ends: the coverage from which the hair fades in,
 # the span over which it does, and how far each strand strays from that.
 EDGES = np.array([[0.45, 0.45, 0.09], [0.4, 0.2, 0.14]], np.float32)
+LIFTED = 0.3
 STRAYING = (-1, 1.8)  # deviations
 PHOTOS_SAY, EDGE_FROM, EDGE_TO = 0.3, (0.15, 0.35), (1, 0.8)  # how far a photo moves the coverage, and at which values
 
@@ -127,9 +128,12 @@ def _paint_sheet(
     # Where a photo faces the hair's edge, it places that edge more finely than the rays do.
     cover += PHOTOS_SAY * say * smoothstep(*EDGE_FROM, cover) * smoothstep(*EDGE_TO, cover)
     start, span, ragged = cv2.split(tile.spread(EDGES[0] + sheet.hangs[..., None] * (EDGES[1] - EDGES[0])))
-    tiles = []
+    tiles, loose = [], tile.spread(apart(sheet))
+    lifted = tile.spread(smoothstep(0, LIFTED, apart(sheet)) * smoothstep(LIFTED, 0, sheet.hangs) * (sheet.cover > 0.5))
     for grain, (sparseness, opacity, lift) in zip([grains[1], *grains], LAYERS):
         alpha = smoothstep(0, 1, (cover + ragged * grain.clip(*STRAYING) - start) / span)
+        # Off the skin, a hole in the coat would show the dark space under it.
+        alpha = alpha * loose**2 if tiles else np.maximum(alpha, lifted)
         alpha *= opacity * smoothstep(sparseness - 1, sparseness + 1, grain)
         tiles.append(
             np.dstack([cv2.convertScaleAbs(colours, alpha=np.exp(lift)), cv2.convertScaleAbs(alpha, alpha=255)])

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import binary_dilation
 
-from ..geometry.mesh import unit
+from ..geometry.mesh import smoothstep, unit
 from ..values.results import Hair
 from .rays import COLUMNS, ROWS
 
@@ -17,7 +17,7 @@ LOOSE, LOOSEST_M = 0.45, 0.007  # the share of the hair's thickness that is loos
 # Each piece's layers take three quarters of a square of the texture, and leave the last to the next piece.
 TILES = np.array([(0, 0), (1, 0), (0, 1)])
 MARGIN = 0.01  # of a tile, each side
-LEAST_COVER = 0.3
+LEAST_COVER, APART_M = 0.3, (0.0008, 0.002)
 
 
 @dataclass(frozen=True)
@@ -47,20 +47,26 @@ def tiles_of(piece: int) -> tuple[np.ndarray, float]:
     return 1 - 2 * side + side * TILES, side
 
 
-def cells_of(sheet: Sheet) -> np.ndarray:
+def apart(sheet: Sheet) -> np.ndarray:
+    """From 0 to 1: whether the outer layers are there. Where they would lie on the coat, renderers draw black."""
+    return smoothstep(*APART_M, np.linalg.norm(sheet.layers[-1] - sheet.layers[0], axis=-1))
+
+
+def _cells(sheet: Sheet, layer: int) -> np.ndarray:
     """(F, 4, 2) the columns and rows of the corners of one layer's quads."""
     wanted = (sheet.cover > LEAST_COVER) | binary_dilation(sheet.cover > 0.5) & (sheet.hangs > 0.5)
+    wanted &= (apart(sheet) > 0.5) | (layer == 0)
     wanted = wanted[:, :: sheet.step] | np.roll(wanted, -sheet.step, 1)[:, :: sheet.step]
     rows, columns = np.nonzero(wanted[:-1] | wanted[1:])
     return np.dstack([sheet.step * (columns[:, None] + [0, 0, 1, 1]), rows[:, None] + [0, 1, 1, 0]])
 
 
-def make_mesh(sheets: Sequence[Sheet]) -> Hair:
+def make_mesh(sheets: Sequence[Sheet], count: int = len(DEPTHS)) -> Hair:
     """The layers come inside first, which is the order in which a real-time renderer has to draw them."""
-    corners, places, cells = [], [], [cells_of(sheet) for sheet in sheets]
-    for layer in range(len(DEPTHS)):
-        for piece, quads in enumerate(cells):
-            starts, side = tiles_of(piece)
+    corners, places = [], []
+    for layer in range(count):
+        for piece, sheet in enumerate(sheets):
+            quads, (starts, side) = _cells(sheet, layer), tiles_of(piece)
             corners.append(((piece * len(DEPTHS) + layer) * ROWS + quads[..., 1]) * COLUMNS + quads[..., 0] % COLUMNS)
             places.append(starts[layer] + side * (MARGIN + (1 - 2 * MARGIN) * quads / [COLUMNS, ROWS - 1]))
     ids, faces = np.unique(np.concatenate(corners), return_inverse=True)
@@ -72,6 +78,5 @@ def make_mesh(sheets: Sequence[Sheet]) -> Hair:
 
 def coats(sheets: Sequence[Sheet]) -> tuple[np.ndarray, np.ndarray]:
     """The vertices and triangles of the opaque layers."""
-    mesh = make_mesh(sheets)
-    quads = mesh.faces[: len(mesh.faces) // len(DEPTHS)]
-    return mesh.vertices, quads[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)
+    mesh = make_mesh(sheets, 1)
+    return mesh.vertices, mesh.faces[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)

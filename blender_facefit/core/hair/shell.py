@@ -12,7 +12,7 @@ from scipy.spatial import cKDTree
 from ..geometry.mesh import smoothstep
 from .rays import ACROSS, AREAS_M2, FAN_ROWS, ROWS, TURNS, Rays, blurred, relaxed
 from .sheet import Sheet, depths
-from .witness import Witness
+from .witness import BACKWARDS, THICKEST_M, Witness
 
 MIRRORED, GUESS = 0.1, 0.03  # the weights of the other side's votes and of the prior, against a photo's 1
 HAIRLINE_M = 0.003  # how smooth the coverage is
@@ -25,6 +25,9 @@ SLOPE_M, BEND_M, USUAL_WEIGHT = 0.002, 0.0055, 0.002
 RISE, SHORTEST_RISE_M = 0.9, 0.008  # hair reaches its full thickness within this many times that from its edge
 FLAT_EDGE_M = 0.0065  # from the nearest bare ray. The edge lies on the skin, or it would cast a line of shadow.
 STEPS, LETTING_GO, NEAR_BOUND_M = 6, 0.7, 0.004
+SIDE_RAD, FULL_M, FULLER_BEHIND_M = 0.2, 0.03, 0.01
+HAIRY_SHARE = (0.25, 0.5)  # of what shows at a height, between which the rest is hair too
+HIDDEN_CELLS, UNMEASURED_CELLS = 5, 0.5  # how many rays' evidence it takes to overrule plain short hair
 ENDS_ROWS = 7  # hair that goes on past the last ray thins out over so many
 WHORL = np.array([0, 0.085, -0.05])  # from the middle of the skull
 TEMPLES_ROWS = 13  # below this row, the front of the scalp is often bare on a full head of hair
@@ -47,11 +50,13 @@ def _coverage(rays: Rays, votes: np.ndarray) -> np.ndarray:
     yes, no = votes + MIRRORED * votes[..., ACROSS]
     share, known, turns = yes / (yes + no + 1e-9), (yes + no).clip(0, 1), np.abs(TURNS)
     temples = (np.arange(ROWS)[:, None] > TEMPLES_ROWS) & (turns < SIDES_RAD[0] + 0.2)
-    scalp = smoothstep(0.25, 0.5, _by_row(share, known * (rays.scalp > 0.9) * ~rays.on_ear * ~temples, 1, 3, 0.3))
+    scalp = smoothstep(
+        *HAIRY_SHARE, _by_row(share, known * (rays.scalp > 0.9) * ~rays.on_ear * ~temples, 1, 3, HIDDEN_CELLS)
+    )
     # Under a bald crown, any hair at the sides goes on round the back.
     scalp = np.maximum(scalp, np.vstack([scalp[: FAN_ROWS - 4], np.maximum.accumulate(scalp[FAN_ROWS - 4 :])]))
     sides = (turns > SIDES_RAD[0]) & (turns < SIDES_RAD[1])
-    long = smoothstep(0.25, 0.5, _by_row(share, known * sides * (rays.scalp < 0.5) * ~rays.on_ear + 1e-3, 0, 0.7))
+    long = smoothstep(*HAIRY_SHARE, _by_row(share, known * sides * (rays.scalp < 0.5) * ~rays.on_ear + 1e-3, 0, 0.7))
     guess = np.maximum(rays.scalp * scalp, long * smoothstep(*BACK_RAD, turns)) * ~rays.on_ear
     weights = yes + no + GUESS * (1 - known)
     cover = relaxed((yes + GUESS * (1 - known) * guess) / weights, weights.clip(0.15, 2), HAIRLINE_M)
@@ -71,7 +76,11 @@ def _radii(rays: Rays, witnesses: Sequence[Witness], cover: np.ndarray, hangs: n
     floor = np.maximum(rays.skull, blurred(ndimage.grey_dilation(rays.ear_tops * rays.on_ear * covered, 3), 0.5))
     lying, thickness = rays.drape - rays.skull, np.full(cover.shape, USUAL_M)
     bounds, limits, sideways = np.swapaxes([(one.bound, one.limit, one.sideways) for one in witnesses], 0, 1)
-    beyond, room = np.zeros(bounds.shape), bounds.min(0) * covered
+    beyond, room = np.zeros(bounds.shape), bounds.min(0)
+    # What stands out behind much further than the hair does at the sides is tied, and a piece of its own.
+    sides = (np.abs(np.abs(TURNS) - np.pi / 2) < SIDE_RAD) & (room < rays.skull + THICKEST_M)
+    fullest = rays.drape + _by_row((room - rays.drape).clip(0), sides, FULL_M, 3) + FULLER_BEHIND_M
+    room = np.where(BACKWARDS, np.minimum(room, fullest), room) * covered
     for _ in range(STEPS):
         span = np.maximum(RISE * blurred(thickness + lying, 3), SHORTEST_RISE_M)
         risen = np.sqrt(1 - (1 - (from_edge / span).clip(0, 1)) ** 2) * ~bare
@@ -83,13 +92,13 @@ def _radii(rays: Rays, witnesses: Sequence[Witness], cover: np.ndarray, hangs: n
         )
         goals, pulls = np.where(beyond > pulls, bounds, limits), np.maximum(beyond, pulls) * risen**2
         weights, sums = pulls.sum(0), (pulls * ((goals - rays.skull) / risen.clip(0.2) - lying)).sum(0)
-        usual = _by_row(sums / (weights + 1e-9), weights, USUAL_M, 4)
+        usual = _by_row(sums / (weights + 1e-9), weights, USUAL_M, 4, UNMEASURED_CELLS)
         # Long hair spreads over the shoulders, but lies no further from the back than from the crown.
         usual = usual - (usual - usual[: FAN_ROWS // 2].mean()).clip(0) * np.cos(TURNS) ** 2
         thickness = relaxed(
             (sums + USUAL_WEIGHT * usual) / (weights + USUAL_WEIGHT), weights + USUAL_WEIGHT, SLOPE_M, BEND_M
         )
-    return np.maximum(rays.skull + risen * (lying + thickness), floor + THINNEST_M * (0.2 + risen))
+    return np.maximum(rays.skull + risen * (lying + thickness), floor + THINNEST_M * (0.4 + risen))
 
 
 def find_shell(rays: Rays, witnesses: Sequence[Witness]) -> Sheet | None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import cv2
 import numpy as np
-from scipy.ndimage import grey_opening
 
 from ..geometry.camera import Camera, pixels_per_metre
 from ..geometry.mesh import smoothstep, unit
@@ -18,13 +17,12 @@ PIXEL_M = 0.0015
 STRAY_M = 0.004  # hair any narrower is a stray lock, and no part of the outline
 STEP_M, THICKEST_M, WIDEST_GAP_M = 0.002, 0.15, 0.03
 SIDEWAYS, ACROSS_VIEW = 0.2, 0.4  # sines of the angle from the view, above which a ray crosses the outline, and well
-# Behind the head, hair past a gap, or that stands out over fewer than so many rows, is a tail and no part of the shell.
-BACKWARDS, TAIL_GAP_M, TAIL_ROWS, TIE_M = np.abs(TURNS) > 2.1, 0.004, 11, 0.012
+BACKWARDS, TAIL_GAP_M = np.abs(TURNS) > 2.1, 0.004  # behind the head, hair past such a gap is a tail
 BEHIND_M, FAR_M = 0.004, 1e3  # the second is the depth where there is no head
 FACING, RIM = (0.1, 0.4), (-0.65, -0.35)  # cosines with the view, between which a ray's root and its length have a vote
 LEAST_RUN_M = (0.002, 0.005)
 SKIN_OUTVOTES = 3  # hair in front of a cheek may be hanging free, but a cheek that shows is surely bare
-ABSENT, ON_SCALP = 3, 0.1  # the same for a ray with no hair along it; on the scalp it may be cropped too close to show
+ABSENT = 3  # the same for a ray with no hair along it; on the scalp it may be cropped too close to show
 MOVED_M, BARRED = 0.008, 3  # how far hair moves between photos; and the cost of going further than another allows
 THICK = 0.7  # the cost of thickness: a ray that runs nearly along the view can touch any outline, if it is long enough
 SAME_PLACE_M, TOUCHING_M = 0.003, 0.002
@@ -76,7 +74,6 @@ class Witness:
         self.limit, self.run = rays.skull.copy(), np.zeros(crossing.shape)
         self.ends, self.known = np.zeros((2, *crossing.shape), bool)
         self.limit[crossing] += reach * found
-        self.limit = np.minimum(self.limit, grey_opening(self.limit, (TAIL_ROWS, 1)) + np.where(BACKWARDS, TIE_M, 1))
         self.ends[crossing] = found & (after[:, 1] < 0.5) & beside[rows, last + 3]
         self.ends &= self.sideways > ACROSS_VIEW
         wall = (shares[..., 3] > 0.5) & beside & (steps > (reach * found)[:, None])
@@ -92,7 +89,7 @@ class Witness:
         hair, own, other = np.moveaxis(shares[..., :3], -1, 0) * smoothstep(*FACING, self.facing) * (behind < BEHIND_M)
         rim = smoothstep(*RIM, self.facing) * smoothstep(*FACING[::-1], self.facing) * self.known
         runs = smoothstep(*LEAST_RUN_M, self.run)
-        absent = (other + rim * (1 - runs)) * (ABSENT + (ON_SCALP - ABSENT) * self.rays.scalp)
+        absent = (other + rim * (1 - runs)) * ABSENT * (1 - self.rays.scalp)
         return np.array([hair + rim * runs, SKIN_OUTVOTES * own + absent])
 
     def pull(self, radii: np.ndarray, room: np.ndarray) -> np.ndarray:
@@ -110,4 +107,4 @@ class Witness:
         sums, pull = np.zeros(cells.max(0, initial=0) + 1), np.zeros(radii.shape)
         np.add.at(sums, tuple(cells.T), nearness)
         pull[among] = nearness / cv2.sepFilter2D(sums, -1, *[np.array([0.5, 1, 0.5])] * 2)[tuple(cells.T)]
-        return pull * (slack > 0) * self.sideways**2 / (1 + (barred / MOVED_M) ** 2)
+        return pull * (slack > 0) * self.sideways**2 * np.exp(-((barred / MOVED_M) ** 2))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -11,6 +12,8 @@ from ..imaging.resample import Window
 from ..values.observation import Crop, Label
 from .decode import Decoded
 from .labels import label_pixels
+
+WIDER, WIDE_SIDE, LEAST_CUT = 1.5, 1200, 0.08  # of a second crop; and the share of an edge with hair that calls for it
 
 
 def head_window(face: Window, ears: np.ndarray) -> Window:
@@ -54,3 +57,22 @@ def crop_head(
     if ignored is not None:
         labels[on_crop(ignored)] = Label.THING
     return Crop(pixels, low.astype(float), scale, labels, person)
+
+
+def crop_hair(
+    image: Decoded, head: Window, crop: Crop, ignored: np.ndarray | None, kept: np.ndarray | None
+) -> Crop | None:
+    """A wider crop, if the hair runs out of this one at the top or a side and the photo goes on there."""
+    hair, end = crop.labels == Label.HAIR, crop.origin[0] + (crop.size[0] + 1) / crop.scale
+    edges = (hair[0], crop.origin[1] > 0), (hair[:, 0], crop.origin[0] > 0), (hair[:, -1], end < image.size[0])
+    if not any(goes_on and edge.mean() > LEAST_CUT for edge, goes_on in edges):
+        return None
+    wide = crop_head(image, Window(head.centre, head.side * WIDER), ignored, kept, WIDE_SIDE)
+    # The first crop's labels are the finer, but near its edges the net had less to go by.
+    zoom, (width, height) = wide.scale / crop.scale, crop.size
+    inner = np.full_like(crop.labels, len(Label))
+    within = np.s_[height // 8 : -height // 8, width // 8 : -width // 8]
+    inner[within] = crop.labels[within]
+    placing = np.c_[zoom * np.eye(2), (crop.origin - wide.origin) * wide.scale + (zoom - 1) / 2]
+    inner = cv2.warpAffine(inner, placing, wide.size, flags=cv2.INTER_NEAREST, borderValue=(len(Label),))
+    return replace(wide, labels=np.where(inner < len(Label), inner, wide.labels))

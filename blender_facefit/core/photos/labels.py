@@ -16,19 +16,27 @@ FINEST_SIDE = 672  # labels are drawn at most this fine, which is three times th
 # To leave some skin out does less harm than to paint a frame or a finger on, so these odds are multiplied.
 WARINESS = {Label.GLASSES: 2.0, Label.THING: 1.3}
 DOUBTFUL, SURE_SHARE, HOLE = 0.12, 0.3, 11  # a chance; a share of a piece; the net's pixels, of about 2 mm
+HAT_HOLE = 27  # above the brows
 SURE, LEAST_GLASSES = 0.8, 0.012  # a chance; and an area with that chance, as a share of the skin's
 SPECK = 0.002  # a share of the crop, too small to be worth naming
 
 
-def _whole_things(chance: np.ndarray) -> np.ndarray:
-    """1 on what is surely a thing, on the doubtful pixels that hang together with it, and in its small holes: the net
-    is less sure of a badge on a hat, or of the dark under its brim."""
+def _whole_things(chances: np.ndarray) -> np.ndarray:
+    """The chance of a thing. It is 1 on what surely is one, on the doubtful pixels that hang together with it, and in
+    its holes: the net is less sure of a badge on a hat, or of the dark under its brim. Off the person it is 0."""
+    chance, labels = chances[..., Label.THING], chances.argmax(-1)
     pieces = cv2.connectedComponents((chance > DOUBTFUL).view(np.uint8))[1]
-    sure = np.bincount(pieces[chance > SURE], minlength=pieces.max() + 1)
-    whole = (sure > SURE_SHARE * np.bincount(pieces.ravel()))[pieces] & (pieces > 0)
-    return cv2.morphologyEx(
-        whole.view(np.uint8), cv2.MORPH_CLOSE, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (HOLE, HOLE))
-    )
+    person = cv2.dilate(((labels > Label.BACKGROUND) & (labels < Label.CLOTHES)).view(np.uint8), _disc(HOLE)) > 0
+    sure, near = (np.bincount(pieces[where], minlength=pieces.max() + 1) for where in (chance > SURE, person))
+    whole = ((sure > SURE_SHARE * np.bincount(pieces.ravel())) & (near > 0))[pieces] & (pieces > 0)
+    closed, hat = (cv2.morphologyEx(whole.view(np.uint8), cv2.MORPH_CLOSE, _disc(side)) for side in (HOLE, HAT_HOLE))
+    if len(brows := np.nonzero(labels == Label.BROWS)[0]):
+        closed[: brows.min()] = hat[: brows.min()]
+    return chance * (near > 0)[pieces] + closed
+
+
+def _disc(side: int) -> np.ndarray:
+    return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side))
 
 
 def label_pixels(pixels: np.ndarray, kept: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
@@ -44,7 +52,7 @@ def label_pixels(pixels: np.ndarray, kept: np.ndarray | None) -> tuple[np.ndarra
     if (chances[..., Label.GLASSES] > SURE).sum() < LEAST_GLASSES * (chances[..., Label.SKIN] > 0.5).sum():
         chances[..., Label.GLASSES] = 0
 
-    chances[..., Label.THING] += _whole_things(chances[..., Label.THING])
+    chances[..., Label.THING] = _whole_things(chances)
 
     def placed(image: np.ndarray, onto: np.ndarray) -> np.ndarray:
         steps = size / onto * len(image) / size.max()

@@ -17,7 +17,7 @@ from ..values.errors import FaceFitError
 from ..values.job import Photo
 from ..values.observation import Label, Observation, Skipped
 from . import copies, descriptor, identity, search
-from .crop import crop_head
+from .crop import crop_hair, crop_head
 from .decode import Decoded, pixel_count, read_photo
 from .search import Candidate, Search
 from .turning import turn_box, turn_image, turn_points, turn_size
@@ -109,10 +109,11 @@ def _read(
     if landmarks is None and not photo.pins and (crop.labels == Label.SKIN).mean() < FACE_SHARE:
         return Skipped(photo, NO_FACE)
 
+    wide = crop_hair(upright, candidate.head, crop, ignored, kept) if candidate else None
     boxes = (turn_box(other.box, upright.size, -turns).ravel().tolist() for other in found.candidates)
     pins = tuple(replace(pin, pixel=tuple(turn_points(np.array(pin.pixel), size, turns))) for pin in photo.pins)
     observation = Observation(
-        photo, upright.size, crop, landmarks, pins, image.focal_mm, tuple(map(tuple, boxes)), turns
+        photo, upright.size, crop, landmarks, pins, image.focal_mm, tuple(map(tuple, boxes)), turns, wide=wide
     )
     return _Reading(observation, copies.fingerprint(upright.pixels, crop.pixels), found, chosen, descriptors)
 

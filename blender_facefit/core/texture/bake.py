@@ -21,13 +21,11 @@ from ..values.results import Textures
 from .atlas import GRID
 from .choose import Posed, choose_views
 from .compose import complete, project_photos
-from .fill import expected_colours, hair_colour, make_fill
+from .fill import BROWN, expected_colours, hair_colour, make_fill
 from .photos import Blend, blend_photos
 from .relief import make_relief
 from .surface import Surface
 from .tones import skin_tone
-
-USUAL_HAIR = np.log([0.24, 0.18, 0.14])  # where neither hair nor brows show
 
 
 def _levels(linear: tuple[float, float, float]) -> np.ndarray:
@@ -84,10 +82,10 @@ def make_textures(
         return textures
     progress(0.92, "Painting the hair")
     sources = [
-        Source(layer.shot.observation.crop, layer.shot.photo_camera, exposure * np.exp(dye))
+        Source(layer.shot.observation.hair_crop, layer.shot.photo_camera, exposure * np.exp(dye))
         for layer, exposure in blend.in_colour()
     ]
-    usual = USUAL_HAIR if hair is None else hair[:3]
+    usual = BROWN if hair is None else hair[:3]
     return replace(
         textures, hair=paint_hair(model, vertices, sheets, sources, usual, settings.size, settings.keep_light)
     )

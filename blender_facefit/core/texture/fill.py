@@ -25,9 +25,15 @@ LININGS = {Part.SOCKET: (0.66, 0.4, 0.37), Part.MOUTH: (0.52, 0.24, 0.24), Part.
 PLAIN_CONTRAST, SKIN_GRAIN = 0.01, 0.7  # in log colour; and the share of the cheeks' contrast that is grain
 DETAIL_BOX = (9, 9)  # cells, or pixels of a shot: what is finer is detail
 GLOSSY_QUANTILE, BROW_QUANTILE = 0.5, 0.25  # sheen brightens hair and lips, and skin shows through brows
-LEAST_PATCH_M2 = 1e-4
+LEAST_PATCH_M2, WELL_SEEN_M2 = 1e-4, 0.003
+BROWN, GREY_TONE = np.log([0.24, 0.19, 0.155]), 0.05  # in log colour
+HAIRLINE = (0.25, 0.75)  # the shares of hair between which a made-up hairline sets in
 HAIR_STANDS_M = 0.009  # off the skull
 COVERED = (0.1, 0.4)  # the share of a zone's visible part under hair, over which its unseen part comes to be too
+NEAR_SEEN, NEAR_HAIR = (
+    (0.02, 0.3),
+    (0.4, 0.1),
+)  # shares of the surroundings, between which a colour comes to run further
 KNOWN_M, UNSEEN_M, BESIDE_SEEN_M, LINING_M = 0.0005, 0.004, 0.009, 0.002  # how far a colour spreads in each
 
 
@@ -51,12 +57,12 @@ def straightness(surface: Surface, shots: Sequence[Shot]) -> float:
     return float(smoothstep(0.38, 0.58, np.array(total / weight)))
 
 
-def _labelled_colour(blend: Blend, label: Label, quantile: float) -> np.ndarray | None:
+def _labelled_colour(blend: Blend, label: Label, quantile: float, edge: int = 5) -> np.ndarray | None:
     """(4,) the log colour and the fine contrast of what has this label, on the head or off it: seen from the front,
-    nearly all hair is too oblique to be projected."""
+    nearly all hair is too oblique to be projected. The label's border is left out, by a box of `edge` pixels."""
     found = [np.zeros((0, 4), np.float32)]
     for layer, exposure in blend.in_colour():
-        image, within = layer.shot.image, cv2.erode(layer.shot.shows(label).view(np.uint8), np.ones((5, 5))) > 0
+        image, within = layer.shot.image, cv2.erode(layer.shot.shows(label).view(np.uint8), np.ones((edge, edge))) > 0
         grey = logarithm(image @ LUMINANCE)
         detail = cv2.blur(np.abs(grey - cv2.blur(grey, DETAIL_BOX)), DETAIL_BOX)
         found.append(np.c_[logarithm(cv2.blur(image, (5, 5))[within] * exposure), detail[within]])
@@ -71,7 +77,11 @@ def _labelled_colour(blend: Blend, label: Label, quantile: float) -> np.ndarray 
 def hair_colour(blend: Blend) -> np.ndarray | None:
     """(4,) with its contrast. Under a hat with no hair showing, the brows are the best guess."""
     hair = _labelled_colour(blend, Label.HAIR, GLOSSY_QUANTILE)
-    return _labelled_colour(blend, Label.BROWS, BROW_QUANTILE) if hair is None else hair
+    if hair is None and (hair := _labelled_colour(blend, Label.BROWS, BROW_QUANTILE, edge=1)) is not None:
+        # Skin shows through brows and tints them, so they give only the brightness.
+        warmth = np.ptp(blend.tone) > GREY_TONE
+        hair[:3] = hair[:3] @ LUMINANCE + warmth * (BROWN - BROWN @ LUMINANCE)
+    return hair
 
 
 def _coverage(surface: Surface, blend: Blend, label: Label, zone: np.ndarray, usual: float) -> np.ndarray:
@@ -118,8 +128,12 @@ def make_fill(
     expected, goals = np.c_[expected, grain], np.zeros_like(seen)
     covers = np.zeros((2, len(seen)), np.float32)
     if hair is not None:
+        # Where enough of it was projected, that is the colour to go on in: it has had its light taken out.
+        lying = surface.areas * known * surface.crown * surface.atlas.gather(blend.share(Label.HAIR))
+        hair = np.r_[median(seen, lying)[:3], hair[3]] if lying.sum() > WELL_SEEN_M2 else hair
         # A bald crown has hair at the back, unless the photos show none at all.
         covers[0] = _coverage(surface, blend, Label.HAIR, surface.hairy, 1) * (1 - surface.hairless)
+        covers[0] = smoothstep(*HAIRLINE, covers[0])
         covers[0] = np.maximum(
             covers[0], surface.hairy * surface.back * (_labelled_colour(blend, Label.HAIR, 0.5) is not None)
         )
@@ -128,9 +142,9 @@ def make_fill(
         covers[1] = _coverage(surface, blend, Label.BEARD, surface.jaw, 0) * surface.jaw
         goals += covers[1, :, None] * (beard - expected - goals)
     seen[:, 3] += (grain - seen[:, 3]) * (1 - covers.max(0))
-    reach = UNSEEN_M + BESIDE_SEEN_M * smoothstep(0.02, 0.3, surface.blur(known, FAR_M)) * (
-        1 - covers.max(0).clip(0, 1)
-    )
+    clear_of_hair = smoothstep(*NEAR_HAIR, surface.blur(covers.max(0), FAR_M))
+    reach = UNSEEN_M + BESIDE_SEEN_M * smoothstep(*NEAR_SEEN, surface.blur(known, FAR_M)) * clear_of_hair
+    reach += BESIDE_SEEN_M * surface.back * covers[0]
     # An ear under hair is still skin.
     covered = surface.auricles * smoothstep(0.3, 0.1, surface.average(known[:, None], surface.auricles, FAR_M)[:, 0])
     reach += smoothstep(0.025, 0.01, surface.from_ears) * surface.hairy * (UNSEEN_M - reach)

@@ -69,6 +69,11 @@ class Observation:
     quarter_turns: int = 0  # by which `np.rot90` turned the photo upright
     mirrored: bool = False  # whether it was then flipped, being a mirror image of the other photos
     outer_pins: tuple[Pin, ...] = ()  # those off the face, once they are taken out of `pins`
+    wide: Crop | None = None  # a coarser crop, where the first cuts the hair off
+
+    @property
+    def hair_crop(self) -> Crop:
+        return self.wide or self.crop
 
 
 @dataclass(frozen=True)

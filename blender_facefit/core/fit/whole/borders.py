@@ -23,6 +23,8 @@ CROPPED_M = 0.0075  # hair that is mostly nearer to the skull than this is cropp
 FAINT_EDGE = 3.0  # sRGB levels for each pixel. Where the photo's edge is fainter, the labels place the border.
 CLEAR = (0.25, 0.6)  # how well the labels on both sides agree, between which a border fades in
 BEHIND_OR_OVER = 0.25  # the trust in a border with hair, which may as well be covering the skin
+# Below the chin, the outline at the neck's sides runs out into the shoulders, which the mesh lacks.
+SHOULDERS_M, SIDE_M, ON_SHOULDERS = (-0.01, 0.01), 0.035, 0.1
 DOWNWARDS, UNDER_JAW_M = -0.3, (0.03, 0.085)  # a normal's y; how far the jaw's underside reaches down and back
 
 
@@ -82,7 +84,8 @@ class Borders:
         trust = np.where(
             hairy, (gaps < 0) | cropped, np.where((doubtful[best] > clear[best]) & (gaps < 0), BEHIND_OR_OVER, 1)
         )
-        trust = trust * smoothstep(*CLEAR, scores.max(1))
+        shoulder = smoothstep(*SHOULDERS_M, chin[1] - places[:, 1]) * (gaps > 0) * (np.abs(places[:, 0]) > SIDE_M)
+        trust = trust * (1 - (1 - ON_SHOULDERS) * shoulder) * smoothstep(*CLEAR, scores.max(1))
         if not (kept := trust > 0).any():
             return None
         pixels = contour.pixels + (gaps * sight.pixels_per_metre)[:, None] * contour.outwards
