@@ -22,9 +22,9 @@ THINNEST_HAIR_M, STUBBLE_M = 0.004, 0.001
 CROPPED_M = 0.0075  # hair that is mostly nearer to the skull than this is cropped, and has the skull's own outline
 FAINT_EDGE = 3.0  # sRGB levels for each pixel. Where the photo's edge is fainter, the labels place the border.
 CLEAR = (0.25, 0.6)  # how well the labels on both sides agree, between which a border fades in
-BEHIND_OR_OVER = 0.25  # the trust in a border with hair, which may as well be covering the skin
+BEHIND_OR_OVER = 0.6  # the trust in a border with hair, which may as well be covering the skin
 # Below the chin, the outline at the neck's sides runs out into the shoulders, which the mesh lacks.
-SHOULDERS_M, SIDE_M, ON_SHOULDERS = (-0.01, 0.01), 0.035, 0.1
+SHOULDERS_M, SIDE_M, ON_SHOULDERS = (0.008, 0.025), 0.035, 0.1
 DOWNWARDS, UNDER_JAW_M = -0.3, (0.03, 0.085)  # a normal's y; how far the jaw's underside reaches down and back
 
 

@@ -31,7 +31,7 @@ MOST_VIEWS = 10
 # How far off a border or an ear may be, the step in an ear's size, and the tolerance of the robust loss.
 ROUNDS = ((0.035, 0.07, 8), (0.018, 0, 3), (0.008, 0.025, 1.5), (0.005, 0, 1))
 STEPS, EAR_REACH_M = 2, 0.026
-BORDER_WEIGHT, EAR_WEIGHT = 0.15, 0.4  # neighbours along a border err alike
+BORDER_WEIGHT, EAR_WEIGHT = 0.3, 0.3  # neighbours along a border err alike
 LEAN_RAD = 0.08  # of the neck, from photo to photo
 OWN_LEAN_RAD = 0.06  # a sideways lean up to this is how the person holds their head, and stays in the neck at rest
 # The face stays on its pixels, to within these. A profile's turn is held by little but its outline, so ears may fix it.
