@@ -73,9 +73,7 @@ def _flow(glimpses: Sequence[Glimpse], points: np.ndarray, sheet: Sheet) -> np.n
         total += weight * np.exp(2j * np.arctan2(-(along * back).imag, (across * back).imag))
         weights += weight
     mean = (total + GUESS) / (weights + GUESS)
-    x, y = np.moveaxis(relaxed(np.dstack([mean.real, mean.imag]), weights + GUESS, strands.COMBED_M), -1, 0)
-    angles = np.arctan2(y, x) / 2
-    return usual @ np.moveaxis([[np.cos(angles), -np.sin(angles)], [np.sin(angles), np.cos(angles)]], (0, 1), (2, 3))
+    return usual @ strands.halved(relaxed(np.dstack([mean.real, mean.imag]), weights + GUESS, strands.COMBED_M))
 
 
 def _photographed(glimpses: Sequence[Glimpse], tile: Tile) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -128,7 +126,8 @@ def _paint_sheet(
     # Where a photo faces the hair's edge, it places that edge more finely than the rays do.
     cover += PHOTOS_SAY * say * smoothstep(*EDGE_FROM, cover) * smoothstep(*EDGE_TO, cover)
     start, span, ragged = cv2.split(tile.spread(EDGES[0] + sheet.hangs[..., None] * (EDGES[1] - EDGES[0])))
-    tiles, loose = [], tile.spread(apart(sheet))
+    tiles: list[np.ndarray] = []
+    loose = tile.spread(apart(sheet))
     lifted = tile.spread(smoothstep(0, LIFTED, apart(sheet)) * smoothstep(LIFTED, 0, sheet.hangs) * (sheet.cover > 0.5))
     for grain, (sparseness, opacity, lift) in zip([grains[1], *grains], LAYERS):
         alpha = smoothstep(0, 1, (cover + ragged * grain.clip(*STRAYING) - start) / span)

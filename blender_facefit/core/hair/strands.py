@@ -40,6 +40,12 @@ def directions(light: np.ndarray, hair: np.ndarray, pixel_m: float) -> np.ndarra
     return tensor[..., :2] / (tensor[..., 2:] + 1e-4)
 
 
+def halved(doubled: np.ndarray) -> np.ndarray:
+    """(..., 2, 2) the rotations by half the angles of (..., 2) vectors."""
+    angles = np.arctan2(doubled[..., 1], doubled[..., 0]) / 2
+    return np.stack([np.cos(angles), -np.sin(angles), np.sin(angles), np.cos(angles)], -1).reshape(*angles.shape, 2, 2)
+
+
 def straightness(swatches: Sequence[Swatch]) -> float:
     """0 for cropped or tightly curled hair, and 1 for hair that lies in strands."""
     coherence = np.concatenate([[np.mean(STRAIGHT)], *(np.hypot(*s.lines[s.inside > COMBED_M].T) for s in swatches)])
@@ -55,8 +61,7 @@ def patched(swatch: Swatch, points: np.ndarray, frames: np.ndarray, texels: np.n
     seeds = order[np.unique(np.floor(flat[order] / SEED_SPACING_M) @ [1, 2**10, 2**20], return_index=True)[1]]
     picks = random.integers(len(rows), size=len(seeds))
     lines = swatch.lines[rows[picks], columns[picks]]
-    angles = np.arctan2(lines[:, 1], lines[:, 0]) / 2
-    turns = np.moveaxis([[np.cos(angles), np.sin(angles)], [-np.sin(angles), np.cos(angles)]], -1, 0)
+    turns = halved(lines).swapaxes(-1, -2)
     placings = (frames.reshape(-1, 3, 2)[seeds] @ turns / swatch.pixel_m).astype(np.float32)
     starts = np.c_[columns, rows][picks] - np.einsum("nc,nck->nk", flat[seeds], placings)
     coarse = cv2.resize(texels, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA)

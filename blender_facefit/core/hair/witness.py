@@ -25,6 +25,7 @@ SKIN_OUTVOTES = 3  # hair in front of a cheek may be hanging free, but a cheek t
 ABSENT = 3  # the same for a ray with no hair along it; on the scalp it may be cropped too close to show
 MOVED_M, BARRED = 0.008, 3  # how far hair moves between photos; and the cost of going further than another allows
 THICK = 0.7  # the cost of thickness: a ray that runs nearly along the view can touch any outline, if it is long enough
+NEIGHBOURS = np.array([0.5, 1, 0.5])
 SAME_PLACE_M, TOUCHING_M = 0.003, 0.002
 OWN = (Label.SKIN, Label.LIPS, Label.EYES, Label.TEETH, Label.BROWS, Label.BEARD, Label.EARS, Label.NECK)
 
@@ -106,5 +107,5 @@ class Witness:
         cells = (pixels - pixels.min(0, initial=0)).astype(int)
         sums, pull = np.zeros(cells.max(0, initial=0) + 1), np.zeros(radii.shape)
         np.add.at(sums, tuple(cells.T), nearness)
-        pull[among] = nearness / cv2.sepFilter2D(sums, -1, *[np.array([0.5, 1, 0.5])] * 2)[tuple(cells.T)]
+        pull[among] = nearness / cv2.sepFilter2D(sums, -1, NEIGHBOURS, NEIGHBOURS)[tuple(cells.T)]
         return pull * (slack > 0) * self.sideways**2 * np.exp(-((barred / MOVED_M) ** 2))
