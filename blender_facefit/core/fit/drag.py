@@ -42,6 +42,8 @@ HELD_BY_PINS = {1: Held(view=[0, 1, 2, *range(5, CAMERA_SIZE)]), 2: Held(view=[0
 SHAPE_STEPS, CAMERA_STEPS = 4, 25
 TRIED_YAWS_RAD = (0, -0.7, 0.7, -1.4, 1.4)
 GRAZING = 0.2  # a pin may lie this far past the outline, as a cosine
+# In `follow`, a sideways shift is nearly free, since it is linear and cannot overshoot.
+SLIDE_RELUCTANCE, LEAST_ERROR_PIXELS = 1e-3, 1e-3
 
 
 @dataclass(frozen=True)
@@ -218,7 +220,8 @@ def follow(model: MorphableModel, vertices: np.ndarray, camera: Camera, pins: Se
     for _ in range(CAMERA_STEPS):
         # Levenberg's damping, as large as the error: a step turns by half a radian, or halves the distance, at most.
         error, distance = np.linalg.norm(targets.residuals(state)), -state.poses[0].translation[2]
-        reluctance = _Reluctance(0, (error + 1e-3) * np.array([1, 1, 1, 1e-3, 1e-3, 1 / distance]))
+        gains = np.array([1, 1, 1, SLIDE_RELUCTANCE, SLIDE_RELUCTANCE, 1 / distance])
+        reluctance = _Reluctance(0, (error + LEAST_ERROR_PIXELS) * gains)
         before, state = state, solve(state, [targets, reluctance], 1, HELD_BY_PINS.get(len(pins), LENS), map)
         if state is before:
             break

@@ -33,14 +33,16 @@ from .terms.smile import all_smiling, relaxed
 # Profiles join after the first two rounds, when the head is close enough to search for. The first matches have to
 # reach far: no landmark holds the forehead or the cheeks, which can start far off.
 PLANS = (
-    Plan(0.2),
-    Plan(0.1, 0.005, 4, zoom=1.7, reach=12, shading=True, steps=4),
-    Plan(0.06, 0.004, 2, zoom=2, reach=9, shading=True, steps=4),
-    Plan(0.06, 0.003, 1.5, zoom=2, reach=6, shading=True, detail=True, steps=4),
-    Plan(0.06, 0.002, 1, zoom=2.5, reach=4, shading=True, detail=True, steps=3),
+    Plan(landmarks=0.2),
+    Plan(landmarks=0.1, outline_m=0.005, tolerance=4, zoom=1.7, reach=12, shading=True, steps=4),
+    Plan(landmarks=0.06, outline_m=0.004, tolerance=2, zoom=2, reach=9, shading=True, steps=4),
+    Plan(landmarks=0.06, outline_m=0.003, tolerance=1.5, zoom=2, reach=6, shading=True, detail=True, steps=4),
+    Plan(landmarks=0.06, outline_m=0.002, tolerance=1, zoom=2.5, reach=4, shading=True, detail=True, steps=3),
 )
 BEFORE_PROFILES = 2
-LINING_UP = (Plan(0.2), Plan(0.2, 0.004, 4))
+LINING_UP = (Plan(landmarks=0.2), Plan(landmarks=0.2, outline_m=0.004, tolerance=4))
+MEASURING = (Plan(landmarks=0.2, steps=1),)  # only to learn how sure a merged head is
+VERTEX_STEP = 7  # every seventh vertex is enough to find a head's coefficients
 
 Progress = Callable[[float, str], None]
 
@@ -94,8 +96,10 @@ def fit_views(
 
 
 def _nearest_identity(model: MorphableModel, vertices: np.ndarray) -> np.ndarray:
-    modes = model.identity[:, ::7].reshape(len(model.identity), -1).astype(float)
-    return np.linalg.solve(modes @ modes.T + 1e-6 * np.eye(len(modes)), modes @ (vertices - model.mean)[::7].ravel())
+    modes = model.identity[:, ::VERTEX_STEP].reshape(len(model.identity), -1).astype(float)
+    return np.linalg.solve(
+        modes @ modes.T + 1e-6 * np.eye(len(modes)), modes @ (vertices - model.mean)[::VERTEX_STEP].ravel()
+    )
 
 
 def _poses_on(
@@ -155,7 +159,7 @@ def line_up(model: MorphableModel, views: Sequence[View | None], merged: Merged,
         if key in poses and (merged.weights[key] > 0).any()
     }
     shape = _nearest_identity(model, merged.vertices)
-    state, _, terms, _ = fit_views(identity_space(model), shape, posed, settings, [Plan(0.2, steps=1)])
+    state, _, terms, _ = fit_views(identity_space(model), shape, posed, settings, MEASURING)
     return _finish(model, merged.vertices, poses, confidence(state, terms), views, merged, settings)
 
 

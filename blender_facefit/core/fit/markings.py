@@ -14,11 +14,12 @@ from ..model.morphable import MorphableModel
 from ..system.parallel import each
 from ..values.observation import Observation
 from .solve.state import State
-from .terms.appearance import Look, skin_samples
+from .terms.appearance import GRAZING, Look, skin_samples
 from .terms.sight import Sight
 
 CHANNELS = np.array([[0, 1], [2, -2]])  # of red less green and red less blue: brightness, and the redness of lips
-STRONGEST = 0.5
+STRONGEST = 0.5  # in log colour: clipped here, so that no one dark patch decides the likeness
+DARKEST = 0.005  # in linear light: added before the logarithm, which would magnify the noise in black
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,9 @@ class Markings:
         points, look = skin_samples(sight.space.model), Look(observation, sight)
         positions, normals = points.at(sight.vertices), unit(points.at(sight.normals))
         pixels = sight.camera.project(positions)
-        trust = (smoothstep(0.15, 0.4, sight.clear_view(positions, normals)) * look.picture.usable(pixels))[:, None]
+        trust = (smoothstep(*GRAZING, sight.clear_view(positions, normals)) * look.picture.usable(pixels))[:, None]
         seen = look.colours(pixels)  # on dark skin, highlights outshine all markings
-        colours, light = np.log(matte(seen[:, :1], seen[:, 1:]) + 0.005) @ CHANNELS.T, harmonics(normals)
+        colours, light = np.log(matte(seen[:, :1], seen[:, 1:]) + DARKEST) @ CHANNELS.T, harmonics(normals)
         shading = light @ np.linalg.lstsq(light * trust, colours * trust, rcond=None)[0]
         return Markings((colours - shading).clip(-STRONGEST, STRONGEST), trust)
 
@@ -57,5 +58,5 @@ def markings_of(state: State, observations: Sequence[Observation]) -> Markings:
 def usual_markings(model: MorphableModel) -> Markings:
     """The average face's, for when no photo shows this one's from the front."""
     albedo = skin_samples(model).at(model.colour_mean)
-    colours = np.log(matte(albedo[:, :1], albedo[:, 1:]) + 0.005) @ CHANNELS.T
+    colours = np.log(matte(albedo[:, :1], albedo[:, 1:]) + DARKEST) @ CHANNELS.T
     return Markings((colours - np.median(colours, axis=0)).clip(-STRONGEST, STRONGEST), np.ones((len(albedo), 1)))

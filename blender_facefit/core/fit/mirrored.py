@@ -29,7 +29,7 @@ ZOOM, REACH = 1.7, 10  # of the unwraps, and of a match in their texels
 LEAST_TRUST = 25  # of all the matches together; less tells nothing
 MIRRORED_ODDS = 1.15  # how many times as well a photo has to match with its sides swapped
 FLIP = np.diag([-1, 1, 1])
-PARTED_M = 0.02
+PARTED_M = 0.02  # the lips are opened this far, so that no landmark finds its twin on the other lip
 
 
 def _handedness(

@@ -25,9 +25,9 @@ from .terms.priors import ShapePrior, expected_focal, view_prior
 from .terms.sight import Sight
 from .terms.silhouette import OPPONENTS, Edges, face_contour, find_outline
 
-YAW_DEG = 85
+YAW_DEG = 85  # of the side view that is searched for
 SHORT_DEG = 11  # many profiles fall this short. An outline hardly tells, but the markings do.
-STEADY_RAD = 0.01
+STEADY_RAD = 0.01  # the standard deviation of a turn away from that view
 # A pose's score is the share of its outline that lies on an edge, plus the likeness of its markings.
 LEAST_SCORE, LEAST_LIKENESS = 0.76, 0.12
 # To overrule landmarks it has to do better than they do, and well: a frontal face has edges that score up to 0.8.
@@ -40,6 +40,17 @@ TILTS_DEG = np.arange(-24, 25, 8)
 LINE_POINTS = 44
 DIRECTIONS = 8
 TEMPLATE_FACE_PIXELS = 44
+NEAREST_M = 0.25  # from the camera to the face
+TEMPLATE_SPAN_M = 0.4  # what the crop's longer side spans, in the view that the profile line is taken from
+EDGE_BLUR_PIXELS, SKIN_BLUR_PIXELS = 0.6, 1  # of the search's maps, so that a near miss still scores
+FULL_EDGE = 0.04  # a step in log colour for each pixel, past which a stronger edge scores little more
+DIRECTION_POWER = 4  # of the squared cosine, so that an edge scores mostly in the map of its own direction
+ROUGH_SKIN_LOSS = 0.7  # the share of its score that skin loses where it is full of edges, as hair and cloth are
+BESIDE_LINE_M = 0.008  # how far within the line skin is looked for, and beyond it the background
+CANDIDATES = 2  # that are settled and rated
+SETTLING_REACHES_M = (0.009, 0.006, 0.004)  # how far off an edge may be, in each round
+SETTLING_WEIGHT, TOLERANCE_M = 0.05, 0.001  # of the outline; and the reach for each unit of its robust tolerance
+ON_EDGE_SIGMAS = 4  # a point this far from its edge counts half
 
 
 def _side_camera(
@@ -48,7 +59,7 @@ def _side_camera(
     """Sees the face's centre at `pixel`."""
     rotation = rotation_matrix(np.array([0, 0, -tilt])) @ rotation_matrix(np.radians([0, -side * YAW_DEG, 0]))
     focal, principal = expected_focal(observation, pixels_per_metre), np.array(observation.size) / 2
-    focal = max(focal, 0.25 * pixels_per_metre)
+    focal = max(focal, NEAREST_M * pixels_per_metre)
     centre = np.array([*(pixel - principal) * [1, -1], -focal]) / pixels_per_metre
     return Camera(rotation, centre - rotation @ FACE_CENTRE, focal, principal)
 
@@ -56,26 +67,27 @@ def _side_camera(
 def _evidence(crop: Crop, person: np.ndarray, scale: float) -> tuple[Picture, np.ndarray]:
     """Maps of the edges in each direction, then of skin on a person, then of the background."""
     picture = Picture(crop, scale)
-    colours = cv2.GaussianBlur(cv2.transform(cv2.LUT(picture.pixels, LOGARITHM), OPPONENTS), (0, 0), 0.6)
+    colours = cv2.GaussianBlur(cv2.transform(cv2.LUT(picture.pixels, LOGARITHM), OPPONENTS), (0, 0), EDGE_BLUR_PIXELS)
     person = cv2.resize(person, colours.shape[1::-1], interpolation=cv2.INTER_AREA) / np.float32(255)
     across, down = (cv2.Sobel(colours, cv2.CV_32F, *order, scale=1 / 8) for order in ((1, 0), (0, 1)))
     xx, xy, yy = (across**2).sum(2), (across * down).sum(2), (down**2).sum(2)
     total = xx + yy + 1e-9
-    strength = np.sqrt(total / (total + 0.04**2))
+    strength = np.sqrt(total / (total + FULL_EDGE**2))
     maps = []
     for angle in np.arange(DIRECTIONS) * np.pi / DIRECTIONS:
         c, s = float(np.cos(angle)), float(np.sin(angle))
-        aligned = strength * ((c * c * xx + 2 * c * s * xy + s * s * yy) / total) ** 4
-        maps.append(cv2.GaussianBlur(cv2.dilate(aligned, np.ones((2, 2))), (0, 0), 0.6))
-    return picture, np.array(
-        [*maps, person * (1 - 0.7 * cv2.GaussianBlur(strength, (0, 0), 1)), 1 - person], np.float32
-    )
+        aligned = strength * ((c * c * xx + 2 * c * s * xy + s * s * yy) / total) ** DIRECTION_POWER
+        maps.append(cv2.GaussianBlur(cv2.dilate(aligned, np.ones((2, 2))), (0, 0), EDGE_BLUR_PIXELS))
+    skin = person * (1 - ROUGH_SKIN_LOSS * cv2.GaussianBlur(strength, (0, 0), SKIN_BLUR_PIXELS))
+    return picture, np.array([*maps, skin, 1 - person], np.float32)
 
 
 def candidates(head: State, observation: Observation, bare: np.ndarray, count: int) -> list[Pose]:
     """The likeliest side views of a head with one pose, best first."""
     expression, crop = head.poses[0].expression, observation.crop
-    level = _side_camera(1, 0, np.array(observation.size) / 2, max(crop.size) / crop.scale / 0.4, observation)
+    level = _side_camera(
+        1, 0, np.array(observation.size) / 2, max(crop.size) / crop.scale / TEMPLATE_SPAN_M, observation
+    )
     sight = Sight(State(head.space, head.shape, (Pose(level, expression),), head.common), 0)
     contour = face_contour(sight)
     contour = contour[contour.against_background & (contour.points.at(bare) > 0.5)]
@@ -95,9 +107,8 @@ def candidates(head: State, observation: Observation, bare: np.ndarray, count: i
         for side in (1, -1):
             for tilt in np.radians(TILTS_DEG):
                 places, outwards = ((z if side == 1 else -z.conj()) * np.exp(1j * tilt) for z in (line, normals))
-                spots = (
-                    np.concatenate([places, (places - 0.008 * outwards)[::3], (places + 0.008 * outwards)[1::3]]) * size
-                )
+                beside = BESIDE_LINE_M * outwards
+                spots = np.concatenate([places, (places - beside)[::3], (places + beside)[1::3]]) * size
                 layers = np.round(np.angle(outwards) / np.pi * DIRECTIONS).astype(int) % DIRECTIONS
                 layers = np.r_[layers, [DIRECTIONS] * len(places[::3]), [DIRECTIONS + 1] * len(places[1::3])]
                 score = np.zeros((height, width), np.float32)
@@ -134,16 +145,16 @@ def _settle(head: State, observation: Observation, bare: np.ndarray, pose: Pose)
     state = replace(head, poses=(pose,))
     sight = Sight(state, 0)
     edges = Edges(observation.crop, sight)
-    for reach in (0.009, 0.006, 0.004):
+    for reach in SETTLING_REACHES_M:
         outline = find_outline(0, sight, edges, reach)
         if outline is None:
             return 0, pose
         outline = outline.within(bare)
         terms: list[Term] = [ShapePrior(np.ones(1)), view_prior(state, 0, observation), Steady(pose.camera.rotation)]
-        state = solve(state, [*terms, outline.term(state, 0.05, reach / 0.001)])
+        state = solve(state, [*terms, outline.term(state, SETTLING_WEIGHT, reach / TOLERANCE_M)])
         contour, sight = face_contour(sight), Sight(state, 0)
     assert outline is not None
-    near = outline.trust / (1 + (outline.sighting.residuals(state) / 4) ** 2)
+    near = outline.trust / (1 + (outline.sighting.residuals(state) / ON_EDGE_SIGMAS) ** 2)
     return float(near.sum() / contour.points.at(bare).sum()), state.poses[0]
 
 
@@ -166,7 +177,7 @@ def _rated(
 
 def _search(head: State, known: Markings, bare: np.ndarray, observation: Observation) -> tuple[float, float, Pose]:
     rated = partial(_rated, head, known, bare, observation)
-    best = max(map(rated, candidates(head, observation, bare, 2)), key=itemgetter(0))
+    best = max(map(rated, candidates(head, observation, bare, CANDIDATES)), key=itemgetter(0))
     return max(best, rated(_turned_back(best[2])), key=itemgetter(0))
 
 

@@ -24,11 +24,12 @@ from .terms.silhouette import Edges, Outline, find_outline
 
 # Neighbouring residuals err alike, so each counts for less than its noise alone would say.
 SHADING_WEIGHT, MATCH_WEIGHT, OUTLINE_WEIGHT, PROFILE_WEIGHT = 0.45, 0.15, 0.2, 3.0
-# Landmarks and shading make much the same errors in every photo of a face, so past three photos they count less each.
-LANDMARK_FALL, SHADING_FALL = 0.7, 0.7
+# Landmarks and shading make much the same errors in every photo of a face, so past a few photos they count less each.
+FEW_PHOTOS, LANDMARK_FALL, SHADING_FALL = 3, 0.7, 0.7  # a count, and powers of how many times as many there are
 REJECTED = 0.1  # the trust left to the landmarks of a segment that the merge dropped
-PROFILE_LANDMARKS = 0.2
+PROFILE_LANDMARKS = 0.2  # the trust left to a profile's landmarks, which drift
 PROFILE_REACH, PROFILE_TOLERANCE = 2, 3  # a profile line is unmistakable, so it may pull from further
+EASING = (1.5, 1)  # times the plan's tolerance, at a round's first and last step: its evidence starts further off
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,7 @@ class View:
         return self._edges[0]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Plan:
     """What a round uses. A zero switches that evidence off."""
 
@@ -71,7 +72,7 @@ def run_round(
     state: State, views: Sequence[View], settings: Settings, plan: Plan, bare: np.ndarray
 ) -> tuple[State, list[Term]]:
     """The better state, and the terms that led to it. The pixels count only as far as the (V,) skin is `bare`."""
-    start, crowd = state, max(1, len(views) / 3)
+    start, crowd = state, max(1, len(views) / FEW_PHOTOS)
     observations = [view.observation for view in views]
 
     def gather(index: int) -> tuple[Sight, list[Term], Outline | None]:
@@ -100,7 +101,7 @@ def run_round(
         found = find_matches(state, crops, sights, MATCHERS[settings.matcher], plan.zoom, plan.reach)
         robust += [(matches.within(bare), MATCH_WEIGHT, 1) for matches in found]
 
-    for easing in np.linspace(1.5, 1, plan.steps):
+    for easing in np.linspace(*EASING, plan.steps):
         terms = [*fixed, *(item.term(state, weight, easing * slack * plan.tolerance) for item, weight, slack in robust)]
         terms += [view_prior(state, index, observation) for index, observation in enumerate(observations)]
         terms += ties(state, observations, settings.same_camera, settings.same_expression)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..geometry.camera import Camera, is_steep, pixels_per_metre
@@ -14,15 +16,36 @@ from .solve.solver import NOTHING, Held, Term, solve
 from .solve.space import identity_space
 from .solve.state import TURN, State
 from .terms.appearance import Look, describe, fit_appearance, image_term
-from .terms.landmarks import ON_OUTLINE, expected_offsets, landmark_points, landmark_term, measure_offsets, pin_terms
+from .terms.landmarks import (
+    LEAST_TRUST,
+    ON_OUTLINE,
+    expected_offsets,
+    landmark_points,
+    landmark_term,
+    measure_offsets,
+    pin_terms,
+)
 from .terms.priors import ShapePrior, expected_focal, view_prior
 from .terms.sight import Sight
 from .terms.smile import smile_width, usual_smile
 
-# For each round: the weight of the landmarks and of the image.
-ROUNDS = ((0.5, 0.0), (0.4, 0.1), (0.25, 0.2), (0.15, 0.3))
-ROUGH_ROUNDS = (0.02, 0.3)  # the weight of the landmarks
+
+class Weights(NamedTuple):
+    landmarks: float
+    image: float
+
+
+# The image term holds only near the answer, so the landmarks lead at first.
+ROUNDS = (
+    Weights(landmarks=0.5, image=0.0),
+    Weights(landmarks=0.4, image=0.1),
+    Weights(landmarks=0.25, image=0.2),
+    Weights(landmarks=0.15, image=0.3),
+)
+ROUGH_ROUNDS = (0.02, 0.3)  # the weight of the landmarks: low at first, so that the pose moves before the shape
 STRAY_M = 0.002  # the landmarks of a face that the net can read lie closer than this to its fit
+OUTLINE_DOUBT = 0.9  # the weight that the oval's landmarks lose in the first pose, since they slide as the head turns
+NEAREST_M = 0.25  # from the camera to the head, in the first pose
 
 
 def first_pose(model: MorphableModel, observation: Observation) -> Pose:
@@ -30,10 +53,10 @@ def first_pose(model: MorphableModel, observation: Observation) -> Pose:
     assert observation.landmarks is not None
     principal = np.array(observation.size) / 2
     marks = (observation.landmarks - [*principal, 0]) * [1, -1, -1]
-    scale, rotation, shift = similarity(landmark_points(model).at(model.mean), marks, 1.0 - 0.9 * ON_OUTLINE)
+    scale, rotation, shift = similarity(landmark_points(model).at(model.mean), marks, 1.0 - OUTLINE_DOUBT * ON_OUTLINE)
     focal = expected_focal(observation, scale)
     camera = Camera(
-        rotation, np.array([shift[0], shift[1], min(shift[2] - focal, -0.25 * scale)]) / scale, focal, principal
+        rotation, np.array([shift[0], shift[1], min(shift[2] - focal, -NEAREST_M * scale)]) / scale, focal, principal
     )
     return Pose(camera, smile_width(observation) * usual_smile(model))
 
@@ -74,7 +97,9 @@ def fit_photo(model: MorphableModel, observation: Observation, settings: Setting
     errors = seen.offsets - expected_offsets(seen, settings.landmarker)[0]
     fitted = seen.pixels - np.einsum("nkc,nk->nc", seen.axes, errors) / (seen.axes[0, 0] ** 2).sum()
     appearance = describe(model, fit_appearance(model, look, sight))
-    return PhotoFit(observation.size, state.poses[0], state.shape, *appearance, seen.pixels, fitted, seen.trust > 0.01)
+    return PhotoFit(
+        observation.size, state.poses[0], state.shape, *appearance, seen.pixels, fitted, seen.trust > LEAST_TRUST
+    )
 
 
 def is_doubtful(fit: PhotoFit) -> bool:

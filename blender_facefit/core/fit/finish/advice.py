@@ -15,8 +15,8 @@ from ...values.observation import Label, Observation
 from ...values.results import Pose
 from ..terms.smile import smile_width
 
-TURNED_DEG = 20
-PLAIN_SMILE, WIDE_OPEN_JAW = 0.5, 0.35
+TURNED_DEG = 20  # the yaw from which a photo counts as a side view
+PLAIN_SMILE, WIDE_OPEN_JAW = 0.5, 0.35  # a smile's width, and the jaw key's weight
 SMALL_PIXELS_PER_M = 1200  # about 75 pixels between the eyes
 FACING = 0.2  # the cosine of the viewing angle from which a photo could show a vertex
 HIDDEN_SHARE, GLASSES_SHARE = 0.25, 0.06  # of a zone's area that the photos face

@@ -14,11 +14,10 @@ from ...model import calibration
 from ...model.morphable import MorphableModel, Part
 from ...values.landmarks import LOWER_LIP, NOSE_WINGS, OUTER_LIPS, UPPER_LIP
 
-MOUTH = np.unique(
-    np.r_[OUTER_LIPS, UPPER_LIP, LOWER_LIP, NOSE_WINGS, 2, 164, 57, 287, 206, 426, 18, 200, 175, 211, 431]
-)
+AROUND_LIPS = [2, 164, 57, 287, 206, 426, 18, 200, 175, 211, 431]  # landmarks under the nose, on the folds and the chin
+MOUTH = np.unique(np.r_[OUTER_LIPS, UPPER_LIP, LOWER_LIP, NOSE_WINGS, AROUND_LIPS])
 REACHES_M, NOISE = (0.005, 0.014), 0.1  # of the Gaussian process that carries the moves over the skin
-OFF_MIDDLE_M = (0, 0.016)
+OFF_MIDDLE_M = (0, 0.016)  # distances from the profile line between which the moves fade in
 
 
 def unsmirk(model: MorphableModel, neutral: np.ndarray, smiling: float) -> np.ndarray:

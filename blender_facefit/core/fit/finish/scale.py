@@ -16,6 +16,7 @@ from ..terms.landmarks import landmark_points
 # Standard deviations of the log size: as the model's prior gives it, as irises vary, and as the net measures them.
 FROM_PRIOR, FROM_IRIS, IRIS_NOISE_PIXELS = 0.04, 0.05, 1.0
 FRONTAL = 0.85  # the cosine of the widest angle from which an iris is measured
+CREDIBLE_RATIOS = (0.8, 1.25)  # of the irises' size for the head to the model's: past these, they were misread
 
 
 def eye_distance(model: MorphableModel, vertices: np.ndarray) -> float:
@@ -44,5 +45,5 @@ def life_size(
         return 1.0
     metres, pixels = np.median(widths, axis=0)
     variance = FROM_IRIS**2 + (IRIS_NOISE_PIXELS / pixels) ** 2
-    ratio = np.clip(calibration.read(landmarker)["iris_m"] / metres, 0.8, 1.25)
+    ratio = np.clip(calibration.read(landmarker)["iris_m"] / metres, *CREDIBLE_RATIOS)
     return float(ratio ** (FROM_PRIOR**2 / (FROM_PRIOR**2 + variance)))

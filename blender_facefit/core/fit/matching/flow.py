@@ -14,18 +14,27 @@ import numpy as np
 
 from ...geometry.mesh import smoothstep
 from ...imaging.picture import LOGARITHM
-from .unwrap import Flow, Unwrap
+from .unwrap import LEAST_TRUST, Flow, Unwrap
 
-BAND_TEXELS = (0.5, 1.5)
+BAND_TEXELS = (0.5, 1.5)  # the blurs whose difference is kept
 REDNESS_GAIN, REDNESS_SHARE = 3.0, 0.4  # JPEG keeps less of the colour than of the brightness
-CONTRAST_FLOOR = 0.005
+CONTRAST_FLOOR = 0.005  # in log colour: fainter grain is noise, and is not raised to full contrast
 CELL_TEXELS = 3.4  # of the chart: one match for each
 WINDOW_CELLS, NEIGHBOURHOOD_CELLS = 0.8, 2.5
 OWN_SHARE = 0.3  # of a window's vote, against its neighbourhood's
 SLACK = 0.08  # correlation lost for each texel by which a neighbour's shift differs
 NEARER = 0.03  # correlation lost at the edge of the search
 SUPPORT, PEAK = (0.17, 0.33), (0.1, 0.3)  # correlations between which a match fades in
-PEAK_VARIANCE = 0.1
+PEAK_VARIANCE = 0.1  # scales a peak's shortfall from 1, over its curvature, to the match's variance
+FULLY_SHOWN = 4  # a texel's grain fades out only once its trust is under one part in this many
+FLAT_ENERGY = 1e-3  # keeps a window with no grain from correlating with anything
+FEW_NEIGHBOURS = 3  # cells of no correlation, added to each neighbourhood so that a small one gives little support
+RETURN_TEXELS = 1.5  # how far from its start the way back may end
+FLATTEST_PEAK = 2e-3  # in correlation for each square texel: a ridge would otherwise have no finite variance
+HIGHEST_PEAK = 0.95  # a correlation: no match counts as exact
+FURTHEST_FRACTION = 0.7  # of a texel: further off, the quadratic does not hold
+LEAST_CELL_ZOOM = 1.2  # keeps a cell four texels wide in a coarse unwrap
+LEAST_OVERLAP = 0.3  # the share of a cell that both photos have to show
 
 
 @dataclass(frozen=True)
@@ -42,7 +51,7 @@ def _blur(image: np.ndarray, sigma: float) -> np.ndarray:
 def describe(unwrap: Unwrap) -> Grain:
     red, green, blue = cv2.split(cv2.LUT(unwrap.pixels, LOGARITHM))
     trust, (fine, coarse) = unwrap.trust, BAND_TEXELS
-    cover, shown = _blur(trust, coarse) + np.float32(1e-3), np.minimum(4 * trust, 1)
+    cover, shown = _blur(trust, coarse) + np.float32(1e-3), np.minimum(FULLY_SHOWN * trust, 1)
 
     def grain(channel: np.ndarray, sharp: float) -> np.ndarray:
         band = _blur(channel, sharp) - _blur(channel * trust, coarse) / cover
@@ -76,7 +85,9 @@ def _correlations(first: np.ndarray, second: np.ndarray, weight: np.ndarray, cel
     own = np.einsum("rcw,rcw->rw", ours, first.reshape(ours.shape)) @ pool
     tall, wide = _gaussian(rows, WINDOW_CELLS), _gaussian(columns, WINDOW_CELLS)
     product, ours, theirs = (tall @ sums @ wide for sums in (products @ pool, own, cover * energies))
-    return (product / np.sqrt(ours * theirs + 1e-3 * cell**4)).transpose(1, 2, 0).reshape(rows, columns, side, side)
+    return (
+        (product / np.sqrt(ours * theirs + FLAT_ENERGY * cell**4)).transpose(1, 2, 0).reshape(rows, columns, side, side)
+    )
 
 
 def _supported(volume: np.ndarray, overlap: np.ndarray) -> np.ndarray:
@@ -90,7 +101,7 @@ def _supported(volume: np.ndarray, overlap: np.ndarray) -> np.ndarray:
         np.maximum(moved[:-1], lower[1:], out=moved[:-1])
     tall, wide = _gaussian(rows, NEIGHBOURHOOD_CELLS), _gaussian(columns, NEIGHBOURHOOD_CELLS)
     weighted = (slack * overlap[..., None, None]).reshape(rows, -1)
-    around = wide @ (tall @ weighted).reshape(rows, columns, -1) / (tall @ overlap @ wide + 3)[..., None]
+    around = wide @ (tall @ weighted).reshape(rows, columns, -1) / (tall @ overlap @ wide + FEW_NEIGHBOURS)[..., None]
     return OWN_SHARE * volume + (1 - OWN_SHARE) * around.reshape(volume.shape)
 
 
@@ -106,7 +117,7 @@ def _leads_back(volume: np.ndarray, cells: np.ndarray, peaks: np.ndarray, cell: 
     shifts = np.indices(volume.shape[2:])
     rows, columns = np.round(cells[..., None, None] + (peaks[..., None, None] - shifts[:, None]) / cell).astype(int)
     tables = volume[rows.clip(0, volume.shape[0] - 1), columns.clip(0, volume.shape[1] - 1), shifts[0], shifts[1]]
-    return np.hypot(*(_peaks(tables) - peaks)) < 1.5
+    return np.hypot(*(_peaks(tables) - peaks)) < RETURN_TEXELS
 
 
 def _summits(tables: np.ndarray, peaks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -118,18 +129,18 @@ def _summits(tables: np.ndarray, peaks: np.ndarray) -> tuple[np.ndarray, np.ndar
     xx, yy = 2 * near[:, 1, 1] - near[:, 1, 0] - near[:, 1, 2], 2 * near[:, 1, 1] - near[:, 0, 1] - near[:, 2, 1]
     xy = (near[:, 0, 2] + near[:, 2, 0] - near[:, 0, 0] - near[:, 2, 2]) / 4
     curvatures, axes = np.linalg.eigh(np.stack([xx, xy, xy, yy], 1).reshape(-1, 2, 2))
-    inverse = (axes / curvatures.clip(2e-3)[:, None]) @ axes.transpose(0, 2, 1)
-    height = near[:, 1, 1].clip(0, 0.95)
-    fraction = (inverse @ slope[..., None])[..., 0].clip(-0.7, 0.7)
+    inverse = (axes / curvatures.clip(FLATTEST_PEAK)[:, None]) @ axes.transpose(0, 2, 1)
+    height = near[:, 1, 1].clip(0, HIGHEST_PEAK)
+    fraction = (inverse @ slope[..., None])[..., 0].clip(-FURTHEST_FRACTION, FURTHEST_FRACTION)
     return height, fraction, inverse * (PEAK_VARIANCE * (1 - height))[:, None, None]
 
 
 def match(first: Grain, second: Grain, reach: int) -> Flow | None:
     """`reach` is how far to search, in the unwraps' own texels."""
-    cell, both = round(CELL_TEXELS * max(first.zoom, 1.2)), first.trust * second.trust
+    cell, both = round(CELL_TEXELS * max(first.zoom, LEAST_CELL_ZOOM)), first.trust * second.trust
     height, width = np.array(both.shape) // cell
     overlap = both[: height * cell, : width * cell].reshape(height, cell, width, cell).sum(1).sum(2) / cell**2
-    cells = np.array(np.nonzero(overlap > 0.3))
+    cells = np.array(np.nonzero(overlap > LEAST_OVERLAP))
     if not cells.size:
         return None
     low, high = cells.min(1), cells.max(1) + 1
@@ -145,7 +156,7 @@ def match(first: Grain, second: Grain, reach: int) -> Flow | None:
     trust *= (np.abs(peaks - reach) < reach).all(0) * _leads_back(supported, inner, peaks, cell)
     peak, fraction, covariances = _summits(volume[tuple(inner)], peaks.clip(1, 2 * reach - 1))
     trust *= smoothstep(*PEAK, peak)
-    kept, zoom = trust > 0.05, first.zoom
+    kept, zoom = trust > LEAST_TRUST, first.zoom
     if not kept.any():
         return None
     texels, shifts = (cells[::-1].T + 0.5) * cell, peaks[::-1].T - reach + fraction

@@ -22,12 +22,15 @@ from ..terms.sight import Sight
 from . import flow, vgg
 from .unwrap import CHART_TEXEL_M, Flow, Unwrap, face_chart
 
-MAX_VIEWS = 12
+MAX_VIEWS = 12  # matched views are solved together, at a cost that grows faster than their number
 PARTNERS = 3  # of each view
-NOISE_M = 0.00015
+NOISE_M = 0.00015  # of a match on the skin, on top of the matcher's own
 # Blend shapes only roughly describe a real expression: this share of their movement counts as noise.
 EXPRESSION_NOISE = 0.1
 OUTLIER_SIGMAS = 2.0
+LEAST_NOVELTY_DEG = 3  # added to each view's angle from those chosen, so that sharpness decides between like views
+# What a pair is worth, by the degrees between its views: close ones show no depth, and distant ones share no skin.
+WORTH_BY_ANGLE = {0: 0.1, 22: 1, 45: 0.8, 105: 0}
 
 
 class Matcher(Protocol):
@@ -45,12 +48,12 @@ def choose_pairs(state: State, sharpness: np.ndarray) -> list[tuple[int, int]]:
     angles = np.degrees(np.arccos((directions @ directions.T).clip(-1, 1)))
     chosen = [int(sharpness.argmax())]
     while len(chosen) < min(len(angles), MAX_VIEWS):
-        novelty = (angles[chosen].min(0) + 3) * np.sqrt(sharpness)
+        novelty = (angles[chosen].min(0) + LEAST_NOVELTY_DEG) * np.sqrt(sharpness)
         novelty[chosen] = -1
         chosen.append(int(novelty.argmax()))
     expressions = np.array([pose.expression for pose in state.poses])
     unlike = np.linalg.norm(expressions[:, None] - expressions, axis=2)
-    worth = np.interp(angles, [0, 22, 45, 105], [0.1, 1, 0.8, 0]) / (1 + unlike)
+    worth = np.interp(angles, list(WORTH_BY_ANGLE), list(WORTH_BY_ANGLE.values())) / (1 + unlike)
     pairs: list[tuple[int, int]] = []
     for a, b in sorted(combinations(sorted(chosen), 2), key=lambda pair: -worth[pair]):
         partners = [sum(view in pair for pair in pairs) for view in (a, b)]

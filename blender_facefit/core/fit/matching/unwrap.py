@@ -22,6 +22,10 @@ from ..terms.sight import Sight
 CHART_TEXEL_M = 0.0012
 CHART_MAX_SIDE = 320
 GRAZING = (0.2, 0.4)  # cosines of the viewing angle between which skin fades in
+OVERSAMPLING = 1.2  # the photo's pixels for each texel, so that sampling loses little of the grain
+ON_PERSON = 0.3  # the least chance that a pixel is not background
+LEAST_TRUST = 0.05  # a match with less is not worth its rows in the solver
+RIDGE = 1e-3  # as a share of the stretch: keeps the step finite where the photo sees the skin edge on
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,10 +110,10 @@ class Unwrap:
         size = (round(chart.size[0] * zoom), round(chart.size[1] * zoom))
         positions = chart.at(sight.vertices)
         pixels = sight.camera.project(positions).astype(np.float32)
-        picture = Picture(crop, 1.2 * zoom / (CHART_TEXEL_M * sight.pixels_per_metre))
+        picture = Picture(crop, OVERSAMPLING * zoom / (CHART_TEXEL_M * sight.pixels_per_metre))
         clear = smoothstep(*GRAZING, sight.clear_view(positions, unit(chart.at(sight.normals))))
         self._map = pixels[chart.rows]
-        usable = picture.usable(self._map) & (picture.person(self._map) > 0.3)
+        usable = picture.usable(self._map) & (picture.person(self._map) > ON_PERSON)
         self.trust = cv2.resize(cv2.erode(chart.mask(clear) * usable, np.ones((2, 2))), size)
         self.pixels = picture.sample(picture.pixels, cv2.resize(self._map, size))
 
@@ -122,5 +126,5 @@ class Unwrap:
         steps = [self.photo_pixels(texels + step) - self.photo_pixels(texels - step) for step in np.eye(2)]
         forward = np.stack(steps, -1) / 2
         squares = forward.transpose(0, 2, 1) @ forward
-        ridge = 1e-3 * np.trace(squares, axis1=1, axis2=2)[:, None, None] + 1e-12
+        ridge = RIDGE * np.trace(squares, axis1=1, axis2=2)[:, None, None] + 1e-12
         return np.linalg.solve(squares + ridge * np.eye(2), forward.transpose(0, 2, 1))

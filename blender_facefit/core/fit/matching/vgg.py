@@ -14,13 +14,14 @@ import numpy as np
 
 from ...geometry.mesh import smoothstep
 from ...nets import vgg16
-from .unwrap import Flow, Unwrap
+from .unwrap import LEAST_TRUST, Flow, Unwrap
 
 CELL = 2 ** len(vgg16.BLOCKS)
 FINE_BLOCK = 1
 STRIDE = 2**FINE_BLOCK
 LIKENESS = (0.3, 0.6)  # cosines between which a match comes to count
 NOISE_TEXELS = 0.7
+NEIGHBOURHOOD = (9, 9)  # in entries of the feature map: what all of it shares is mostly lighting
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def describe(unwrap: Unwrap) -> Keypoints:
     activations = vgg16.activations(unwrap.pixels[:height, :width])
     places = relocalise([np.linalg.norm(layer, axis=0) for layer in activations]) // STRIDE
     features = activations[FINE_BLOCK].transpose(1, 2, 0)
-    features = features - cv2.blur(features, (9, 9))  # what a whole neighbourhood shares is mostly lighting
+    features = features - cv2.blur(features, NEIGHBOURHOOD)
     features /= np.linalg.norm(features, axis=2, keepdims=True).clip(1e-9)
     return Keypoints(places, features, unwrap.trust[::STRIDE, ::STRIDE], unwrap.zoom)
 
@@ -69,7 +70,7 @@ def match(first: Keypoints, second: Keypoints, reach: int) -> Flow | None:
     partners = np.rint(places + shifts).astype(int).clip(0, np.array(second.features.shape[:2]) - 1)
     mutual = np.linalg.norm(shifts + _search(second, first, partners, radius)[0], axis=1) < 1
     trust = first.trust[*places.T] * second.trust[*partners.T] * mutual * smoothstep(*LIKENESS, likeness)
-    kept = trust > 0.05
+    kept = trust > LEAST_TRUST
     if not kept.any():
         return None
     covariances = np.tile(np.eye(2) * (NOISE_TEXELS / zoom) ** 2, (kept.sum(), 1, 1))

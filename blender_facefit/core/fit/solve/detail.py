@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import cKDTree
@@ -12,13 +13,24 @@ from ...geometry.mesh import smoothstep, spread_evenly, unit, vertex_areas, vert
 from ...model.morphable import MorphableModel, Part
 from ...system.parallel import each
 from ...values.landmarks import EYE_RINGS
-from ..reach import reach_of
+from ..reach import HALF_WITHIN, reach_of
 from .space import ShapeSpace, identity_space
+
+
+class Scale(NamedTuple):
+    length_m: float
+    deviation_m: float
+
 
 DETAIL_MODES = 200
 DETAIL_NODES = 450
-# The displacement is a Gaussian process: for each of its scales, the length and the standard deviation in metres.
-DETAIL_SCALES = ((0.02, 0.0007), (0.008, 0.0005), (0.004, 0.0002))
+# The displacement is a Gaussian process, the sum of these.
+DETAIL_SCALES = (
+    Scale(length_m=0.02, deviation_m=0.0007),
+    Scale(length_m=0.008, deviation_m=0.0005),
+    Scale(length_m=0.004, deviation_m=0.0002),
+)
+LEAST_EXPONENT = -30  # further down, single precision meets numbers so small that they are slow
 DETAIL_SYMMETRY = 0.85  # correlation between the two sides of the face
 DIRECTION_BLUR_M = 0.007
 FADE_FROM_NODES_M, FADE_AT_LIDS_M = (0.02, 0.006), (0.002, 0.01)
@@ -32,7 +44,7 @@ def _detail_modes(model: MorphableModel) -> np.ndarray:
     nothing folds. It fades out around the eyes, so that the lids stay on the eyeballs.
     """
     points, face = model.mean, reach_of(model).detail
-    candidates = np.flatnonzero(face > 0.5)[::2]
+    candidates = np.flatnonzero(face > HALF_WITHIN)[::2]
     # Faces have their tightest curves down the middle.
     density = 1 + smoothstep(*MIDDLE_M, np.abs(points[candidates, 0])) * smoothstep(
         *BELOW_EYES_M, points[candidates, 1]
@@ -49,7 +61,7 @@ def _detail_modes(model: MorphableModel) -> np.ndarray:
         def kernel(side: np.ndarray) -> np.ndarray:
             total = np.zeros_like(side)
             for length, deviation in DETAIL_SCALES:
-                total += deviation**2 * np.exp((side / np.float32(-2 * length**2)).clip(-30))
+                total += deviation**2 * np.exp((side / np.float32(-2 * length**2)).clip(LEAST_EXPONENT))
             return total
 
         direct, across = each(kernel, (squares, mirrored))
@@ -62,7 +74,7 @@ def _detail_modes(model: MorphableModel) -> np.ndarray:
     squares = squares_to_nodes(points[moving])
     heights = covariance(*squares) @ (vectors[:, -DETAIL_MODES:] / np.sqrt(values[-DETAIL_MODES:])).astype(np.float32)
 
-    nearness = np.exp((squares[0] / np.float32(-2 * DIRECTION_BLUR_M**2)).clip(-30))
+    nearness = np.exp((squares[0] / np.float32(-2 * DIRECTION_BLUR_M**2)).clip(LEAST_EXPONENT))
     facing = vertex_normals(points, model.triangles) * (vertex_areas(points, model.triangles) * face)[:, None]
     directions = unit(nearness @ unit(nearness.T @ facing[moving].astype(np.float32)))
     modes = np.zeros((len(points), 3, DETAIL_MODES), np.float32)

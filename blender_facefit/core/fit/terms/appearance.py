@@ -26,11 +26,18 @@ from .sight import Sight
 SAMPLES = 1500
 PIXEL_M = 0.0015
 COLOUR_NOISE = 0.08  # as a share of the colour
-CHROMA_GAIN = 1.5
+CHROMA_GAIN = 1.5  # of red against green, beside brightness
 # Standard deviations of the lighting's bands, as shares of its overall level, and of their tint.
 LIGHT_SPREAD = np.array([3, 1, 1, 1, 0.3, 0.3, 0.3, 0.2, 0.15])
 TINT_SPREAD = np.array([1, 0.1, 0.1, 0.1, 0.02, 0.02, 0.02, 0.02, 0.02])
 OPPONENTS = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
+FEATURE_DENSITY = 1.6  # how much closer the samples lie on the eyes, nose and mouth
+BLUR_PIXELS = 0.7  # of PIXEL_M each, so that a gradient holds for a whole step
+GRAZING = (0.15, 0.4)  # cosines of the viewing angle between which skin fades in
+DARKEST = 0.005  # in linear light: added to the skin's colour, so that the noise of a black photo is not zero
+SAMPLE_WEIGHT = 0.1  # against the priors on colour and light, since neighbouring samples err alike
+ALTERNATIONS = 3  # between the light and the colour
+OUTLIER_SIGMAS = 1.5
 
 
 @lru_cache(maxsize=2)
@@ -38,7 +45,7 @@ def skin_samples(model: MorphableModel) -> Points:
     """The centres of triangles spread over the face, more of them on the eyes, nose and mouth."""
     triangles = model.triangles[reach_of(model).shading[model.triangles].all(1)][::2]
     triangles = triangles[area_normals(model.mean, triangles)[:, 2] > 0]
-    density = np.where(model.segments[triangles[:, 0]] == Segment.SURROUND, 1, 1.6)
+    density = np.where(model.segments[triangles[:, 0]] == Segment.SURROUND, 1, FEATURE_DENSITY)
     chosen, _ = spread_evenly(model.mean[triangles].mean(1), min(SAMPLES, len(triangles)), density)
     return Points(triangles[chosen], np.full((len(chosen), 3), 1 / 3))
 
@@ -71,9 +78,10 @@ def _light_modes(albedo: np.ndarray, normals: np.ndarray, level: float) -> tuple
     return modes, albedo[..., None] * np.tensordot(harmonics(normals), modes, (1, 1)).transpose(0, 2, 1)
 
 
-def _ridge(design: np.ndarray, target: np.ndarray, gains: np.ndarray, weight: float = 0.1) -> np.ndarray:
+def _ridge(design: np.ndarray, target: np.ndarray, gains: np.ndarray) -> np.ndarray:
     rows = (design * gains[..., None]).reshape(-1, design.shape[-1])
-    return np.linalg.solve(weight * rows.T @ rows + np.eye(rows.shape[1]), weight * rows.T @ (target * gains).ravel())
+    squares = SAMPLE_WEIGHT * rows.T @ rows + np.eye(rows.shape[1])
+    return np.linalg.solve(squares, SAMPLE_WEIGHT * rows.T @ (target * gains).ravel())
 
 
 class Look:
@@ -81,7 +89,7 @@ class Look:
 
     def __init__(self, observation: Observation, sight: Sight) -> None:
         self.picture = Picture(observation.crop, 1 / (PIXEL_M * sight.pixels_per_metre))
-        self.linear = cv2.GaussianBlur(to_linear(self.picture.pixels), (0, 0), 0.7)
+        self.linear = cv2.GaussianBlur(to_linear(self.picture.pixels), (0, 0), BLUR_PIXELS)
 
     def colours(self, pixels: np.ndarray) -> np.ndarray:
         return self.picture.sample(self.linear, pixels).astype(float)
@@ -98,16 +106,16 @@ def fit_appearance(model: MorphableModel, look: Look, sight: Sight, bare: np.nda
     points = skin_samples(model)
     positions, normals = points.at(sight.vertices), unit(area_normals(sight.vertices, points.corners))
     pixels = sight.camera.project(positions)
-    trust = smoothstep(0.15, 0.4, sight.clear_view(positions, normals)) * look.picture.usable(pixels)
+    trust = smoothstep(*GRAZING, sight.clear_view(positions, normals)) * look.picture.usable(pixels)
     if bare is not None:
         trust *= points.at(bare)
     shown = np.flatnonzero(trust) if trust.any() else np.arange(len(trust))
     points, normals, seen, trust = points[shown], normals[shown], look.colours(pixels[shown]), trust[shown, None]
 
     mean, modes = points.at(model.colour_mean), points.at(model.colour_modes.transpose(1, 2, 0))
-    typical = np.median(seen, axis=0) + 0.005
+    typical = np.median(seen, axis=0) + DARKEST
     albedo, gains, level = mean, trust / (COLOUR_NOISE * typical), typical @ LUMINANCE / np.median(mean @ LUMINANCE)
-    for _ in range(3):
+    for _ in range(ALTERNATIONS):
         lightings, design = _light_modes(albedo, normals, level)
         lighting = np.tensordot(_ridge(design, seen, gains), lightings, 1)
         shading = harmonics(normals) @ lighting
@@ -115,7 +123,7 @@ def fit_appearance(model: MorphableModel, look: Look, sight: Sight, bare: np.nda
         albedo = mean + modes @ coefficients
         noise = COLOUR_NOISE * (typical + (albedo * shading).clip(0)) / 2
         misfit = np.sqrt((((seen - albedo * shading) / noise) ** 2).mean(1, keepdims=True))
-        gains = trust * cauchy(misfit, 1.5) / noise
+        gains = trust * cauchy(misfit, OUTLIER_SIGMAS) / noise
     return Appearance(points, seen, albedo, gains, normals, coefficients, lighting)
 
 

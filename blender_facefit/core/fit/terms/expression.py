@@ -40,6 +40,10 @@ UNNOTICED = 0.1  # a weight this small is within the landmarks' errors
 NARROW_EYES = 0.5  # and a blink this small may be the shape of the eyes
 FOLLOWING = 0.15  # how far the other blend shapes move along with a telling one
 SIDES_ALIKE = 0.85  # correlation between the left and right halves of an expression
+RARE = (*SIDEWAYS, "jawForward", "cheekPuff", "tongueOut")
+RARE_FOLLOWING = FOLLOWING / 4  # these seldom come with another expression
+NOTICED_VARIANCE = 0.5  # of a weight that the last round found moving, as a share of its square
+FIRST_ACTIVITY = 0.5  # how much a face is taken to move before there is an expression to tell by
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,7 @@ def _kinds(model: MorphableModel) -> _Kinds:
 
     swapped = [name.replace("Left", "Right") if "Left" in name else name.replace("Right", "Left") for name in names]
     pairs = np.array([names.index(name if name.startswith(SIDEWAYS) else twin) for name, twin in zip(names, swapped)])
-    following = table(dict.fromkeys((*SIDEWAYS, "jawForward", "cheekPuff", "tongueOut"), FOLLOWING / 4), FOLLOWING)
+    following = table(dict.fromkeys(RARE, RARE_FOLLOWING), FOLLOWING)
     if not model.has_arkit_keys:  # a statistical basis: any of its modes may be telling
         return _Kinds(
             1 / ANY_EXPRESSION, pairs, np.ones(len(names)), np.zeros(len(names)), table({}, UNNOTICED), following
@@ -80,7 +84,8 @@ def _spread(kinds: _Kinds, weights: np.ndarray, floor: float, unnoticed: np.ndar
     level = np.abs(weights + weights[kinds.twins]) / 2 / kinds.unit
     noticed = np.where(np.isnan(kinds.telling), 0, level**3 / (level**2 + unnoticed**2))
     activity = np.nanmax(np.append(noticed * kinds.telling, 0))
-    return kinds.unit * np.sqrt(floor**2 + kinds.restless**2 + (kinds.following * activity) ** 2 + 0.5 * noticed**2)
+    variance = floor**2 + kinds.restless**2 + (kinds.following * activity) ** 2 + NOTICED_VARIANCE * noticed**2
+    return kinds.unit * np.sqrt(variance)
 
 
 def expression_gains(model: MorphableModel, expression: np.ndarray | None, smile: float) -> np.ndarray:
@@ -89,7 +94,7 @@ def expression_gains(model: MorphableModel, expression: np.ndarray | None, smile
     kinds = _kinds(model)
     if expression is None:
         spread = kinds.unit * np.where(
-            np.isnan(kinds.telling), np.hypot(kinds.following / 2, kinds.restless), ANY_EXPRESSION
+            np.isnan(kinds.telling), np.hypot(kinds.following * FIRST_ACTIVITY, kinds.restless), ANY_EXPRESSION
         )
     else:
         added = (expression.clip(0) if model.has_arkit_keys else expression) - smile * usual_smile(model)

@@ -24,11 +24,18 @@ from .sight import Sight
 from .smile import smile_width
 
 SIDE_VIEW = 0.65  # the sine of the yaw of a three-quarter photo: the furthest that the calibration reaches
-PIXEL_NOISE = 0.35
+PIXEL_NOISE = 0.35  # in the photo's pixels, on top of the calibrated noise: it counts for a small face
 OUTLIER_SIGMAS = 3.0
 SLIDES_BELOW = 0.3  # an outline point that faces the camera less than this is on the silhouette
 SLIDE_REACH_M = 0.012
 PIN_NOISE_M = 1e-4
+FACING = (0, 0.3)  # cosines of the viewing angle between which a landmark fades in
+FAR_RIMS = (-0.8, -0.5)  # sines of the turn between which the lids and lips of the far side fade in
+HIDDEN_RIM_TRUST = 0.2  # what those keep, since the net still places them roughly
+# The bias is not carried far past the views that it was measured on.
+FURTHEST_SIDE, FURTHEST_HEIGHT = 1.15, 0.3  # a share of SIDE_VIEW, and the sine of the pitch
+LEAST_VIEW_SHARE = 0.1  # with less, a view's shared errors are not worth their columns
+LEAST_TRUST = 0.01  # a landmark with less counts as not used
 ON_RIMS = np.isin(np.arange(COUNT), [*EYE_RINGS.ravel(), *INNER_LIPS, *IRISES.ravel()])
 ON_OUTLINE = np.isin(np.arange(COUNT), OVAL)
 
@@ -70,7 +77,8 @@ def measure_offsets(state: State, view: int, observation: Observation, sight: Si
     facing = (unit(points.at(state.normals[view])) * unit(camera.position - positions)).sum(1)
     side, height, _ = view_direction(camera)
     # The rims of lids and lips curl inwards, so their normals say little: they face forwards.
-    trust = np.where(ON_RIMS, smoothstep(-0.8, -0.5, side * np.sign(positions[:, 0])) + 0.2, smoothstep(0, 0.3, facing))
+    on_rims = smoothstep(*FAR_RIMS, side * np.sign(positions[:, 0])) + HIDDEN_RIM_TRUST
+    trust = np.where(ON_RIMS, on_rims, smoothstep(*FACING, facing))
 
     middle, below = camera.project(np.array([FACE_CENTRE, FACE_CENTRE - [0, 0.01, 0]]))
     down, scale = unit(below - middle), camera.depth(FACE_CENTRE) / camera.focal
@@ -91,8 +99,8 @@ def measure_offsets(state: State, view: int, observation: Observation, sight: Si
             axes[sliding] = scale * np.stack([nearest.outwards, 0 * nearest.outwards], 1)
             trust[sliding] = distances.min(1) < SLIDE_REACH_M
     offsets = np.einsum("nkc,nc->nk", axes, pixels - camera.project(points.at(state.meshes[view])))
-    side, smile = np.clip(side / SIDE_VIEW, -1.15, 1.15), smile_width(observation)
-    features = np.array([1, side, side**2, np.clip(height, -0.3, 0.3), smile, smile * side])
+    side, smile = np.clip(side / SIDE_VIEW, -FURTHEST_SIDE, FURTHEST_SIDE), smile_width(observation)
+    features = np.array([1, side, side**2, np.clip(height, -FURTHEST_HEIGHT, FURTHEST_HEIGHT), smile, smile * side])
     return Offsets(features, points, pixels, axes, offsets, sliding, trust.clip(0, 1) * usable_landmarks(observation))
 
 
@@ -104,7 +112,9 @@ def expected_offsets(seen: Offsets, landmarker: str) -> tuple[np.ndarray, np.nda
     # There are shared errors for a view from the right, the front and the left; a view between has some of two.
     shares = 1 - np.abs(np.clip(seen.features[1], -1, 1) - np.array([-1, 0, 1]))
     shared = [
-        np.sqrt(share) * modes[:, kind[0], kind[1]] for share, modes in zip(shares, table["shared"]) if share > 0.1
+        np.sqrt(share) * modes[:, kind[0], kind[1]]
+        for share, modes in zip(shares, table["shared"])
+        if share > LEAST_VIEW_SHARE
     ]
     return bias, noise, np.concatenate(shared).astype(float)
 
@@ -117,7 +127,7 @@ def landmark_term(view: int, seen: Offsets, landmarker: str, weight: float, robu
     if robust:
         spread = np.sqrt(noise**2 + (shared**2).sum(0))
         trust = trust * cauchy(np.linalg.norm((seen.offsets - bias) / spread, axis=1), OUTLIER_SIGMAS)
-    used = np.flatnonzero(trust > 0.01)
+    used = np.flatnonzero(trust > LEAST_TRUST)
     gains = (trust[:, None] / noise)[used]
     pixels = seen.pixels - np.einsum("nkc,nk->nc", seen.axes, bias) / metres_per_pixel**2
     sighting = Sighting(view, seen.points[used], pixels[used], np.sqrt(weight) * gains[..., None] * seen.axes[used])

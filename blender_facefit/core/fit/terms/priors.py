@@ -22,6 +22,8 @@ PHONE_SHAPES, ARMS_LENGTH_M, SELFIE_NEAREST_M = (4 / 3, 16 / 9), (0.25, 0.6), 0.
 UNKNOWN_FOCAL, EXIF_FOCAL, LOCKED = 0.6, 0.03, 1e-3
 ALIKE_FOCAL = 0.1  # between photos of one size, which are likely to be from one lens
 PRINCIPAL_SPREAD = 0.03  # as a share of the photo's diagonal
+SHAPE_TOLERANCE = 0.003  # of a frame's ratio: enough for the rounding of a resize, and too little for most crops
+STALE_TAG_SIGMAS, OTHER_LENS_SIGMAS = 2, 4  # past these, the pull of the tag, and of the other photos' lens, falls off
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class ViewPrior:
 def is_selfie(size: tuple[int, int], scale: float) -> bool:
     """Whether the frame has a phone's own shape, and a phone's lens would have been at arm's length from the face."""
     distance = focal_in_pixels(PHONE_FOCAL_MM, size) / scale
-    uncropped = np.isclose(max(size) / min(size), PHONE_SHAPES, atol=0.003).any()
+    uncropped = np.isclose(max(size) / min(size), PHONE_SHAPES, atol=SHAPE_TOLERANCE).any()
     return bool(uncropped and ARMS_LENGTH_M[0] < distance < ARMS_LENGTH_M[1])
 
 
@@ -88,7 +90,7 @@ def view_prior(state: State, view: int, observation: Observation, settled: bool 
     if observation.photo.focal_mm:
         gains[0, 0] = 1 / LOCKED
     elif observation.exif_focal_mm:  # a crop leaves the tag stale, so strong evidence may overrule it
-        gains[0, 0] += cauchy(np.log(pose.camera.focal) - centre[0], 2 * EXIF_FOCAL) / EXIF_FOCAL
+        gains[0, 0] += cauchy(np.log(pose.camera.focal) - centre[0], STALE_TAG_SIGMAS * EXIF_FOCAL) / EXIF_FOCAL
     gains[1, 1] = gains[2, 2] = 1 / (PRINCIPAL_SPREAD * np.hypot(*size))
     gains[3:, 3:] = expression_gains(state.space.model, pose.expression if settled else None, smile)
     return ViewPrior(view, gains, centre)
@@ -118,6 +120,7 @@ def ties(
             if is_profile(pose.camera):  # it says too little of its own lens to have a vote
                 priors.append(ViewPrior(view, np.eye(1, len(gains)) / EXIF_FOCAL, np.full(len(gains), usual_focal)))
             else:
-                gains[0] = cauchy(np.log(pose.camera.focal) - usual_focal, 4 * ALIKE_FOCAL) / ALIKE_FOCAL
+                apart = np.log(pose.camera.focal) - usual_focal
+                gains[0] = cauchy(apart, OTHER_LENS_SIGMAS * ALIKE_FOCAL) / ALIKE_FOCAL
         priors.append(ViewPrior(view, np.diag(gains)[gains > 0], centre, tied=True))
     return priors

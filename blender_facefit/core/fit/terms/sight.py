@@ -17,6 +17,9 @@ DEPTH_PIXEL_M = 0.0015
 DEPTH_SIDE = 240
 HIDDEN_BEHIND_M = 0.005
 CONTOUR_SPACING_M = 0.0015
+BEYOND_PIXELS, WITHIN_PIXELS = 1.2, 0.8  # of the depth map: where it is read on each side of a contour
+LEAST_GAP_M = 0.004  # behind a contour: with less, it is a crease and shows no edge
+COVERED_M = 0.02  # a contour is hidden if what lies just within it is this much nearer
 
 
 @dataclass(frozen=True)
@@ -65,8 +68,9 @@ class Sight:
         positions = points.at(self.vertices)
         small, depth = self._small.project(positions), self.camera.depth(positions)
         outwards = unit(self._small.project(positions + 1e-3 * points.at(self.normals)) - small)
-        beyond, within = self._depth_at(small + 1.2 * outwards), self._depth_at(small - 0.8 * outwards)
-        shown = np.flatnonzero((beyond > depth + 0.004) & (within > depth - 0.02))
+        beyond = self._depth_at(small + BEYOND_PIXELS * outwards)
+        within = self._depth_at(small - WITHIN_PIXELS * outwards)
+        shown = np.flatnonzero((beyond > depth + LEAST_GAP_M) & (within > depth - COVERED_M))
         # Of the contours in one cell, the outermost is the one that a photo shows.
         shown = shown[np.argsort(-(small[shown] * outwards[shown].round()).sum(1), kind="stable")]
         cells = (small[shown] * DEPTH_PIXEL_M // CONTOUR_SPACING_M) @ [1, 4 * DEPTH_SIDE]

@@ -32,6 +32,22 @@ ON_PERSON = (0.05, 0.5)
 OUTLIER_SIGMAS = 2.0
 EDGE = (0.015, 0.08)  # steps in log colour between which an edge fades in
 OPPONENTS = np.array([[1 / 3, 1 / 3, 1 / 3], [1.5, -1.5, 0], [0.5, 0.5, -1]], np.float32)
+# Each contour point looks for its edge along a ray, in steps.
+LEAST_STEP_PIXELS, MOST_STEPS = 0.7, 16  # finer steps would show nothing new; more to each side would be slow
+LEAST_INSIDE_STEPS, LEAST_REACH_STEPS = 2, 3
+RAY_WIDTH_M = 0.0005  # a ray is averaged with one this far to each side, against noise
+EDGE_BLUR_STEPS, VOTE_BLUR_STEPS = 0.9, 1.0
+SHADING_BLUR_STEPS, SHADING_SHARE = 2.5, 0.8  # this share of a slope so broad is taken for shading
+FAINT_CHROMA_GAIN = 0.3  # of hue beside brightness, where skin lies behind skin
+STEP_GAIN = 2.5  # from the steepest slope of a blurred step to about its height
+CREASE_LOSS = 0.8  # the share of its score that an outer edge loses if skin lies beyond it
+LEAST_PERSON = 0.1  # the chance that what lies within an edge is not background
+SAME_CONTOUR_M = 0.012  # points further apart on the head are not neighbours, however near in the photo
+FAR_LOSS = 0.7  # the log score that an edge loses at the end of the reach
+RIVAL_STEPS = 3  # an edge further than this from the best is another edge
+RIVALRY = (1, 0.4)  # its score as a share of the best's, between which the best comes to count
+LEAST_TRUST = 0.02  # a point with less is not worth its row in the solver
+PIXEL_NOISE = 0.3  # of an edge's place, on top of NOISE_M: it counts for a small face
 
 
 class Edges:
@@ -79,22 +95,25 @@ def _edge_strength(colours: np.ndarray, against_skin: np.ndarray) -> np.ndarray:
     levels = np.exp(colours @ np.linalg.inv(OPPONENTS).T)
     red, blue = levels[..., 0] ** GAMMA, levels[..., 2] ** GAMMA
     diffuse = np.log(matte(red, blue)) / GAMMA
-    faint = gaussian_filter1d(np.dstack([diffuse, 0.3 * colours[..., 1:]]), 0.9, axis=1, order=1)
-    faint -= 0.8 * gaussian_filter1d(faint, 2.5, axis=1)
+    faint = gaussian_filter1d(
+        np.dstack([diffuse, FAINT_CHROMA_GAIN * colours[..., 1:]]), EDGE_BLUR_STEPS, axis=1, order=1
+    )
+    faint -= SHADING_SHARE * gaussian_filter1d(faint, SHADING_BLUR_STEPS, axis=1)
     # A logarithm would move a strong edge towards its darker side.
-    plain = gaussian_filter1d(levels / levels.mean(1, keepdims=True) @ OPPONENTS.T, 0.9, axis=1, order=1)
-    return 2.5 * np.linalg.norm(np.where(against_skin[:, None, None], faint, plain), axis=2)
+    plain = gaussian_filter1d(levels / levels.mean(1, keepdims=True) @ OPPONENTS.T, EDGE_BLUR_STEPS, axis=1, order=1)
+    return STEP_GAIN * np.linalg.norm(np.where(against_skin[:, None, None], faint, plain), axis=2)
 
 
 def find_outline(view: int, sight: Sight, edges: Edges, reach_m: float) -> Outline | None:
     contour, picture = face_contour(sight), edges.picture
     if len(contour.points) < 3:
         return None
-    step_m = max(PIXEL_M, 0.7 / (picture.scale * sight.pixels_per_metre), reach_m / 16)
-    inside, reach = max(round(INSIDE_M / step_m), 2), max(round(reach_m / step_m), 3)
+    step_m = max(PIXEL_M, LEAST_STEP_PIXELS / (picture.scale * sight.pixels_per_metre), reach_m / MOST_STEPS)
+    inside = max(round(INSIDE_M / step_m), LEAST_INSIDE_STEPS)
+    reach = max(round(reach_m / step_m), LEAST_REACH_STEPS)
     steps = np.arange(-reach - inside, reach + inside + 1) * step_m * sight.pixels_per_metre
     rays = contour.pixels[:, None] + steps[:, None] * contour.outwards[:, None]
-    along = contour.outwards[:, None, ::-1] * [1, -1] * 0.0005 * sight.pixels_per_metre
+    along = contour.outwards[:, None, ::-1] * [1, -1] * RAY_WIDTH_M * sight.pixels_per_metre
     colours = (
         edges.colours(np.vstack([rays + side * along for side in (-1, 0, 1)])).reshape(3, *rays.shape[:2], 3).mean(0)
     )
@@ -105,31 +124,31 @@ def find_outline(view: int, sight: Sight, edges: Edges, reach_m: float) -> Outli
     person = picture.person(rays)
     # Against the background, an edge with skin beyond it is a crease or a shadow.
     behind = person[beyond] * (1 + edges.skinness(rays[beyond])) / 2
-    backed = 1 - 0.8 * contour.against_background[:, None] * behind
-    scores = np.sqrt(strength) * skinness * backed * (person[within] > 0.1) * picture.usable(rays)[middle]
+    backed = 1 - CREASE_LOSS * contour.against_background[:, None] * behind
+    scores = np.sqrt(strength) * skinness * backed * (person[within] > LEAST_PERSON) * picture.usable(rays)[middle]
 
     # Neighbours along one contour are off by about as much, so they vote together.
     positions = contour.points.at(sight.vertices)
     alike = np.exp(
         -0.5 * cdist(contour.pixels, contour.pixels, "sqeuclidean") / (NEIGHBOURS_M * sight.pixels_per_metre) ** 2
     )
-    alike *= (contour.outwards @ contour.outwards.T).clip(0) ** 2 * (cdist(positions, positions) < 0.012)
-    votes = gaussian_filter1d(alike @ scores / alike.sum(1, keepdims=True), 1.0, axis=1)
+    alike *= (contour.outwards @ contour.outwards.T).clip(0) ** 2 * (cdist(positions, positions) < SAME_CONTOUR_M)
+    votes = gaussian_filter1d(alike @ scores / alike.sum(1, keepdims=True), VOTE_BLUR_STEPS, axis=1)
     offsets = np.arange(-reach, reach + 1)
-    ranked = scores * votes * np.exp(-0.7 * (offsets / reach) ** 2)
+    ranked = scores * votes * np.exp(-FAR_LOSS * (offsets / reach) ** 2)
     rows, best = np.arange(len(ranked)), ranked.argmax(1)
     found = (best > 0) & (best < 2 * reach)
     best = best.clip(1, 2 * reach - 1)
     before, peak, after = (strength[rows, best + side] for side in (-1, 0, 1))
     shift = offsets[best] + ((after - before) / (2 * (2 * peak - before - after).clip(1e-6))).clip(-1, 1)
-    rival = np.where(np.abs(offsets - offsets[best, None]) > 3, ranked, 0).max(1)
-    clear = smoothstep(1, 0.4, rival / ranked[rows, best].clip(1e-9))
+    rival = np.where(np.abs(offsets - offsets[best, None]) > RIVAL_STEPS, ranked, 0).max(1)
+    clear = smoothstep(*RIVALRY, rival / ranked[rows, best].clip(1e-9))
     trust = found * clear * smoothstep(*EDGE, peak) * skinness[rows, best]
-    kept = trust > 0.02
+    kept = trust > LEAST_TRUST
     if not kept.any():
         return None
     pixels = contour.pixels + (shift * step_m * sight.pixels_per_metre)[:, None] * contour.outwards
-    noise = np.hypot(NOISE_M * sight.pixels_per_metre, 0.3 / picture.scale)
+    noise = np.hypot(NOISE_M * sight.pixels_per_metre, PIXEL_NOISE / picture.scale)
     return Outline(
         Sighting(view, contour.points[kept], pixels[kept], contour.outwards[kept, None] / noise), trust[kept]
     )

@@ -21,14 +21,15 @@ from ..solve.state import State
 
 # Between these widths a smile comes to count: in one photo, and in all of them together.
 UNSURE, UNSURE_TOGETHER = (0.1, 0.35), (0.06, 0.16)
-BROADEST = 1.2
-MIMIC_NOISE_M = 0.002
+BROADEST = 1.2  # a width: past it, the linear reading does not hold
+MIMIC_NOISE_M = 0.002  # of each landmark's move, when modes that are not ARKit's are fitted to a smile
 NOISE_M = 0.001  # of each coordinate of the calibration's points
+LOWER_FACE_WEIGHT = 0.2  # of the landmarks below the nose, which a smile moves, when a face is turned to the front
 
 
 def alignment_weights(marks: np.ndarray) -> np.ndarray:
     """The part of the face above the mouth holds still."""
-    return np.where(marks[:, 1] >= marks[NOSE_BASE, 1], 1, 0.2)
+    return np.where(marks[:, 1] >= marks[NOSE_BASE, 1], 1, LOWER_FACE_WEIGHT)
 
 
 def upright(landmarks: np.ndarray, marks: np.ndarray) -> np.ndarray:
