@@ -27,7 +27,7 @@ TURNS_DEG = (0, 40, 90)
 MIDDLE, SPAN_M, DISTANCE_M = np.array([0, -0.022, 0.035]), 0.3, 1.2
 ROOM = 1.06  # around the hair, which also allows for perspective
 BACKDROP = 58
-OVERSAMPLING = 2
+OVERSAMPLING, TEXTURE_SIDE = 2, 1024
 KEY_LIGHT = unit(np.array([-0.35, 0.45, 1], np.float32))  # in the camera's space
 TEXTURED_AMBIENT, CLAY_AMBIENT = 0.45, 0.08
 HAIR_CLAY = 0.6  # as a share of the skin's, so that the hairline shows
@@ -105,6 +105,31 @@ class Portrait:
         return cv2.resize(image, (self._side,) * 2, interpolation=cv2.INTER_AREA)
 
 
+class Painter:
+    """Draws a head with its hair."""
+
+    def __init__(self, model: MorphableModel, head: Head, textures: Textures) -> None:
+        self._model, self._head, self._shadows = model, head, cast_shadows(model, head.vertices)
+        size = (min(len(textures.colour), TEXTURE_SIDE),) * 2
+        self._colour = cv2.resize(textures.colour, size, interpolation=cv2.INTER_AREA)
+        self._strands = None if textures.hair is None else cv2.resize(textures.hair, size, interpolation=cv2.INTER_AREA)
+
+    def draw(self, vertices: np.ndarray, camera: Camera, side: int, *, in_clay: bool) -> list[np.ndarray]:
+        """Textured, and then perhaps in clay. `vertices` are the head's, in any expression."""
+        portrait, hair = Portrait(self._model, vertices, self._shadows, camera, side), self._head.hair
+        images = [portrait.textured(self._colour), *([portrait.clay()] if in_clay else [])]
+        if not hair or self._strands is None:
+            return images
+        moves = (vertices - self._head.vertices)[hair.roots] * (hair.roots >= 0)[:, None]
+        veil = Veil(replace(hair, vertices=hair.vertices + moves), self._strands, camera, portrait.depths())
+        key = (veil.normals @ (KEY_LIGHT @ camera.rotation)).clip(0)[:, None] ** 1.3
+        looks = ((veil.albedo, TEXTURED_AMBIENT), (HAIR_CLAY * CLAY, CLAY_AMBIENT))
+        return [
+            veil.over(image, albedo * (ambient + (1.1 - ambient) * key))
+            for image, (albedo, ambient) in zip(images, looks)
+        ]
+
+
 def framed(observation: Observation, pose: Pose, side: int, framing: Framing = BARE_HEAD) -> tuple[np.ndarray, Camera]:
     """The square of the photo around the head, and the camera for that square."""
     crop, camera = observation.crop, pose.camera
@@ -131,26 +156,7 @@ def make_preview(
     shown = [(seen, pose) for seen, pose in zip(observations, head.poses) if seen]
     pairs_in_row = 3 if len(shown) <= FEW_PHOTOS else 6
     side, large = WIDTH // (2 * pairs_in_row), WIDTH // (2 * len(TURNS_DEG))
-    colour = cv2.resize(textures.colour, (min(len(textures.colour), 1024),) * 2, interpolation=cv2.INTER_AREA)
-    shadows, framing = cast_shadows(model, head.vertices), framing_of(head)
-    strands = None
-    if textures.hair is not None:
-        strands = cv2.resize(textures.hair, colour.shape[:2], interpolation=cv2.INTER_AREA)
-
-    def drawn(vertices: np.ndarray, camera: Camera, side: int, *, in_clay: bool) -> list[np.ndarray]:
-        """Textured, and then perhaps in clay."""
-        portrait = Portrait(model, vertices, shadows, camera, side)
-        images = [portrait.textured(colour), *([portrait.clay()] if in_clay else [])]
-        if not head.hair or strands is None:
-            return images
-        moves = (vertices - head.vertices)[head.hair.roots] * (head.hair.roots >= 0)[:, None]
-        veil = Veil(replace(head.hair, vertices=head.hair.vertices + moves), strands, camera, portrait.depths())
-        key = (veil.normals @ (KEY_LIGHT @ camera.rotation)).clip(0)[:, None] ** 1.3
-        looks = ((veil.albedo, TEXTURED_AMBIENT), (HAIR_CLAY * CLAY, CLAY_AMBIENT))
-        return [
-            veil.over(image, albedo * (ambient + (1.1 - ambient) * key))
-            for image, (albedo, ambient) in zip(images, looks)
-        ]
+    drawn, framing = Painter(model, head, textures).draw, framing_of(head)
 
     def pair(view: tuple[Observation, Pose | None]) -> np.ndarray:
         seen, pose = view

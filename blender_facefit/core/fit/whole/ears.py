@@ -107,7 +107,7 @@ class Ears:
     def find(self, view: int, sight: Sight, reach_m: float, step: float) -> Outline | None:
         """Where points of the ear that is nearer to the camera lie in the photo."""
         model, camera, triangles = sight.space.model, sight.camera, sight.space.triangles
-        ear = auricles(model) * (model.mean[:, 0] * camera.position[0] > 0)
+        ear = auricles(model) * ((model.mean[:, 0] > 0) == (camera.position[0] > 0))
         centre, scale = sight.vertices[ear > 0.5].mean(0), 1 / (PIXEL_M * sight.pixels_per_metre)
         half, reach = round(HALF_M / PIXEL_M), round(reach_m / PIXEL_M)
         middle, below = camera.project(np.array([centre, centre - [0, 0.01, 0]]))

@@ -1,0 +1,121 @@
+"""The hair's shape, in drawn photos of known styles, and in real ones."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from drawn import SIDE, camera_at, photographs
+from scipy.spatial import ConvexHull, cKDTree
+
+from blender_facefit.core.geometry.camera import pixels_per_metre
+from blender_facefit.core.geometry.mesh import unit
+from blender_facefit.core.geometry.raster import render
+from blender_facefit.core.hair.grow import grow
+from blender_facefit.core.hair.sheet import make_mesh
+from blender_facefit.core.model.auricles import auricles
+from blender_facefit.core.photos.crown import bald
+from blender_facefit.core.pipeline import reconstruct
+from blender_facefit.core.values.observation import Label
+from tools.measuring.outlines import outline_apart, silhouette
+
+SKULL = np.array([0, 0.03, 0.015])
+FRONT, THREE = (0,), (0, -50, 50)
+
+
+def cap(model, thickness_m, label=Label.HAIR, above_m=-1):
+    scalp = model.regions["scalp"]
+    inside = (cKDTree(model.mean[scalp < 0.1]).query(model.mean)[0] / thickness_m).clip(0, 1)
+    rounded = np.sqrt(1 - (1 - inside[:, None]) ** 2)
+    points = model.mean + (thickness_m * rounded - 0.001) * unit(model.mean - SKULL)
+    kept = (scalp[model.triangles].max(1) > 0) & (points[model.triangles, 1].min(1) > above_m)
+    return points, model.triangles[kept], label
+
+
+def blob(middle, radii):
+    ways = unit(np.random.default_rng(0).normal(size=(600, 3)))
+    hull = ConvexHull(ways).simplices
+    return middle + radii * ways, np.vstack([hull, hull[:, ::-1]]), Label.HAIR
+
+
+def style(model, name):
+    back = model.mean[model.regions["scalp"] > 0.5, 2].min()
+    return {
+        "short": [cap(model, 0.012)],
+        "afro": [cap(model, 0.045)],
+        "long": [cap(model, 0.014), blob([0, -0.03, back + 0.06], np.array([0.1, 0.13, 0.078]))],
+        "tail": [cap(model, 0.008), blob([0, -0.04, back - 0.035], np.array([0.022, 0.08, 0.022]))],
+    }[name]
+
+
+def grown(model, things, turns):
+    seen = photographs(model, model.mean, turns, things)
+    return grow(model, model.mean, [(one.crop, camera_at(turn)) for one, turn in zip(seen, turns)])
+
+
+def outline_mm(model, sheets, things, turn):
+    camera, hair, head = camera_at(turn), make_mesh(sheets), (model.mean, model.triangles)
+    made = silhouette([head, (hair.vertices, hair.faces)], camera, (SIDE, SIDE))
+    true = silhouette([head, *(thing[:2] for thing in things)], camera, (SIDE, SIDE))
+    return 1000 * outline_apart(true, made, true & ~silhouette([head], camera, (SIDE, SIDE))) / pixels_per_metre(camera)
+
+
+@pytest.mark.parametrize("name", ["short", "afro", "long"])
+def test_hair_meets_its_outline_also_in_a_view_that_it_was_not_made_from(model, name):
+    things = style(model, name)
+    sheets = grown(model, things, THREE)
+    assert outline_mm(model, sheets, things, 0) < 2.5
+    assert outline_mm(model, sheets, things, 25) < 3.5
+
+
+@pytest.mark.parametrize("name", ["short", "afro", "long"])
+def test_one_frontal_photo_gives_hair_all_round_and_none_on_the_face(model, name):
+    hair = make_mesh(grown(model, style(model, name), FRONT), 1)
+    triangles = np.vstack([model.triangles, len(model.mean) + hair.faces[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)])
+
+    def bare(turn):
+        seen = render(np.vstack([model.mean, hair.vertices]), triangles, camera_at(turn), (SIDE, SIDE)).triangles
+        return model.triangles[seen[seen < len(model.triangles)], 0]
+
+    assert all((model.regions["scalp"][bare(turn)] > 0.99).sum() < 400 for turn in (120, 180, -120))
+    whole = model.triangles[render(model.mean, model.triangles, camera_at(0), (SIDE, SIDE)).triangles, 0]
+    face = (model.regions["face"] > 0.5) & (model.mean[:, 1] < 0.025) & (np.abs(model.mean[:, 0]) < 0.055)
+    assert face[bare(0)].sum() == face[whole].sum()
+
+
+def test_short_hair_leaves_the_ears_out(model):
+    (shell,) = grown(model, style(model, "short"), THREE)
+    ears = model.mean[auricles(model) > 0.9]
+    covered = shell.layers[-1][shell.cover > 0.5]
+    assert np.linalg.norm(covered - ears[ears[:, 0] > 0].mean(0), axis=1).min() > 0.015
+
+
+def test_a_ponytail_is_a_piece_of_its_own(model):
+    things = style(model, "tail")
+    sheets = grown(model, things, (0, -50, 50, 88))
+    assert len(sheets) == 2 and outline_mm(model, sheets, things, -88) < 4
+
+
+def test_a_bald_head_gets_no_hair(model):
+    assert grown(model, [], THREE) == ()
+
+
+def test_the_hair_under_a_hat_is_short(model):
+    (shell,) = grown(model, [cap(model, 0.008), cap(model, 0.04, Label.THING, above_m=0.05)], THREE)
+    assert 0.003 < shell.layers[..., 1].max() - model.mean[:, 1].max() < 0.015
+    assert (shell.cover[:10] > 0.5).all()
+
+
+@pytest.mark.parametrize(("strands", "tint", "bare"), [(0, 1, True), (25, 1, False), (0, (0.8, 0.95, 1.2), False)])
+def test_a_crown_is_bare_where_it_is_as_smooth_as_the_forehead_and_of_its_colour(strands, tint, bare):
+    rng = np.random.default_rng(0)
+    labels = np.repeat([Label.HAIR, Label.SKIN, Label.BROWS, Label.LIPS], [80, 80, 10, 30])[:, None].repeat(120, 1)
+    pixels = np.where(labels[..., None] == Label.LIPS, (190, 100, 100), (205, 160, 135)) + rng.normal(0, 1, (200, 120, 1))
+    pixels[:80] = pixels[:80] * tint + strands * rng.normal(size=(120, 1))
+    assert (bald(pixels.clip(0, 255).astype(np.uint8), labels)[20:60, 20:100].mean() > 0.5) == bare
+
+
+def test_a_real_head_has_hair_that_its_settings_can_leave_out(model, result):
+    assert result.head.hair.vertices[:, 1].max() > result.head.vertices[:, 1].max()
+    assert result.textures.hair.shape[2] == 4
+    painted = reconstruct(result.photos[:1], replace(result.settings, hair="painted", texture=None))
+    assert painted.head.hair is None
