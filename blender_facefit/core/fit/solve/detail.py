@@ -17,7 +17,7 @@ from ..reach import HALF_WITHIN, reach_of
 from .space import ShapeSpace, identity_space
 
 
-class Scale(NamedTuple):
+class Band(NamedTuple):
     length_m: float
     deviation_m: float
 
@@ -26,9 +26,9 @@ DETAIL_MODES = 200
 DETAIL_NODES = 450
 # The displacement is a Gaussian process, the sum of these.
 DETAIL_SCALES = (
-    Scale(length_m=0.02, deviation_m=0.0007),
-    Scale(length_m=0.008, deviation_m=0.0005),
-    Scale(length_m=0.004, deviation_m=0.0002),
+    Band(length_m=0.02, deviation_m=0.0007),
+    Band(length_m=0.008, deviation_m=0.0005),
+    Band(length_m=0.004, deviation_m=0.0002),
 )
 LEAST_EXPONENT = -30  # further down, single precision meets numbers so small that they are slow
 DETAIL_SYMMETRY = 0.85  # correlation between the two sides of the face

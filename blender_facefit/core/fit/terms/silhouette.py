@@ -28,6 +28,7 @@ NOISE_M = 0.0003
 GAMMA = 2.2
 LABEL_PIXEL_M = 0.0015
 BEARD_COVER = 0.5  # stubble has the skin's own outline, and a full beard does not
+FRINGE_M, FRINGE_HEIGHTS_M = 0.006, (-0.004, 0.004)  # how far its wisps reach; and where it sets in, above the eyes
 ON_PERSON = (0.05, 0.5)
 OUTLIER_SIGMAS = 2.0
 EDGE = (0.015, 0.08)  # steps in log colour between which an edge fades in
@@ -57,6 +58,11 @@ class Edges:
         self.picture = Picture(crop, 1 / (PIXEL_M * sight.pixels_per_metre))
         self._coarse = Picture(crop, 1 / (LABEL_PIXEL_M * sight.pixels_per_metre))
         self._covered = self._coarse.share(Label.HAIR, Label.CLOTHES) + BEARD_COVER * self._coarse.share(Label.BEARD)
+        disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * round(FRINGE_M / LABEL_PIXEL_M) + 1,) * 2)
+        self._fringe = cv2.dilate(self._coarse.share(Label.HAIR), disc)
+
+    def near_hair(self, pixels: np.ndarray) -> np.ndarray:
+        return self._coarse.sample(self._fringe, pixels)
 
     def colours(self, pixels: np.ndarray) -> np.ndarray:
         """In log opponent colours."""
@@ -93,7 +99,8 @@ def _edge_strength(colours: np.ndarray, against_skin: np.ndarray) -> np.ndarray:
     """(N, S) along rays of (N, S, 3) colours. Where skin lies behind skin, the true edge is faint beside highlights and
     shading: taking blue from red cancels the first, and keeping only sharp steps the second."""
     levels = np.exp(colours @ np.linalg.inv(OPPONENTS).T)
-    red, blue = levels[..., 0] ** GAMMA, levels[..., 2] ** GAMMA
+    # On one strided channel, numpy picks its power routine by where the arrays lie, and the last bit varies by run.
+    red, _, blue = np.moveaxis(levels**GAMMA, -1, 0)
     diffuse = np.log(matte(red, blue)) / GAMMA
     faint = gaussian_filter1d(
         np.dstack([diffuse, FAINT_CHROMA_GAIN * colours[..., 1:]]), EDGE_BLUR_STEPS, axis=1, order=1
@@ -144,10 +151,13 @@ def find_outline(view: int, sight: Sight, edges: Edges, reach_m: float) -> Outli
     rival = np.where(np.abs(offsets - offsets[best, None]) > RIVAL_STEPS, ranked, 0).max(1)
     clear = smoothstep(*RIVALRY, rival / ranked[rows, best].clip(1e-9))
     trust = found * clear * smoothstep(*EDGE, peak) * skinness[rows, best]
+    pixels = contour.pixels + (shift * step_m * sight.pixels_per_metre)[:, None] * contour.outwards
+    # A fringe's thin rim is not named hair, and its outline would pass for the brow's.
+    high = smoothstep(*FRINGE_HEIGHTS_M, contour.points.at(sight.space.model.mean)[:, 1])
+    trust *= 1 - high * edges.near_hair(pixels)
     kept = trust > LEAST_TRUST
     if not kept.any():
         return None
-    pixels = contour.pixels + (shift * step_m * sight.pixels_per_metre)[:, None] * contour.outwards
     noise = np.hypot(NOISE_M * sight.pixels_per_metre, PIXEL_NOISE / picture.scale)
     return Outline(
         Sighting(view, contour.points[kept], pixels[kept], contour.outwards[kept, None] / noise), trust[kept]
