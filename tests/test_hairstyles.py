@@ -109,7 +109,9 @@ def test_the_hair_under_a_hat_is_short(model):
 def test_a_crown_is_bare_where_it_is_as_smooth_as_the_forehead_and_of_its_colour(strands, tint, bare):
     rng = np.random.default_rng(0)
     labels = np.repeat([Label.HAIR, Label.SKIN, Label.BROWS, Label.LIPS], [80, 80, 10, 30])[:, None].repeat(120, 1)
-    pixels = np.where(labels[..., None] == Label.LIPS, (190, 100, 100), (205, 160, 135)) + rng.normal(0, 1, (200, 120, 1))
+    pixels = np.where(labels[..., None] == Label.LIPS, (190, 100, 100), (205, 160, 135)) + rng.normal(
+        0, 1, (200, 120, 1)
+    )
     pixels[:80] = pixels[:80] * tint + strands * rng.normal(size=(120, 1))
     assert (bald(pixels.clip(0, 255).astype(np.uint8), labels)[20:60, 20:100].mean() > 0.5) == bare
 

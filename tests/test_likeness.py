@@ -86,6 +86,18 @@ def test_a_frontal_photo_with_failed_landmarks_is_not_taken_for_a_profile(model,
     assert is_doubtful(fits[0]) and abs(yaw_degrees(head.poses[0].camera)) < 15
 
 
+def test_rating_the_fits_keeps_a_bad_photo_out_of_the_head(model, london, three_views):
+    front, *sides = observe(photos(london, THREE), SHAPE.landmarker, crop_side=SHAPE_CROP_SIDE)
+    observations = [corrupted(front, seed=0), *sides]
+    fits = [fit_photo(model, one, SHAPE) for one in observations]
+    merged = merge(model, fits, SHAPE.segments)
+    full, joint = (
+        apart_mm(model, make_head(model, observations, fits, merged, settings).vertices, three_views.head.vertices)
+        for settings in (SHAPE, replace(SHAPE, method="joint"))
+    )
+    assert full < 0.9 * joint
+
+
 def test_narrow_eyes_stay_narrow(model, london):
     result = reconstruct(photos(london, THREE, person="005"), SHAPE)
     pose, seen = result.head.poses[0], result.fits[0].landmarks

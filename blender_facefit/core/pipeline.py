@@ -22,6 +22,7 @@ from .fit.single import fit_photo, is_doubtful
 from .fit.solve.detail import detail_space
 from .fit.whole.fitting import fit_whole, spread_views
 from .fit.whole.pins import meet_pins, set_aside
+from .geometry.camera import is_steep
 from .hair.grow import grow
 from .hair.sheet import Sheet, make_mesh
 from .merge.grade import best_for_texture
@@ -173,6 +174,10 @@ def mend_hard_views(
     return observations, fits
 
 
+def _may_be_profile(seen: Observation, fit: PhotoFit) -> bool:
+    return is_steep(fit.pose.camera) or (is_doubtful(fit) and shows_one_eye(seen.crop))
+
+
 def make_head(
     model: MorphableModel,
     observations: Sequence[Observation | None],
@@ -191,7 +196,7 @@ def make_head(
         kept = (merged.ranks[index] >= 0) | (settings.method == "joint")
         wanted = seen is not None and (seen.photo.for_shape or seen.photo.for_texture)
         if fit and not pose:
-            pose, doubtful = fit.pose, is_doubtful(fit) and not (seen and seen.pins)
+            pose, doubtful = fit.pose, bool(seen and not seen.pins and _may_be_profile(seen, fit))
             if seen and not (fit.landmarks_used.any() or seen.pins):
                 seen = replace(seen, landmarks=None)
         views.append(View(seen, pose, kept, doubtful) if seen and wanted else None)

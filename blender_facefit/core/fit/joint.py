@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..model.morphable import MorphableModel
+from ..merge.ranking import default_thresholds
+from ..model.morphable import MorphableModel, Segment
 from ..model.openings import close_lips, seat_teeth
 from ..system.parallel import each
 from ..values.job import Settings
@@ -42,6 +43,7 @@ PLANS = (
 BEFORE_PROFILES = 2
 LINING_UP = (Plan(landmarks=0.2), Plan(landmarks=0.2, outline_m=0.004, tolerance=4))
 MEASURING = (Plan(landmarks=0.2, steps=1),)  # only to learn how sure a merged head is
+FAILED_SEGMENTS = 2  # with so many over their thresholds, the whole fit is taken to be bad
 VERTEX_STEP = 7  # every seventh vertex is enough to find a head's coefficients
 
 Progress = Callable[[float, str], None]
@@ -109,6 +111,32 @@ def _poses_on(
     return dict(zip(used, state.poses))
 
 
+def _restarted(model: MorphableModel, views: dict[int, View], merged: Merged, settings: Settings) -> dict[int, View]:
+    """A fit that failed its rating has a wrong lens, turn and expression too, and they would bend the head before the
+    pixels could correct them. Such a photo starts from the good photos' values, lined up on the merged head."""
+    failed = merged.quality["normal"][:, : len(Segment)] > default_thresholds(model)
+    posed = {key: (view, view.pose) for key, view in views.items() if view.pose and not view.doubtful}
+    bad = {
+        key
+        for key, (view, _) in posed.items()
+        if (failed[key] & ~view.kept).sum() >= FAILED_SEGMENTS and not view.observation.pins
+    }
+    good = [pair for key, pair in posed.items() if key not in bad]
+    if not (bad and good):
+        return views
+    expression = np.median([pose.expression for _, pose in good], axis=0)
+    lens = np.median([pose.camera.focal / np.hypot(*view.observation.size) for view, pose in good])
+    starts = {key: view for key, (view, _) in posed.items()}
+    for key in bad:
+        seen, camera = views[key].observation, posed[key][1].camera
+        if not (seen.exif_focal_mm or seen.photo.focal_mm):
+            zoom = lens * np.hypot(*seen.size) / camera.focal
+            camera = replace(camera, focal=zoom * camera.focal, translation=camera.translation * [1, 1, zoom])
+        starts[key] = replace(views[key], pose=Pose(camera, expression))
+    poses = _poses_on(model, merged.vertices, starts, settings)
+    return views | {key: replace(views[key], pose=poses[key]) for key in bad}
+
+
 def _finish(
     model: MorphableModel,
     vertices: np.ndarray,
@@ -174,7 +202,9 @@ def refine(
     """The `full` method starts from the merged head, and `joint` from the mean."""
     given = {key: view for key, view in enumerate(views) if view}
     shaping = {key: view for key, view in given.items() if view.observation.photo.for_shape}
-    shape = _nearest_identity(model, merged.vertices) if settings.method == "full" else np.zeros(0)
+    shape = np.zeros(0)
+    if settings.method == "full":
+        shape, shaping = _nearest_identity(model, merged.vertices), _restarted(model, shaping, merged, settings)
     state, used, terms, bare = fit_views(identity_space(model), shape, shaping, settings, plans, progress)
     sureness = confidence(state, terms)
     smiling = all_smiling(view.observation for view in used.values())

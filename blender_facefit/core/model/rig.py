@@ -18,7 +18,7 @@ LID_THICKNESS_M = 0.001
 UPPER_LID_SHARE = 0.85  # of the last gap that a blink closes
 BLINK_GAINS = (0.2, 1.5)
 # Trackers send a squint and a look down along with a blink, so neither may lower the upper lid much further.
-LID_DROPS = {"eyeSquint": 0.0, "eyeLookDown": 0.4}
+LID_DROPS = {"eyeSquint": 0.0, "eyeLookDown": 0.35}
 # How far both sides' keys together must be able to move a lip's middle, in metres, to bare the teeth as a laugh does.
 LIP_TRAVEL = {"mouthUpperUp": (UPPER_LIP_MIDDLE, 0.007), "mouthLowerDown": (LOWER_LIP_MIDDLE, 0.009)}
 STRONGEST_LIP_GAIN = 3

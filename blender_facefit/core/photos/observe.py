@@ -106,7 +106,7 @@ def _read(
     ignored, kept = (None if mask is None else turn_image(mask, turns) for mask in (photo.mask, photo.unmask))
     crop = crop_head(upright, candidate.head if candidate else None, ignored, kept, crop_side)
     landmarks = _landmarks(upright.pixels, candidate, landmarker) if candidate else None
-    if landmarks is None and not photo.pins and (crop.labels == Label.SKIN).mean() < FACE_SHARE:
+    if landmarks is None and not photo.pins and not _shows_a_face(crop.labels):
         return Skipped(photo, NO_FACE)
 
     wide = crop_hair(upright, candidate.head, crop, ignored, kept) if candidate else None
@@ -116,6 +116,12 @@ def _read(
         photo, upright.size, crop, landmarks, pins, image.focal_mm, tuple(map(tuple, boxes)), turns, wide=wide
     )
     return _Reading(observation, copies.fingerprint(upright.pixels, crop.pixels), found, chosen, descriptors)
+
+
+def _shows_a_face(labels: np.ndarray) -> bool:
+    """Skin alone is not enough: the net takes a plain wall for it."""
+    features = np.isin(labels, (Label.EYES, Label.BROWS, Label.LIPS, Label.EARS))
+    return bool((labels == Label.SKIN).mean() >= FACE_SHARE and features.any())
 
 
 def _first_choice(photo: Photo, candidates: Sequence[Candidate], point: np.ndarray | None) -> int | None:

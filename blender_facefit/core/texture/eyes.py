@@ -127,5 +127,6 @@ def paint_eye(eye: Eye, offsets: np.ndarray, ring: np.ndarray) -> np.ndarray:
     radius = np.where(offsets[..., 2] > 0, across / eye.radius, 3)
     iris = _iris(eye, radius, offsets[..., :2] / across[..., None])
     veins = smoothstep(0.22, 0, np.abs(noise((offsets * 450).astype(np.float32)))) * smoothstep(1.2, 2, radius)
+    veins *= smoothstep(-eye.radius, 0, offsets[..., 2])  # none at the back, where the map's islands end
     white = eye.white * (1 + (0.55 * smoothstep(1.3, 2.5, radius) + VEINS * veins)[..., None] * (CORNER - 1))
     return _lid_shadows(offsets, ring)[..., None] * (iris + smoothstep(0.94, 1.1, radius)[..., None] * (white - iris))

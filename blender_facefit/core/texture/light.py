@@ -129,7 +129,7 @@ def even_out(surface: Surface, logs: np.ndarray, trust: np.ndarray, tone: np.nda
     all that it lacks of the tone is shadow."""
     mirror, regions, gains = surface.model.mirror, surface.model.regions, np.zeros_like(logs)
     skin = trust * unpainted(logs, tone) * (surface.plain + regions["scalp"])
-    for _ in range(3):
+    for _ in range(5):
         lopsided = (logs + gains)[mirror] - (logs + gains)
         alike = 1 / (1 + (lopsided**2).sum(1) / UNLIKE_SIDES**2)
         gains += surface.average(lopsided / 2, np.minimum(skin, skin[mirror]) * alike, FAR_M)

@@ -15,6 +15,7 @@ from .surface import Surface
 
 DISAGREEMENT = 0.2  # between log colours
 MIRROR_VOTE = 0.4
+RIM_TEXELS = 5
 # Spans over which something comes to count:
 A_VOTE, A_WITNESS = (0.2, 0.6), (0.3, 0.8)  # trust
 BEATEN, WIDELY_BEATEN = (0.8, 0.55), (0.25, 0.55)  # support against the best photo's; the share of the surroundings
@@ -48,4 +49,6 @@ def outvote(surface: Surface, layers: Sequence[Layer]) -> list[Layer]:
     beaten = smoothstep(*WIDELY_BEATEN, surface.average(beaten[..., None], trust, NEAR_M)[..., 0])
     # Never leave a place with no photo at all.
     beaten *= smoothstep(*A_WITNESS, (trust * (1 - beaten)).max(1, keepdims=True))
-    return [layer.doubted(surface.atlas.shares(1 - lost)) for layer, lost in zip(layers, beaten.T)]
+    # The vote is by vertices, and the rim of an intruder lies between them.
+    rim = np.ones((RIM_TEXELS, RIM_TEXELS), np.uint8)
+    return [layer.doubted(cv2.erode(surface.atlas.shares(1 - lost), rim)) for layer, lost in zip(layers, beaten.T)]
