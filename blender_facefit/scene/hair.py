@@ -9,6 +9,7 @@ from functools import lru_cache
 
 import bpy
 import numpy as np
+from mathutils import Vector
 from mathutils.bvhtree import BVHTree
 
 from ..core.model.morphable import MorphableModel, Part, SurfacePoints
@@ -21,6 +22,7 @@ TAKEN_OFF = "facefit_taken_off"  # on the object, while the head is to have no h
 COLOUR = (0.06, 0.045, 0.035)  # where its map is not shown
 STILL_M = 2e-4  # a shape key that moves no root further than this is left off the hair
 SAME_M = 1e-5
+CLOSE_M, CLEARANCE_M = 0.003, 0.0003  # hair this near the skin is kept out of it, by so much
 
 
 def is_intact(thing: bpy.types.Object) -> bool:
@@ -93,7 +95,9 @@ def _regrow(owner: bpy.types.Object, model: MorphableModel, grown: str, thing: b
     (hair, scalp), mesh, placed = schema.read_hair(grown), thing.data, head.frame(owner)
     rest, change = hair.vertices, head.sculpted(owner, placed) - scalp
     if np.abs(change).max() > SAME_M:
-        rest = rest + _skin_below(model, grown).at(change, model.triangles).astype(np.float32)
+        below, close = _skin_below(model, grown)
+        rest = rest + below.at(change, model.triangles).astype(np.float32)
+        rest[close] = _outside(model, scalp + change, rest[close])
     ids = np.empty(len(mesh.vertices), np.int32)
     mesh.attributes[IDS].data.foreach_get("value", ids)
     if mesh[TOPOLOGY] != _topology_of(grown) or not np.array_equal(ids, hair.ids):
@@ -109,9 +113,23 @@ def _regrow(owner: bpy.types.Object, model: MorphableModel, grown: str, thing: b
     followers.reshape(thing, owner, placed, rest, by_key, move=move)
 
 
+def _outside(model: MorphableModel, vertices: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The points, with those under the scalp lifted out. Skin that stretches can slide over the hair's edge."""
+    scalp = model.triangles[(model.regions["scalp"][model.triangles] > 0).any(1)]
+    used, corners = np.unique(scalp, return_inverse=True)
+    tree = BVHTree.FromPolygons(vertices[used].tolist(), corners.reshape(-1, 3).tolist(), all_triangles=True)
+    lifted = points.copy()
+    for row, point in enumerate(map(Vector, points.tolist())):
+        on, up, *_ = tree.find_nearest(point, CLOSE_M)
+        if on and (point - on).dot(up) < 0:
+            lifted[row] = on + CLEARANCE_M * up
+    return lifted
+
+
 @lru_cache(maxsize=2)
-def _skin_below(model: MorphableModel, grown: str) -> SurfacePoints:
-    """For each vertex of the hair. The ears are left out: one that moves would drag the hair into the skull."""
+def _skin_below(model: MorphableModel, grown: str) -> tuple[SurfacePoints, np.ndarray]:
+    """For each vertex of the hair, and whether it is close to it. The ears are left out: one that moves would drag
+    the hair into the skull."""
     hair, scalp = schema.read_hair(grown)
     skin = (model.parts == Part.SKIN) & (model.regions["ears"] < 0.5)
     rows = np.flatnonzero(skin[model.triangles].all(1))
@@ -120,4 +138,6 @@ def _skin_below(model: MorphableModel, grown: str) -> SurfacePoints:
     triangles = rows[[each[2] for each in found]]
     spokes = scalp[model.triangles[triangles]] - np.array([each[0][:] for each in found])[:, None]
     areas = np.linalg.norm(np.cross(np.roll(spokes, 1, 1), np.roll(spokes, 2, 1)), axis=2) + 1e-15
-    return SurfacePoints(triangles, areas / areas.sum(1, keepdims=True))
+    return SurfacePoints(triangles, areas / areas.sum(1, keepdims=True)), np.array(
+        [each[3] for each in found]
+    ) < CLOSE_M

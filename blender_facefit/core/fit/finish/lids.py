@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from ...geometry.camera import Camera, view_direction
 from ...model import calibration
@@ -21,6 +22,7 @@ from ..terms.smile import smile_width
 from .rims import Rims, openness
 
 FURTHEST_M, FURTHEST_EYEBALL_M = 0.004, 0.0015
+WARP_M, WARP_NOISE = 0.006, 0.1  # a warp's reach; and a landmark's variance, as a share of the warp's
 FRONTAL_POWER = 6  # of the cosine of the view's angle
 # Weights, against the 1 of a photo from the front with the face at rest:
 DOUBT, EYEBALL_DOUBT = 0.03, 0.4  # of the joint fit's own lids, and of its eyeballs
@@ -31,10 +33,17 @@ def _frontal(camera: Camera) -> float:
     return max(float(view_direction(camera)[2]), 0) ** FRONTAL_POWER
 
 
+def _warped(neutral: np.ndarray, marks: np.ndarray, moves: np.ndarray) -> np.ndarray:
+    """For a model whose eyes are one surface with its skin: a Gaussian process through the landmarks' moves."""
+    marks, moves = marks.reshape(-1, 3), np.pad(moves.reshape(-1, 2), ((0, 0), (0, 1)))
+    among, around = (np.exp(-0.5 * cdist(points, marks, "sqeuclidean") / WARP_M**2) for points in (marks, neutral))
+    return neutral + around @ np.linalg.solve(among + WARP_NOISE * np.eye(len(marks)), moves)
+
+
 def fit_lids(model: MorphableModel, neutral: np.ndarray, views: Sequence[tuple[Observation, Pose]]) -> np.ndarray:
     """The head at rest. Blinks, smiles and side views count for little."""
     shown = [(seen, pose.camera) for seen, pose in views if seen.landmarks is not None]
-    if not (model.has_eyeballs and shown):
+    if not shown:
         return neutral
     pinned = model.triangles[[pin.triangle for seen, _ in views for pin in seen.pins]]
     marks, offsets, weights = model.landmarks.at(neutral, model.triangles), [], []
@@ -47,6 +56,8 @@ def fit_lids(model: MorphableModel, neutral: np.ndarray, views: Sequence[tuple[O
         offsets.append(moves.clip(-FURTHEST_M, FURTHEST_M))
         weights.append(weight[:, None])
     sums, total = np.sum(np.multiply(offsets, weights), 0), np.sum(weights, 0)
+    if not model.has_eyeballs:
+        return neutral if len(pinned) else _warped(neutral, marks[EYE_RINGS], (sums / (total + DOUBT))[EYE_RINGS])
     # What both irises share across the face is a glance to the side. The rest is where the eyeballs lie.
     across, up = (sums / (total + EYEBALL_DOUBT * np.max(total[IRISES]) + DOUBT))[IRISES[:, 0]].T
     eyeballs = np.c_[across - across.mean(), np.full(2, up.mean())].clip(-FURTHEST_EYEBALL_M, FURTHEST_EYEBALL_M)
