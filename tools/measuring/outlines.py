@@ -22,11 +22,11 @@ def silhouette(meshes: Iterable[tuple[np.ndarray, np.ndarray]], camera: Camera, 
     return picture > 0
 
 
-def _rim(mask: np.ndarray) -> np.ndarray:
+def rim(mask: np.ndarray) -> np.ndarray:
     filled = binary_fill_holes(mask)
     return filled & ~binary_erosion(filled, border_value=1)
 
 
 def outline_apart(true: np.ndarray, made: np.ndarray, among: np.ndarray) -> float:
     """The mean distance in pixels to the outline of `made`, from that part of the `true` one which is `among`."""
-    return float(distance_transform_edt(~_rim(made))[_rim(true) & among].mean())
+    return float(distance_transform_edt(~rim(made))[rim(true) & among].mean())
