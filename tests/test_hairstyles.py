@@ -11,10 +11,14 @@ from blender_facefit.core.geometry.camera import pixels_per_metre
 from blender_facefit.core.geometry.mesh import unit
 from blender_facefit.core.geometry.raster import render
 from blender_facefit.core.hair.grow import grow
-from blender_facefit.core.hair.sheet import make_mesh
+from blender_facefit.core.hair.sheet import Piece, make_mesh
+from blender_facefit.core.model import rig
 from blender_facefit.core.model.auricles import auricles
 from blender_facefit.core.photos.crown import bald
+from blender_facefit.core.photos.whiskers import hanging_beard
 from blender_facefit.core.pipeline import reconstruct
+from blender_facefit.core.values.job import Photo, Settings, TextureSettings
+from blender_facefit.core.values.landmarks import CHIN, OUTER_LIPS
 from blender_facefit.core.values.observation import Label
 from tools.measuring.outlines import outline_apart, silhouette
 
@@ -31,10 +35,10 @@ def cap(model, thickness_m, label=Label.HAIR, above_m=-1):
     return points, model.triangles[kept], label
 
 
-def blob(middle, radii):
+def blob(middle, radii, label=Label.HAIR):
     ways = unit(np.random.default_rng(0).normal(size=(600, 3)))
     hull = ConvexHull(ways).simplices
-    return middle + radii * ways, np.vstack([hull, hull[:, ::-1]]), Label.HAIR
+    return middle + radii * ways, np.vstack([hull, hull[:, ::-1]]), label
 
 
 def style(model, name):
@@ -95,8 +99,53 @@ def test_a_ponytail_is_a_piece_of_its_own(model):
     assert len(sheets) == 2 and outline_mm(model, sheets, things, -88) < 4
 
 
-def test_a_bald_head_gets_no_hair(model):
-    assert grown(model, [], THREE) == ()
+def beard(model, length_m):
+    chin = model.landmarks.at(model.mean, model.triangles)[CHIN]
+    return blob(chin + np.array([0, 0.01, -0.03]), np.array([0.05, 0.01 + length_m, 0.04]), Label.BEARD)
+
+
+@pytest.mark.parametrize("turns", [FRONT, (35,), THREE])
+def test_a_thick_beard_hangs_from_the_chin_and_opens_with_the_jaw(model, turns):
+    things, marks = [beard(model, 0.06)], model.landmarks.at(model.mean, model.triangles)
+    sheets = grown(model, things, turns)
+    hair = make_mesh(sheets)
+    assert [sheet.piece for sheet in sheets] == [Piece.BEARD] and outline_mm(model, sheets, things, 88) < 6
+    assert hair.vertices[:, 1].min() == pytest.approx(marks[CHIN, 1] - 0.06, abs=0.008)
+    assert cKDTree(hair.vertices).query(marks[OUTER_LIPS])[0].min() > 0.003
+    drops = rig.shape_keys(model, model.mean)[model.expression_names.index("jawOpen"), hair.roots, 1]
+    hanging = (hair.vertices[:, 1] < marks[CHIN, 1] - 0.02) & (hair.vertices[:, 2] > marks[CHIN, 2] - 0.04)
+    assert hanging.sum() > 100 and drops[hanging].max() < -0.005 and np.median(drops[hanging]) < -0.015
+
+
+def test_a_short_beard_stays_painted(model):
+    assert grown(model, [beard(model, 0.01)], THREE) == ()
+
+
+def test_a_beards_vertices_keep_their_ids_with_and_without_other_hair(model):
+    alone, both = (make_mesh(grown(model, [beard(model, 0.06), *more], FRONT)) for more in ([], style(model, "short")))
+    shared = np.isin(alone.ids, both.ids)
+    assert shared.mean() > 0.9
+    assert both.vertices[np.isin(both.ids, alone.ids)] == pytest.approx(alone.vertices[shared], abs=0.003)
+
+
+@pytest.mark.parametrize(("grain", "hangs"), [(25, True), (0, False)], ids=["beard", "shadow"])
+def test_a_neck_that_looks_like_the_beard_is_beard(grain, hangs):
+    labels = np.repeat([Label.SKIN, Label.LIPS, Label.BEARD, Label.NECK], [60, 10, 40, 90])[:, None].repeat(100, 1)
+    levels = np.repeat([190, 150, 70, 70, 190], [60, 10, 40, 50, 40])[:, None]
+    noise = np.repeat([2, 25, grain, 2], [70, 40, 50, 40])[:, None] * np.random.default_rng(0).normal(size=labels.shape)
+    found = hanging_beard((levels + noise).clip(0, 255).astype(np.uint8)[..., None].repeat(3, 2), labels)
+    assert (found[120:150, 10:90].mean() > 0.9) == hangs and not found[175:].any()
+
+
+def test_earrings_that_pass_for_hair_give_no_long_hair(model):
+    earrings = [blob([side * 0.08, -0.07, 0], np.array([0.012, 0.02, 0.012])) for side in (1, -1)]
+    plain, adorned = (make_mesh(grown(model, [*style(model, "short"), *more], FRONT)) for more in ([], earrings))
+    assert adorned.vertices[:, 1].min() > plain.vertices[:, 1].min() - 0.01
+
+
+@pytest.mark.parametrize("turns", [FRONT, (35,), THREE])
+def test_a_bald_head_gets_no_hair(model, turns):
+    assert grown(model, [], turns) == ()
 
 
 def test_the_hair_under_a_hat_is_short(model):
@@ -121,3 +170,14 @@ def test_a_real_head_has_hair_that_its_settings_can_leave_out(model, result):
     assert result.textures.hair.shape[2] == 4
     painted = reconstruct(result.photos[:1], replace(result.settings, hair="painted", texture=None))
     assert painted.head.hair is None
+
+
+@pytest.mark.parametrize("person", ["021", "037"], ids=["bald", "shaven"])
+def test_glare_on_a_bare_head_gives_it_no_white_hair(model, london, person):
+    photos = [Photo(london / person / "smiling_front.jpg")]
+    result = reconstruct(photos, Settings(texture=TextureSettings(size=512)))
+    corners = model.triangle_uvs.mean(1) * [1, -1] + [0, 1]
+    levels = result.textures.colour.mean(2)[tuple((512 * corners[:, ::-1]).astype(int).clip(0, 511).T)]
+    back = (model.regions["scalp"] > 0.9) & (model.mean[:, 2] < 0)
+    scalp, face = (np.median(levels[where[model.triangles[:, 0]]]) for where in (back, model.regions["face"] > 0.9))
+    assert result.head.hair is None and 0.6 * face < scalp < 1.1 * face

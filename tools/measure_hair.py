@@ -53,7 +53,9 @@ def turntable(folder: Path) -> np.ndarray:
     head, photo = result.head, Image.open(paths[0]).convert("RGB").resize((SIDE, SIDE))
     painter, framing = Painter(load_model(result.settings.model), head, result.textures), framing_of(head)
     cameras = (orbit(turn, SIDE, tilt, framing) for turn, tilt in TURNS_AND_TILTS_DEG)
-    return np.hstack([photo, *(painter.draw(head.vertices, camera, SIDE, in_clay=False)[0] for camera in cameras)])
+    return np.hstack(
+        [np.array(photo), *(painter.draw(head.vertices, camera, SIDE, in_clay=False)[0] for camera in cameras)]
+    )
 
 
 def main() -> None:

@@ -24,7 +24,7 @@ from .fit.whole.fitting import fit_whole, spread_views
 from .fit.whole.pins import meet_pins, set_aside
 from .geometry.camera import is_steep
 from .hair.grow import grow
-from .hair.sheet import Sheet, make_mesh
+from .hair.sheet import Piece, Sheet, make_mesh
 from .merge.grade import best_for_texture
 from .merge.ranking import merge
 from .model.library import load_model
@@ -212,7 +212,7 @@ def complete_head(
     shaping = {key: seen for key, seen in enumerate(observations) if seen and seen.photo.for_shape}
     head = meet_pins(model, fit_whole(model, head, shaping, settings.stiffness), shaping)
     sheets = _hair(model, head.vertices, observations, head.poses, settings)
-    return replace(head, hair=make_mesh(sheets) if sheets else None), sheets
+    return replace(head, hair=make_mesh(sheets) if sheets and settings.hair == "mesh" else None), sheets
 
 
 def _hair(
@@ -227,7 +227,7 @@ def _hair(
         for seen, pose in zip(observations, poses)
         if seen and pose and seen.photo.for_shape
     ]
-    if settings.hair != "mesh" or not views:
+    if settings.hair == "none" or not views:
         return ()
     return grow(model, vertices, [views[key] for key in spread_views(dict(enumerate(camera for _, camera in views)))])
 
@@ -323,7 +323,8 @@ def _textures(
         views,
         settings.texture or TextureSettings(),
         progress,
-        sheets=sheets,
+        sheets=sheets if settings.hair == "mesh" else (),
+        cropped=all(sheet.piece != Piece.SHELL for sheet in sheets),
         shaven=settings.hair == "none",
     )
 

@@ -18,7 +18,7 @@ def silhouette(meshes: Iterable[tuple[np.ndarray, np.ndarray]], camera: Camera, 
     picture = np.zeros(size[::-1], np.uint8)
     for vertices, faces in meshes:
         for corners in np.round((camera.project(vertices)[faces] - 0.5) * 2**SUBPIXEL_BITS).astype(np.int32):
-            cv2.fillConvexPoly(picture, corners, 1, shift=SUBPIXEL_BITS)
+            cv2.fillConvexPoly(picture, corners, (1,), shift=SUBPIXEL_BITS)
     return picture > 0
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 import cv2
 import numpy as np
@@ -14,10 +15,11 @@ from ..imaging.noise import noise
 from ..imaging.picture import sample
 from ..model.morphable import MorphableModel
 from ..system.parallel import each
+from ..values.observation import Label
 from . import strands
 from .photo import Glimpse, HairPhoto, Source
 from .rays import ACROSS, AREAS_M2, SHAPE, blurred, relaxed
-from .sheet import LEAST_COVER, Sheet, apart, coats, tiles_of
+from .sheet import LEAST_COVER, Piece, Sheet, apart, coats, tiles_of
 from .tile import Tile
 
 LARGEST_SIDE = 2048  # a larger texture is this one enlarged: photos seldom show hair more finely
@@ -44,10 +46,11 @@ PHOTOS_SAY, EDGE_FROM, EDGE_TO = 0.3, (0.15, 0.35), (1, 0.8)  # how far a photo 
 def _broad_colours(glimpses: Sequence[Glimpse], sheet: Sheet, fallback: np.ndarray, keep_light: bool) -> np.ndarray:
     """(ROWS, COLUMNS, 3) log colours. Out of sight they fade to the hair's median colour."""
     sums = np.zeros((*SHAPE, 4))
+    as_seen = keep_light or sheet.piece == Piece.BEARD  # which has to match the beard that is painted on beside it
     for glimpse in glimpses:
         seen, facing = glimpse.read(glimpse.photo.broad), glimpse.facing
         weights = seen[..., 3] * smoothstep(*COLOUR_FACING, facing) * (0.2 + facing**2) * (sheet.cover > LEAST_COVER)
-        lit = 0 if keep_light else np.log(AMBIENT + (1 - AMBIENT) * facing)[..., None] / GAMMA
+        lit = 0 if as_seen else np.log(AMBIENT + (1 - AMBIENT) * facing)[..., None] / GAMMA
         sums += np.dstack([seen[..., :3] - lit, np.ones(SHAPE)]) * weights[..., None]
     sums += MIRRORED * sums[:, ACROSS]
     logs, weights = sums[..., :3] / (sums[..., 3:] + 1e-9), sums[..., 3:]
@@ -152,14 +155,18 @@ def paint_hair(
     """(size, size, 4) uint8 sRGB and alpha. `fallback` is the log colour for hair that no photo shows any of."""
     points, triangles = coats(sheets)
     points, triangles = np.vstack([vertices, points]), np.vstack([model.triangles, len(vertices) + triangles])
-    photos, side = each(lambda source: HairPhoto(source, points, triangles), sources), min(size, LARGEST_SIDE)
+    labels, side = [Label.BEARD if one.piece == Piece.BEARD else Label.HAIR for one in sheets], min(size, LARGEST_SIDE)
+    photos = {
+        label: each(partial(HairPhoto, vertices=points, triangles=triangles, label=label), sources)
+        for label in set(labels)
+    }
     image = np.zeros((side, side, 4), np.uint8)
 
     def paint(piece: int) -> None:
         starts, share = tiles_of(piece)
         tile = Tile(int(side * share))
         for (left, top), square in zip(
-            (side * starts).astype(int), _paint_sheet(photos, sheets[piece], tile, fallback, keep_light)
+            (side * starts).astype(int), _paint_sheet(photos[labels[piece]], sheets[piece], tile, fallback, keep_light)
         ):
             image[top : top + tile.side, left : left + tile.side] = square
 

@@ -32,6 +32,7 @@ class Source:
     crop: Crop
     camera: Camera
     exposure: np.ndarray  # (3,) gains to the skin's exposure and white balance
+    dye: np.ndarray  # (3,) further gains for the hair on the scalp
 
 
 def _unlike_the_wall(logs: np.ndarray, hair: np.ndarray, from_wall: np.ndarray) -> np.ndarray:
@@ -51,18 +52,20 @@ class HairPhoto:
     """`broad` and `detail` are log colours, with how purely each pixel is hair in a fourth channel. `sides` has the
     shares of hair and of skin."""
 
-    def __init__(self, source: Source, vertices: np.ndarray, triangles: np.ndarray) -> None:
-        """The mesh is all that can hide the hair."""
+    def __init__(self, source: Source, vertices: np.ndarray, triangles: np.ndarray, label: Label) -> None:
+        """The mesh is all that can hide the hair, which is what has this label."""
         picture = Picture(source.crop, 1 / (PIXEL_M * pixels_per_metre(source.camera)))
         self.camera = source.camera.cropped(source.crop.origin, picture.scale)
-        pixel_m, hair, own = 1 / pixels_per_metre(self.camera), picture.share(Label.HAIR), picture.share(*OWN)
+        pixel_m = 1 / pixels_per_metre(self.camera)
+        hair, own = picture.share(label), picture.share(*set(OWN) - {label})
 
         def distance(marked: np.ndarray) -> np.ndarray:
             return cv2.distanceTransform((~marked).view(np.uint8), cv2.DIST_L2, 3).clip(0, 1e3) * np.float32(pixel_m)
 
         from_wall, from_skin = distance(hair + own < 0.5), distance(own > 0.5)
         pure = smoothstep(*FROM_WALL_M, from_wall) * smoothstep(*FROM_SKIN_M, from_skin)
-        logs = logarithm(picture.pixels * (source.exposure / 255).astype(np.float32))
+        gains = source.exposure * (source.dye if label == Label.HAIR else 1)
+        logs = logarithm(picture.pixels * (gains / 255).astype(np.float32))
         pure *= _unlike_the_wall(logs, pure, from_wall)
         sums = cv2.stackBlur(np.dstack([logs * pure[..., None], pure]), (round(4 * BROAD_M / pixel_m) | 1,) * 2)
         broad = sums[..., :3] / (sums[..., 3:].clip(0) + 1e-3)

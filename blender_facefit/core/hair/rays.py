@@ -30,8 +30,21 @@ def blurred(values: np.ndarray, cells: float | tuple[float, float]) -> np.ndarra
     return gaussian_filter(values.astype(float), cells, mode=("nearest", "wrap"))
 
 
-def _filled(values: np.ndarray, known: np.ndarray) -> np.ndarray:
+def filled(values: np.ndarray, known: np.ndarray) -> np.ndarray:
     return values[tuple(distance_transform_edt(~known, return_distances=False, return_indices=True))]
+
+
+def cast(
+    rows: np.ndarray, turns: np.ndarray, triangles: np.ndarray, values: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The values where each ray leaves these triangles for the last time, and which rays meet them. Each vertex has
+    its row, its turn and (V, C) values, of which the first is its radius."""
+    columns = ((turns / (2 * np.pi) + 0.5) * COLUMNS)[triangles]
+    columns += COLUMNS * (columns.max(1, keepdims=True) - columns > COLUMNS / 2)
+    corners = np.dstack([columns, rows[triangles]]) + 0.5
+    both = np.tile(triangles, (2, 1))
+    raster = rasterise(np.vstack([corners, corners - [COLUMNS, 0]]), (COLUMNS, ROWS), 1 / (values[both, 0] + 1e-3))
+    return raster.image(raster.interpolate(values[both])), raster.image(np.ones(len(raster.pixels), bool))
 
 
 class Rays:
@@ -47,8 +60,8 @@ class Rays:
         values = np.c_[np.linalg.norm(self._offsets(vertices), axis=1), model.regions["scalp"], model.regions["face"]]
         found, hit = self._cast(vertices, model.triangles[skin & ~ear], values)
         # The mouth's and the eyes' openings, the ears' roots and the space under the neck are closed over.
-        hit &= found[..., 0] > 0.7 * _filled(np.maximum(found[..., 0], np.roll(found[..., 0], 2, 0)), hit) - 0.02
-        self.skull, self.scalp, self.face = np.moveaxis(_filled(found, hit), -1, 0)
+        hit &= found[..., 0] > 0.7 * filled(np.maximum(found[..., 0], np.roll(found[..., 0], 2, 0)), hit) - 0.02
+        self.skull, self.scalp, self.face = np.moveaxis(filled(found, hit), -1, 0)
         self.skull = np.where(hit, self.skull, blurred(self.skull, 1.5))
         found, self.on_ear = self._cast(vertices, model.triangles[ear], values)
         self.ear_tops = np.maximum(found[..., 0], self.skull)
@@ -68,15 +81,9 @@ class Rays:
         return np.maximum(offsets, [-np.inf, 0, -np.inf])
 
     def _cast(self, vertices: np.ndarray, triangles: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The (V, C) values where each ray leaves these triangles for the last time, and which rays meet them."""
         x, y, z = self._offsets(vertices).T
         rows = np.arctan2(np.hypot(x, z), y) * 2 / np.pi * FAN_ROWS + (self.centre[1] - vertices[:, 1]).clip(0) / STEP_M
-        columns = ((np.arctan2(x, z) / (2 * np.pi) + 0.5) * COLUMNS)[triangles]
-        columns += COLUMNS * (columns.max(1, keepdims=True) - columns > COLUMNS / 2)
-        corners = np.dstack([columns, rows[triangles]]) + 0.5
-        both = np.tile(triangles, (2, 1))
-        raster = rasterise(np.vstack([corners, corners - [COLUMNS, 0]]), (COLUMNS, ROWS), 1 / (values[both, 0] + 1e-3))
-        return raster.image(raster.interpolate(values[both])), raster.image(np.ones(len(raster.pixels), bool))
+        return cast(rows, np.arctan2(x, z), triangles, values)
 
 
 @cache

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 
 import numpy as np
 from scipy.ndimage import binary_dilation
@@ -20,6 +21,12 @@ MARGIN = 0.01  # of a tile, each side
 LEAST_COVER, APART_M = 0.3, (0.0008, 0.002)
 
 
+class Piece(IntEnum):
+    SHELL = 0
+    TAIL = 1
+    BEARD = 2
+
+
 @dataclass(frozen=True)
 class Sheet:
     """Maps are (ROWS, COLUMNS): from the top down, and once around."""
@@ -30,6 +37,7 @@ class Sheet:
     roots: np.ndarray  # see `Hair.roots`
     whorl: np.ndarray  # (3,) where its strands run away from, unless a photo shows otherwise
     step: int = 1  # its mesh has every so many columns
+    piece: Piece = Piece.SHELL
 
 
 def depths(thickness: np.ndarray) -> np.ndarray:
@@ -73,6 +81,9 @@ def make_mesh(sheets: Sequence[Sheet], count: int = len(DEPTHS)) -> Hair:
     vertices = np.reshape([sheet.layers for sheet in sheets], (-1, 3))[ids]
     roots = np.ravel([[sheet.roots] * len(DEPTHS) for sheet in sheets])[ids]
     uvs = np.concatenate(places) * [1, -1] + [0, 1]
+    # A vertex keeps its id whichever other pieces there are, so that edits find it again after a new fit.
+    order, within = np.divmod(ids, size := len(DEPTHS) * ROWS * COLUMNS)
+    ids = np.array([sheet.piece for sheet in sheets])[order] * size + within
     return Hair(vertices.astype(np.float32), faces.reshape(-1, 4), uvs.astype(np.float32), ids, roots)
 
 

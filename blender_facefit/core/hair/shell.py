@@ -17,10 +17,13 @@ from .witness import BACKWARDS, THICKEST_M, Witness
 MIRRORED, GUESS = 0.1, 0.03  # the weights of the other side's votes and of the prior, against a photo's 1
 HAIRLINE_M = 0.003  # how smooth the coverage is
 LEAST_HAIR_M2, LEAST_HOLE_M2 = 0.002, 0.0012
+# A head is bald all round if so much of its scalp shows bare, and hair is at most this share of that.
+BARE_CROWN_M2, BALD_SHARE = 0.006, 0.03
 FACE_RAD, SIDES_RAD, BACK_RAD = (0.5, 0.75), (1.3, 2.2), (1.3, 1.8)  # turns from straight ahead
 FRINGE_M = 0.012  # below the top of the brows
 ROOTS_M = 0.003  # above the skin, where the first votes are read
-USUAL_M, THINNEST_M, STUBBLE_M = 0.008, 0.001, 0.0045  # thicknesses: under a hat; at least; of what is left painted
+USUAL_M, THINNEST_M, STUBBLE_M = 0.008, 0.001, 0.003  # thicknesses: under a hat; at least; of what is left painted
+OUTLINE, OUTLINE_CELLS = 0.98, 150  # the sine with the view of a ray on the outline; and how many of them are enough
 SLOPE_M, BEND_M, USUAL_WEIGHT = 0.002, 0.0055, 0.002
 RISE, SHORTEST_RISE_M = 0.9, 0.008  # hair reaches its full thickness within this many times that from its edge
 FLAT_EDGE_M = 0.0065  # from the nearest bare ray. The edge lies on the skin, or it would cast a line of shadow.
@@ -101,16 +104,24 @@ def _radii(rays: Rays, witnesses: Sequence[Witness], cover: np.ndarray, hangs: n
     return np.maximum(rays.skull + risen * (lying + thickness), floor + THINNEST_M * (0.7 + 0.7 * risen))
 
 
+def _is_stubble(witnesses: Sequence[Witness], covered: np.ndarray) -> bool:
+    """Whether the hair's outline is the skull's on the rays that lie across a view, and the scalp shows through."""
+    runs = np.concatenate([one.run[covered & one.known & (one.sideways > OUTLINE)] for one in witnesses])
+    flat = len(runs) > OUTLINE_CELLS and np.quantile(runs, 0.75) < STUBBLE_M
+    return bool(flat) and not any(one.dense for one in witnesses)
+
+
 def find_shell(rays: Rays, witnesses: Sequence[Witness]) -> Sheet | None:
     votes = np.sum([witness.votes(rays.ear_tops + ROOTS_M * rays.scalp) for witness in witnesses], 0)
+    hair, bare = (np.sum(AREAS_M2 * (vote > 0.5) * (rays.scalp > 0.5)) for vote in votes)
+    if hair < BALD_SHARE * bare and bare > BARE_CROWN_M2:
+        return None
     cover = _coverage(rays, votes)
-    if not (covered := cover > 0.5).any():
+    if not (covered := cover > 0.5).any() or _is_stubble(witnesses, covered):
         return None
     loose = covered & (blurred(rays.scalp, 1) < 0.2) & (rays.at(rays.skull)[..., 1] < rays.brows - 0.06)
     hangs = np.maximum.accumulate(ndimage.binary_opening(loose, np.ones((3, 1))), 0).astype(float)
     radii = _radii(rays, witnesses, cover, hangs)
-    if np.quantile((radii - rays.skull)[covered], 0.75) < STUBBLE_M:
-        return None
     layers = rays.at(radii - depths(radii - np.where(covered, rays.ear_tops, rays.skull)))
     cover *= np.minimum(np.arange(ROWS)[::-1, None] / ENDS_ROWS, 1)
     roots = np.where((rays.face > 0) & (hangs == 0), rays.nearest, -1)

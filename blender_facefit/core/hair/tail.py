@@ -14,7 +14,7 @@ from ..geometry.camera import view_direction
 from ..geometry.mesh import smoothstep, unit
 from ..geometry.raster import render
 from .rays import ROWS, SHAPE, TURNS
-from .sheet import Sheet, coats, depths
+from .sheet import Piece, Sheet, coats, depths
 from .witness import FAR_M, Witness
 
 CELL_M = 0.003
@@ -61,4 +61,4 @@ def find_tail(witnesses: Sequence[Witness], shell: Sheet) -> Sheet | None:
     )
     layers = axis + around - depths(np.broadcast_to(wide / 2, SHAPE))[..., None] * unit(around)
     cover = np.broadcast_to(0.35 + 0.65 * (np.arange(ROWS)[::-1, None] / TIP_ROWS).clip(0, 1), SHAPE)
-    return Sheet(layers, cover, np.ones(SHAPE), np.full(SHAPE, -1), axis[0, 0] + [0, 0, 0.03], STEP)
+    return Sheet(layers, cover, np.ones(SHAPE), np.full(SHAPE, -1), axis[0, 0] + [0, 0, 0.03], STEP, Piece.TAIL)

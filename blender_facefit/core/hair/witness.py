@@ -15,6 +15,8 @@ from .rays import TURNS, WAYS, Rays
 
 PIXEL_M = 0.0015
 STRAY_M = 0.004  # hair any narrower is a stray lock, and no part of the outline
+# A patch of its own that is smaller, and so far below the middle of the skull, is an earring or a shadow.
+SCRAP_M2, EARS_M = 0.0015, 0.025
 STEP_M, THICKEST_M, WIDEST_GAP_M = 0.002, 0.15, 0.03
 SIDEWAYS, ACROSS_VIEW = 0.2, 0.4  # sines of the angle from the view, above which a ray crosses the outline, and well
 BACKWARDS, TAIL_GAP_M = np.abs(TURNS) > 2.1, 0.004  # behind the head, hair past such a gap is a tail
@@ -25,8 +27,10 @@ SKIN_OUTVOTES = 3  # hair in front of a cheek may be hanging free, but a cheek t
 ABSENT = 3  # the same for a ray with no hair along it; on the scalp it may be cropped too close to show
 MOVED_M, BARRED = 0.008, 3  # how far hair moves between photos; and the cost of going further than another allows
 THICK = 0.7  # the cost of thickness: a ray that runs nearly along the view can touch any outline, if it is long enough
+DENSE = 0.55  # hair that is darker than this share of the skin's sRGB level hides the scalp, however flat it lies
 NEIGHBOURS = np.array([0.5, 1, 0.5])
 SAME_PLACE_M, TOUCHING_M = 0.003, 0.002
+IN_THE_WAY = (Label.GLASSES, Label.THING, Label.HAIR)  # of a beard
 OWN = (Label.SKIN, Label.LIPS, Label.EYES, Label.TEETH, Label.BROWS, Label.BEARD, Label.EARS, Label.NECK)
 
 
@@ -38,9 +42,16 @@ class Witness:
         disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (round(STRAY_M / self._pixel_m) | 1,) * 2)
         hair, own = picture.share(Label.HAIR), picture.share(*OWN)
         hair = np.minimum(hair, cv2.morphologyEx(hair + own, cv2.MORPH_OPEN, disc))
+        _, pieces, stats, _ = cv2.connectedComponentsWithStats((hair > 0.25).view(np.uint8))
+        low = stats[:, cv2.CC_STAT_TOP] > self.camera.project(rays.centre - [0, EARS_M, 0])[1]
+        hair *= ~(low & (stats[:, cv2.CC_STAT_AREA] * self._pixel_m**2 < SCRAP_M2))[pieces]
         self._shares = np.dstack(
             [hair, own, picture.share(Label.BACKGROUND, Label.CLOTHES), picture.share(Label.BACKGROUND)]
         )
+        self._beard = np.dstack([picture.share(Label.BEARD), picture.share(*set(Label) - {Label.BEARD, *IN_THE_WAY})])
+        grey = picture.pixels.mean(2)
+        levels = [np.median(grey[share > 0.5]) if (share > 0.5).any() else np.nan for share in (hair, own)]
+        self.dense = bool(levels[0] < DENSE * levels[1])
         self.size = hair.shape[1], hair.shape[0]
         raster = render(vertices, model.triangles, self.camera, self.size)
         self._depths = cv2.erode(raster.image(raster.depth, FAR_M), np.ones((2, 2)))
@@ -55,6 +66,11 @@ class Witness:
         return sample(self._shares, pixels, cv2.BORDER_CONSTANT), self.camera.depth(points) - sample(
             self._depths, pixels
         )
+
+    def beard(self, points: np.ndarray) -> np.ndarray:
+        """(2, ...) for and against a beard at each point. Both are 0 where it is hidden."""
+        shares = sample(self._beard, self.camera.project(points), cv2.BORDER_CONSTANT)
+        return np.moveaxis(shares, -1, 0) * (self.read(points)[1] < BEHIND_M)
 
     def _trace(self) -> None:
         """Sets each ray's `limit`, where it leaves the hair for good; `bound`, past which the photo shows that

@@ -11,6 +11,7 @@ from ..values.observation import Label, Observation
 from ..values.results import Hidden
 from .crown import bald
 from .turning import turn_box, turn_image
+from .whiskers import hanging_beard
 
 FINEST_SIDE = 672  # labels are drawn at most this fine, which is three times the net's own grid
 # To leave some skin out does less harm than to paint a frame or a finger on, so these odds are multiplied.
@@ -44,9 +45,11 @@ def label_pixels(pixels: np.ndarray, kept: np.ndarray | None) -> tuple[np.ndarra
     size = np.array(pixels.shape[1::-1])
     square = look(pixels, Window(size / 2, size.max()), parts.SIDE, cv2.BORDER_CONSTANT)
     chances = parts.chances(square)
-    scalp = chances[..., Label.HAIR] * bald(square, chances.argmax(-1).repeat(2, 0).repeat(2, 1))[::2, ::2]
-    chances[..., Label.HAIR] -= scalp
-    chances[..., Label.SKIN] += scalp
+    named = chances.argmax(-1).repeat(2, 0).repeat(2, 1)
+    for rule, taken_for, truly in ((bald, Label.HAIR, Label.SKIN), (hanging_beard, Label.NECK, Label.BEARD)):
+        moved = chances[..., taken_for] * rule(square, named)[::2, ::2]
+        chances[..., taken_for] -= moved
+        chances[..., truly] += moved
 
     # Narrow eyes and deep wrinkles look a little like frames. Real glasses are long, and leave no doubt.
     if (chances[..., Label.GLASSES] > SURE).sum() < LEAST_GLASSES * (chances[..., Label.SKIN] > 0.5).sum():

@@ -21,7 +21,7 @@ from ..values.results import Textures
 from .atlas import GRID
 from .choose import Posed, choose_views
 from .compose import complete, project_photos
-from .fill import BROWN, expected_colours, hair_colour, make_fill
+from .fill import BROWN, expected_colours, hair_colour, make_fill, stubble_colour
 from .photos import Blend, blend_photos
 from .relief import make_relief
 from .surface import Surface
@@ -47,17 +47,19 @@ def make_textures(
     progress: Callable[[float, str], None] = lambda fraction, message: None,
     *,
     sheets: Sequence[Sheet] = (),
+    cropped: bool = False,
     shaven: bool = False,
 ) -> Textures:
     """`colours` are the head's (V, 3) linear albedo. `views` are by photo, with None for one that is not to be used.
-    `sheets` are the hair, which gets a map of its own. A `shaven` head has no hair painted on."""
+    `sheets` are the hair, which gets a map of its own. A `cropped` head has stubble at most, and a `shaven` one has
+    no hair painted on."""
     surface = Surface(model, vertices)
     expected = expected_colours(surface, colours)
     expected_tone = skin_tone(surface, expected, surface.skin)
     chosen = choose_views(surface, views, settings.photo)
     blend = blend_photos(surface, list(map(_without_hair, chosen)) if shaven else chosen, settings.keep_light, progress)
     blend = blend or Blend([], [], np.zeros((GRID, GRID), np.float32), expected_tone, [])
-    hair = None if shaven else hair_colour(blend)
+    hair = None if shaven else stubble_colour(blend) if cropped else hair_colour(blend)
     dye = np.zeros(3, np.float32)
     if hair is not None and settings.hair_colour:
         dye = logarithm(_levels(settings.hair_colour)) - hair[:3].astype(np.float32)
@@ -82,7 +84,7 @@ def make_textures(
         return textures
     progress(0.92, "Painting the hair")
     sources = [
-        Source(layer.shot.observation.hair_crop, layer.shot.photo_camera, exposure * np.exp(dye))
+        Source(layer.shot.observation.hair_crop, layer.shot.photo_camera, exposure, np.exp(dye))
         for layer, exposure in blend.in_colour()
     ]
     usual = BROWN if hair is None else hair[:3]

@@ -24,6 +24,7 @@ from .surface import Surface
 LININGS = {Part.SOCKET: (0.66, 0.4, 0.37), Part.MOUTH: (0.52, 0.24, 0.24), Part.TONGUE: (0.66, 0.35, 0.35)}
 PLAIN_CONTRAST, SKIN_GRAIN = 0.01, 0.7  # in log colour; and the share of the cheeks' contrast that is grain
 DETAIL_BOX = (9, 9)  # cells, or pixels of a shot: what is finer is detail
+DENSE_STUBBLE, STUBBLE_GRAIN = (0.1, 0.9), 0.08  # in log brightness below the skin's; and its contrast for each unit
 GLOSSY_QUANTILE, BROW_QUANTILE = 0.5, 0.25  # sheen brightens hair and lips, and skin shows through brows
 LEAST_PATCH_M2, WELL_SEEN_M2 = 1e-4, 0.003
 BROWN, GREY_TONE = np.log([0.24, 0.19, 0.155]), 0.05  # in log colour
@@ -57,7 +58,9 @@ def straightness(surface: Surface, shots: Sequence[Shot]) -> float:
     return float(smoothstep(0.38, 0.58, np.array(total / weight)))
 
 
-def _labelled_colour(blend: Blend, label: Label, quantile: float, edge: int = 5) -> np.ndarray | None:
+def _labelled_colour(
+    blend: Blend, label: Label, quantile: float, edge: int = 5, lightest: float = np.inf
+) -> np.ndarray | None:
     """(4,) the log colour and the fine contrast of what has this label, on the head or off it: seen from the front,
     nearly all hair is too oblique to be projected. The label's border is left out, by a box of `edge` pixels."""
     found = [np.zeros((0, 4), np.float32)]
@@ -67,6 +70,7 @@ def _labelled_colour(blend: Blend, label: Label, quantile: float, edge: int = 5)
         detail = cv2.blur(np.abs(grey - cv2.blur(grey, DETAIL_BOX)), DETAIL_BOX)
         found.append(np.c_[logarithm(cv2.blur(image, (5, 5))[within] * exposure), detail[within]])
     values = np.concatenate(found)
+    values = values[values[:, :3] @ LUMINANCE < lightest]
     if len(values) * PIXEL_M**2 < LEAST_PATCH_M2:
         return None
     # Skin shows through hair and lights it, so the half least like skin has the truer colour.
@@ -82,6 +86,17 @@ def hair_colour(blend: Blend) -> np.ndarray | None:
         warmth = np.ptp(blend.tone) > GREY_TONE
         hair[:3] = hair[:3] @ LUMINANCE + warmth * (BROWN - BROWN @ LUMINANCE)
     return hair
+
+
+def stubble_colour(blend: Blend) -> np.ndarray:
+    """(4,) with its contrast. Stubble only darkens a scalp: what is lighter than the skin there is glare."""
+    hair = _labelled_colour(blend, Label.HAIR, GLOSSY_QUANTILE, edge=3, lightest=blend.tone @ LUMINANCE)
+    if hair is None:
+        return np.r_[blend.tone, 0]
+    # The scalp shows through, and gives its hue to all but dark stubble.
+    darker = (blend.tone - hair[:3]) @ LUMINANCE
+    own = smoothstep(*DENSE_STUBBLE, darker)
+    return np.r_[own * hair[:3] + (1 - own) * (blend.tone - darker), min(hair[3], STUBBLE_GRAIN * darker)]
 
 
 def _coverage(surface: Surface, blend: Blend, label: Label, zone: np.ndarray, usual: float) -> np.ndarray:

@@ -1,0 +1,86 @@
+"""A thick beard. It starts as an egg that hangs from the jaw, as long as the photos show it, and loses whatever a photo
+shows not to be beard. It is taken to be alike on both sides, so one three-quarter view bounds it from two.
+
+Its rays fan out from the floor of the mouth. A short beard and the moustache stay painted on.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import cKDTree
+
+from ..geometry.mesh import smoothstep
+from ..model.morphable import MorphableModel, Part
+from ..values.landmarks import CHIN, OUTER_LIPS
+from .rays import ACROSS, ROWS, SHAPE, TURNS, blurred, cast, filled
+from .sheet import Piece, Sheet, depths
+from .witness import Witness
+
+MIDDLE_M = np.array([0, 0.025, -0.035])  # of the rays and of the egg, from the chin
+PLUMB_M = np.array([0, 0, -0.018])  # from the chin: the top of the line along which the length is measured
+# Below the chin. From the front, a short beard that runs down the throat seems to hang by up to 3 cm.
+SHORTEST_M, LONGEST_M, STEP_M = 0.033, 0.16, 0.002
+HALF_WIDTH_M, OVERHANG = 0.075, 1.15  # of the egg; and its length, in the beard's
+FULLNESS, FULLEST_M = 0.3, 0.012  # how far it stands off the jaw: as a share of its length, and at most
+# It fades in over these heights about the mouth, distances from the lips, and distances down and back from the chin.
+CHEEKS_M, LIPS_M, THROAT_M = (0.02, -0.035), (0.007, 0.026), (-0.045, -0.02)
+MIRRORED, DENIED = 0.6, 0.25  # the weight of the other side's votes, and the majority that ends a ray
+OFF_SKIN_M = (0.0005, 0.004)  # thicknesses between which the mesh takes over from the paint
+WHORL_M = np.array([0, 0.04, 0])  # from the mouth: where its strands run away from
+ABOVE_THROAT_M = 0.012  # from the chin
+FIRST_TILT_RAD = 0.9  # from straight up
+TILTS = np.broadcast_to(np.linspace(FIRST_TILT_RAD, np.pi - 0.003, ROWS)[:, None], SHAPE)
+WAYS = np.dstack([np.sin(TILTS) * np.sin(TURNS), np.cos(TILTS), np.sin(TILTS) * np.cos(TURNS)])
+
+
+def _skin(model: MorphableModel, vertices: np.ndarray, middle: np.ndarray) -> np.ndarray:
+    """(ROWS, COLUMNS) the radii at which the rays leave the head."""
+    offsets, triangles = vertices - middle, model.triangles[(model.parts[model.triangles] == Part.SKIN).all(1)]
+    x, y, z = offsets.T
+    rows = (np.arctan2(np.hypot(x, z), y) - FIRST_TILT_RAD) / (np.pi - FIRST_TILT_RAD) * (ROWS - 1)
+    found, hit = cast(rows, np.arctan2(x, z), triangles, np.linalg.norm(offsets, axis=1, keepdims=True))
+    return filled(found[..., 0], hit)
+
+
+def _reach(witnesses: Sequence[Witness], roots: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """(ROWS, COLUMNS) how far the beard goes along each ray before the photos deny it."""
+    points = roots.reshape(-1, 1, 3) + steps[:, None] * WAYS.reshape(-1, 1, 3)
+    yes, no = np.sum([witness.beard(points) for witness in witnesses], 0).reshape(2, *SHAPE, -1)
+    denial = no - yes + MIRRORED * (no - yes)[:, ACROSS]
+    return np.asarray(STEP_M * np.cumprod(ndimage.uniform_filter1d(denial, 3) < DENIED, -1).sum(-1))
+
+
+def find_beard(model: MorphableModel, vertices: np.ndarray, witnesses: Sequence[Witness]) -> Sheet | None:
+    marks, steps = model.landmarks.at(vertices, model.triangles), np.arange(0, LONGEST_M, STEP_M)
+    plumb = marks[CHIN] + PLUMB_M - steps[:, None] * np.eye(3)[1]
+    yes, no = np.sum([witness.beard(plumb) for witness in witnesses], 0)
+    length = steps[(np.cumsum(no > yes + DENIED) < 2) & (yes > 0.5)].max(initial=0)
+    if length < SHORTEST_M:
+        return None
+    middle, full = marks[CHIN] + MIDDLE_M, min(FULLNESS * length, FULLEST_M)
+    skin = _skin(model, vertices, middle)
+    roots = middle + skin[..., None] * WAYS
+    egg = 1 / np.linalg.norm(WAYS / [HALF_WIDTH_M, MIDDLE_M[1] + OVERHANG * length, full - MIDDLE_M[2]], axis=-1)
+    ahead = smoothstep(*THROAT_M, roots[..., 1] - marks[CHIN, 1] + np.minimum(roots[..., 2] - middle[2], 0))
+    wanted = np.maximum(egg - skin, full * ahead)
+    wanted *= smoothstep(*CHEEKS_M, roots[..., 1] - marks[OUTER_LIPS, 1].mean())
+    wanted *= smoothstep(*LIPS_M, cKDTree(marks[OUTER_LIPS]).query(roots)[0])
+    thickness = np.minimum(wanted, _reach(witnesses, roots, steps[steps <= wanted.max() + STEP_M]))
+    radii = np.maximum(blurred(skin + thickness, (1.2, 2.5)), skin)
+    thickness = np.minimum(radii - skin, 2 * blurred(thickness, (1.2, 2.5)))
+    radii = skin + np.maximum(thickness, OFF_SKIN_M[0])
+    # What hangs goes with the jaw, and not with the throat that its ray passes.
+    outer = np.maximum(middle + radii[..., None] * WAYS, [-np.inf, marks[CHIN, 1], -np.inf])
+    face = np.flatnonzero((model.regions["face"] > 0.5) & (vertices[:, 1] > marks[CHIN, 1] + ABOVE_THROAT_M))
+    return Sheet(
+        middle + (radii - depths(thickness))[..., None] * WAYS,
+        smoothstep(*OFF_SKIN_M, thickness),
+        np.zeros(SHAPE),
+        face[cKDTree(vertices[face]).query(outer)[1]],
+        marks[OUTER_LIPS].mean(0) + WHORL_M,
+        step=2,
+        piece=Piece.BEARD,
+    )
