@@ -57,7 +57,8 @@ def make_textures(
     expected = expected_colours(surface, colours)
     expected_tone = skin_tone(surface, expected, surface.skin)
     chosen = choose_views(surface, views, settings.photo)
-    blend = blend_photos(surface, list(map(_without_hair, chosen)) if shaven else chosen, settings.keep_light, progress)
+    chosen = list(map(_without_hair, chosen)) if shaven else chosen
+    blend = blend_photos(surface, chosen, settings.keep_light, progress, cropped=cropped)
     blend = blend or Blend([], [], np.zeros((GRID, GRID), np.float32), expected_tone, [])
     hair = None if shaven else stubble_colour(blend) if cropped else hair_colour(blend)
     dye = np.zeros(3, np.float32)

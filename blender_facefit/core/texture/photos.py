@@ -44,7 +44,12 @@ class Blend:
 
 
 def blend_photos(
-    surface: Surface, views: Sequence[Posed], keep_light: bool, progress: Callable[[float, str], None]
+    surface: Surface,
+    views: Sequence[Posed],
+    keep_light: bool,
+    progress: Callable[[float, str], None],
+    *,
+    cropped: bool = False,
 ) -> Blend | None:
     """None if no photo shows any of the head."""
     progress(0.1, "Unwrapping the photos")
@@ -62,6 +67,7 @@ def blend_photos(
     def prepared(index: int) -> Layer:
         layer = light.relight(surface, layers[index], own_tones[index], tone, keep_light)
         layer = creases.clean_lids(surface, screen.tidy(surface, layer, tone), tone)
+        layer = screen.face_on(surface, layer) if cropped else layer
         return layer if keep_light else creases.unfold(surface, layer)
 
     layers = each(prepared, range(len(layers)))

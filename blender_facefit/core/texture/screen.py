@@ -10,27 +10,37 @@ import numpy as np
 from ..geometry.mesh import smoothstep
 from ..geometry.smoothing import FAR_M, NEAR_M
 from ..imaging.lighting import LUMINANCE
+from ..values.observation import Label
 from .layer import Layer
 from .surface import Surface
 
 DISAGREEMENT = 0.2  # between log colours
 MIRROR_VOTE = 0.4
-RIM_TEXELS = 5
+RIM_TEXELS, HALO = 5, 11  # texels: around an intruder, and around a rim light
 # Spans over which something comes to count:
 A_VOTE, A_WITNESS = (0.2, 0.6), (0.3, 0.8)  # trust
 BEATEN, WIDELY_BEATEN = (0.8, 0.55), (0.25, 0.55)  # support against the best photo's; the share of the surroundings
 SCRAP = (0.3, 0.15)  # the share of the neck around that is seen
+SLANT, GRAZING = (0.8, 0.6), (0.5, 0.3)  # cosines with the view
 PALE, BRIGHT = (0.6, 0.35), (-0.25, -0.1)  # warmth as a share of the skin's; log brightness against the skin's
 
 
 def tidy(surface: Surface, layer: Layer, tone: np.ndarray) -> Layer:
-    """A scrap of neck between a jaw and a collar is all shadow. And landmarks are not so exact that no white of an
-    eye or a tooth lands on the skin beside it."""
+    """A scrap of neck between a jaw and a collar is all shadow. Landmarks are not so exact that no white of an eye
+    or a tooth lands on the skin beside it. And what is white on the neck or at a slant is a collar or a rim light."""
     atlas, neck, logs = surface.atlas, surface.model.regions["neck"], cv2.GaussianBlur(layer.logs, (0, 0), 1.2)
     around = surface.average(atlas.gather(layer.trust)[:, None], neck, FAR_M)[:, 0]
     warmth = (logs[..., 0] - logs[..., 2] + 0.02) / (abs(tone[0] - tone[2]) + 0.02)
     white = cv2.dilate(smoothstep(*PALE, warmth) * smoothstep(*BRIGHT, (logs - tone) @ LUMINANCE), np.ones((3, 3)))
-    return layer.doubted(atlas.shares(1 - neck * smoothstep(*SCRAP, around)) * (1 - atlas.shares(surface.rims) * white))
+    aside = atlas.shares(np.maximum(neck * surface.off_face, smoothstep(*GRAZING, layer.shot.facing)))
+    glare = cv2.GaussianBlur(cv2.dilate(white * aside * layer.bare, np.ones((HALO, HALO))), (0, 0), HALO / 4)
+    scrap = atlas.shares(neck * smoothstep(*SCRAP, around))
+    return layer.doubted((1 - scrap) * (1 - atlas.shares(surface.rims) * white) * (1 - (2 * glare).clip(0, 1)))
+
+
+def face_on(surface: Surface, layer: Layer) -> Layer:
+    """Seen at a slant, stubble hides the scalp and looks darker, or else it glares."""
+    return layer.doubted(1 - layer.share(Label.HAIR) * surface.atlas.shares(smoothstep(*SLANT, layer.shot.facing)))
 
 
 def outvote(surface: Surface, layers: Sequence[Layer]) -> list[Layer]:
