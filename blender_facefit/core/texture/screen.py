@@ -23,6 +23,7 @@ BEATEN, WIDELY_BEATEN = (0.8, 0.55), (0.25, 0.55)  # support against the best ph
 SCRAP = (0.3, 0.15)  # the share of the neck around that is seen
 SLANT, GRAZING = (0.8, 0.6), (0.5, 0.3)  # cosines with the view
 PALE, BRIGHT = (0.6, 0.35), (-0.25, -0.1)  # warmth as a share of the skin's; log brightness against the skin's
+GLARING = (0.1, 0.25)  # the same brightness, for a rim light
 
 
 def tidy(surface: Surface, layer: Layer, tone: np.ndarray) -> Layer:
@@ -32,7 +33,8 @@ def tidy(surface: Surface, layer: Layer, tone: np.ndarray) -> Layer:
     around = surface.average(atlas.gather(layer.trust)[:, None], neck, FAR_M)[:, 0]
     warmth = (logs[..., 0] - logs[..., 2] + 0.02) / (abs(tone[0] - tone[2]) + 0.02)
     white = cv2.dilate(smoothstep(*PALE, warmth) * smoothstep(*BRIGHT, (logs - tone) @ LUMINANCE), np.ones((3, 3)))
-    aside = atlas.shares(np.maximum(neck * surface.off_face, smoothstep(*GRAZING, layer.shot.facing)))
+    rim_lit = atlas.shares(smoothstep(*GRAZING, layer.shot.facing)) * smoothstep(*GLARING, (logs - tone) @ LUMINANCE)
+    aside = np.maximum(atlas.shares(neck * surface.off_face), rim_lit)
     glare = cv2.GaussianBlur(cv2.dilate(white * aside * layer.bare, np.ones((HALO, HALO))), (0, 0), HALO / 4)
     scrap = atlas.shares(neck * smoothstep(*SCRAP, around))
     return layer.doubted((1 - scrap) * (1 - atlas.shares(surface.rims) * white) * (1 - (2 * glare).clip(0, 1)))
