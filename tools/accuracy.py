@@ -34,7 +34,7 @@ from blender_facefit.core.merge.ranking import merge
 from blender_facefit.core.model.library import load_model
 from blender_facefit.core.model.morphable import MorphableModel
 from blender_facefit.core.photos.observe import observe
-from blender_facefit.core.pipeline import SHAPE_CROP_SIDE, make_head, mend_hard_views
+from blender_facefit.core.pipeline import SHAPE_CROP_SIDE, complete_head, make_head, mend_hard_views
 from blender_facefit.core.values.job import LANDMARKERS, MATCHERS, METHODS, Photo, Settings
 from blender_facefit.core.values.observation import Observation
 from tools.measuring import london
@@ -107,9 +107,8 @@ def measure(options: Namespace, case: Path) -> dict[tuple[str, str], Any]:
         else:
             plans = [replace(plan, **ABLATIONS.get(variant, {})) for plan in PLANS]
             chosen = replace(settings, method=variant if variant in METHODS else "full")
-            vertices = make_head(
-                model, observations, fits, merge(model, fits, chosen.segments), chosen, plans=plans
-            ).vertices
+            face = make_head(model, observations, fits, merge(model, fits, chosen.segments), chosen, plans=plans)
+            vertices = complete_head(model, face, observations, replace(chosen, hair="none"))[0].vertices
         return vertices.astype(float), model.triangles
 
     figures: dict[tuple[str, str], Any] = {}

@@ -101,7 +101,7 @@ def _radii(rays: Rays, witnesses: Sequence[Witness], cover: np.ndarray, hangs: n
         thickness = relaxed(
             (sums + USUAL_WEIGHT * usual) / (weights + USUAL_WEIGHT), weights + USUAL_WEIGHT, SLOPE_M, BEND_M
         )
-    return np.maximum(rays.skull + risen * (lying + thickness), floor + THINNEST_M * (0.7 + 0.7 * risen))
+    return np.maximum(rays.skull + risen * (lying + thickness), floor + THINNEST_M * (0.4 + risen))
 
 
 def _is_stubble(witnesses: Sequence[Witness], covered: np.ndarray) -> bool:
