@@ -36,11 +36,11 @@ SHARPENING = 1.2  # the layers lie apart, which blurs the detail that they share
 # painted, since it lies in the others' shadow.
 LAYERS = ((-9, 1, 0.1), (0, 0.6, 0.08), (0.5, 0.4, 0.08))
 # By the hairline, where the painted scalp takes over, and by hanging ends: the coverage from which the hair fades in,
-# the span over which it does, and how far each strand strays from that.
-EDGES = np.array([[0.45, 0.45, 0.09], [0.4, 0.2, 0.14]], np.float32)
-LIFTED = 0.3
+# the span over which it does, how far each strand strays from that, and how far a photo moves the coverage.
+EDGES = np.array([[0.5, 0.5, 0.09, 0.1], [0.4, 0.2, 0.14, 0.3]], np.float32)
+HANGING, HAIRLINE_CELLS = 0.3, 1.5
 STRAYING = (-1, 1.8)  # deviations
-PHOTOS_SAY, EDGE_FROM, EDGE_TO = 0.3, (0.15, 0.35), (1, 0.8)  # how far a photo moves the coverage, and at which values
+EDGE_FROM, EDGE_TO = (0.15, 0.35), (1, 0.8)  # the coverage that a photo may move
 
 
 def _broad_colours(glimpses: Sequence[Glimpse], sheet: Sheet, fallback: np.ndarray, keep_light: bool) -> np.ndarray:
@@ -115,23 +115,30 @@ def _made_up(
     return cv2.split(made / (made[::4, ::4][among[::4, ::4]].std(0) + 1e-6)), contrast
 
 
+def _softened(sheet: Sheet) -> np.ndarray:
+    """The coverage. Where the coat is half clear it shades the skin under it, which along a sharp hairline would draw
+    a dark line."""
+    sharp = blurred(sheet.cover, 0.5)
+    return sharp + (1 - sheet.hangs) * (np.minimum(blurred(sheet.cover, HAIRLINE_CELLS), sharp) - sharp)
+
+
 def _paint_sheet(
     photos: Sequence[HairPhoto], sheet: Sheet, tile: Tile, fallback: np.ndarray, keep_light: bool
 ) -> list[np.ndarray]:
     """Each layer's tile."""
-    points, cover = sheet.layers[1], tile.spread(blurred(sheet.cover, 0.5))
+    points, cover = sheet.layers[1], tile.spread(_softened(sheet))
     glimpses, used = [photo.glimpse(points) for photo in photos], cover > LEAST_COVER / 3
     (patches, fine, *grains), contrast = _made_up(glimpses, sheet, points, tile, used)
     detail, trust, say = _photographed(glimpses, tile)
     invented = PATCHES * np.sqrt(1 - trust**2) * patches + (STRANDS[0] + (STRANDS[1] - STRANDS[0]) * trust) * fine
     detail = (detail * (SHARPENING * trust[..., None]) + contrast * invented[..., None]) * used[..., None]
     colours = 255 * np.exp(tile.spread(_broad_colours(glimpses, sheet, fallback, keep_light)) + detail)
+    start, span, ragged, sway = cv2.split(tile.spread(EDGES[0] + sheet.hangs[..., None] * (EDGES[1] - EDGES[0])))
     # Where a photo faces the hair's edge, it places that edge more finely than the rays do.
-    cover += PHOTOS_SAY * say * smoothstep(*EDGE_FROM, cover) * smoothstep(*EDGE_TO, cover)
-    start, span, ragged = cv2.split(tile.spread(EDGES[0] + sheet.hangs[..., None] * (EDGES[1] - EDGES[0])))
+    cover += sway * say * smoothstep(*EDGE_FROM, cover) * smoothstep(*EDGE_TO, cover)
     tiles: list[np.ndarray] = []
     loose = tile.spread(apart(sheet))
-    lifted = tile.spread(smoothstep(0, LIFTED, apart(sheet)) * smoothstep(LIFTED, 0, sheet.hangs) * (sheet.cover > 0.5))
+    lifted = tile.spread(smoothstep(0, 1, apart(sheet)) * smoothstep(HANGING, 0, sheet.hangs) * (sheet.cover > 0.5))
     for grain, (sparseness, opacity, lift) in zip([grains[1], *grains], LAYERS):
         alpha = smoothstep(0, 1, (cover + ragged * grain.clip(*STRAYING) - start) / span)
         # Off the skin, a hole in the coat would show the dark space under it.

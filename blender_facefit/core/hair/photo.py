@@ -20,7 +20,7 @@ from .witness import FAR_M, OWN
 
 PIXEL_M, DEPTH_PIXEL_M = 0.0005, 0.002
 BROAD_M = 0.01  # what is finer is detail
-FROM_WALL_M, FROM_SKIN_M = (0.001, 0.005), (0, 0.0015)  # between which a pixel comes to be the hair's alone
+FROM_WALL_M, FROM_SKIN_M = (0.001, 0.005), (0.001, 0.004)  # between which a pixel comes to be the hair's alone
 WALL_CELLS = 24  # along the photo, for the wall's local colour
 WALL_SHARE, ALIKE = (0.35, 0.7), 0.3  # of the way from hair to wall; and a difference in log colour too small to tell
 GAPS_M = (0.03, 0.012)  # from the wall: it shows between locks only near the outline
