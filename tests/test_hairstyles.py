@@ -181,3 +181,8 @@ def test_glare_on_a_bare_head_gives_it_no_white_hair(model, london, person):
     back = (model.regions["scalp"] > 0.9) & (model.mean[:, 2] < 0)
     scalp, face = (np.median(levels[where[model.triangles[:, 0]]]) for where in (back, model.regions["face"] > 0.9))
     assert result.head.hair is None and 0.6 * face < scalp < 1.1 * face
+
+
+def test_a_close_cap_with_no_hair_showing_gives_short_hair(model):
+    (shell,) = grown(model, [cap(model, 0.002, Label.THING, above_m=0.01)], FRONT)
+    assert (shell.cover[:10] > 0.5).all()

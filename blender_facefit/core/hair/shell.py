@@ -107,7 +107,7 @@ def _radii(rays: Rays, witnesses: Sequence[Witness], cover: np.ndarray, hangs: n
 def _is_stubble(witnesses: Sequence[Witness], covered: np.ndarray) -> bool:
     """Whether the hair's outline is the skull's on the rays that lie across a view, and the scalp shows through."""
     runs = np.concatenate([one.run[covered & one.known & (one.sideways > OUTLINE)] for one in witnesses])
-    flat = len(runs) > OUTLINE_CELLS and np.quantile(runs, 0.75) < STUBBLE_M
+    flat = (runs > 0).sum() > OUTLINE_CELLS and np.quantile(runs, 0.75) < STUBBLE_M
     return bool(flat) and not any(one.dense for one in witnesses)
 
 
