@@ -151,3 +151,9 @@ def test_a_person_with_no_face_in_view_is_not_taken_for_a_profile(portraits, tmp
     assert reconstruct([Photo(portraits[0]), Photo(tmp_path / "suit.png")], SHAPE).reasons == (None, "no face found")
     with pytest.raises(FaceFitError, match=r"suit\.png: no face found"):
         reconstruct([Photo(tmp_path / "suit.png")], SHAPE)
+
+
+def test_profiles_without_landmarks_keep_the_other_photos_lens(shared):
+    paths = sorted((shared / "bench/scans/lee-studio").glob("photos/*.jpg"))
+    focals = np.array([pose.camera.focal for pose in reconstruct([Photo(path) for path in paths], SHAPE).head.poses])
+    assert focals == pytest.approx(np.median(focals), rel=0.2)

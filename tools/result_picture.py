@@ -1,4 +1,4 @@
-"""Make the README's picture: `python -m tools.result_picture`. It needs the London photos."""
+"""Make the README's picture: `python -m tools.result_picture`. It needs the photos in `../shared`."""
 
 from __future__ import annotations
 
@@ -6,16 +6,24 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from blender_facefit.core.model.library import load_model
-from blender_facefit.core.output.preview import orbit
+from blender_facefit.core.output.preview import framing_of, orbit
 from blender_facefit.core.pipeline import reconstruct
 from blender_facefit.core.values.job import Photo, Settings
 from tools.measuring import london, studio
 
-HEIGHT, WIDTH, ZOOM = 540, 420, 1.08
-CREDIT = "Photos: Face Research Lab London Set, Lisa DeBruine and Benedict Jones, CC BY 4.0. Heads rendered in Cycles."
+HEIGHT, WIDTH, PHOTO_WIDTH, ZOOM = 480, 400, 260, 1.05
+CREDIT = (
+    "Heads rendered in Cycles. Single photo: CC0. "
+    "Others: Face Research Lab London Set, Lisa DeBruine and Benedict Jones, CC BY 4.0."
+)
+PHOTOS = london.SHARED / "photos"
+ROWS = (
+    [PHOTOS / "wild/full-neck/0.jpg"],
+    *([PHOTOS / "london" / person / f"neutral_{side}.jpg" for side in london.SIDES[:3]] for person in ("129", "012")),
+)
 SMILE = {
     f"{key}{side}": value for side in ("Left", "Right") for key, value in (("mouthSmile", 0.55), ("cheekSquint", 0.3))
 }
@@ -26,29 +34,34 @@ TAKES: tuple[tuple[float, tuple[studio.Lamp, ...], dict[str, float]], ...] = (
 )
 
 
-def row(person: str) -> np.ndarray:
-    """The three photos that went in, and the head that came out, under new light."""
-    paths = [london.SHARED / "photos/london" / person / f"neutral_{side}.jpg" for side in london.SIDES[:3]]
+def row(paths: list[Path]) -> np.ndarray:
+    """The photos that went in, and the head that came out, under new light."""
     result = reconstruct([Photo(path) for path in paths], Settings())
     assert result.textures is not None
     head = studio.stage(load_model(result.settings.model), result.head.vertices, result.textures, result.head.hair)
     corner = (HEIGHT - np.array([WIDTH, HEIGHT]) / ZOOM) / 2
     renders = [
         studio.photograph(
-            head, orbit(turn, HEIGHT).cropped(corner, ZOOM), (WIDTH, HEIGHT), lamps, expression, samples=24
+            head,
+            orbit(turn, HEIGHT, framing=framing_of(result.head)).cropped(corner, ZOOM),
+            (WIDTH, HEIGHT),
+            lamps,
+            expression,
+            samples=24,
         )
         for turn, lamps, expression in TAKES
     ]
-    photos = [Image.open(path).resize((HEIGHT // 3,) * 2, Image.Resampling.LANCZOS) for path in paths]
+    photos = [
+        ImageOps.fit(Image.open(path), (PHOTO_WIDTH, HEIGHT // len(paths)), Image.Resampling.LANCZOS) for path in paths
+    ]
     return np.hstack([np.vstack([np.array(photo) for photo in photos]), *renders])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("people", nargs="*", default=["037", "025"])
     parser.add_argument("--out", type=Path, default=Path(__file__).parents[1] / "docs/images/result.jpg")
     options = parser.parse_args()
-    rows = np.vstack([row(person) for person in options.people])
+    rows = np.vstack([row(paths) for paths in ROWS])
     picture = Image.fromarray(np.pad(rows, ((0, 28), (0, 0), (0, 0)), constant_values=30))
     ImageDraw.Draw(picture).text((8, len(rows) + 5), CREDIT, (190, 190, 190), ImageFont.load_default(15))
     picture.save(options.out, quality=88)

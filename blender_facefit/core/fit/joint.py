@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..geometry.camera import focal_in_mm
 from ..merge.ranking import default_thresholds
 from ..model.morphable import MorphableModel, Segment
 from ..model.openings import close_lips, seat_teeth
@@ -84,7 +85,9 @@ def fit_views(
         rest = [key for key in views if key not in used]
         if rest and number == min(BEFORE_PROFILES, len(plans) - 1):
             known = markings_of(state, [view.observation for view in used.values()])
-            for key, view in zip(rest, each(partial(place, state, known, bare), [views[key] for key in rest])):
+            sizes = (view.observation.size for view in used.values())
+            lenses = {size: focal_in_mm(pose.camera.focal, size) for size, pose in zip(sizes, state.poses)}
+            for key, view in zip(rest, each(partial(place, state, known, bare, lenses), [views[key] for key in rest])):
                 if view and view.pose:
                     used[key], state = view, replace(state, poses=(*state.poses, view.pose))
             if used.keys() & rest:  # they need the wide search that the others have had

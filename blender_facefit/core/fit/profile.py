@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import itemgetter
@@ -18,9 +19,9 @@ from ..values.results import PhotoFit, Pose
 from .hair import clear_outline
 from .markings import Markings, usual_markings
 from .rounds import View
-from .solve.solver import Jacobian, Term, solve
+from .solve.solver import Held, Jacobian, Term, solve
 from .solve.space import fixed_space
-from .solve.state import TURN, State
+from .solve.state import TURN, ZOOM, State
 from .terms.priors import ShapePrior, expected_focal, view_prior
 from .terms.sight import Sight
 from .terms.silhouette import OPPONENTS, Edges, face_contour, find_outline
@@ -50,6 +51,7 @@ BESIDE_LINE_M = 0.008  # how far within the line skin is looked for, and beyond 
 CANDIDATES = 2  # that are settled and rated
 SETTLING_REACHES_M = (0.009, 0.006, 0.004)  # how far off an edge may be, in each round
 SETTLING_WEIGHT, TOLERANCE_M = 0.05, 0.001  # of the outline; and the reach for each unit of its robust tolerance
+LENS = Held(view=ZOOM)  # one outline would trade it for distance without end
 ON_EDGE_SIGMAS = 4  # a point this far from its edge counts half
 
 
@@ -151,7 +153,7 @@ def _settle(head: State, observation: Observation, bare: np.ndarray, pose: Pose)
             return 0, pose
         outline = outline.within(bare)
         terms: list[Term] = [ShapePrior(np.ones(1)), view_prior(state, 0, observation), Steady(pose.camera.rotation)]
-        state = solve(state, [*terms, outline.term(state, SETTLING_WEIGHT, reach / TOLERANCE_M)])
+        state = solve(state, [*terms, outline.term(state, SETTLING_WEIGHT, reach / TOLERANCE_M)], held=LENS)
         contour, sight = face_contour(sight), Sight(state, 0)
     assert outline is not None
     near = outline.trust / (1 + (outline.sighting.residuals(state) / ON_EDGE_SIGMAS) ** 2)
@@ -181,14 +183,18 @@ def _search(head: State, known: Markings, bare: np.ndarray, observation: Observa
     return max(best, rated(_turned_back(best[2])), key=itemgetter(0))
 
 
-def place(state: State, known: Markings, bare: np.ndarray, view: View) -> View | None:
+def place(
+    state: State, known: Markings, bare: np.ndarray, lenses: Mapping[tuple[int, int], float], view: View
+) -> View | None:
     """The view posed on the head that the other photos gave, or None if it does not show that head from the side.
-    Its landmarks, if it has any, are kept unless the search finds a pose that explains the photo better."""
+    Its landmarks, if it has any, are kept unless the search finds a pose that explains the photo better.
+    `lenses` are the other photos' focal lengths in mm, by their size."""
     expression, observation = np.median([pose.expression for pose in state.poses], axis=0), view.observation
     head = State.start(
         fixed_space(state.space.model, state.neutral), np.zeros(0), (Pose(state.poses[0].camera, expression),)
     )
-    score, likeness, pose = _search(head, known, bare, observation)
+    tagged = replace(observation, exif_focal_mm=observation.exif_focal_mm or lenses.get(observation.size))
+    score, likeness, pose = _search(head, known, bare, tagged)
     convincing = score >= (OVERRULING_SCORE if view.pose else LEAST_SCORE) and likeness >= LEAST_LIKENESS
     if view.pose:
         own = Pose(view.pose.camera, expression)
