@@ -34,8 +34,9 @@ STEPS, EAR_REACH_M = 2, 0.026
 BORDER_WEIGHT, EAR_WEIGHT = 0.3, 0.3  # neighbours along a border err alike
 LEAN_RAD = 0.08  # of the neck, from photo to photo
 OWN_LEAN_RAD = 0.06  # a sideways lean up to this is how the person holds their head, and stays in the neck at rest
-# The face stays on its pixels, to within these. A profile's turn is held by little but its outline, so ears may fix it.
-STILL_M, TURNING_M, MIDDLE_M, ANCHOR_STEP = 0.0002, 0.012, 0.004, 4
+# How far each landmark may leave its pixel; together they hold the face to about a tenth of that. A profile's turn is
+# held by little but its outline, so ears may fix it.
+STILL_M, TURNING_M, MIDDLE_M, ANCHOR_STEP = 0.001, 0.012, 0.004, 4
 LENS = Held(view=slice(ZOOM.start, CAMERA_SIZE))
 
 
