@@ -47,7 +47,7 @@ def vertices(folder):
 @pytest.fixture(scope="module")
 def made(portraits, stranger, tmp_path_factory):
     """A whole run on a folder as people have them. Gives the photos' folder, the output folder and the process."""
-    photos = tmp_path_factory.mktemp("run") / "Мои фото 写真"
+    photos = tmp_path_factory.mktemp("private-folder") / "Мои фото 写真"
     photos.mkdir()
     exif = Image.Exif()
     exif[ExifTags.Base.Artist] = OWNER

@@ -22,7 +22,7 @@ TAKEN_OFF = "facefit_taken_off"  # on the object, while the head is to have no h
 COLOUR = (0.06, 0.045, 0.035)  # where its map is not shown
 STILL_M = 2e-4  # a shape key that moves no root further than this is left off the hair
 SAME_M = 1e-5
-CLOSE_M, CLEARANCE_M = 0.003, 0.0003  # hair this near the skin is kept out of it, by so much
+CLOSE_M, CLEARANCE_M = 0.005, 0.0003  # hair this near the skin is kept out of it, by so much
 
 
 def is_intact(thing: bpy.types.Object) -> bool:
@@ -113,22 +113,28 @@ def _regrow(owner: bpy.types.Object, model: MorphableModel, grown: str, thing: b
     followers.reshape(thing, owner, placed, rest, by_key, move=move)
 
 
-def _outside(model: MorphableModel, vertices: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """The points, with those under the scalp lifted out. Skin that stretches can slide over the hair's edge."""
+def _scalp_tree(model: MorphableModel, vertices: np.ndarray) -> BVHTree:
     scalp = model.triangles[(model.regions["scalp"][model.triangles] > 0).any(1)]
     used, corners = np.unique(scalp, return_inverse=True)
-    tree = BVHTree.FromPolygons(vertices[used].tolist(), corners.reshape(-1, 3).tolist(), all_triangles=True)
+    return BVHTree.FromPolygons(vertices[used].tolist(), corners.reshape(-1, 3).tolist(), all_triangles=True)
+
+
+def _outside(model: MorphableModel, vertices: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The points, with those under the scalp lifted out. Skin that stretches can slide over the hair's edge."""
+    tree = _scalp_tree(model, vertices)
     lifted = points.copy()
     for row, point in enumerate(map(Vector, points.tolist())):
         on, up, *_ = tree.find_nearest(point, CLOSE_M)
         if on and (point - on).dot(up) < 0:
-            lifted[row] = on + CLEARANCE_M * up
+            # In the groove behind an ear, the way out is between the normals of its two walls.
+            ups = [hit[1] for hit in tree.find_nearest_range(on, SAME_M)]
+            lifted[row] = on + CLEARANCE_M * sum(ups, Vector()).normalized()
     return lifted
 
 
 @lru_cache(maxsize=2)
 def _skin_below(model: MorphableModel, grown: str) -> tuple[SurfacePoints, np.ndarray]:
-    """For each vertex of the hair, and whether it is close to it. The ears are left out: one that moves would drag
+    """For each vertex of the hair, and whether it is by the scalp. The ears are left out: one that moves would drag
     the hair into the skull."""
     hair, scalp = schema.read_hair(grown)
     skin = (model.parts == Part.SKIN) & (model.regions["ears"] < 0.5)

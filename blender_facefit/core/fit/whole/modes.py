@@ -13,7 +13,8 @@ from ...geometry.mesh import smoothstep, spread_evenly, unit, vertex_normals
 from ...model.auricles import auricles
 from ...model.morphable import MorphableModel, Part
 
-FROM_FACE_M, FROM_EAR_M = (0.0, 0.028), (0.024, 0.002)  # between which skin comes to move with the skull, and an ear
+FROM_FACE_M, FROM_EAR_M = 0.028, (0.024, 0.002)  # over which skin comes to move with the skull, and with an ear
+OVER_BROWS_M, BROW_HEIGHTS_M = 0.025, (0.0, 0.04)  # it takes this much longer above the brows, where a ridge would show
 # Gaussian processes: the length and the size of each scale in metres, how many nodes, and how many modes are kept.
 BROAD = ((0.07, 0.004), (0.028, 0.0016)), 160, 50
 RIM = ((0.012, 0.0012),), 30, 10
@@ -69,7 +70,8 @@ def _ear_modes(points: np.ndarray, ear: np.ndarray) -> np.ndarray:
 def modes_of(model: MorphableModel) -> Modes:
     points, skin = model.mean.astype(float), model.parts == Part.SKIN
     from_face = cKDTree(points[model.regions["face"] > 0.5][::3]).query(points, distance_upper_bound=1)[0]
-    freedom = smoothstep(*FROM_FACE_M, from_face) * skin
+    easing = FROM_FACE_M + OVER_BROWS_M * smoothstep(*BROW_HEIGHTS_M, points[:, 1])
+    freedom = smoothstep(0, 1, from_face / easing) * skin
     below = NECK_EASE_M * np.logaddexp(0, (NECK_PIVOT_M - points[:, 1]) / NECK_EASE_M - 1) * freedom
     leans = below[:, None] * np.eye(3)[[0, 2], None]
     moving, folded = np.flatnonzero(freedom), auricles(model) > 0.5
