@@ -134,7 +134,7 @@ def _outside(model: MorphableModel, vertices: np.ndarray, points: np.ndarray) ->
 
 @lru_cache(maxsize=2)
 def _skin_below(model: MorphableModel, grown: str) -> tuple[SurfacePoints, np.ndarray]:
-    """For each vertex of the hair, and whether it is by the scalp. The ears are left out: one that moves would drag
+    """For each vertex of the hair, and whether it is close to it. The ears are left out: one that moves would drag
     the hair into the skull."""
     hair, scalp = schema.read_hair(grown)
     skin = (model.parts == Part.SKIN) & (model.regions["ears"] < 0.5)
@@ -144,6 +144,5 @@ def _skin_below(model: MorphableModel, grown: str) -> tuple[SurfacePoints, np.nd
     triangles = rows[[each[2] for each in found]]
     spokes = scalp[model.triangles[triangles]] - np.array([each[0][:] for each in found])[:, None]
     areas = np.linalg.norm(np.cross(np.roll(spokes, 1, 1), np.roll(spokes, 2, 1)), axis=2) + 1e-15
-    return SurfacePoints(triangles, areas / areas.sum(1, keepdims=True)), np.array(
-        [each[3] for each in found]
-    ) < CLOSE_M
+    close = np.array([each[3] for each in found]) < CLOSE_M
+    return SurfacePoints(triangles, areas / areas.sum(1, keepdims=True)), close

@@ -32,8 +32,9 @@ def tidy(surface: Surface, layer: Layer, tone: np.ndarray) -> Layer:
     atlas, neck, logs = surface.atlas, surface.model.regions["neck"], cv2.GaussianBlur(layer.logs, (0, 0), 1.2)
     around = surface.average(atlas.gather(layer.trust)[:, None], neck, FAR_M)[:, 0]
     warmth = (logs[..., 0] - logs[..., 2] + 0.02) / (abs(tone[0] - tone[2]) + 0.02)
-    white = cv2.dilate(smoothstep(*PALE, warmth) * smoothstep(*BRIGHT, (logs - tone) @ LUMINANCE), np.ones((3, 3)))
-    rim_lit = atlas.shares(smoothstep(*GRAZING, layer.shot.facing)) * smoothstep(*GLARING, (logs - tone) @ LUMINANCE)
+    brightness = (logs - tone) @ LUMINANCE
+    white = cv2.dilate(smoothstep(*PALE, warmth) * smoothstep(*BRIGHT, brightness), np.ones((3, 3)))
+    rim_lit = atlas.shares(smoothstep(*GRAZING, layer.shot.facing)) * smoothstep(*GLARING, brightness)
     aside = np.maximum(atlas.shares(neck * surface.off_face), rim_lit)
     glare = cv2.GaussianBlur(cv2.dilate(white * aside * layer.bare, np.ones((HALO, HALO))), (0, 0), HALO / 4)
     scrap = atlas.shares(neck * smoothstep(*SCRAP, around))

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from ...geometry.camera import Camera, view_direction
 from ...model import calibration
@@ -20,9 +19,10 @@ from ...values.observation import Observation
 from ...values.results import Pose
 from ..terms.smile import smile_width
 from .rims import Rims, openness
+from .warp import carried
 
 FURTHEST_M, FURTHEST_EYEBALL_M = 0.004, 0.0015
-WARP_M, WARP_NOISE = 0.006, 0.1  # a warp's reach; and a landmark's variance, as a share of the warp's
+WARP_M = 0.006  # the reach of a lid's move, on a model with no eyeballs
 FRONTAL_POWER = 6  # of the cosine of the view's angle
 # Weights, against the 1 of a photo from the front with the face at rest:
 DOUBT, EYEBALL_DOUBT = 0.03, 0.4  # of the joint fit's own lids, and of its eyeballs
@@ -36,8 +36,7 @@ def _frontal(camera: Camera) -> float:
 def _warped(neutral: np.ndarray, marks: np.ndarray, moves: np.ndarray) -> np.ndarray:
     """For a model whose eyes are one surface with its skin: a Gaussian process through the landmarks' moves."""
     marks, moves = marks.reshape(-1, 3), np.pad(moves.reshape(-1, 2), ((0, 0), (0, 1)))
-    among, around = (np.exp(-0.5 * cdist(points, marks, "sqeuclidean") / WARP_M**2) for points in (marks, neutral))
-    return neutral + around @ np.linalg.solve(among + WARP_NOISE * np.eye(len(marks)), moves)
+    return neutral + carried(neutral, marks, moves, [WARP_M])
 
 
 def fit_lids(model: MorphableModel, neutral: np.ndarray, views: Sequence[tuple[Observation, Pose]]) -> np.ndarray:

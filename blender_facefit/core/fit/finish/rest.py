@@ -7,16 +7,16 @@ A smile draws the lips wider and thinner than the shape keys can, so a head from
 from __future__ import annotations
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from ...geometry.mesh import smoothstep
 from ...model import calibration
 from ...model.morphable import MorphableModel, Part
 from ...values.landmarks import LOWER_LIP, NOSE_WINGS, OUTER_LIPS, UPPER_LIP
+from .warp import carried
 
 AROUND_LIPS = [2, 164, 57, 287, 206, 426, 18, 200, 175, 211, 431]  # landmarks under the nose, on the folds and the chin
 MOUTH = np.unique(np.r_[OUTER_LIPS, UPPER_LIP, LOWER_LIP, NOSE_WINGS, AROUND_LIPS])
-REACHES_M, NOISE = (0.005, 0.014), 0.1  # of the Gaussian process that carries the moves over the skin
+REACHES_M = (0.005, 0.014)  # of the Gaussian process that carries the moves over the skin
 OFF_MIDDLE_M = (0, 0.016)  # distances from the profile line between which the moves fade in
 
 
@@ -24,13 +24,8 @@ def unsmirk(model: MorphableModel, neutral: np.ndarray, smiling: float) -> np.nd
     if not smiling:
         return neutral
     marks = model.landmarks.at(neutral, model.triangles)[MOUTH]
-
-    def kernel(points: np.ndarray) -> np.ndarray:
-        squares = cdist(points, marks, "sqeuclidean")
-        return np.sum([np.exp(-0.5 * squares / reach**2) for reach in REACHES_M], 0)
-
     moves = smiling * calibration.read("smile_rest")["mouth"]
     soft, moved = np.isin(model.parts, [Part.SKIN, Part.MOUTH]), neutral.copy()
-    moved[soft, :2] += kernel(neutral[soft]) @ np.linalg.solve(kernel(marks) + NOISE * np.eye(len(marks)), moves)
+    moved[soft, :2] += carried(neutral[soft], marks, moves, REACHES_M)
     # The line of the profile is left as it is: what a smile leaves there has been taken out already, in depth too.
     return neutral + (moved - neutral) * smoothstep(*OFF_MIDDLE_M, np.abs(neutral[:, :1] - marks[:, 0].mean()))
