@@ -8,6 +8,7 @@ from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 
 from ..core.values.job import (
+    DENSITIES,
     HAIRS,
     LANDMARKERS,
     MATCHERS,
@@ -46,6 +47,7 @@ def _add_options(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("output").add_argument
     add("--shape-only", action="store_true", help="write just head.obj, hair.obj and report.json")
     add("--format", action="append", choices=FURTHER_FORMATS, default=[], help="also export this; may be repeated")
+    add("--density", choices=DENSITIES, default=defaults.density, help="of the exported mesh; default: %(default)s")
     add("--overwrite", action="store_true", help="replace or remove the last run's files even if they were changed")
     add("--quiet", action="store_true", help="show no progress")
 

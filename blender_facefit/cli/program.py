@@ -160,6 +160,7 @@ def _settings(arguments: Namespace, photos: Sequence[Photo]) -> Settings:
         segments=(SegmentSettings(arguments.measure, arguments.threshold, arguments.count),) * 4,
         texture=None if arguments.shape_only else texture,
         hair=arguments.hair,
+        density=arguments.density,
     )
 
 

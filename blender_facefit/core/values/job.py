@@ -12,6 +12,7 @@ MEASURES = ("normal", "weighted_normal", "mahalanobis", "euclidean", "image")
 LANDMARKERS = ("face-mesh", "face-landmarker")
 MATCHERS = ("flow", "vgg16")
 HAIRS = ("mesh", "painted", "none")
+DENSITIES = ("high", "medium", "low")
 
 
 @dataclass(frozen=True)
@@ -71,3 +72,4 @@ class Settings:
     segments: tuple[SegmentSettings, ...] = (SegmentSettings(),) * 4  # in the order of `Segment`
     texture: TextureSettings | None = TextureSettings()  # None makes the shape alone
     hair: str = HAIRS[0]
+    density: str = DENSITIES[0]  # of the exports; the fit is the same for all
