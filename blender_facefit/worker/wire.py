@@ -9,17 +9,20 @@ from __future__ import annotations
 import dataclasses
 import io
 import json
+import pkgutil
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ..core import values
 from ..core.geometry import camera
-from ..core.values import delivery, job, results
 
+_MODULES = [import_module(f"{values.__name__}.{found.name}") for found in pkgutil.iter_modules(values.__path__)]
 _TYPES = {
     name: kind
-    for module in (camera, delivery, job, results)
+    for module in (camera, *_MODULES)
     for name, kind in vars(module).items()
     if isinstance(kind, type) and dataclasses.is_dataclass(kind)
 }
