@@ -10,7 +10,8 @@ from blender_facefit.core.geometry.mesh import similarity, vertex_areas
 from blender_facefit.core.model.importers.foreign import import_model
 from blender_facefit.core.model.importers.pickled import read_arrays
 from blender_facefit.core.model.morphable import Part
-from blender_facefit.core.model.store import save_model
+from blender_facefit.core.model.skeleton import skeleton_of
+from blender_facefit.core.model.store import read_model, save_model
 from blender_facefit.core.pipeline import reconstruct
 from blender_facefit.core.values.errors import FaceFitError
 from blender_facefit.core.values.job import Photo, Settings, TextureSettings
@@ -82,6 +83,15 @@ def test_flames_joints_turn_the_jaw_and_the_shoulders_about_a_still_skull(flame,
     assert turned.max() > 0.005
     assert (foreign.parts == model.parts[kept]).all()
     assert not moves["eyesYaw"][foreign.parts == Part.SKIN].round(6).any()
+
+
+def test_flame_keeps_its_own_joints_and_weights_and_basel_gets_what_it_has_parts_for(flame, basel, model, tmp_path):
+    (foreign, kept), entries = flame, foreign_files.flame_entries(model)
+    save_model(foreign, tmp_path / "flame.npz")
+    bones, shift = skeleton_of(read_model(tmp_path / "flame.npz")), (foreign.mean - model.mean[kept]).mean(0)
+    assert bones.joints(foreign.mean) == pytest.approx(entries["J"] - foreign_files.OFFSET + shift, abs=1e-5)
+    assert np.abs(bones.weights - entries["weights"].T).max() < 1e-6
+    assert skeleton_of(basel[0]).names == ("Neck", "Head")
 
 
 def test_basel_brings_its_colours(basel, model):

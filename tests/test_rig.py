@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from blender_facefit.core.geometry.camera import Camera
+from blender_facefit.core.geometry.camera import Camera, rotation_matrix
 from blender_facefit.core.geometry.raster import render
-from blender_facefit.core.model import lashes, openings, rig
+from blender_facefit.core.model import lashes, openings, rig, skeleton, tongue
 from blender_facefit.core.model.library import load_model
 from blender_facefit.core.model.morphable import Part
 
@@ -77,6 +77,33 @@ def test_the_lower_teeth_and_the_tongue_follow_the_jaw(any_model):
     teeth = drop[any_model.parts == Part.TEETH]
     assert np.abs(teeth).min() < 0.001 and teeth.max() > 0.015
     assert drop[any_model.parts == Part.TONGUE].max() > 0.01
+
+
+def test_the_tongue_comes_out_between_the_lips(any_model):
+    neutral = openings.seat_teeth(any_model, openings.close_lips(any_model, heads(any_model)[0]))
+    key = tongue.with_room(any_model, neutral, rig.shape_keys(any_model, neutral))[
+        any_model.expression_names.index("tongueOut")
+    ]
+    for weight in (0.25, 0.5, 0.75, 1):
+        posed = neutral + weight * key
+        upper, lower = any_model.landmarks.at(posed, any_model.triangles)[[13, 14]]
+        middle = posed[(any_model.parts == Part.TONGUE) & (np.abs(posed[:, 0] - upper[0]) < 0.008)]
+        above, below = (middle[np.abs(middle[:, 2] - lip[2]) < 0.002, 1] for lip in (upper, lower))
+        assert (above < upper[1]).all() and (below > lower[1]).all()
+    assert len(above) and len(below)
+
+
+def test_the_joints_follow_the_head_and_the_jaw_bone_opens_the_mouth_as_its_key_does(any_model):
+    bones, neutral = skeleton.skeleton_of(any_model), heads(any_model)[0]
+    joints, weights = skeleton.joints_of(any_model, neutral), dict(zip(bones.names, bones.weights))
+    assert bones.weights.min() >= 0 and bones.weights.sum(0) == pytest.approx(1, abs=0.002)
+    assert bones.joints(neutral)[3:] == pytest.approx(np.array([joints["Eye.L"], joints["Eye.R"]]), abs=5e-4)
+    assert bones.joints(1.2 * neutral + 0.1) == pytest.approx(1.2 * bones.joints(neutral) + 0.1, abs=1e-5)
+    assert weights["Neck"][(any_model.regions["face"] > 0.9) & (any_model.mean[:, 1] > -0.09)].max() < 0.02
+    assert weights["Neck"][any_model.mean[:, 1].argmin()] > 0.99
+    key, arms = keys(any_model, neutral)["jawOpen"], neutral - joints["Jaw"]
+    turns = (weights["Jaw"][:, None] * (arms @ rotation_matrix(np.radians([d, 0, 0])).T - arms) for d in range(15, 30))
+    assert min(np.linalg.norm(turn - key) for turn in turns) < 0.3 * np.linalg.norm(key)
 
 
 def test_keys_grow_with_the_head(model):

@@ -53,9 +53,10 @@ def upgrade_projects(*_: Any) -> None:
     """Bring whatever an earlier release saved up to date."""
     for collection in bpy.data.collections:
         if project.is_outdated(collection.facefit):
-            from . import migrations
+            from . import migrations, shape
 
             migrations.upgrade(collection.facefit)
+            shape.add_rig(collection.facefit)
 
 
 # Undo can lead back to before the add-on was enabled.

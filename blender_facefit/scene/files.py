@@ -25,6 +25,11 @@ def write_scene(result: Result, folder: Path, formats: Sequence[str], home: Path
 
 
 def write_delivery(delivery: Delivery, folder: Path, formats: Sequence[str], home: Path) -> None:
+    save_scene(build_scene(delivery), folder, formats, home)
+
+
+def build_scene(delivery: Delivery) -> project.Person:
+    """The whole project in a new file. Whatever Blender has open is closed."""
     result = delivery.result
     bpy.ops.wm.read_homefile(use_empty=True, use_factory_startup=True)
     events.register()
@@ -43,8 +48,13 @@ def write_delivery(delivery: Delivery, folder: Path, formats: Sequence[str], hom
     for row in reversed(rows):
         if result.reasons[row]:
             photos.remove(person, row)
-    _relate_paths(person, home)
     _present(scene, person)
+    return person
+
+
+def save_scene(person: project.Person, folder: Path, formats: Sequence[str], home: Path) -> None:
+    """Write `folder`/head.<format> for each format. `home` is the folder that they will be moved to."""
+    _relate_paths(person, home)
     for suffix in formats:
         path = folder / f"head.{suffix}"
         if suffix != "blend":

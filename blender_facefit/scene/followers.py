@@ -53,7 +53,6 @@ class Follower:
         """Around a change to a head that is intact. One that is as FaceFit left it also catches up with what was
         sculpted on the head. An edited one does not, since the artist may have moved it there already.
         `regrow` takes the object, and `reshape`'s `move`."""
-        self.own(owner)
         thing = self.of(owner)
         if thing is None:
             yield

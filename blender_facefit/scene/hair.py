@@ -12,8 +12,9 @@ import numpy as np
 from mathutils import Vector
 from mathutils.bvhtree import BVHTree
 
+from ..core.model import skeleton
 from ..core.model.morphable import MorphableModel, Part, SurfacePoints
-from . import followers, head, materials, objects, schema
+from . import armature, bones, followers, head, materials, objects, schema
 from .regraft import regraft
 
 IDS = ".facefit_ids"  # on its mesh: each vertex's `Hair.ids`
@@ -51,6 +52,13 @@ def add(owner: bpy.types.Object, model: MorphableModel, grown: str) -> None:
     _regrow(owner, model, grown, thing, move=True)
 
 
+def bind(owner: bpy.types.Object, model: MorphableModel, grown: str) -> None:
+    """Skin it to the head's rig, if it is the hair of this record."""
+    thing = KIND.of(owner)
+    if thing and grown and is_intact(thing) and thing.data[TOPOLOGY] == _topology_of(grown):
+        armature.bind(thing, owner, model, lambda: _weights(model, grown))
+
+
 def dress(thing: bpy.types.Object, image: bpy.types.Image | None) -> None:
     """Give it a material, if it has none and there is a map for one."""
     if image and thing.type == "MESH" and not thing.data.materials:
@@ -86,6 +94,11 @@ def _topology_of(grown: str) -> str:
     return _topology(hair.faces, len(hair.ids))
 
 
+def _weights(model: MorphableModel, grown: str) -> np.ndarray:
+    hair, scalp = schema.read_hair(grown)
+    return skeleton.carried(model, scalp, hair.vertices, hair.roots)
+
+
 def _label(mesh: bpy.types.Mesh, grown: str) -> None:
     objects.set_attribute(mesh, IDS, schema.read_hair(grown)[0].ids)
     mesh[TOPOLOGY] = _topology_of(grown)
@@ -105,6 +118,11 @@ def _regrow(owner: bpy.types.Object, model: MorphableModel, grown: str, thing: b
             return
         regraft(mesh, ids, head.given(thing), replace(hair, vertices=rest))
         _label(mesh, grown)
+        if armature.BOUND in mesh:  # the nearest old vertex may be on the scalp, and the new one in a beard
+            added = np.flatnonzero(~np.isin(hair.ids, ids))
+            for name, weights in zip(skeleton.skeleton_of(model).names, _weights(model, grown)):
+                if group := thing.vertex_groups.get(name):
+                    bones.set_weights(group, weights[added], added)
     rooted, by_key = np.flatnonzero(hair.roots >= 0), {}
     for name, moves in followers.key_moves(owner, placed, model.expression_names, hair.roots[rooted]).items():
         by_key[name] = offsets = np.zeros_like(rest) if np.abs(moves).max(initial=0) > STILL_M else None

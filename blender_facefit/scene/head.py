@@ -15,11 +15,10 @@ from mathutils import Matrix
 from ..core.geometry.mesh import similarity
 from ..core.model import rig
 from ..core.model.morphable import MorphableModel
-from . import eyes, keys, objects
+from . import bones, keys, objects
 
 GIVEN = ".facefit_shape"  # the dot hides it from the attribute list
 GAINED = "facefit_gained"  # on a mesh whose shape keys have `rig.key_gains`, as those before version 3 have not
-WEIGHT_LEVELS = 255
 
 
 def build(name: str, model: MorphableModel, neutral: np.ndarray, collection: bpy.types.Collection) -> bpy.types.Object:
@@ -34,11 +33,7 @@ def build(name: str, model: MorphableModel, neutral: np.ndarray, collection: bpy
         key.value = 0
         objects.write(key.points, "co", objects.to_blender(neutral + offsets))
     for group_name, weights in rig.vertex_groups(model).items():
-        group, levels = head.vertex_groups.new(name=group_name), np.rint(weights * float(WEIGHT_LEVELS))
-        for level in np.unique(levels[levels > 0]):
-            group.add(np.flatnonzero(levels == level).tolist(), level / WEIGHT_LEVELS, "REPLACE")
-    eyes.build(head, model, collection)
-    eyes.place(head, model, neutral, Matrix())
+        bones.set_weights(head.vertex_groups.new(name=group_name), weights)
     return head
 
 
@@ -92,7 +87,6 @@ def reshape(head: bpy.types.Object, model: MorphableModel, neutral: np.ndarray) 
         by_key = dict(zip(model.expression_names, after - before))
     displace(mesh, placed, neutral - old, by_key)
     objects.set_attribute(mesh, GIVEN, neutral)
-    eyes.place(head, model, neutral, placed)
 
 
 def displace(mesh: bpy.types.Mesh, placed: Matrix, change: np.ndarray, by_key: Mapping[str, np.ndarray]) -> None:

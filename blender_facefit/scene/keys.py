@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..core.model import rig
+from ..core.model import rig, tongue
 from ..core.model.morphable import MorphableModel, Part
 
 STILL_M2 = 1e-12  # keeps the weight of a key that moves no skin
@@ -18,7 +18,7 @@ def offsets(model: MorphableModel, neutral: np.ndarray) -> np.ndarray:
 
 
 def posed(model: MorphableModel, neutral: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The same as `rig.posed`."""
+    """As `rig.posed`, with the head's own `tongueOut`."""
     return neutral + np.einsum("e,evc->vc", weights.astype(np.float32), offsets(model, neutral))
 
 
@@ -29,7 +29,8 @@ def from_expressions(model: MorphableModel, neutral: np.ndarray, expression: np.
 
 @lru_cache(maxsize=3)  # the fitted shape, and the head's before and after a move of a slider
 def _offsets(model: MorphableModel, neutral: bytes) -> np.ndarray:
-    return rig.shape_keys(model, np.frombuffer(neutral, np.float32).reshape(-1, 3)).astype(np.float32)
+    vertices = np.frombuffer(neutral, np.float32).reshape(-1, 3)
+    return tongue.with_room(model, vertices, rig.shape_keys(model, vertices)).astype(np.float32)
 
 
 @lru_cache(maxsize=1)

@@ -12,7 +12,7 @@ from mathutils import Matrix
 from ..core.model import lashes
 from ..core.model.morphable import MorphableModel
 from ..core.values.landmarks import EYE_RINGS
-from . import followers, head, materials, objects, records
+from . import armature, followers, head, materials, objects, records
 
 LIDS = "facefit_lids"  # on their mesh: a record of how each of the head's shape keys moved the lids
 
@@ -36,6 +36,12 @@ def add(owner: bpy.types.Object, model: MorphableModel) -> None:
     thing = KIND.build(owner, lashes.faces(), lashes.COLOUR)
     thing.data.materials.append(materials.make_matte(thing.name, lashes.COLOUR))
     _regrow(owner, model, thing, move=True)
+
+
+def bind(owner: bpy.types.Object, model: MorphableModel) -> None:
+    """Skin them to the head's rig."""
+    if (thing := of(owner)) and is_intact(thing):
+        armature.bind(thing, owner, model, lambda: lashes.weights(model))
 
 
 def following(owner: bpy.types.Object, model: MorphableModel) -> AbstractContextManager[None]:

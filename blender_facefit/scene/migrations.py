@@ -151,4 +151,15 @@ def _from_2(person: Person) -> None:
             entry.pose = records.dump({**records.load(entry.pose), "expression_in_keys": False})
 
 
-STEPS: dict[int, Callable[[Person], None]] = {1: _from_1, 2: _from_2}  # by the version that each starts from
+def _from_3(person: Person) -> None:
+    """Version 3 aimed the eyes with Warp modifiers, and only they led to the target. To put the rig in their place
+    takes the model, so they go on working until `shape.add_rig` has that. Copies of the head may be picked later."""
+    for thing in {person.head, *person.id_data.all_objects} - {None}:
+        aims = [warp.object_to for warp in thing.modifiers if project.is_eye_warp(warp) and warp.object_to]
+        targets = [rule.target for aim in aims for rule in aim.constraints if rule.type == "DAMPED_TRACK"]
+        if any(targets):
+            thing["facefit_gaze"] = next(filter(None, targets))
+
+
+# By the version that each starts from.
+STEPS: dict[int, Callable[[Person], None]] = {1: _from_1, 2: _from_2, 3: _from_3}

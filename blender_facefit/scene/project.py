@@ -15,6 +15,8 @@ from .properties import FaceFitPerson as Person
 from .properties import FaceFitPhoto as Entry
 
 PERSON_SPACING_M = 1.4
+RIG = "facefit_rig"  # on the head. It stays when the rig is deleted, so that none is made again
+GAZE = "facefit_gaze"  # on the head: the target of its eyes
 
 
 def people(scene: bpy.types.Scene) -> list[Person]:
@@ -117,9 +119,13 @@ def deleted(person: Person) -> list[str]:
     return [name for name, thing in expected.items() if not present(thing)]
 
 
-def gaze_target(person: Person) -> bpy.types.Object | None:
-    aims = [modifier.object_to for modifier in person.head.modifiers if modifier.type == "WARP" and modifier.object_to]
-    return next((rule.target for aim in aims for rule in aim.constraints if rule.type == "DAMPED_TRACK"), None)
+def gaze_target(head: bpy.types.Object) -> bpy.types.Object | None:
+    return head.get(GAZE)
+
+
+def is_eye_warp(modifier: bpy.types.Modifier) -> bool:
+    """Whether it is one of the two that aimed the eyes until version 3 of the project."""
+    return modifier.type == "WARP" and modifier.vertex_group in ("Aim.L", "Aim.R")
 
 
 def shapes_head(entry: Entry) -> bool:

@@ -22,7 +22,7 @@ from bpy.props import (
 )
 from bpy.types import Collection, Image, Object, PropertyGroup
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 SEGMENT_NAMES = ("Eyes", "Nose", "Mouth", "Surround")
 RELATIVE_PATH = {"PATH_SUPPORTS_BLEND_RELATIVE"} if bpy.app.version >= (4, 5) else set()
 # What a change of a control sets off. `events` fills it in, since the code behind it builds on these properties.
@@ -245,6 +245,18 @@ class FaceFitPerson(PropertyGroup):
             ("confidence", "Confidence", "Where the photos measured the head, and where it is a guess", 2),
         ],
         update=_calls("heat_map"),
+    )
+
+    density: _control(
+        EnumProperty,
+        "Density",
+        "How many faces an export has. The head in the scene keeps all of its own",
+        items=[
+            ("low", "Low", "For games and crowds: at most 10,000 triangles, with the hair", 2),
+            ("medium", "Medium", "For a game's main character: at most 25,000 triangles, with the hair", 1),
+            ("high", "High", "The meshes as they are in the scene", 0),
+        ],
+        default="high",
     )
 
     head: _control(

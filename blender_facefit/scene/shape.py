@@ -23,7 +23,21 @@ from ..core.merge.quality import normal_deviation
 from ..core.merge.ranking import merge
 from ..core.model.morphable import MorphableModel
 from ..core.values.results import Merged, Pose
-from . import companions, hair, head, heat, lashes, objects, photos, project, schema, sharing, stored, textures
+from . import (
+    armature,
+    companions,
+    hair,
+    head,
+    heat,
+    lashes,
+    objects,
+    photos,
+    project,
+    schema,
+    sharing,
+    stored,
+    textures,
+)
 from .project import Person, shapes_head
 
 
@@ -107,6 +121,8 @@ def show(person: Person, *, create: bool = False, new_hair: str | None = None) -
                 sharing.own_mesh(person)
                 with _followed(person, model, old_hair):
                     head.reshape(person.head, model, vertices)
+                armature.place(person.head, model)
+                add_rig(person)
                 if create:
                     _add_companions(person, model)
             else:
@@ -116,6 +132,19 @@ def show(person: Person, *, create: bool = False, new_hair: str | None = None) -
         _new_head(person, model, vertices)
         _describe(person, model, vertices)
     photos.place_cameras(person)
+
+
+def add_rig(person: Person) -> None:
+    """Rig a head that has never had a rig, and skin those of its companions that never were. It waits while the model
+    is not loaded or the head has another topology."""
+    if not project.present(person.head) or person.head.library or stored.why_no_model(person):
+        return
+    model = stored.model(person)
+    with objects.editable(person.head):
+        if head.is_intact(person.head, model):
+            armature.add(person.head, model)
+            lashes.bind(person.head, model)
+            hair.bind(person.head, model, person.hair_shape)
 
 
 def seat_companions(person: Person) -> None:
@@ -133,6 +162,7 @@ def restore_head(person: Person) -> None:
         person.id_data.objects.link(person.head)
         for kind in companions.KINDS:
             kind.restore(person.head)
+        armature.restore(person.head)
     show(person, create=True)
 
 
@@ -142,6 +172,9 @@ def _locks(person: Person) -> list[bool]:
 
 @contextmanager
 def _followed(person: Person, model: MorphableModel, old_hair: str) -> Iterator[None]:
+    for kind in companions.KINDS:
+        kind.own(person.head)
+    armature.own(person.head)
     with lashes.following(person.head, model), hair.following(person.head, model, old_hair, person.hair_shape):
         yield
     for kind in companions.KINDS:
@@ -152,6 +185,7 @@ def _followed(person: Person, model: MorphableModel, old_hair: str) -> Iterator[
 def _add_companions(person: Person, model: MorphableModel) -> None:
     lashes.add(person.head, model)
     hair.add(person.head, model, person.hair_shape)
+    add_rig(person)
     if thing := hair.of(person.head):
         hair.dress(thing, person.hair_map)
 

@@ -224,6 +224,7 @@ def settings(person: Person, entries: list[Entry]) -> Settings:
             hair_colour=tuple(person.hair_colour) if person.use_hair_colour else None,
         ),
         hair=person.hair,
+        density=person.density,
     )
 
 
@@ -233,7 +234,7 @@ def adopt(person: Person, photos: tuple[Photo, ...], asked: Settings) -> None:
         person.model = asked.model
     else:
         person.model, person.model_file = "FILE", str(Path(asked.model).resolve())
-    for name in ("method", "landmarker", "matcher", "stiffness", "same_expression", "same_camera", "hair"):
+    for name in ("method", "landmarker", "matcher", "stiffness", "same_expression", "same_camera", "hair", "density"):
         setattr(person, name, getattr(asked, name))
     if asked.eye_distance_mm:
         person.use_eye_distance, person.eye_distance_mm = True, asked.eye_distance_mm

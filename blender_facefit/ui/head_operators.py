@@ -127,29 +127,56 @@ class FACEFIT_OT_clear_expression(OnHead):
         api.use_expression(person, None)
 
 
-class FACEFIT_OT_select_gaze(OnHead):
-    """Select the target that the eyes follow, to move or animate it"""
+class Selecting(OnHead):
+    """Shows and selects one of the objects that are hidden at first."""
 
-    bl_idname, bl_label = "facefit.select_gaze", "Aim the Eyes"
+    missing = ""
+
+    @staticmethod
+    def find(head: bpy.types.Object) -> bpy.types.Object | None:
+        raise NotImplementedError
 
     @classmethod
     def why_not(cls, context: bpy.types.Context, person: Person | None) -> str:
         if problem := project.why_no_head(person):
             return problem
-        if not (person and project.present(project.gaze_target(person))):
-            return "This head has no target for its eyes"
+        if not (person and project.present(cls.find(person.head))):
+            return cls.missing
         return "" if context.mode == "OBJECT" else "Switch to Object Mode first"
 
     def act(self, context: bpy.types.Context, person: Person) -> None:
-        target = project.gaze_target(person)
-        in_view = target and target.name in context.view_layer.objects
+        from ..scene import armature
+
+        armature.own(person.head)
+        wanted = self.find(person.head)
+        in_view = wanted and wanted.name in context.view_layer.objects
         project.require("" if in_view else "The person's collection is excluded from this view layer")
-        assert target
+        assert wanted
         for thing in context.selected_objects:
             thing.select_set(False)
-        target.hide_set(False)
-        target.select_set(True)
-        context.view_layer.objects.active = target
+        wanted.hide_set(False)
+        wanted.select_set(True)
+        context.view_layer.objects.active = wanted
+        if wanted.type == "ARMATURE" and wanted.visible_get():
+            bpy.ops.object.mode_set(mode="POSE")
+
+
+class FACEFIT_OT_select_gaze(Selecting):
+    """Select the target that the eyes follow, to move or animate it"""
+
+    bl_idname, bl_label = "facefit.select_gaze", "Aim the Eyes"
+    find, missing = staticmethod(project.gaze_target), "This head has no target for its eyes"
+
+
+class FACEFIT_OT_select_rig(Selecting):
+    """Show the bones of the neck, the head and the jaw in Pose Mode, to turn or animate them"""
+
+    bl_idname, bl_label = "facefit.select_rig", "Pose the Head"
+    missing = "This head has no FaceFit rig"
+
+    @staticmethod
+    def find(head: bpy.types.Object) -> bpy.types.Object | None:
+        return head.get(project.RIG)
 
 
 class FACEFIT_OT_export(OnHead):
@@ -197,5 +224,6 @@ CLASSES = (
     FACEFIT_OT_use_expression,
     FACEFIT_OT_clear_expression,
     FACEFIT_OT_select_gaze,
+    FACEFIT_OT_select_rig,
     FACEFIT_OT_export,
 )

@@ -103,6 +103,7 @@ class FACEFIT_PT_finish(Panel):
         row = column.split(factor=0.62, align=True)
         row.operator("facefit.use_expression", icon="SHAPEKEY_DATA")
         row.operator("facefit.clear_expression")
+        column.operator("facefit.select_rig", icon="ARMATURE_DATA")
         column.operator("facefit.select_gaze", icon="HIDE_OFF")
         row = layout.row(align=True)
         row.scale_y = 1.25

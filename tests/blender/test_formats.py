@@ -16,10 +16,22 @@ from blender_facefit.core.fit.drag import pin_points
 from blender_facefit.core.model.store import save_model
 from blender_facefit.core.values.job import Pin
 from blender_facefit.core.values.results import Hidden
-from blender_facefit.scene import head, masks, objects, pins, project, properties, records, schema, shape, stored
+from blender_facefit.scene import (
+    armature,
+    head,
+    masks,
+    objects,
+    pins,
+    project,
+    properties,
+    records,
+    schema,
+    shape,
+    stored,
+)
 
 ROOT = Path(__file__).parents[2]
-VERSION_1, VERSION_2 = (ROOT / "tests" / "saved" / f"version_{number}" for number in (1, 2))
+VERSION_1, VERSION_2, VERSION_3 = (ROOT / "tests" / "saved" / f"version_{number}" for number in (1, 2, 3))
 EXPECTED = json.loads((VERSION_1 / "expected.json").read_text())
 NOSE_TIP, CHIN = 4, 199
 
@@ -151,6 +163,33 @@ def test_a_version_2_smile_lines_up_as_it_did_and_the_head_keeps_its_keys(add_on
     api.use_expression(person, photo)
     shown = objects.positions(person.head.evaluated_get(bpy.context.evaluated_depsgraph_get()).data)
     assert marks(objects.to_core(shown)) == pytest.approx(wanted["wireframe"], abs=1e-4)
+
+
+@pytest.mark.parametrize("model_is_loaded", [True, False])
+def test_a_version_3_head_gets_the_rig_and_keeps_its_gaze_and_its_groups(add_on, tmp_path, reopen, model_is_loaded):
+    def looks_as_it_did(thing):
+        thing.modifiers["Mine"].show_viewport = False
+        for frame, eyes in wanted["eyes"].items():
+            bpy.context.scene.frame_set(int(frame))
+            shown = objects.positions(thing.evaluated_get(bpy.context.evaluated_depsgraph_get()).data)
+            assert shown[wanted["rows"]] == pytest.approx(np.array(eyes), abs=2e-5)
+
+    wanted = json.loads((VERSION_3 / "expected.json").read_text())
+    (tmp_path / "old.blend").write_bytes(lzma.decompress((VERSION_3 / "project.blend.xz").read_bytes()))
+    with pytest.MonkeyPatch.context() as patch:
+        if not model_is_loaded:
+            patch.setattr(stored, "prepared_path", lambda name: tmp_path / "model.npz")
+        bpy.ops.wm.open_mainfile(filepath=str(tmp_path / "old.blend"))
+        looks_as_it_did(api.people()[0].head)
+    person = reopen()
+    thing = person.head
+    assert person.version == properties.FORMAT_VERSION and bool(armature.rig_of(thing)) == model_is_loaded
+    person.segments["Nose"].strength = 1
+    looks_as_it_did(thing)
+    assert [modifier.type for modifier in thing.modifiers] == ["ARMATURE", "SMOOTH"]
+    assert thing.vertex_groups[thing.modifiers["Mine"].vertex_group].weight(0) == 0.25
+    assert {child.modifiers[0].object for child in thing.children if child.type == "MESH"} == {armature.rig_of(thing)}
+    assert [each for each in person.id_data.objects if each.type == "EMPTY"] == [project.gaze_target(thing)]
 
 
 def test_a_project_needs_no_new_fit_after_the_models_modes_change(person, model, remodel):

@@ -65,7 +65,7 @@ def test_the_hair_has_its_map_and_just_the_keys_that_move_its_roots(person, resu
     assert thing.parent == person.head and sharing.images_of(thing) == {person.hair_map}
     assert np.abs(seen(person.head) - grown.vertices).max() < CLOSE_M
     names = thing.data.shape_keys.key_blocks.keys()[1:]
-    assert names and "tongueOut" not in names and "eyeLookUpLeft" not in names
+    assert names and "mouthRollUpper" not in names and "eyeLookUpLeft" not in names
     keys[names[0]].value = 1
     moves = objects.to_core(objects.read_vectors(keys[names[0]].points, "co") - head.rest_positions(person.head))
     wanted = grown.vertices + moves[grown.roots] * (grown.roots >= 0)[:, None]
@@ -98,7 +98,10 @@ def test_edits_are_carried_onto_hair_with_other_vertices(person, result, regrow,
     assert np.array([corner.vector for corner in mesh.uv_layers[0].uv]) == pytest.approx(right.uvs.reshape(-1, 2))
     offsets = seen(person.head) - right.vertices
     assert np.abs(offsets - lifted[:, None] * [0, 0.01, 0])[both].max() < CLOSE_M and np.abs(offsets).max() < 0.0101
-    assert np.array_equal(np.array([bool(vertex.groups) for vertex in mesh.vertices])[both], lifted[both])
+    groups = hair.of(person.head).vertex_groups
+    weights = [{groups[each.group].name: each.weight for each in vertex.groups} for vertex in mesh.vertices]
+    assert np.array_equal(np.array(["Crown" in each for each in weights])[both], lifted[both])
+    assert [sum(each.values()) - each.get("Crown", 0) for each in weights] == pytest.approx([1] * len(both), abs=0.01)
     mine = objects.read_vectors(mesh.shape_keys.key_blocks["Mine"].points, "co")
     assert np.abs(mine - objects.positions(mesh)).max() < CLOSE_M
 

@@ -85,7 +85,7 @@ def test_the_eyes_look_ahead_and_follow_their_target(person, model):
     bpy.ops.facefit.select_gaze()
     bpy.context.view_layer.objects.active.location.x += 0.2
     moves, eyes = evaluated(person.head) - rest, np.isin(model.parts, (Part.EYE_LEFT, Part.EYE_RIGHT))
-    assert not moves[~eyes].any()
+    assert np.abs(moves[model.segments != 0]).max() < 1e-6
     assert moves[eyes][rest[eyes, 1].argmin(), 0] > 0.003
 
 

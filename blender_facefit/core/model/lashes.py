@@ -14,6 +14,7 @@ from ..geometry.mesh import smoothstep, unit
 from ..values.landmarks import EYE_RINGS, INNER_CORNER
 from .morphable import MorphableModel
 from .openings import eye_centres
+from .skeleton import skeleton_of
 
 COLOUR = (0.025, 0.017, 0.012)  # linear
 STEPS = np.array([0, 0.35, 0.7, 1])  # along a lash
@@ -79,6 +80,17 @@ def faces() -> np.ndarray:
     """(F, 4) quads."""
     firsts = 2 * (len(STEPS) * np.arange(2 * sum(row.count for row in ROWS))[:, None] + np.arange(len(STEPS) - 1))
     return firsts.reshape(-1, 1) + np.array([0, 1, 3, 2])
+
+
+def weights(model: MorphableModel) -> np.ndarray:
+    """(J, N) for the bones of `skeleton_of`: each lash has those of the lid's edge at its root."""
+    at_marks = model.landmarks.at(skeleton_of(model).weights.T, model.triangles)[EYE_RINGS]
+    at_roots = [
+        [np.interp(_draws(row.count)[0], np.linspace(0, 1, len(row.ring)), bone) for bone in ring[row.ring].T]
+        for ring in at_marks
+        for row in ROWS
+    ]
+    return np.repeat(np.hstack(at_roots), 2 * len(STEPS), axis=1)
 
 
 def grow(model: MorphableModel, neutral: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:

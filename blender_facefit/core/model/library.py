@@ -15,6 +15,7 @@ from .store import FORMAT_VERSION, DamagedModel, read_model, save_model
 BUILT_IN = ("makehuman", "ict")
 # Raise this when an importer changes what it makes, so that cached models are made again.
 RECIPE = 1
+FILE_RECIPE = 2  # the same, for a change that concerns only the user's own files
 INGREDIENTS = ("makehuman_prior.npz", "surface.npz", "thresholds.npz")
 
 
@@ -34,7 +35,7 @@ def prepared_path(name_or_file: str) -> Path:
         if file.suffix.lower() == ".npz":
             return file
         status = file.stat()
-        origin = f"{file.resolve()} {status.st_size} {status.st_mtime_ns}"
+        origin = f"{file.resolve()} {status.st_size} {status.st_mtime_ns} {FILE_RECIPE}"
     key = sha256(_recipe() + origin.encode(errors="replace")).hexdigest()[:12]
     name = f"{file.stem}-{key}.npz"
     return assets.find(name) or assets.cache_folder() / name

@@ -15,6 +15,7 @@ import numpy as np
 from ..geometry.mesh import triangulate
 
 JAW_KEY = "jawOpen"
+BONES = ("Neck", "Head", "Jaw", "Eye.L", "Eye.R")
 
 
 class Part(IntEnum):
@@ -54,6 +55,18 @@ class SurfacePoints:
         return np.einsum("...nkc,nk->...nc", values[..., triangles[self.triangles], :], self.weights)
 
 
+@dataclass(frozen=True)
+class Skeleton:
+    """Joints that ride in a mesh, whatever its shape, and how its vertices are bound to them."""
+
+    names: tuple[str, ...]  # of `BONES`, in that order
+    regressor: np.ndarray  # (J, V) each joint as a mixture of the vertices
+    weights: np.ndarray  # (J, V) each column sums to 1
+
+    def joints(self, vertices: np.ndarray) -> np.ndarray:
+        return np.einsum("jv,vc->jc", self.regressor, vertices)
+
+
 @dataclass(frozen=True, eq=False)
 class MorphableModel:
     name: str
@@ -71,6 +84,7 @@ class MorphableModel:
     threshold_deg: float  # the normal distance above which a fit counts as failed
     colour_mean: np.ndarray  # (V, 3) albedo, linear RGB
     colour_modes: np.ndarray  # (C, V, 3), for coefficients drawn from N(0, 1)
+    skeleton: Skeleton | None = None  # the source's own, with all of `BONES`
 
     @property
     def has_arkit_keys(self) -> bool:

@@ -16,7 +16,7 @@ import numpy as np
 
 from ..system.atomic import replacing
 from ..values.errors import FaceFitError
-from .morphable import MorphableModel, Part, Segment, SurfacePoints
+from .morphable import BONES, MorphableModel, Part, Segment, Skeleton, SurfacePoints
 
 FORMAT_VERSION = 1
 # Each key's kinds of number, as numpy spells them, and its shape. A letter is a size that the keys have to agree on.
@@ -37,6 +37,10 @@ SCHEMA: dict[str, tuple[str, tuple[int | str, ...]]] = {
     "colour_mean": ("f", ("V", 3)),
     "colour_modes": ("f", ("C", "V", 3)),
 }
+# Only a model with joints of its own has these, with a row for each of the neck, head, jaw, left eye and right eye.
+JOINTS: dict[str, tuple[str, tuple[int | str, ...]]] = dict.fromkeys(
+    ("joint_regressor", "joint_weights"), ("f", (5, "V"))
+)
 REGION, REGION_SCHEMA = "region_", ("f", ("V",))
 # A number in `parts` or `segments` is a place in one of these.
 PARTS = (Part.SKIN, Part.EYE_LEFT, Part.EYE_RIGHT, Part.TEETH, Part.TONGUE, Part.MOUTH, Part.SOCKET)
@@ -68,6 +72,8 @@ def save_model(model: MorphableModel, path: Path) -> None:
         "colour_modes": model.colour_modes,
         **{REGION + name: weights for name, weights in model.regions.items()},
     }
+    if model.skeleton:
+        arrays |= {"joint_regressor": model.skeleton.regressor, "joint_weights": model.skeleton.weights}
     with replacing(path) as draft:
         np.savez(draft, **arrays)
 
@@ -84,7 +90,8 @@ def read_model(path: Path) -> MorphableModel:
 
 def _from_version_1(arrays: Mapping[str, np.ndarray]) -> MorphableModel:
     regions = [key for key in arrays if key.startswith(REGION)]
-    _check(arrays, SCHEMA | dict.fromkeys(regions, REGION_SCHEMA))
+    joints = JOINTS if JOINTS.keys() & arrays.keys() else {}
+    _check(arrays, SCHEMA | joints | dict.fromkeys(regions, REGION_SCHEMA))
     return MorphableModel(
         name=str(arrays["name"]),
         mean=arrays["mean"],
@@ -101,6 +108,7 @@ def _from_version_1(arrays: Mapping[str, np.ndarray]) -> MorphableModel:
         threshold_deg=float(arrays["threshold_deg"]),
         colour_mean=arrays["colour_mean"],
         colour_modes=arrays["colour_modes"],
+        skeleton=Skeleton(BONES, arrays["joint_regressor"], arrays["joint_weights"]) if joints else None,
     )
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ...geometry.camera import rotation_matrix
-from ..morphable import Part
+from ..morphable import BONES, Part, Skeleton
 from .pickled import read_arrays
 from .source import Source
 
@@ -27,7 +27,7 @@ JOINT_MODES = {
 }
 
 
-def read_source(path: Path, identity_modes: int, expression_modes: int) -> Source:
+def read_source(path: Path, identity_modes: int, expression_modes: int) -> tuple[Source, Skeleton]:
     """With no UVs yet. The file is in metres, with +Y up and the face along +Z."""
     flame = read_arrays(path, ENTRIES)
     mean, modes = flame["v_template"], np.moveaxis(flame["shapedirs"], -1, 0)
@@ -44,7 +44,15 @@ def read_source(path: Path, identity_modes: int, expression_modes: int) -> Sourc
     parts = np.where(on_eye, np.where(mean[:, 0] > mean[:, 0].mean(), Part.EYE_LEFT, Part.EYE_RIGHT), Part.SKIN)
     faces = np.pad(flame["f"].astype(np.int32), ((0, 0), (0, 1)), constant_values=-1)
     uvs = np.zeros((len(faces), 4, 2))
-    return Source(mean, modes[:identity_modes], np.array(expressions), (*names, *JOINT_MODES), faces, uvs, parts)
+    source = Source(mean, modes[:identity_modes], np.array(expressions), (*names, *JOINT_MODES), faces, uvs, parts)
+    return source, _skeleton(flame)
+
+
+def _skeleton(flame: dict[str, np.ndarray]) -> Skeleton:
+    """FLAME's root carries the neck, and its neck joint the skull."""
+    regressor = flame["J_regressor"] / flame["J_regressor"].sum(1, keepdims=True)  # so that joints shift with the mesh
+    order = [ROOT, NECK, JAW, *sorted(EYES, key=lambda eye: -regressor[eye] @ flame["v_template"][:, 0])]
+    return Skeleton(BONES, regressor[order].astype(np.float32), flame["weights"].T[order].astype(np.float32))
 
 
 def posed(flame: dict[str, np.ndarray], turns: np.ndarray) -> np.ndarray:

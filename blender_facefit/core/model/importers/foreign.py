@@ -28,11 +28,12 @@ def import_model(path: Path) -> MorphableModel:
     kind = KINDS.get(path.suffix.lower())
     if kind is None:
         raise FaceFitError(f"{path.name} is neither a FLAME model (.pkl) nor a Basel 2017 or 2019 model (.h5).")
+    colours = skeleton = None
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"it is over {MAX_BYTES // 10**9} GB")
         if kind == "FLAME":
-            source, colours = flame.read_source(path, IDENTITY_MODES, EXPRESSION_MODES), None
+            source, skeleton = flame.read_source(path, IDENTITY_MODES, EXPRESSION_MODES)
         else:
             source, colours = basel.read_source(path, IDENTITY_MODES, EXPRESSION_MODES)
         _check(source)
@@ -47,6 +48,7 @@ def import_model(path: Path) -> MorphableModel:
     shift = eyes.mean(0) - warp(eyes).mean(0)
     shift[0] = -(source.mean[:, 0].min() + source.mean[:, 0].max()) / 2
     model = assemble(path.name, moved(source, 1, np.eye(3), shift), lambda points: warp(points) + shift)
+    model = replace(model, skeleton=skeleton)
     return model if colours is None else replace(model, colour_mean=colours[0], colour_modes=colours[1:])
 
 

@@ -1,0 +1,61 @@
+"""Edits an armature's bones, and the vertex groups that bind a mesh to them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import bpy
+import numpy as np
+
+WEIGHT_LEVELS = 255  # Blender sets one weight in a call, so vertices of the same level are set together
+
+
+@contextmanager
+def editing(data: bpy.types.Armature) -> Iterator[bpy.types.ArmatureEditBones]:
+    """Bones move only in Edit Mode. A scene of its own leaves the artist's mode and selection alone, and works
+    whether or not their rig is hidden."""
+    if data.is_editmode:
+        yield data.edit_bones
+        return
+    scene, thing = bpy.data.scenes.new("FaceFit"), bpy.data.objects.new("FaceFit", data)
+    try:
+        scene.collection.objects.link(thing)
+        layer = scene.view_layers[0]
+        layer.objects.active = thing
+        with bpy.context.temp_override(scene=scene, view_layer=layer, active_object=thing, object=thing):
+            bpy.ops.object.mode_set(mode="EDIT")
+            try:
+                yield data.edit_bones
+            finally:
+                bpy.ops.object.mode_set(mode="OBJECT")
+    finally:
+        bpy.data.batch_remove([thing, scene])
+
+
+def set_weights(group: bpy.types.VertexGroup, weights: np.ndarray, rows: np.ndarray | None = None) -> None:
+    """`weights` are of these vertices, or of all."""
+    rows, levels = np.arange(len(weights)) if rows is None else rows, np.rint(weights * float(WEIGHT_LEVELS))
+    group.remove(rows[levels <= 0].tolist())
+    for level in np.unique(levels[levels > 0]):
+        group.add(rows[levels == level].tolist(), level / WEIGHT_LEVELS, "REPLACE")
+
+
+def set_aside(thing: bpy.types.Object, name: str) -> None:
+    """Free a vertex group's name for a bone. The group stays, as `NAME Region`, and whatever used it still does."""
+    if not (group := thing.vertex_groups.get(name)):
+        return
+    group.name = f"{name} Region"
+    keys = thing.data.shape_keys.key_blocks if thing.data.shape_keys else ()
+    for user in (*thing.modifiers, *thing.particle_systems, *keys):
+        for field in user.bl_rna.properties:
+            if (
+                "vertex_group" in field.identifier
+                and field.type == "STRING"
+                and getattr(user, field.identifier) == name
+            ):
+                setattr(user, field.identifier, group.name)
+
+
+def skins(thing: bpy.types.Object) -> list[bpy.types.ArmatureModifier]:
+    return [modifier for modifier in thing.modifiers if modifier.type == "ARMATURE" and modifier.object]
