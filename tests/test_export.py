@@ -1,9 +1,6 @@
 import errno
-import json
 import os
 import re
-import shutil
-import struct
 import subprocess
 import sys
 import zipfile
@@ -12,6 +9,7 @@ from pathlib import Path
 import bpy
 import numpy as np
 import pytest
+from gltf_files import gltf_tree, validated
 from PIL import Image
 
 from blender_facefit.core.output.preview import orbit
@@ -23,8 +21,6 @@ from tools.measuring.studio import photograph, stage
 
 SKIN = (190, 140, 110)
 AWKWARD = "-Zoë's #1 頭" + ("" if sys.platform == "win32" else ' "new"')
-VALIDATE = """require("gltf-validator").validateBytes(new Uint8Array(require("fs").readFileSync(process.argv[1])))
-    .then(report => console.log(JSON.stringify(report.issues)))"""
 IMPORTERS = {
     "glb": bpy.ops.import_scene.gltf,
     "gltf": bpy.ops.import_scene.gltf,
@@ -59,11 +55,6 @@ def read_both(path):
     return back, hairs
 
 
-def gltf_tree(path):
-    content = path.read_bytes()
-    return json.loads(content[20 : 20 + struct.unpack_from("<I", content, 12)[0]])
-
-
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
@@ -80,7 +71,7 @@ def test_an_export_comes_back_whole_from_another_folder(model, head, tmp_path, s
     assert len(back.data.materials) == 3
     shader = next(node for node in back.data.materials[0].node_tree.nodes if node.type == "BSDF_PRINCIPLED")
     pixel = shader.inputs["Base Color"].links[0].from_node.image.pixels[:3]
-    assert np.array(pixel) * 255 == pytest.approx(SKIN, abs=1)
+    assert np.rint(np.array(pixel) * 255) == pytest.approx(SKIN, abs=1 if suffix == "glb" else 0)  # a JPEG there
     assert shader.inputs["Normal"].links and shader.inputs["Roughness"].links
     if suffix != "obj":
         assert {key.name for key in back.data.shape_keys.key_blocks[1:]} == set(model.expression_names)
@@ -109,14 +100,9 @@ def test_the_hair_comes_back_with_its_alpha_and_its_layers_in_order(model, resul
 
 
 def test_the_gltf_passes_the_khronos_validator(model, result, tmp_path):
-    def node(*arguments):
-        return subprocess.run(["node", "-e", *arguments], cwd=Path(__file__).parent, capture_output=True, text=True)
-
-    if not os.environ.get("CI") and (not shutil.which("node") or node('require("gltf-validator")').returncode):
-        pytest.skip("needs Node.js and `npm install --no-save gltf-validator`")
     head = stage(model, result.head.vertices, result.textures, result.head.hair)
     export_head(head, tmp_path / "head.glb")
-    issues = json.loads(node(VALIDATE, str(tmp_path / "head.glb")).stdout)
+    issues = validated(tmp_path / "head.glb")
     assert issues["numErrors"] == issues["numWarnings"] == 0, issues["messages"][:5]
     tree = gltf_tree(tmp_path / "head.glb")
     mesh, locks, hairs = sorted(tree["meshes"], key=lambda mesh: mesh["name"])

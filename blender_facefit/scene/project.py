@@ -28,6 +28,12 @@ def active_person(scene: bpy.types.Scene) -> Person | None:
     return next((p for p in everyone if p.id_data == scene.facefit_person), everyone[0] if everyone else None)
 
 
+def person_with(head: bpy.types.Object) -> Person | None:
+    if not hasattr(bpy.types.Collection, "facefit"):  # the add-on is not enabled
+        return None
+    return next((person for person in people(bpy.context.scene) if person.head == head), None)
+
+
 def active_photo(person: Person | None) -> Entry | None:
     return person.photos[person.active] if person and 0 <= person.active < len(person.photos) else None
 

@@ -105,6 +105,7 @@ class FACEFIT_PT_finish(Panel):
         row.operator("facefit.clear_expression")
         column.operator("facefit.select_rig", icon="ARMATURE_DATA")
         column.operator("facefit.select_gaze", icon="HIDE_OFF")
+        layout.row().prop(person, "density", expand=True)
         row = layout.row(align=True)
         row.scale_y = 1.25
         for name, label, _ in FORMATS:

@@ -1,0 +1,1 @@
+"""Coarser copies of a mesh, and the normal map that makes up for them. Needs numpy alone."""
