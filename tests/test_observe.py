@@ -4,14 +4,15 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageFilter
 
-from blender_facefit.core.photos import identity
+from blender_facefit.core.photos import identity, views
 from blender_facefit.core.photos.observe import observe
 from blender_facefit.core.photos.turning import turn_image, turn_points
+from blender_facefit.core.system.memo import Memo
 from blender_facefit.core.values.errors import FaceFitError
 from blender_facefit.core.values.job import Photo, Pin
-from blender_facefit.core.values.observation import Observation
+from blender_facefit.core.values.observation import NOT_NEEDED, Observation
 
 NOSE, CHEEKS = 4, [234, 454]
 
@@ -174,6 +175,46 @@ def test_a_strangers_profile_leaves_with_them(london):
     own = [london / "003" / f"{view}.jpg" for view in [*views, "smiling_front"]]
     found = reasons(look_at(*own, *(london / "002" / f"{view}.jpg" for view in views)))
     assert found == [None] * 4 + [identity.STRANGER] * 2 + [identity.UNCERTAIN]
+
+
+def test_of_many_photos_the_sharp_ones_of_every_pose_are_used_and_those_asked_for(london, tmp_path, monkeypatch):
+    monkeypatch.setattr(views, "MOST_VIEWS", 4)
+    photos = []
+    for side in ("front", "left", "right", "left_profile"):
+        image = Image.open(london / "037" / f"neutral_{side}.jpg").resize((700, 700))
+        for blur in (3, 0, 2):
+            photos.append(Photo(tmp_path / f"{side}-{blur}.jpg", face=(350, 350) if len(photos) == 3 else None))
+            image.filter(ImageFilter.GaussianBlur(blur)).rotate(4 * blur).save(photos[-1].path, quality=95)
+    found = reasons(
+        observe([*photos, Photo(london / "002" / "neutral_front.jpg")], "face-mesh", crop_side=512, needed={2})
+    )
+    used = [photo.path.stem for photo, reason in zip(photos, found) if reason is None]
+    assert used == ["front-0", "front-2", "left-3", "left-0", "right-0", "left_profile-0"]
+    assert found[0] == NOT_NEEDED and found[-1] == identity.STRANGER
+
+
+@given(st.lists(st.tuples(st.floats(-80, 80), st.floats(0.5, 1)), min_size=1, max_size=40))
+def test_the_chosen_views_fill_the_room_and_leave_no_pose_out(offered):
+    yaws = np.array(offered)[:, 0]
+    chosen = views.spread([views.Rating(np.array([yaw, 0]), quality) for yaw, quality in offered], (13, 0))
+    assert len(set(chosen)) == len(chosen) == min(len(offered), views.MOST_VIEWS)
+    assert np.abs(yaws[:, None] - yaws[chosen]).min(1).max() < 13
+
+
+def test_a_memo_keeps_a_crop_through_new_pins_but_not_through_a_new_mask_or_file(portraits, tmp_path):
+    path, memo = tmp_path / "a.jpg", Memo()
+    path.write_bytes(portraits[0].read_bytes())
+
+    def seen(**said):
+        return observe([Photo(path, **said)], "face-mesh", crop_side=512, memo=memo)[0]
+
+    first = seen()
+    pinned = seen(pins=(Pin(0, (1, 0, 0), tuple(first.landmarks[NOSE, :2])),))
+    assert pinned.crop is first.crop and len(pinned.pins) == 1
+    mask = np.array([[True, False]])
+    assert seen(mask=mask).crop.usable.mean() < 0.7 * first.crop.usable.mean()
+    path.write_bytes(portraits[1].read_bytes())
+    assert seen(mask=mask).size != first.size
 
 
 @given(st.lists(st.sets(st.integers(0, 3), min_size=1), min_size=1, max_size=8))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from ..merge.ranking import default_thresholds
 from ..model.morphable import MorphableModel, Segment
 from ..model.openings import close_lips, seat_teeth
 from ..system.parallel import each
+from ..system.progress import Step, part, quietly
 from ..values.job import Settings
 from ..values.results import Head, Merged, Pose
 from .finish.advice import advice, filled_in
@@ -25,7 +26,7 @@ from .finish.scale import eye_distance, life_size
 from .hair import bare_skin
 from .markings import markings_of
 from .profile import place
-from .rounds import Plan, View, run_round
+from .rounds import Evidence, Plan, View, run_round
 from .solve.detail import detail_space
 from .solve.solver import Term
 from .solve.space import ShapeSpace, fixed_space, identity_space
@@ -47,14 +48,13 @@ MEASURING = (Plan(landmarks=0.2, steps=1),)  # only to learn how sure a merged h
 FAILED_SEGMENTS = 2  # with so many over their thresholds, the whole fit is taken to be bad
 VERTEX_STEP = 7  # every seventh vertex is enough to find a head's coefficients
 
-Progress = Callable[[float, str], None]
-
 
 class Fitted(NamedTuple):
     state: State
     views: dict[int, View]  # those that the state holds, in its order
     terms: list[Term]  # of the last round
     bare: np.ndarray  # (V,) 0 under hair
+    evidence: Evidence  # of the last round
 
 
 def _with_closed_lips(state: State) -> State:
@@ -71,15 +71,14 @@ def fit_views(
     views: dict[int, View],
     settings: Settings,
     plans: Sequence[Plan],
-    progress: Progress = lambda fraction, message: None,
+    progress: Step = quietly,
 ) -> Fitted:
     used = {key: view for key, view in views.items() if view.pose and not view.doubtful}
     used = used or {key: view for key, view in views.items() if view.pose}
     state = State.start(space, shape, tuple(view.pose for view in used.values() if view.pose))
-    terms: list[Term] = []
     bare = np.ones(len(space.mean))
     for number, plan in enumerate(plans):
-        progress(number / len(plans), "Refining the head against all the photos")
+        step = part(progress, number / len(plans), (number + 1) / len(plans))
         if number == 1:  # the first round is by landmarks alone
             bare = bare_skin(state, [view.observation.crop for view in used.values()])
         rest = [key for key in views if key not in used]
@@ -87,17 +86,21 @@ def fit_views(
             known = markings_of(state, [view.observation for view in used.values()])
             sizes = (view.observation.size for view in used.values())
             lenses = {size: focal_in_mm(pose.camera.focal, size) for size, pose in zip(sizes, state.poses)}
-            for key, view in zip(rest, each(partial(place, state, known, bare, lenses), [views[key] for key in rest])):
+            placed = each(partial(place, state, known, bare, lenses), [views[key] for key in rest], part(step, 0, 0.3))
+            for key, view in zip(rest, placed):
                 if view and view.pose:
                     used[key], state = view, replace(state, poses=(*state.poses, view.pose))
             if used.keys() & rest:  # they need the wide search that the others have had
-                state, _ = run_round(state, list(used.values()), settings, plans[number - 1], bare)
+                state = run_round(state, list(used.values()), settings, plans[number - 1], bare, part(step, 0.3, 0.6))[
+                    0
+                ]
+            step = part(step, 0.6, 1)
         if plan.detail and state.space is identity_space(space.model):
             state = replace(State.start(detail_space(space.model), state.shape, state.poses), common=state.common)
         if plan.detail and number == len(plans) - 1:
             state = _with_closed_lips(state)
-        state, terms = run_round(state, list(used.values()), settings, plan, bare)
-    return Fitted(state, used, terms, bare)
+        state, terms, evidence = run_round(state, list(used.values()), settings, plan, bare, step)
+    return Fitted(state, used, terms, bare, evidence)
 
 
 def _nearest_identity(model: MorphableModel, vertices: np.ndarray) -> np.ndarray:
@@ -108,9 +111,9 @@ def _nearest_identity(model: MorphableModel, vertices: np.ndarray) -> np.ndarray
 
 
 def _poses_on(
-    model: MorphableModel, vertices: np.ndarray, views: dict[int, View], settings: Settings
+    model: MorphableModel, vertices: np.ndarray, views: dict[int, View], settings: Settings, progress: Step = quietly
 ) -> dict[int, Pose]:
-    state, used, *_ = fit_views(fixed_space(model, vertices), np.zeros(0), views, settings, LINING_UP)
+    state, used, *_ = fit_views(fixed_space(model, vertices), np.zeros(0), views, settings, LINING_UP, progress)
     return dict(zip(used, state.poses))
 
 
@@ -140,6 +143,11 @@ def _restarted(model: MorphableModel, views: dict[int, View], merged: Merged, se
     return views | {key: replace(views[key], pose=poses[key]) for key in bad}
 
 
+def enlarged(pose: Pose, scale: float) -> Pose:
+    """For a head that is so many times as large."""
+    return replace(pose, camera=replace(pose.camera, translation=scale * pose.camera.translation))
+
+
 def _finish(
     model: MorphableModel,
     vertices: np.ndarray,
@@ -157,10 +165,7 @@ def _finish(
     else:
         cameras = [(view.observation, poses[key].camera) for key, view in shaping.items()]
         scale = life_size(model, vertices, cameras, settings.landmarker)
-    scaled = {
-        key: replace(pose, camera=replace(pose.camera, translation=scale * pose.camera.translation))
-        for key, pose in poses.items()
-    }
+    scaled = {key: enlarged(pose, scale) for key, pose in poses.items()}
     neutral = seat_teeth(model, close_lips(model, (scale * vertices).astype(np.float32)))
     mimic = Mimic(model, neutral)
     posed = {
@@ -180,17 +185,19 @@ def _finish(
     )
 
 
-def line_up(model: MorphableModel, views: Sequence[View | None], merged: Merged, settings: Settings) -> Head:
+def line_up(
+    model: MorphableModel, views: Sequence[View | None], merged: Merged, settings: Settings, progress: Step
+) -> Head:
     """The merged head as it is, with a camera and an expression for each photo."""
     given = {key: view for key, view in enumerate(views) if view}
-    poses = _poses_on(model, merged.vertices, given, settings)
+    poses = _poses_on(model, merged.vertices, given, settings, progress)
     posed = {
         key: replace(view, pose=poses[key], doubtful=False)
         for key, view in given.items()
         if key in poses and (merged.weights[key] > 0).any()
     }
     shape = _nearest_identity(model, merged.vertices)
-    state, _, terms, _ = fit_views(identity_space(model), shape, posed, settings, MEASURING)
+    state, _, terms, *_ = fit_views(identity_space(model), shape, posed, settings, MEASURING)
     return _finish(model, merged.vertices, poses, confidence(state, terms), views, merged, settings)
 
 
@@ -199,24 +206,29 @@ def refine(
     views: Sequence[View | None],
     merged: Merged,
     settings: Settings,
-    progress: Progress,
+    progress: Step,
     plans: Sequence[Plan] = PLANS,
-) -> Head:
+) -> Fitted:
     """The `full` method starts from the merged head, and `joint` from the mean."""
-    given = {key: view for key, view in enumerate(views) if view}
-    shaping = {key: view for key, view in given.items() if view.observation.photo.for_shape}
+    shaping = {key: view for key, view in enumerate(views) if view and view.observation.photo.for_shape}
     shape = np.zeros(0)
     if settings.method == "full":
         shape, shaping = _nearest_identity(model, merged.vertices), _restarted(model, shaping, merged, settings)
-    state, used, terms, bare = fit_views(identity_space(model), shape, shaping, settings, plans, progress)
-    sureness = confidence(state, terms)
+    return fit_views(identity_space(model), shape, shaping, settings, plans, progress)
+
+
+def head_of(
+    fitted: Fitted, sureness: np.ndarray, views: Sequence[View | None], merged: Merged, settings: Settings
+) -> Head:
+    """The refined head at rest and at life size, lined up on the photos that had no say in it too."""
+    state, used, model = fitted.state, fitted.views, fitted.state.space.model
     smiling = all_smiling(view.observation for view in used.values())
     unsmiling = relaxed(state, smiling)
     if unsmiling is not None:  # the expressions then take up what the shape gave away
         at_rest = State.start(fixed_space(model, state.space.vertices(unsmiling)), np.zeros(0), state.poses)
-        state, _ = run_round(at_rest, list(used.values()), settings, LINING_UP[-1], bare)
+        state = run_round(at_rest, list(used.values()), settings, LINING_UP[-1], fitted.bare)[0]
     poses = dict(zip(used, state.poses))
-    if others := {key: view for key, view in given.items() if key not in shaping}:
+    if others := {key: view for key, view in enumerate(views) if view and not view.observation.photo.for_shape}:
         guide, view = next(iter(used.items()))  # profiles need one posed view beside them
         poses = (
             _poses_on(

@@ -16,6 +16,7 @@ from scipy.spatial.distance import cdist
 from ..geometry.camera import is_steep, view_direction
 from ..model.morphable import MorphableModel, mouth_opening
 from ..system.parallel import each
+from ..system.progress import Step, quietly
 from ..values.landmarks import LOWER_LIP_MIDDLE, UPPER_LIP_MIDDLE
 from ..values.observation import Crop, Observation
 from ..values.results import PhotoFit, Pose
@@ -33,7 +34,7 @@ PARTED_M = 0.02  # the lips are opened this far, so that no landmark finds its t
 
 
 def _handedness(
-    model: MorphableModel, vertices: np.ndarray, views: Mapping[int, tuple[Observation, Pose]]
+    model: MorphableModel, vertices: np.ndarray, views: Mapping[int, tuple[Observation, Pose]], progress: Step
 ) -> dict[int, float]:
     """By photo: how many times as well it matches the most frontal one when its sides are swapped."""
     chart, space = face_chart(model), fixed_space(model, vertices)
@@ -57,11 +58,11 @@ def _handedness(
         return float(opposite / same)
 
     rest = [key for key in views if key != first]
-    return {first: 0.0} | dict(zip(rest, each(odds, rest)))
+    return {first: 0.0} | dict(zip(rest, each(odds, rest, progress)))
 
 
 def find_mirrored(
-    model: MorphableModel, vertices: np.ndarray, views: Mapping[int, tuple[Observation, Pose]]
+    model: MorphableModel, vertices: np.ndarray, views: Mapping[int, tuple[Observation, Pose]], progress: Step = quietly
 ) -> list[int]:
     """The fewer of the two kinds; on a tie, those taken from nearer. A video's frames count as one, and a photo that
     the artist has pinned stays as it is."""
@@ -72,7 +73,7 @@ def find_mirrored(
     files = {facing[key][0].photo.path: key for key in by_frontality}
     if len(files) < 2:
         return []
-    odds = _handedness(model, vertices, {key: facing[key] for key in files.values()})
+    odds = _handedness(model, vertices, {key: facing[key] for key in files.values()}, progress)
     kinds = [[key for key in odds if (odds[key] > MIRRORED_ODDS) == swapped] for swapped in (False, True)]
     fewer = min(kinds, key=lambda keys: (len(keys), sum(np.linalg.norm(views[key][1].camera.position) for key in keys)))
     paths = {views[key][0].photo.path for key in fewer}

@@ -37,6 +37,7 @@ FAR_EYE_SHARE = 0.2  # of the near eye's area: with less of the far one in view,
 MASK_SIDE = 320  # as fine as the search gets
 FACE_HEIGHT_M = 0.18
 FACE_SHARES = np.geomspace(0.14, 0.95, 22)  # of the crop's longer side
+LEAST_CROPPED_SHARE = 0.2  # a crop around a detected head gives its face 0.3 or more
 TILTS_DEG = np.arange(-24, 25, 8)
 LINE_POINTS = 44
 DIRECTIONS = 8
@@ -100,7 +101,7 @@ def candidates(head: State, observation: Observation, bare: np.ndarray, count: i
     normals = unit(contour.outwards) @ [1, 1j]
 
     found, person = [], cv2.resize(crop.person, (MASK_SIDE, MASK_SIDE), interpolation=cv2.INTER_AREA)
-    for share in FACE_SHARES:
+    for share in FACE_SHARES[LEAST_CROPPED_SHARE * bool(observation.faces) < FACE_SHARES]:
         pixels_per_metre = share * max(crop.size) / crop.scale / FACE_HEIGHT_M
         picture, maps = _evidence(crop, person, TEMPLATE_FACE_PIXELS / FACE_HEIGHT_M / pixels_per_metre)
         size, margin = pixels_per_metre * picture.scale, TEMPLATE_FACE_PIXELS

@@ -9,12 +9,13 @@ import numpy as np
 
 from ..geometry.camera import is_profile
 from ..system.parallel import each
+from ..system.progress import Step, part, quietly
 from ..values.job import Settings
 from ..values.observation import Observation
 from ..values.results import Pose
 from .hair import clear_outline
 from .matching.matches import MATCHERS, Matches, find_matches
-from .solve.solver import Term, solve
+from .solve.solver import Steadied, Term, solve
 from .solve.state import State
 from .terms.appearance import Look, fit_appearance, image_term
 from .terms.landmarks import landmark_term, measure_offsets, pin_terms
@@ -60,6 +61,14 @@ class Plan:
     steps: int = 2
 
 
+@dataclass(frozen=True)
+class Evidence:
+    """What the photos say of a head that stands about where it was when they were asked."""
+
+    terms: list[Term]
+    robust: list[tuple[Matches | Outline, float, float]]  # each with its weight, and the slack of its robust loss
+
+
 def _landmarks(state: State, index: int, view: View, sight: Sight, landmarker: str, weight: float) -> Term:
     seen = measure_offsets(state, index, view.observation, sight)
     trust = np.where(view.kept, 1, REJECTED)[state.space.model.segments[seen.points.corners[:, 0]]]
@@ -68,42 +77,65 @@ def _landmarks(state: State, index: int, view: View, sight: Sight, landmarker: s
     return landmark_term(index, replace(seen, trust=seen.trust * trust), landmarker, weight)
 
 
-def run_round(
-    state: State, views: Sequence[View], settings: Settings, plan: Plan, bare: np.ndarray
-) -> tuple[State, list[Term]]:
-    """The better state, and the terms that led to it. The pixels count only as far as the (V,) skin is `bare`."""
-    start, crowd = state, max(1, len(views) / FEW_PHOTOS)
-    observations = [view.observation for view in views]
+def gather_evidence(
+    state: State, views: Sequence[View], settings: Settings, plan: Plan, bare: np.ndarray, progress: Step = quietly
+) -> Evidence:
+    """The pixels count only as far as the (V,) skin is `bare`."""
+    crowd = max(1, len(views) / FEW_PHOTOS)
 
     def gather(index: int) -> tuple[Sight, list[Term], Outline | None]:
-        view, sight = views[index], Sight(start, index)
-        terms: list[Term] = [*pin_terms(start, index, view.observation)]
+        view, sight = views[index], Sight(state, index)
+        terms: list[Term] = []
         if view.observation.landmarks is not None:
             weight = plan.landmarks / crowd**LANDMARK_FALL
-            terms.append(_landmarks(start, index, view, sight, settings.landmarker, weight))
+            terms.append(_landmarks(state, index, view, sight, settings.landmarker, weight))
         if plan.shading:
             look = Look(view.observation, sight)
-            appearance = fit_appearance(start.space.model, look, sight, bare)
-            terms.append(image_term(start, index, look, appearance, SHADING_WEIGHT / crowd**SHADING_FALL))
+            appearance = fit_appearance(state.space.model, look, sight, bare)
+            terms.append(image_term(state, index, look, appearance, SHADING_WEIGHT / crowd**SHADING_FALL))
+            # By now the steps are short, and these two Jacobians would be half of what each step costs.
+            terms = [Steadied(term, term.jacobian(state)) for term in terms]
         reach = plan.outline_m * (PROFILE_REACH if is_profile(sight.camera) else 1)
         outline = find_outline(index, sight, view.edges(sight), reach) if reach else None
-        return sight, terms, outline and outline.within(bare * clear_outline(start.space.model))
+        return sight, terms, outline and outline.within(bare * clear_outline(state.space.model))
 
-    sights, by_view, outlines = zip(*each(gather, range(len(views))))
-    fixed = [ShapePrior(np.full(state.space.size, np.sqrt(settings.stiffness))), *(t for ts in by_view for t in ts)]
+    sights, by_view, outlines = zip(*each(gather, range(len(views)), part(progress, 0, 0.4)))
     robust: list[tuple[Matches | Outline, float, float]] = [
         (outline, PROFILE_WEIGHT, PROFILE_TOLERANCE) if is_profile(sight.camera) else (outline, OUTLINE_WEIGHT, 1)
         for sight, outline in zip(sights, outlines)
         if outline
     ]
     if plan.zoom:
-        crops = [observation.crop for observation in observations]
-        found = find_matches(state, crops, sights, MATCHERS[settings.matcher], plan.zoom, plan.reach)
+        crops, matcher = [view.observation.crop for view in views], MATCHERS[settings.matcher]
+        found = find_matches(state, crops, sights, matcher, plan.zoom, plan.reach, part(progress, 0.4, 1))
         robust += [(matches.within(bare), MATCH_WEIGHT, 1) for matches in found]
+    return Evidence([term for terms in by_view for term in terms], robust)
 
-    for easing in np.linspace(*EASING, plan.steps):
-        terms = [*fixed, *(item.term(state, weight, easing * slack * plan.tolerance) for item, weight, slack in robust)]
+
+def settle(
+    state: State,
+    evidence: Evidence,
+    observations: Sequence[Observation],
+    settings: Settings,
+    plan: Plan,
+    progress: Step = quietly,
+) -> tuple[State, list[Term]]:
+    """The state that best fits the evidence, the pins and the priors; and the terms that led to it."""
+    fixed: list[Term] = [ShapePrior(np.full(state.space.size, np.sqrt(settings.stiffness))), *evidence.terms]
+    fixed += [term for index, seen in enumerate(observations) for term in pin_terms(state, index, seen)]
+    for number, easing in enumerate(np.linspace(*EASING, plan.steps)):
+        progress(number / plan.steps)
+        tolerance = easing * plan.tolerance
+        terms = [*fixed, *(item.term(state, weight, slack * tolerance) for item, weight, slack in evidence.robust)]
         terms += [view_prior(state, index, observation) for index, observation in enumerate(observations)]
         terms += ties(state, observations, settings.same_camera, settings.same_expression)
         state = solve(state, terms)
     return state, terms
+
+
+def run_round(
+    state: State, views: Sequence[View], settings: Settings, plan: Plan, bare: np.ndarray, progress: Step = quietly
+) -> tuple[State, list[Term], Evidence]:
+    evidence = gather_evidence(state, views, settings, plan, bare, part(progress, 0, 0.6))
+    observations = [view.observation for view in views]
+    return *settle(state, evidence, observations, settings, plan, part(progress, 0.6, 1)), evidence

@@ -35,8 +35,11 @@ class Camera:
         return -(points @ self.rotation[2] + self.translation[2])
 
     def project(self, points: np.ndarray) -> np.ndarray:
-        local = self.to_camera(points)
-        return self.principal + local[..., :2] * (self.focal / local[..., 2:]) * np.array([-1, 1])
+        # An axis at a time: numpy is slow where the last axis is short.
+        turned, (right, up, back) = points @ self.rotation.T, self.translation
+        scale = self.focal / (turned[..., 2] + back)
+        x, y = self.principal[0] - (turned[..., 0] + right) * scale, self.principal[1] + (turned[..., 1] + up) * scale
+        return np.stack([x, y], -1)
 
     def cropped(self, origin: np.ndarray, scale: float) -> Camera:
         """The same camera for an image whose pixels are (pixel - origin) * scale."""

@@ -28,15 +28,24 @@ def edges_of(triangles: np.ndarray) -> np.ndarray:
     return np.stack(np.divmod(np.unique(pairs[:, 0] * count + pairs[:, 1]), count), 1)
 
 
+def _crossed(vertices: np.ndarray, triangles: np.ndarray) -> list[np.ndarray]:
+    """The x, y and z of each triangle's area normal."""
+    corners = np.ascontiguousarray(vertices.T).take(triangles.T, 1)
+    u, v = corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]
+    return [u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], u[0] * v[1] - u[1] * v[0]]
+
+
 def area_normals(vertices: np.ndarray, triangles: np.ndarray) -> np.ndarray:
     """(T, 3) normals whose length is twice the triangle's area."""
-    a, b, c = (vertices[corner] for corner in triangles.T)
-    return np.cross(b - a, c - a)
+    return np.stack(_crossed(vertices, triangles), 1)
 
 
 def vertex_normals(vertices: np.ndarray, triangles: np.ndarray) -> np.ndarray:
-    normals = np.repeat(area_normals(vertices, triangles), 3, axis=0)
-    return unit(np.stack([np.bincount(triangles.ravel(), column, len(vertices)) for column in normals.T], 1))
+    corners = np.ascontiguousarray(triangles.T, int).ravel()
+    sums = [
+        np.bincount(corners, np.tile(axis.astype(float), 3), len(vertices)) for axis in _crossed(vertices, triangles)
+    ]
+    return unit(np.stack(sums, 1))
 
 
 def vertex_areas(vertices: np.ndarray, triangles: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,7 +23,7 @@ class Raster:
 
     def interpolate(self, corners: np.ndarray) -> np.ndarray:
         """(N, C) from the values at each triangle's corners, (T, 3, C)."""
-        return np.einsum("nk,nkc->nc", self.weights, corners.astype(np.float32)[self.triangles])
+        return np.einsum("nk,nkc->nc", self.weights, corners.astype(np.float32).take(self.triangles, 0))
 
     def image(self, values: np.ndarray, background: float = 0) -> np.ndarray:
         """Lay per-pixel `values` (N, ...) out as an image."""
@@ -35,55 +35,65 @@ class Raster:
 
 def _runs(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For runs of these lengths laid end to end: each element's run, and its place in the run."""
-    owner = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
-    return owner, np.arange(len(owner), dtype=np.int32) - (np.cumsum(counts) - counts).astype(np.int32)[owner]
+    owner = np.repeat(np.arange(len(counts)), counts)
+    return owner, np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]
 
 
-def _across(operation: np.ufunc, rows: np.ndarray) -> np.ndarray:
-    """Reduces (N, 3) to (N,), many times faster than numpy does along so short an axis."""
-    return operation(operation(rows[:, 0], rows[:, 1]), rows[:, 2])
+def _centres(low: np.ndarray, high: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The first pixel whose centre lies between two coordinates, and how many do."""
+    first = np.ceil(low - 0.5).clip(0, size).astype(int)
+    return first, np.maximum(np.floor(high + 0.5).clip(0, size).astype(int) - first, 0)
+
+
+def _draw(x: np.ndarray, y: np.ndarray, depths: np.ndarray | None, size: tuple[int, int]) -> Raster:
+    """The arrays are (3, T): numpy is many times faster with the long axis last."""
+    width, height = size
+    top, rows = _centres(y.min(0), y.max(0), height)
+    drawn = np.flatnonzero(rows * _centres(x.min(0), x.max(0), width)[1])
+    x, y, after, before = x.take(drawn, 1), y.take(drawn, 1), [1, 2, 0], [2, 0, 1]
+    # Barycentric weight k is a[k] * x + b[k] * y + c[k].
+    a, b, c = y[after] - y[before], x[before] - x[after], x[after] * y[before] - x[before] * y[after]
+    area = c.sum(0)
+    has_area = np.abs(area) > 1e-9
+    a, b, c = (term / np.where(has_area, area, 1) for term in (a, b, c))
+
+    owner, row = _runs(rows[drawn] * has_area)
+    triangle = drawn[owner]
+    row += top[triangle]
+    slope, offset = a.take(owner, 1), b.take(owner, 1) * (row + 0.5) + c.take(owner, 1)
+    crossing = -(offset + 1e-9) / (slope + (slope == 0))
+    # An edge bounds a row on one side only, so for the other side it is pushed out of the image.
+    crossing = crossing.clip(-1, width + 1)
+    left, lengths = _centres(
+        (crossing - (slope <= 0) * (width + 2)).max(0), (crossing + (slope >= 0) * (width + 2)).min(0), width
+    )
+
+    span, step = _runs(lengths)
+    first, slope = (offset + slope * (left + 0.5)).astype(np.float32), slope.astype(np.float32)
+    pixels, along, nearness = (row * width + left)[span] + step, step.astype(np.float32), np.ones(len(span), np.float32)
+    if depths is not None:
+        corners = depths.astype(np.float32).take(triangle, 1)
+        first, slope, nearest = first / corners, slope / corners, np.zeros(width * height, np.float32)
+        nearness = first.sum(0)[span] + slope.sum(0)[span] * along
+        np.maximum.at(nearest, pixels, nearness)
+        front = np.flatnonzero(nearness == nearest[pixels])
+        pixels, span, along, nearness = pixels[front], span[front], along[front], nearness[front]
+    weights = np.stack([(start[span] + rate[span] * along) / nearness for start, rate in zip(first, slope)], 1)
+    return Raster(size, pixels, triangle[span], weights, 1 / nearness)
 
 
 def rasterise(corners: np.ndarray, size: tuple[int, int], depths: np.ndarray | None = None) -> Raster:
     """Draw triangles given by their pixel `corners` (T, 3, 2). The least of `depths` (T, 3) wins; without depths
     the triangles should not overlap."""
-    width, height = size
-    x, y = corners[..., 0].astype(float), corners[..., 1].astype(float)
-    # Barycentric weight k is a[k] * x + b[k] * y + c[k].
-    a, b = y[:, [1, 2, 0]] - y[:, [2, 0, 1]], x[:, [2, 0, 1]] - x[:, [1, 2, 0]]
-    c = x[:, [1, 2, 0]] * y[:, [2, 0, 1]] - x[:, [2, 0, 1]] * y[:, [1, 2, 0]]
-    area = _across(np.add, c)
-    drawn = np.abs(area) > 1e-9
-    a, b, c = (term / np.where(drawn, area, 1)[:, None] for term in (a, b, c))
-
-    top = np.ceil(_across(np.minimum, y) - 0.5).clip(0, height).astype(np.int32)
-    bottom = np.floor(_across(np.maximum, y) + 0.5).clip(0, height).astype(np.int32)
-    triangle, row = _runs((bottom - top).clip(0) * drawn)
-    row += top[triangle]
-    slope, offset = a[triangle], b[triangle] * (row[:, None] + 0.5) + c[triangle]
-    crossing = -(offset + 1e-9) / np.where(slope == 0, 1, slope)
-    left = np.ceil(_across(np.maximum, np.where(slope > 0, crossing, -np.inf)) - 0.5).clip(0, width).astype(np.int32)
-    right = np.floor(_across(np.minimum, np.where(slope < 0, crossing, np.inf)) + 0.5).clip(0, width).astype(np.int32)
-
-    span, step = _runs((right - left).clip(0))
-    first = (offset + slope * (left[:, None] + 0.5)).astype(np.float32)
-    weights = first[span] + slope.astype(np.float32)[span] * step[:, None].astype(np.float32)
-    pixels, triangle = (row * width + left)[span] + step, triangle[span]
-    if depths is None:
-        return Raster(size, pixels, triangle, weights, np.ones(len(pixels), np.float32))
-    weights /= depths.astype(np.float32)[triangle]
-    nearness = weights @ np.ones(3, np.float32)
-    nearest = np.zeros(width * height, np.float32)
-    np.maximum.at(nearest, pixels, nearness)
-    front = np.flatnonzero(nearness == nearest[pixels])
-    return Raster(size, pixels[front], triangle[front], weights[front] / nearness[front, None], 1 / nearness[front])
+    x, y = np.ascontiguousarray(corners.T, float)
+    return _draw(x, y, None if depths is None else depths.T, size)
 
 
 def render(vertices: np.ndarray, triangles: np.ndarray, camera: Camera, size: tuple[int, int]) -> Raster:
     """What the camera sees of a mesh's front faces."""
-    depths = camera.depth(vertices)[triangles]
-    corners = camera.project(vertices)[triangles]
-    u, v = corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]
-    facing = np.flatnonzero((u[:, 0] * v[:, 1] < u[:, 1] * v[:, 0]) & (_across(np.minimum, depths) > NEAR_M))
-    raster = rasterise(corners[facing], size, depths[facing])
-    return Raster(size, raster.pixels, facing[raster.triangles], raster.weights, raster.depth)
+    corners = np.ascontiguousarray(triangles.T, int)
+    x, y, depths = (values.take(corners) for values in (*camera.project(vertices).T, camera.depth(vertices)))
+    turns_left = (x[1] - x[0]) * (y[2] - y[0]) < (y[1] - y[0]) * (x[2] - x[0])
+    facing = np.flatnonzero(turns_left & (depths.min(0) > NEAR_M))
+    raster = _draw(x.take(facing, 1), y.take(facing, 1), depths.take(facing, 1), size)
+    return replace(raster, triangles=facing[raster.triangles])

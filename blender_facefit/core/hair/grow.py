@@ -9,6 +9,7 @@ import numpy as np
 from ..geometry.camera import Camera
 from ..model.morphable import MorphableModel
 from ..system.parallel import each
+from ..system.progress import Step, quietly
 from ..values.observation import Crop
 from .beard import find_beard
 from .rays import Rays
@@ -20,11 +21,13 @@ from .witness import Witness
 CROWN_ABOVE_EYES_M = 0.08  # a model that ends lower is of the face alone
 
 
-def grow(model: MorphableModel, vertices: np.ndarray, views: Sequence[tuple[Crop, Camera]]) -> tuple[Sheet, ...]:
+def grow(
+    model: MorphableModel, vertices: np.ndarray, views: Sequence[tuple[Crop, Camera]], progress: Step = quietly
+) -> tuple[Sheet, ...]:
     """Nothing for a bald or a shaven head without a thick beard."""
     if model.mean[:, 1].max() < CROWN_ABOVE_EYES_M or not (model.regions["ears"].any() and views):
         return ()
     rays = Rays(model, vertices)
-    witnesses = each(lambda view: Witness(model, vertices, rays, *view), views)
+    witnesses = each(lambda view: Witness(model, vertices, rays, *view), views, progress)
     shell = find_shell(rays, witnesses)
     return tuple(filter(None, (shell, shell and find_tail(witnesses, shell), find_beard(model, vertices, witnesses))))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import cv2
@@ -10,11 +11,13 @@ import numpy as np
 
 from ..geometry.mesh import smoothstep
 from ..imaging.colour import GAMMA, median
+from ..imaging.kernels import exp, times
 from ..imaging.lighting import LUMINANCE
 from ..imaging.noise import noise
 from ..imaging.picture import sample
 from ..model.morphable import MorphableModel
 from ..system.parallel import each
+from ..system.progress import Step, part, quietly
 from ..values.observation import Label
 from . import strands
 from .photo import Glimpse, HairPhoto, Source
@@ -48,10 +51,10 @@ def _broad_colours(glimpses: Sequence[Glimpse], sheet: Sheet, fallback: np.ndarr
     sums = np.zeros((*SHAPE, 4))
     as_seen = keep_light or sheet.piece == Piece.BEARD  # which has to match the beard that is painted on beside it
     for glimpse in glimpses:
-        seen, facing = glimpse.read(glimpse.photo.broad), glimpse.facing
-        weights = seen[..., 3] * smoothstep(*COLOUR_FACING, facing) * (0.2 + facing**2) * (sheet.cover > LEAST_COVER)
+        pure, facing = glimpse.read(glimpse.photo.pure), glimpse.facing
+        weights = pure * smoothstep(*COLOUR_FACING, facing) * (0.2 + facing**2) * (sheet.cover > LEAST_COVER)
         lit = 0 if as_seen else np.log(AMBIENT + (1 - AMBIENT) * facing)[..., None] / GAMMA
-        sums += np.dstack([seen[..., :3] - lit, np.ones(SHAPE)]) * weights[..., None]
+        sums += np.dstack([glimpse.photo.broad(glimpse.pixels) - lit, np.ones(SHAPE)]) * weights[..., None]
     sums += MIRRORED * sums[:, ACROSS]
     logs, weights = sums[..., :3] / (sums[..., 3:] + 1e-9), sums[..., 3:]
     usual = median(logs.reshape(-1, 3), (weights[..., 0] * AREAS_M2).ravel()) if weights.sum() > 1 else fallback
@@ -72,7 +75,7 @@ def _flow(glimpses: Sequence[Glimpse], points: np.ndarray, sheet: Sheet) -> np.n
         )
         # The mix of the two tangents whose image runs along the line.
         back = np.conj(np.sqrt(lines))
-        weight = np.abs(lines) ** 2 * smoothstep(*COLOUR_FACING, glimpse.facing) * glimpse.read(photo.broad)[..., 3]
+        weight = np.abs(lines) ** 2 * smoothstep(*COLOUR_FACING, glimpse.facing) * glimpse.read(photo.pure)
         total += weight * np.exp(2j * np.arctan2(-(along * back).imag, (across * back).imag))
         weights += weight
     mean = (total + GUESS) / (weights + GUESS)
@@ -92,10 +95,11 @@ def _photographed(glimpses: Sequence[Glimpse], tile: Tile) -> tuple[np.ndarray, 
         trust = np.maximum(trust, clear * seen[..., 3])
         sharp *= seen[..., 3]
         seen[..., 3] = 1
-        detail += seen * sharp[..., None]
-        sides += sample(glimpse.photo.sides, pixels, cv2.BORDER_CONSTANT) * vote[..., None]
+        detail += times(seen, sharp)
+        sides += times(sample(glimpse.photo.sides, pixels, cv2.BORDER_CONSTANT), vote)
     hair, skin = cv2.split(sides)
-    return detail[..., :3] / (detail[..., 3:] + 1e-9), trust, (hair - skin) / (hair + skin + 0.1)
+    *colours, weights = cv2.split(detail)
+    return cv2.merge([colour / (weights + 1e-9) for colour in colours]), trust, (hair - skin) / (hair + skin + 0.1)
 
 
 def _made_up(
@@ -128,11 +132,14 @@ def _paint_sheet(
     """Each layer's tile."""
     points, cover = sheet.layers[1], tile.spread(_softened(sheet))
     glimpses, used = [photo.glimpse(points) for photo in photos], cover > LEAST_COVER / 3
-    (patches, fine, *grains), contrast = _made_up(glimpses, sheet, points, tile, used)
-    detail, trust, say = _photographed(glimpses, tile)
+    with ThreadPoolExecutor(1) as spare_core:
+        photographed = spare_core.submit(_photographed, glimpses, tile)
+        broad = spare_core.submit(_broad_colours, glimpses, sheet, fallback, keep_light)
+        (patches, fine, *grains), contrast = _made_up(glimpses, sheet, points, tile, used)
+    detail, trust, say = photographed.result()
     invented = PATCHES * np.sqrt(1 - trust**2) * patches + (STRANDS[0] + (STRANDS[1] - STRANDS[0]) * trust) * fine
-    detail = (detail * (SHARPENING * trust[..., None]) + contrast * invented[..., None]) * used[..., None]
-    colours = 255 * np.exp(tile.spread(_broad_colours(glimpses, sheet, fallback, keep_light)) + detail)
+    detail = times(detail, SHARPENING * trust * used) + cv2.merge([contrast * invented * used] * 3)
+    colours = 255 * exp(tile.spread(broad.result()) + detail)
     start, span, ragged, sway = cv2.split(tile.spread(EDGES[0] + sheet.hangs[..., None] * (EDGES[1] - EDGES[0])))
     # Where a photo faces the hair's edge, it places that edge more finely than the rays do.
     cover += sway * say * smoothstep(*EDGE_FROM, cover) * smoothstep(*EDGE_TO, cover)
@@ -145,7 +152,7 @@ def _paint_sheet(
         alpha = alpha * loose**2 if tiles else np.maximum(alpha, lifted)
         alpha *= opacity * smoothstep(sparseness - 1, sparseness + 1, grain)
         tiles.append(
-            np.dstack([cv2.convertScaleAbs(colours, alpha=np.exp(lift)), cv2.convertScaleAbs(alpha, alpha=255)])
+            cv2.merge([cv2.convertScaleAbs(colours, alpha=np.exp(lift)), cv2.convertScaleAbs(alpha, alpha=255)])
         )
     return tiles
 
@@ -158,14 +165,19 @@ def paint_hair(
     fallback: np.ndarray,
     size: int,
     keep_light: bool,
+    progress: Step = quietly,
 ) -> np.ndarray:
     """(size, size, 4) uint8 sRGB and alpha. `fallback` is the log colour for hair that no photo shows any of."""
     points, triangles = coats(sheets)
     points, triangles = np.vstack([vertices, points]), np.vstack([model.triangles, len(vertices) + triangles])
     labels, side = [Label.BEARD if one.piece == Piece.BEARD else Label.HAIR for one in sheets], min(size, LARGEST_SIDE)
     photos = {
-        label: each(partial(HairPhoto, vertices=points, triangles=triangles, label=label), sources)
-        for label in set(labels)
+        label: each(
+            partial(HairPhoto, vertices=points, triangles=triangles, label=label),
+            sources,
+            part(progress, number / 4, (number + 1) / 4),
+        )
+        for number, label in enumerate(set(labels))
     }
     image = np.zeros((side, side, 4), np.uint8)
 
@@ -177,5 +189,5 @@ def paint_hair(
         ):
             image[top : top + tile.side, left : left + tile.side] = square
 
-    each(paint, range(len(sheets)))
+    each(paint, range(len(sheets)), part(progress, 0.5, 1))
     return cv2.resize(image, (size, size))

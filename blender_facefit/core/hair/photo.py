@@ -11,6 +11,7 @@ from ..geometry.camera import Camera, pixels_per_metre
 from ..geometry.mesh import smoothstep, unit
 from ..geometry.raster import render
 from ..imaging.colour import logarithm
+from ..imaging.kernels import minus, times
 from ..imaging.lighting import LUMINANCE
 from ..imaging.picture import Picture, sample
 from ..values.observation import Crop, Label
@@ -19,7 +20,7 @@ from .strands import Swatch, directions
 from .witness import FAR_M, OWN
 
 PIXEL_M, DEPTH_PIXEL_M = 0.0005, 0.002
-BROAD_M = 0.01  # what is finer is detail
+BROAD_M, BROAD_STEP = 0.01, 4  # what is finer is detail; and so the broad colour is kept at every few pixels only
 FROM_WALL_M, FROM_SKIN_M = (0.001, 0.005), (0.001, 0.004)  # between which a pixel comes to be the hair's alone
 WALL_CELLS = 24  # along the photo, for the wall's local colour
 WALL_SHARE, ALIKE = (0.35, 0.7), 0.3  # of the way from hair to wall; and a difference in log colour too small to tell
@@ -40,17 +41,19 @@ def _unlike_the_wall(logs: np.ndarray, hair: np.ndarray, from_wall: np.ndarray) 
     if not (hair > 0.5).any():
         return hair
     wall, size = (from_wall == 0).astype(np.float32), logs.shape[1::-1]
-    sums = cv2.resize(np.dstack([logs * wall[..., None], wall]), (WALL_CELLS,) * 2, interpolation=cv2.INTER_AREA)
+    sums = cv2.resize(cv2.merge([times(logs, wall), wall]), (WALL_CELLS,) * 2, interpolation=cv2.INTER_AREA)
     sums = cv2.GaussianBlur(sums, (0, 0), 1.5)
     usual = np.median(logs[hair > 0.5][::7], 0)
     way = sums[..., :3] / (sums[..., 3:] + 1e-6) - usual
     way = cv2.resize(way / ((way**2).sum(-1, keepdims=True) + ALIKE**2), size)
-    return 1 - smoothstep(*WALL_SHARE, np.einsum("hwc,hwc->hw", logs - usual, way)) * smoothstep(*GAPS_M, from_wall)
+    return 1 - smoothstep(*WALL_SHARE, (minus(logs, usual) * way) @ np.ones(3, np.float32)) * smoothstep(
+        *GAPS_M, from_wall
+    )
 
 
 class HairPhoto:
-    """`broad` and `detail` are log colours, with how purely each pixel is hair in a fourth channel. `sides` has the
-    shares of hair and of skin."""
+    """`pure` says how purely each pixel is hair. `detail` has log colours, and that in a fourth channel. `sides` has
+    the shares of hair and of skin."""
 
     def __init__(self, source: Source, vertices: np.ndarray, triangles: np.ndarray, label: Label) -> None:
         """The mesh is all that can hide the hair, which is what has this label."""
@@ -65,13 +68,16 @@ class HairPhoto:
         from_wall, from_skin = distance(hair + own < 0.5), distance(own > 0.5)
         pure = smoothstep(*FROM_WALL_M, from_wall) * smoothstep(*FROM_SKIN_M, from_skin)
         gains = source.exposure * (source.dye if label == Label.HAIR else 1)
-        logs = logarithm(picture.pixels * (gains / 255).astype(np.float32))
+        logs = cv2.LUT(picture.pixels, logarithm(np.outer(np.arange(256), gains / 255).astype(np.float32))[None])
         pure *= _unlike_the_wall(logs, pure, from_wall)
-        sums = cv2.stackBlur(np.dstack([logs * pure[..., None], pure]), (round(4 * BROAD_M / pixel_m) | 1,) * 2)
-        broad = sums[..., :3] / (sums[..., 3:].clip(0) + 1e-3)
-        self.broad, self.detail = np.dstack([broad, pure]), np.dstack([logs - broad, pure])
-        self.sides = cv2.blur(np.dstack([hair, own]), (3, 3))
-        light = (logs - broad) @ LUMINANCE
+        sums = cv2.stackBlur(cv2.merge([times(logs, pure), pure]), (round(4 * BROAD_M / pixel_m) | 1,) * 2)
+        *colours, weights = cv2.split(sums)
+        broad = cv2.merge([colour / (weights.clip(0) + 1e-3) for colour in colours])
+        logs = logs - broad
+        self.pure, self.detail = pure, cv2.merge([logs, pure])
+        self._broad = broad[::BROAD_STEP, ::BROAD_STEP].copy()
+        self.sides = cv2.blur(cv2.merge([hair, own]), (3, 3))
+        light = logs @ LUMINANCE
         inside = np.minimum(from_wall - sum(FROM_WALL_M) / 2, from_skin - FROM_SKIN_M[1])
         self.swatch = Swatch(light * pure, inside, directions(light, pure**2, pixel_m), pixel_m)
 
@@ -80,6 +86,10 @@ class HairPhoto:
         width, height = np.ceil(np.array(hair.shape[::-1]) * scale).astype(int).tolist()
         raster = render(vertices, triangles, self._small, (width, height))
         self._depths = cv2.dilate(raster.image(raster.depth, FAR_M), np.ones((2, 2)))
+
+    def broad(self, pixels: np.ndarray) -> np.ndarray:
+        """The log colours there, without the detail."""
+        return sample(self._broad, (pixels - 0.5) / BROAD_STEP + 0.5)
 
     def glimpse(self, points: np.ndarray) -> Glimpse:
         behind = self.camera.depth(points) - sample(self._depths, self._small.project(points))

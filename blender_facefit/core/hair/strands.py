@@ -35,9 +35,10 @@ def directions(light: np.ndarray, hair: np.ndarray, pixel_m: float) -> np.ndarra
     light = cv2.GaussianBlur(light, (0, 0), max(GRAIN_M / pixel_m, 0.6))
     x, y = (cv2.Sobel(light, -1, *order) * hair for order in ((1, 0), (0, 1)))
     tensor = cv2.stackBlur(
-        np.dstack([y * y - x * x, -2 * x * y, x * x + y * y]), (round(4 * COMBED_M / pixel_m) | 1,) * 2
+        cv2.merge([y * y - x * x, -2 * x * y, x * x + y * y]), (round(4 * COMBED_M / pixel_m) | 1,) * 2
     )
-    return tensor[..., :2] / (tensor[..., 2:] + 1e-4)
+    *doubled, energy = cv2.split(tensor)
+    return cv2.merge([axis / (energy + 1e-4) for axis in doubled])
 
 
 def halved(doubled: np.ndarray) -> np.ndarray:
@@ -69,13 +70,18 @@ def patched(swatch: Swatch, points: np.ndarray, frames: np.ndarray, texels: np.n
     weights = (1 - gaps[..., :-1] / gaps[..., -1:] + 1e-4) ** 2
     weights /= np.linalg.norm(weights, axis=-1, keepdims=True)
     total, size = np.zeros(texels.shape[:2], np.float32), texels.shape[1::-1]
+    axes, starts = cv2.split(texels), starts.astype(np.float32)
     for rank in range(NEIGHBOURS):
         seed, weight = (
             cv2.resize(part[..., rank].astype(np.float32), size, interpolation=cv2.INTER_NEAREST)
             for part in (nearest, weights)
         )
-        seed = seed.astype(np.int32)
-        total += weight * sample(swatch.detail, np.einsum("hwc,hwck->hwk", texels, placings[seed]) + starts[seed])
+        seed = seed.astype(int)
+        places = [
+            sum(axis * rates.take(seed) for axis, rates in zip(axes, placings[..., k].T)) + starts[:, k].take(seed)
+            for k in (0, 1)
+        ]
+        total += weight * sample(swatch.detail, cv2.merge(places))
     return total
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..geometry.mesh import smoothstep
+from .kernels import log
 from .lighting import LUMINANCE
 
 GAMMA = 2.2
@@ -20,7 +21,7 @@ BLACK = 0.02  # keeps logarithms finite, and noise in the shadows small
 
 
 def logarithm(colours: np.ndarray) -> np.ndarray:
-    return np.log(np.maximum(colours, np.float32(BLACK)))
+    return log(np.maximum(colours, np.float32(BLACK)))
 
 
 def median(values: np.ndarray, weights: np.ndarray, share: float = 0.5) -> np.ndarray:

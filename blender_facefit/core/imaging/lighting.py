@@ -24,7 +24,7 @@ def harmonic_gradients(normals: np.ndarray) -> np.ndarray:
 def to_linear(srgb: np.ndarray) -> np.ndarray:
     """From uint8."""
     levels = np.arange(256, dtype=np.float32) / 255
-    return np.where(levels < 0.04045, levels / 12.92, ((levels + 0.055) / 1.055) ** 2.4)[srgb]
+    return np.where(levels < 0.04045, levels / 12.92, ((levels + 0.055) / 1.055) ** 2.4).take(srgb)
 
 
 def to_srgb(linear: np.ndarray) -> np.ndarray:

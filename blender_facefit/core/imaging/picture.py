@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import cv2
 import numpy as np
 
@@ -19,11 +21,16 @@ def matte(red: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 def sample(image: np.ndarray, pixels: np.ndarray, border: int = cv2.BORDER_REPLICATE) -> np.ndarray:
     """Bilinear values at (h, w, 2) or (N, 2) pixel coordinates."""
-    grid = (pixels - 0.5).astype(np.float32)
-    if grid.ndim == 3:
+    if pixels.ndim == 3:
+        grid = (pixels - 0.5).astype(np.float32, copy=False)
         return cv2.remap(image, grid, None, cv2.INTER_LINEAR, borderMode=border)  # type: ignore[call-overload]
     rows = (sample(image, pixels[None, start : start + WIDEST], border)[0] for start in range(0, len(pixels), WIDEST))
     return np.concatenate([np.zeros((0, *image.shape[2:]), image.dtype), *rows])
+
+
+def _placed(pixels: np.ndarray, origin: np.ndarray, scales: Iterable[float]) -> np.ndarray:
+    """`(pixels - origin) * scales`, an axis at a time: numpy is slow where the last axis is short."""
+    return np.stack([(pixels[..., axis] - float(origin[axis])) * float(scale) for axis, scale in enumerate(scales)], -1)
 
 
 class Picture:
@@ -43,7 +50,7 @@ class Picture:
         self.pixels = cv2.resize(pixels, tuple(size), interpolation=cv2.INTER_AREA)
 
     def place(self, pixels: np.ndarray) -> np.ndarray:
-        return (pixels - self.crop.origin) * self._scales
+        return _placed(pixels, self.crop.origin, self._scales)
 
     def sample(self, image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
         """From an image the size of this picture."""
@@ -57,8 +64,8 @@ class Picture:
 
     def usable(self, pixels: np.ndarray) -> np.ndarray:
         """False outside the photo and where something is in the way."""
-        place = (pixels - self.crop.origin) * self.crop.scale
+        place = _placed(pixels, self.crop.origin, [self.crop.scale] * 2)
         return sample(self.crop.usable.view(np.uint8), place, cv2.BORDER_CONSTANT) > 0
 
     def person(self, pixels: np.ndarray) -> np.ndarray:
-        return sample(self.crop.person, (pixels - self.crop.origin) * self.crop.scale) / np.float32(255)
+        return sample(self.crop.person, _placed(pixels, self.crop.origin, [self.crop.scale] * 2)) / np.float32(255)

@@ -34,7 +34,7 @@ def _degrees(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 @lru_cache(maxsize=2)
-def _yardstick(model: MorphableModel) -> _Yardstick:
+def yardstick(model: MorphableModel) -> _Yardstick:
     shares = face_shares(model)
     face = np.flatnonzero(shares[-1])
     shares, count = shares[:, face], len(model.identity)
@@ -61,7 +61,7 @@ def normal_deviation(model: MorphableModel, neutral: np.ndarray) -> np.ndarray:
 
 @lru_cache(maxsize=512)
 def _rate_shape(model: MorphableModel, coefficients: bytes) -> dict[str, np.ndarray]:
-    stick, identity = _yardstick(model), np.frombuffer(coefficients)
+    stick, identity = yardstick(model), np.frombuffer(coefficients)
     neutral = model.shape(identity)
     angles = normal_deviation(model, neutral)[stick.face]
     steadiness = 1 - (stick.typical - stick.typical.min()) / np.ptp(stick.typical)

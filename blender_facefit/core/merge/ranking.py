@@ -12,8 +12,8 @@ from ..model.morphable import MorphableModel, Segment
 from ..values.errors import FaceFitError
 from ..values.job import MEASURES, SegmentSettings
 from ..values.results import Merged, PhotoFit
-from .blend import blend_segments
-from .quality import rate
+from .blend import blend_segments, segment_weights
+from .quality import rate, yardstick
 
 
 def rank_weights(count: int) -> np.ndarray:
@@ -33,6 +33,12 @@ def _choose(scores: np.ndarray, passed: np.ndarray, settings: SegmentSettings) -
     order = [int(i) for i in np.argsort(scores) if np.isfinite(scores[i]) and i not in settings.forced_out]
     best = [i for i in order if passed[i]][: settings.count]
     return [i for i in order if i in best or i in settings.forced_in]
+
+
+def prepare_merge(model: MorphableModel) -> None:
+    """Work out now what the first merge would have to."""
+    yardstick(model)
+    segment_weights(model)
 
 
 def merge(model: MorphableModel, fits: Sequence[PhotoFit | None], segments: Sequence[SegmentSettings]) -> Merged:

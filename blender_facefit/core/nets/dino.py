@@ -6,6 +6,7 @@ It is all matrix products, which numpy does faster than OpenCV, and with one cop
 from __future__ import annotations
 
 from functools import cache
+from threading import Lock
 
 import cv2
 import numpy as np
@@ -18,7 +19,9 @@ PATCH, PATCHES = 14, 24  # pixels along a patch, and patches along the image
 SIDE = PATCH * PATCHES
 WIDTH, HEADS, LAYERS = 384, 6, 12
 PUBLISHED_PATCHES = 37  # along the grid of the published position embeddings
+LEAST_EXPONENT = -60  # further down, single precision meets numbers so small that they are slow
 PLACES = "embeddings.position_embeddings"
+_loading = Lock()  # or each thread would load a copy
 
 
 @cache
@@ -44,7 +47,9 @@ def _linear(tokens: np.ndarray, name: str) -> np.ndarray:
 def _normalised(tokens: np.ndarray, name: str) -> np.ndarray:
     centred = tokens - tokens.mean(1, keepdims=True)
     centred /= np.sqrt(np.einsum("nc,nc->n", centred, centred) / WIDTH + 1e-6)[:, None]
-    return centred * _weights()[f"{name}.weight"] + _weights()[f"{name}.bias"]
+    centred *= _weights()[f"{name}.weight"]
+    centred += _weights()[f"{name}.bias"]
+    return centred
 
 
 def _attend(tokens: np.ndarray, name: str) -> np.ndarray:
@@ -52,29 +57,29 @@ def _attend(tokens: np.ndarray, name: str) -> np.ndarray:
     queries *= (WIDTH / HEADS) ** -0.5
     for head in np.split(np.arange(WIDTH), HEADS):
         columns = slice(head[0], head[-1] + 1)
-        shares = queries[:, columns] @ keys[:, columns].T
-        shares -= shares.max(1, keepdims=True)
-        np.exp(shares, out=shares)
-        values[:, columns] = shares @ values[:, columns] / shares.sum(1, keepdims=True)
+        shares = keys[:, columns] @ queries[:, columns].T
+        shares -= shares.max(0)
+        cv2.exp(np.maximum(shares, LEAST_EXPONENT, out=shares), shares)
+        values[:, columns] = shares.T @ values[:, columns] / shares.sum(0)[:, None]
     return _linear(values, f"{name}.output.dense")
 
 
 def _gelu(values: np.ndarray) -> np.ndarray:
-    """The tanh form (Hendrycks and Gimpel 2016), in place: the arrays outgrow the cache."""
+    """The tanh form (Hendrycks and Gimpel 2016), as x / (1 + exp(-2u)). In place: the arrays outgrow the cache."""
     gate = values * values
-    gate *= 0.0356774
-    gate += 0.7978846
+    gate *= -2 * 0.0356774
+    gate -= 2 * 0.7978846
     gate *= values
-    np.tanh(gate, out=gate)
+    cv2.exp(gate.clip(LEAST_EXPONENT, -LEAST_EXPONENT, out=gate), gate)
     gate += 1
-    values *= 0.5
-    values *= gate
+    values /= gate
     return values
 
 
 def patch_features(pixels: np.ndarray) -> np.ndarray:
     """(PATCHES, PATCHES, WIDTH) for a square uint8 RGB image."""
-    weights = _weights()
+    with _loading:
+        weights = _weights()
     image = planes(cv2.resize(pixels, (SIDE, SIDE), interpolation=cv2.INTER_AREA), IMAGENET_MEAN, IMAGENET_DEVIATION)
     patches = image.reshape(3, PATCHES, PATCH, PATCHES, PATCH).transpose(1, 3, 0, 2, 4).reshape(PATCHES**2, -1)
     tokens = np.vstack([weights["embeddings.cls_token"][0], _linear(patches, "embeddings.patch_embeddings.projection")])

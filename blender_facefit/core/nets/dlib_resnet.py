@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cache
 from io import BytesIO
 
 import numpy as np
@@ -29,6 +30,7 @@ def _tensors(data: bytes) -> Iterator[np.ndarray]:
         yield np.frombuffer(file.read(4 * int(np.prod(integers[-4:]))), "<f4")
 
 
+@cache  # each thread loads a copy of the net
 def _graph() -> bytes:
     graph, tensors = Graph(image=(1, 3, SIDE, SIDE)), _tensors(assets.fetch(assets.DESCRIPTOR).read_bytes())
 
@@ -56,6 +58,12 @@ def _graph() -> bytes:
 
 
 _NET = from_onnx(_graph)
+
+
+def release() -> None:
+    """Free the net's memory."""
+    _NET.release()
+    _graph.cache_clear()
 
 
 def describe_chip(chip: np.ndarray) -> np.ndarray:

@@ -70,6 +70,12 @@ def _graph() -> bytes:
 _NET = from_onnx(_graph)
 
 
+def release() -> None:
+    """Free the memory of both nets."""
+    dino.release()
+    _NET.release()
+
+
 def inputs(pixels: np.ndarray, features: np.ndarray) -> dict[str, np.ndarray]:
     cells = cv2.resize(features.astype(np.float32), (CELLS, CELLS))
     return {"image": planes(pixels, IMAGENET_MEAN, IMAGENET_DEVIATION), "features": cells.transpose(2, 0, 1)[None]}

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import io
 from dataclasses import fields, replace
-from typing import Any
 
+import cv2
+import numpy as np
 from PIL import Image, ImageOps
 
 from ..photos.decode import read_photo
@@ -26,13 +27,20 @@ def stand_in(photo: Photo) -> StandIn:
     image = Image.fromarray(decoded.pixels)
     square = (THUMBNAIL_SIDE, THUMBNAIL_SIDE)
     thumbnail = ImageOps.flip(ImageOps.pad(ImageOps.contain(image, square).convert("RGBA"), square))
-    return StandIn(photo, decoded.size, _encoded(image, "JPEG", quality=92), thumbnail.tobytes())
+    image.save(stream := io.BytesIO(), "JPEG", quality=92)
+    return StandIn(photo, decoded.size, stream.getvalue(), thumbnail.tobytes())
 
 
 def maps(textures: Textures | None) -> dict[str, bytes]:
     names = [field.name for field in fields(textures) if getattr(textures, field.name) is not None] if textures else []
-    images = [Image.fromarray(getattr(textures, name)) for name in names]
-    return dict(zip(names, each(lambda image: _encoded(image, "PNG", compress_level=1), images)))
+    return dict(zip(names, each(png, [getattr(textures, name) for name in names])))
+
+
+def png(image: np.ndarray) -> bytes:
+    """Of grey, RGB or RGBA levels. OpenCV's default, runs of like differences, is twice as fast as Pillow's fastest."""
+    if image.ndim == 3:
+        image = cv2.cvtColor(image, cv2.COLOR_RGB2BGR if image.shape[2] == 3 else cv2.COLOR_RGBA2BGRA)
+    return cv2.imencode(".png", image)[1].tobytes()
 
 
 def delivery(result: Result, *, with_stand_ins: bool) -> Delivery:
@@ -43,9 +51,3 @@ def delivery(result: Result, *, with_stand_ins: bool) -> Delivery:
 
     stand_ins = tuple(each(if_used, range(len(result.photos)))) if with_stand_ins else ()
     return Delivery(replace(result, textures=None, preview=None), maps(result.textures), stand_ins)
-
-
-def _encoded(image: Image.Image, kind: str, **options: Any) -> bytes:
-    stream = io.BytesIO()
-    image.save(stream, kind, **options)
-    return stream.getvalue()

@@ -17,6 +17,7 @@ from ..imaging.shadows import DIRECTIONS, in_light
 from ..model import rig
 from ..model.morphable import MorphableModel
 from ..system.parallel import each
+from ..system.progress import Step, quietly
 from ..values.observation import Observation
 from ..values.results import Head, Pose, Textures
 from .veil import Veil
@@ -150,25 +151,31 @@ def _unused(observation: Observation, side: int) -> np.ndarray:
 
 
 def make_preview(
-    model: MorphableModel, head: Head, textures: Textures, observations: Sequence[Observation | None]
+    model: MorphableModel,
+    head: Head,
+    textures: Textures,
+    observations: Sequence[Observation | None],
+    progress: Step = quietly,
 ) -> np.ndarray:
     """(h, w, 3) uint8 sRGB."""
     shown = [(seen, pose) for seen, pose in zip(observations, head.poses) if seen]
     pairs_in_row = 3 if len(shown) <= FEW_PHOTOS else 6
     side, large = WIDTH // (2 * pairs_in_row), WIDTH // (2 * len(TURNS_DEG))
     drawn, framing = Painter(model, head, textures).draw, framing_of(head)
+    keys = rig.shape_keys(model, head.vertices)
 
     def pair(view: tuple[Observation, Pose | None]) -> np.ndarray:
         seen, pose = view
         if pose is None:
             return _unused(seen, side)
         photo, camera = framed(seen, pose, side, framing)
-        return np.hstack([photo, *drawn(rig.posed(model, head.vertices, pose.expression), camera, side, in_clay=False)])
+        posed = head.vertices + np.tensordot(pose.expression.astype(np.float32), keys, 1)
+        return np.hstack([photo, *drawn(posed, camera, side, in_clay=False)])
 
     def turned(turn_deg: float) -> list[np.ndarray]:
         return drawn(head.vertices, orbit(turn_deg, large, framing=framing), large, in_clay=True)
 
-    pairs = each(pair, shown)
+    pairs = each(pair, shown, progress)
     pairs += [np.full((side, 2 * side, 3), BACKDROP, np.uint8)] * (-len(pairs) % pairs_in_row)
     rows = [np.hstack(pairs[start : start + pairs_in_row]) for start in range(0, len(pairs), pairs_in_row)]
     textured, clay = zip(*each(turned, TURNS_DEG))

@@ -25,8 +25,10 @@ class Veil:
         values = np.c_[camera.depth(hair.vertices), vertex_normals(hair.vertices, triangles)][triangles]
         values = raster.interpolate(np.dstack([hair.uvs.reshape(-1, 2)[corners], values]))
         columns, rows = (values[:, :2] * len(image)).astype(int).clip(0, len(image) - 1).T
-        texels, depths = image[len(image) - 1 - rows, columns], values[:, 2]
-        in_front = (head_depths.reshape(-1, samples)[raster.pixels] > depths[:, None] - LIFT_M).mean(1)
+        texels, depths = image.reshape(-1, 4).take((len(image) - 1 - rows) * len(image) + columns, 0), values[:, 2]
+        in_front = np.mean(
+            [sample.take(raster.pixels) > depths - LIFT_M for sample in head_depths.reshape(-1, samples).T], 0
+        )
         alpha = in_front * texels[:, 3] * (MOST_OPAQUE / 255)
 
         kept = np.flatnonzero(alpha)

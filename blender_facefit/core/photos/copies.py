@@ -8,48 +8,39 @@ import cv2
 import numpy as np
 
 from ..imaging.resample import shrink
-from ..values.observation import Observation
+from ..values.job import Photo
 
 SIDE = 32
 # RMS differences in levels of 255. The head's window shifts a little with the landmarks, so it gets more room.
 SAME_FRAME, SAME_HEAD = 1.5, 4.0
 
 
+def thumbnail(pixels: np.ndarray) -> np.ndarray:
+    """(SIDE²,) grey levels."""
+    grey = shrink(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), 8 * SIDE)
+    return cv2.resize(grey.astype(np.float32), (SIDE, SIDE), interpolation=cv2.INTER_AREA).ravel()
+
+
 def fingerprint(frame: np.ndarray, head: np.ndarray) -> np.ndarray:
-    """(2, SIDE²): each upright image as a grey thumbnail, in units of the difference that a copy may have."""
-    grey = (cv2.cvtColor(shrink(image, 8 * SIDE), cv2.COLOR_RGB2GRAY) for image in (frame, head))
-    thumbnails = [cv2.resize(image.astype(np.float32), (SIDE, SIDE), interpolation=cv2.INTER_AREA) for image in grey]
-    return np.reshape(thumbnails, (2, -1)) / np.array([[SAME_FRAME], [SAME_HEAD]], np.float32)
+    """(2, SIDE²) from the upright images' thumbnails, in units of the difference that a copy may have."""
+    return np.array([frame / SAME_FRAME, head / SAME_HEAD])
 
 
-def originals(found: Mapping[int, tuple[Observation, np.ndarray]]) -> dict[int, int]:
-    """For each copy, the photo that stays: the one that the user has worked on, or else the largest, or the first."""
-
-    def precedence(index: int) -> tuple[bool, int, int]:
-        seen = found[index][0]
-        return not _is_worked_on(seen), -max(seen.size), index
-
-    kept: list[int] = []
-    copies = {}
-    for index in sorted(found, key=precedence):
-        seen, mark = found[index]
-        use = seen.photo.for_shape, seen.photo.for_texture
-        alike = (
-            other
-            for other in kept
-            if use == (found[other][0].photo.for_shape, found[other][0].photo.for_texture)
-            and ((mark - found[other][1]) ** 2).mean(1).max() < 1
-        )
-        if _is_worked_on(seen) or (original := next(alike, None)) is None:
-            kept.append(index)
-        else:
-            copies[index] = original
+def originals(found: Mapping[int, tuple[Photo, tuple[int, int], np.ndarray]]) -> dict[int, int]:
+    """For each copy, the photo that stays: the one that the user has worked on, or else the largest, or the first.
+    Each photo comes with its size and its fingerprint."""
+    order = sorted(found, key=lambda index: (not is_worked_on(found[index][0]), -max(found[index][1]), index))
+    marks = np.reshape([found[index][2] for index in order], (-1, 2, SIDE**2))
+    uses = np.array([2 * found[index][0].for_shape + found[index][0].for_texture for index in order])
+    kept, copies = np.zeros(len(order), bool), {}
+    for place, index in enumerate(order):
+        squares = ((marks[:place] - marks[place]) ** 2).mean(2).max(1)
+        alike = np.flatnonzero(kept[:place] & (uses[:place] == uses[place]) & (squares < 1))
+        kept[place] = is_worked_on(found[index][0]) or not len(alike)
+        if not kept[place]:
+            copies[index] = order[alike[0]]
     return copies
 
 
-def _is_worked_on(seen: Observation) -> bool:
-    return (
-        bool(seen.photo.pins or seen.photo.disabled_landmarks)
-        or seen.photo.mask is not None
-        or seen.photo.unmask is not None
-    )
+def is_worked_on(photo: Photo) -> bool:
+    return bool(photo.pins or photo.disabled_landmarks) or photo.mask is not None or photo.unmask is not None

@@ -23,16 +23,22 @@ def head_window(face: Window, ears: np.ndarray) -> Window:
     return Window(ears, face.side * (1.6 + 2 * turn))
 
 
+def _bounds(size: np.ndarray, head: Window) -> tuple[np.ndarray, np.ndarray]:
+    low = np.clip(np.floor(head.centre - head.side / 2), 0, size - 1).astype(int)
+    return low, np.clip(np.ceil(head.centre + head.side / 2), low + 1, size).astype(int)
+
+
+def cut_head(pixels: np.ndarray, head: Window) -> np.ndarray:
+    (left, top), (right, bottom) = _bounds(np.array(pixels.shape[1::-1]), head)
+    return pixels[top:bottom, left:right]
+
+
 def crop_head(
     image: Decoded, head: Window | None, ignored: np.ndarray | None, kept: np.ndarray | None, max_side: int
 ) -> Crop:
     """The square around the head, or the whole photo if there is none. `ignored` and `kept` are the artist's masks."""
     size = np.array(image.size)
-    low, high = np.zeros(2, int), size
-    if head is not None:
-        reach = head.side / 2
-        low = np.clip(np.floor(head.centre - reach), 0, size - 1).astype(int)
-        high = np.clip(np.ceil(head.centre + reach), low + 1, size).astype(int)
+    low, high = (np.zeros(2, int), size) if head is None else _bounds(size, head)
     scale = min(1.0, max_side / float((high - low).max()))
 
     def cut(whole: np.ndarray) -> np.ndarray:

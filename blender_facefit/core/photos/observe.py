@@ -2,41 +2,53 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Sequence
-from contextlib import closing
-from dataclasses import dataclass, replace
-from threading import Lock, Semaphore
+from collections.abc import Container, Hashable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from functools import partial
+from threading import Semaphore
 
 import numpy as np
 
+from ..nets import dlib_resnet, parts
 from ..nets.detector import Detector
 from ..nets.landmarker import locate, refine
+from ..system.memo import Memo
 from ..system.parallel import each
+from ..system.progress import Step, part, quietly
 from ..values.errors import FaceFitError
 from ..values.job import Photo
-from ..values.observation import Label, Observation, Skipped
-from . import copies, descriptor, identity, search
+from ..values.observation import NO_FACE, Label, Observation, Skipped
+from . import search, survey
 from .crop import crop_hair, crop_head
 from .decode import Decoded, pixel_count, read_photo
-from .search import Candidate, Search
-from .turning import turn_box, turn_image, turn_points, turn_size
+from .search import Candidate
+from .turning import turn_image, turn_points, turn_size
+from .views import MOST_VIEWS
 
 MAX_PHOTOS = 500
 PIXELS_AT_ONCE = 100_000_000  # of whole photos in memory
+CROP_PIXELS = 8e7  # all the photos' crops together
 FACE_SHARE = 0.003  # with this much of it on the skin of a face, a photo with no detected face may still be a profile
-NO_FACE = "no face found"
+GLANCE_SHARE = 0.15  # of the time that a closer look takes
 
 
-@dataclass(frozen=True)
-class _Reading:
-    """One photo, observed with one of its faces taken as the person's."""
+class _Files:
+    """Decodes the photos, so many at a time as fit in memory. If all of them fit, each is decoded only once."""
 
-    observation: Observation
-    fingerprint: np.ndarray
-    search: Search
-    chosen: int | None  # which candidate
-    descriptors: list[np.ndarray]  # of each candidate
+    def __init__(self, photos: Sequence[Photo]) -> None:
+        at_once = max(1, PIXELS_AT_ONCE // max([1, *map(pixel_count, photos)]))
+        self._photos, self._room = photos, Semaphore(at_once)
+        self._all_fit = len(photos) <= min(at_once, MOST_VIEWS)
+        self._kept: dict[int, Decoded] = {}
+
+    @contextmanager
+    def read(self, index: int, *, keep: bool = False) -> Iterator[Decoded]:
+        with self._room:
+            image = self._kept.pop(index, None) or read_photo(self._photos[index])
+            if keep and self._all_fit:
+                self._kept[index] = image
+            yield image
 
 
 def observe(
@@ -44,42 +56,72 @@ def observe(
     landmarker: str,
     *,
     crop_side: int,
-    progress: Callable[[float, str], None] = lambda fraction, message: None,
+    needed: Container[int] | None = None,
+    memo: Memo | None = None,
+    progress: Step = quietly,
 ) -> list[Observation | Skipped]:
     """What each photo shows of the person, or why it cannot be used, in the same order.
 
-    Raises FaceFitError if the photos leave open who the person is.
+    Of many photos, only the `needed` ones and the views that matter are observed; with None, all are. What a `memo`
+    has from an earlier call is not worked out again. Raises FaceFitError if the photos leave open who the person is.
     """
     check_count(len(photos))
-    memory = Semaphore(max(1, PIXELS_AT_ONCE // max([1, *map(pixel_count, photos)])))
-    reporting, done = Lock(), itertools.count(1)
+    files, memo, needed = _Files(photos), memo or Memo(), range(len(photos)) if needed is None else needed
+    first_part = GLANCE_SHARE * len(photos) / (GLANCE_SHARE * len(photos) + min(len(photos), MOST_VIEWS) or 1)
 
-    def read(photo: Photo, earlier: _Reading | None = None) -> _Reading | Skipped:
-        with memory:
-            try:
-                image = read_photo(photo)
-            except FaceFitError as error:
-                return Skipped(photo, str(error))
-            return _read(photo, image, detector, landmarker, crop_side, earlier)
+    def glance(index: int) -> survey.Glance | str:
+        def afresh(wanted: tuple[float, float] | None) -> survey.Glance:
+            with files.read(index, keep=True) as image:
+                return survey.glance(image, detector, wanted)
 
-    def read_first(photo: Photo) -> _Reading | Skipped:
-        reading = read(photo)
-        with reporting:
-            progress(next(done) / len(photos), "Finding faces")
-        return reading
+        version, wanted = _version(photos[index]), survey.wanted_pixel(photos[index])
+        try:
+            seen = memo.get((version, None), partial(afresh, None))
+            return (
+                seen if wanted is None or seen.covers(wanted) else memo.get((version, wanted), partial(afresh, wanted))
+            )
+        except FaceFitError as error:
+            return str(error)
 
-    def settle(index: int) -> _Reading | Skipped:
-        reading, verdict = readings[index], verdicts.get(index)
-        if isinstance(reading, Skipped) or verdict is None or verdict == reading.chosen:
-            return reading
-        if isinstance(verdict, str):
-            return Skipped(photos[index], verdict, reading.observation.faces)
-        return read(photos[index], replace(reading, chosen=verdict))
+    def look_closer(index: int) -> Observation | str:
+        def afresh() -> Observation:
+            with files.read(index) as image:
+                return _observe(photo, image, found.turns, candidate, landmarker, side)
+
+        photo, found, face = photos[index], glances[index].search, faces[index]
+        candidate = None if face is None else found.candidates[face]
+        masks = tuple(None if mask is None else (mask.shape, mask.tobytes()) for mask in (photo.mask, photo.unmask))
+        place = candidate and candidate.face.points.tobytes()
+        seen = memo.get((_version(photo), found.turns, place, masks, landmarker, side), afresh)
+        if seen.landmarks is None and not photo.pins and not _shows_a_face(seen.crop.labels):
+            return NO_FACE
+        pixels = (turn_points(np.array(pin.pixel), glances[index].size, found.turns) for pin in photo.pins)
+        pins = tuple(replace(pin, pixel=tuple(pixel)) for pin, pixel in zip(photo.pins, pixels))
+        return replace(seen, photo=photo, pins=pins, faces=glances[index].boxes)
 
     with closing(Detector()) as detector:
-        readings = each(read_first, photos)
-        verdicts = _identify(readings)
-        return _without_copies(each(settle, range(len(photos))))
+        looks = each(glance, range(len(photos)), part(progress, 0, first_part))
+    glances = {index: seen for index, seen in enumerate(looks) if not isinstance(seen, str)}
+    dlib_resnet.release()
+    verdicts = survey.choose_faces(photos, glances)
+    faces = {index: face for index, face in verdicts.items() if not isinstance(face, str)}
+    spare = survey.surplus(photos, glances, faces, needed)
+    wanted = [index for index in faces if index not in spare]
+    side = int(min(crop_side, np.sqrt(CROP_PIXELS / max(len(wanted), 1))))
+    closer = each(look_closer, wanted, part(progress, first_part, 1))
+    memo.sweep()
+    parts.release()
+
+    observed = {index: seen for index, seen in zip(wanted, closer) if isinstance(seen, Observation)}
+    copies = survey.find_copies(photos, glances, {index: faces[index] for index in observed})
+    # Each step has the last word on the photos that came as far as it.
+    outcomes = {**dict(enumerate(looks)), **verdicts, **spare, **dict(zip(wanted, closer)), **copies}
+    return [
+        Skipped(photo, reason, glances[index].boxes if index in glances else ())
+        if isinstance(reason := outcomes[index], str)
+        else observed[index]
+        for index, photo in enumerate(photos)
+    ]
 
 
 def check_count(count: int) -> None:
@@ -87,35 +129,29 @@ def check_count(count: int) -> None:
         raise FaceFitError(f"{count} photos are over the limit of {MAX_PHOTOS}. A few dozen good ones are plenty.")
 
 
-def _read(
-    photo: Photo, image: Decoded, detector: Detector, landmarker: str, crop_side: int, earlier: _Reading | None
-) -> _Reading | Skipped:
-    wanted = np.mean([pin.pixel for pin in photo.pins], axis=0) if photo.face is None and photo.pins else photo.face
-    point = None if wanted is None else np.array(wanted, float)
-    found = earlier.search if earlier else search.search(image.pixels, detector, point)
-    turns, size = found.turns, image.size
-    opaque = None if image.opaque is None else turn_image(image.opaque, turns)
-    upright = Decoded(turn_image(image.pixels, turns), turn_size(size, turns), opaque)
-    if earlier:
-        chosen, descriptors = earlier.chosen, earlier.descriptors
-    else:
-        chosen = _first_choice(photo, found.candidates, None if point is None else turn_points(point, size, turns))
-        descriptors = [descriptor.describe(upright.pixels, candidate.face) for candidate in found.candidates]
+def _version(photo: Photo) -> Hashable:
+    """Changes when the photo's pixels do."""
+    try:
+        status = photo.path.stat()
+    except OSError:  # reading it will say why
+        return photo.path
+    return photo.path, photo.frame, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
-    candidate = None if chosen is None else found.candidates[chosen]
-    ignored, kept = (None if mask is None else turn_image(mask, turns) for mask in (photo.mask, photo.unmask))
+
+def _observe(
+    photo: Photo, image: Decoded, turns: int, candidate: Candidate | None, landmarker: str, crop_side: int
+) -> Observation:
+    """All but its pins and the photo's other faces."""
+    opaque, ignored, kept = (
+        None if mask is None else turn_image(mask, turns) for mask in (image.opaque, photo.mask, photo.unmask)
+    )
+    upright = Decoded(turn_image(image.pixels, turns), turn_size(image.size, turns), opaque)
     crop = crop_head(upright, candidate.head if candidate else None, ignored, kept, crop_side)
     landmarks = _landmarks(upright.pixels, candidate, landmarker) if candidate else None
-    if landmarks is None and not photo.pins and not _shows_a_face(crop.labels):
-        return Skipped(photo, NO_FACE)
-
     wide = crop_hair(upright, candidate.head, crop, ignored, kept) if candidate else None
-    boxes = (turn_box(other.box, upright.size, -turns).ravel().tolist() for other in found.candidates)
-    pins = tuple(replace(pin, pixel=tuple(turn_points(np.array(pin.pixel), size, turns))) for pin in photo.pins)
-    observation = Observation(
-        photo, upright.size, crop, landmarks, pins, image.focal_mm, tuple(map(tuple, boxes)), turns, wide=wide
+    return Observation(
+        photo, upright.size, crop, landmarks, exif_focal_mm=image.focal_mm, quarter_turns=turns, wide=wide
     )
-    return _Reading(observation, copies.fingerprint(upright.pixels, crop.pixels), found, chosen, descriptors)
 
 
 def _shows_a_face(labels: np.ndarray) -> bool:
@@ -124,67 +160,6 @@ def _shows_a_face(labels: np.ndarray) -> bool:
     return bool((labels == Label.SKIN).mean() >= FACE_SHARE and features.any())
 
 
-def _first_choice(photo: Photo, candidates: Sequence[Candidate], point: np.ndarray | None) -> int | None:
-    if not candidates:
-        return None
-    if point is None:
-        return 0
-    distances = [np.linalg.norm(point - candidate.window.centre) for candidate in candidates]
-    nearest = int(np.argmin(distances))
-    pinned_elsewhere = photo.face is None and distances[nearest] > candidates[nearest].window.side
-    return None if pinned_elsewhere else nearest
-
-
 def _landmarks(pixels: np.ndarray, candidate: Candidate, landmarker: str) -> np.ndarray | None:
     face = candidate.face if landmarker == search.NET else locate(pixels, candidate.detection.window, landmarker)
     return refine(pixels, face, landmarker) if face and face.presence > 0 else None
-
-
-def _identify(readings: Sequence[_Reading | Skipped]) -> dict[int, int | str]:
-    """By photo: which of its candidates is the person, or why it is left out. Photos with no entry stay as they are."""
-    usable = {index: reading for index, reading in enumerate(readings) if isinstance(reading, _Reading)}
-    faces, numbers, places = [], [], []
-    repeated = _copies(readings)
-    for index, reading in usable.items():
-        photo = reading.observation.photo
-        if not (photo.for_shape or photo.for_texture):
-            continue
-        for number, candidate in enumerate(reading.search.candidates):
-            picked = photo.face is not None and number == reading.chosen
-            if not photo.pins or number == reading.chosen:
-                side = candidate.window.side
-                faces.append(identity.Seen(index, reading.descriptors[number], side, candidate.is_recognisable, picked))
-                numbers.append(number)
-                places.append((photo, reading.observation.faces[number]))
-    people = identity.people(faces, silent=repeated.keys())
-    if len(people) > 1:
-        raise FaceFitError(_question([places[person[0]] for person in people]))
-    return {
-        index: verdict if isinstance(verdict, str) else numbers[verdict]
-        for index, verdict in identity.verdicts(faces, people[0] if people else []).items()
-        if not usable[index].observation.photo.pins
-    }
-
-
-def _question(places: Sequence[tuple[Photo, Sequence[float]]]) -> str:
-    lines = [
-        f"The photos show {len(places)} people equally often. Pick the one you mean: "
-        "in the panel with Look Through > Face, or on the command line with one of these."
-    ]
-    for photo, (left, top, right, bottom) in places:
-        name = f"{photo.path}{'' if photo.frame is None else f'#{photo.frame}'}"
-        lines.append(f'  --face "{name}" {(left + right) / 2:.0f} {(top + bottom) / 2:.0f}')
-    return "\n".join(lines)
-
-
-def _copies(readings: Sequence[_Reading | Skipped]) -> dict[int, int]:
-    usable = ((index, reading) for index, reading in enumerate(readings) if isinstance(reading, _Reading))
-    return copies.originals({index: (reading.observation, reading.fingerprint) for index, reading in usable})
-
-
-def _without_copies(readings: Sequence[_Reading | Skipped]) -> list[Observation | Skipped]:
-    results = [reading.observation if isinstance(reading, _Reading) else reading for reading in readings]
-    for index, original in _copies(readings).items():
-        copy = results[index]
-        results[index] = Skipped(copy.photo, f"the same picture as {results[original].photo.path.name}", copy.faces)
-    return results

@@ -10,22 +10,45 @@ from concurrent.futures import ThreadPoolExecutor
 from threading import current_thread
 from typing import TypeVar
 
+from .progress import Step, quietly
+
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 MAX_THREADS = 8
 THREAD_NAME = "facefit-each"
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # from malloc.h
 
 
-def each(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
-    """Within such work the cores are taken already, so a nested call works in turn."""
+def each(work: Callable[[Item], Outcome], items: Iterable[Item], progress: Step = quietly) -> list[Outcome]:
+    """Within such work the cores are taken already, so a nested call works in turn. `progress` hears of the share
+    that is done, in the calling thread; if it raises, the items that have not begun are dropped."""
     items = list(items)
+
+    def collect(coming: Iterable[Outcome]) -> list[Outcome]:
+        outcomes = []
+        for outcome in coming:
+            outcomes.append(outcome)
+            progress(len(outcomes) / len(items))
+        return outcomes
+
     if len(items) < 2 or current_thread().name.startswith(THREAD_NAME):
-        return [work(item) for item in items]
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS), THREAD_NAME) as pool:
-        return list(pool.map(work, items))
+        return collect(map(work, items))
+    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS), THREAD_NAME)
+    try:
+        return collect(pool.map(work, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def reuse_memory() -> None:
+    """Left to itself, glibc maps and clears fresh pages for each large array, which is a tenth of a job's time, and
+    keeps a heap for each thread. This holds for the whole process, so only a program of ours may ask for it."""
+    if sys.platform == "linux":
+        for option, value in ((M_MMAP_THRESHOLD, 2**25), (M_TRIM_THRESHOLD, 2**28), (M_ARENA_MAX, 1)):
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 def release_memory() -> None:
-    """glibc keeps what each thread has freed, and the next stage's memory would come on top of it."""
+    """glibc keeps what has been freed, and the next stage's memory would come on top of it."""
     if sys.platform == "linux":
         ctypes.CDLL(None).malloc_trim(0)

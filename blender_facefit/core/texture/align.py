@@ -9,8 +9,11 @@ import cv2
 import numpy as np
 
 from ..geometry.smoothing import NEAR_M
+from ..imaging.kernels import power
 from ..imaging.lighting import LUMINANCE
 from ..imaging.picture import sample
+from ..system.parallel import each
+from ..system.progress import Step
 from .atlas import GRID
 from .layer import Layer, gathered
 from .surface import Surface
@@ -34,28 +37,33 @@ def _bytes(pattern: np.ndarray) -> np.ndarray:
     return (128 + 40 * pattern).clip(0, 255).astype(np.uint8)
 
 
-def align(surface: Surface, layers: Sequence[Layer]) -> list[Layer]:
-    """The first layer stays. Each of the others is moved onto the blend of those before it."""
+def _flow(patterns: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
     flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
     flow.setFinestScale(1)
     flow.setPatchSize(12)
-    atlas, aligned = surface.atlas, []
+    return flow.calc(*patterns, None)  # type: ignore[call-overload]
+
+
+def align(surface: Surface, layers: Sequence[Layer], progress: Step) -> list[Layer]:
+    """The first layer stays. Each of the others is moved onto the blend of those before it."""
+    atlas = surface.atlas
+    aligned: list[Layer] = []
     total, weight, covered = (np.zeros((GRID, GRID), np.float32) for _ in range(3))
-    for layer in layers:
-        pattern = _pattern(layer)
+    for layer, pattern in zip(layers, each(_pattern, layers)):
+        progress(len(aligned) / len(layers))
         shared = np.minimum(covered, layer.trust)
         if shared.any():
             fixed, moving = _bytes(total / (weight + 1e-20) * shared), _bytes(pattern * shared)
-            forth, back = flow.calc(fixed, moving, None), flow.calc(moving, fixed, None)  # type: ignore[call-overload]
-            astray = np.linalg.norm(forth + sample(back, CELLS + forth), axis=-1)
-            sure = shared * atlas.inside * (np.linalg.norm(forth, axis=-1) < MAX_SLIDE_CELLS) / (1 + astray**2) ** 2
+            forth, back = each(_flow, [(fixed, moving), (moving, fixed)])
+            astray, slide = (cv2.magnitude(*cv2.split(way)) for way in (forth + sample(back, CELLS + forth), forth))
+            sure = shared * atlas.inside * (slide < MAX_SLIDE_CELLS) / (1 + astray**2) ** 2
             # As a move in the photo, it means the same on both sides of a seam.
             moves, belief = gathered(surface, sample(layer.pixels, CELLS + forth) - layer.pixels, sure)
             pixels = layer.pixels + atlas.spread(surface.average(moves, belief, NEAR_M, 0.03))
             trust = np.minimum(layer.trust, sample(layer.shown, pixels, cv2.BORDER_CONSTANT))
             layer = replace(layer, pixels=pixels, seen=sample(layer.shot.image, pixels), trust=trust)
             pattern = _pattern(layer)
-        strength = (layer.trust * layer.quality) ** 4
+        strength = power(layer.trust * layer.quality, 4)
         total, weight, covered = total + strength * pattern, weight + strength, np.maximum(covered, layer.trust)
         aligned.append(layer)
     return aligned

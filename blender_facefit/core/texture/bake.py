@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import cv2
@@ -15,6 +15,8 @@ from ..imaging.colour import logarithm, without_sheen
 from ..imaging.lighting import to_srgb
 from ..imaging.picture import sample
 from ..model.morphable import MorphableModel
+from ..system.parallel import release_memory
+from ..system.progress import Progress, part, quietly, saying
 from ..values.job import TextureSettings
 from ..values.observation import Label
 from ..values.results import Textures
@@ -44,7 +46,7 @@ def make_textures(
     colours: np.ndarray,
     views: Sequence[Posed | None],
     settings: TextureSettings,
-    progress: Callable[[float, str], None] = lambda fraction, message: None,
+    progress: Progress = quietly,
     *,
     sheets: Sequence[Sheet] = (),
     cropped: bool = False,
@@ -53,6 +55,29 @@ def make_textures(
     """`colours` are the head's (V, 3) linear albedo. `views` are by photo, with None for one that is not to be used.
     `sheets` are the hair, which gets a map of its own. A `cropped` head has stubble at most, and a `shaven` one has
     no hair painted on."""
+    textures, sources, usual = _skin(
+        model, vertices, colours, views, settings, progress, cropped=cropped, shaven=shaven
+    )
+    if not sheets:
+        return textures
+    release_memory()
+    step = part(saying(progress, "Painting the hair"), 0.85, 1)
+    hair = paint_hair(model, vertices, sheets, sources, usual, settings.size, settings.keep_light, step)
+    return replace(textures, hair=hair)
+
+
+def _skin(
+    model: MorphableModel,
+    vertices: np.ndarray,
+    colours: np.ndarray,
+    views: Sequence[Posed | None],
+    settings: TextureSettings,
+    progress: Progress,
+    *,
+    cropped: bool,
+    shaven: bool,
+) -> tuple[Textures, list[Source], np.ndarray]:
+    """The head's own maps; and for the hair's, the photos and the log colour to fall back on."""
     surface = Surface(model, vertices)
     expected = expected_colours(surface, colours)
     expected_tone = skin_tone(surface, expected, surface.skin)
@@ -68,27 +93,20 @@ def make_textures(
         blend, hair = replace(blend, layers=dyed), hair + np.r_[dye, 0]
     own, mix = blend.trust, blend.colours()
 
-    progress(0.6, "Filling what no photo shows")
+    progress(0.55, "Filling what no photo shows")
     mirrored = (1 - own) * sample(own, surface.atlas.twins)
     mix += (mirrored / (own + mirrored + 1e-9))[..., None] * (sample(mix, surface.atlas.twins) - mix)
     fill = make_fill(surface, blend, hair, expected + blend.tone - expected_tone, mix, own + mirrored)
 
-    progress(0.65, "Painting the texture")
-    photos = project_photos(blend.layers, blend.parts, fill, -(-settings.size // GRID))
-    colour = complete(
-        surface, photos, own, mirrored, fill, blend, _levels(settings.iris_colour) if settings.iris_colour else None
-    )
-    progress(0.9, "Making the normal and roughness maps")
-    maps = (colour if settings.keep_light else without_sheen(colour), *make_relief(surface, colour, fill.hair))
+    step = saying(progress, "Painting the texture")
+    iris = _levels(settings.iris_colour) if settings.iris_colour else None
+    photos = project_photos(blend.layers, blend.parts, fill, -(-settings.size // GRID), part(step, 0.6, 0.7))
+    colour = complete(surface, photos, own, mirrored, fill, blend, iris, part(step, 0.7, 0.8))
+    step = part(saying(progress, "Making the normal and roughness maps"), 0.8, 0.85)
+    maps = (colour if settings.keep_light else without_sheen(colour), *make_relief(surface, colour, fill.hair, step))
     textures = Textures(*(cv2.resize(image, (settings.size,) * 2, interpolation=cv2.INTER_AREA) for image in maps))
-    if not sheets:
-        return textures
-    progress(0.92, "Painting the hair")
     sources = [
         Source(layer.shot.observation.hair_crop, layer.shot.photo_camera, exposure, np.exp(dye))
         for layer, exposure in blend.in_colour()
     ]
-    usual = BROWN if hair is None else hair[:3]
-    return replace(
-        textures, hair=paint_hair(model, vertices, sheets, sources, usual, settings.size, settings.keep_light)
-    )
+    return textures, sources, BROWN if hair is None else hair[:3]

@@ -10,6 +10,8 @@ import numpy as np
 
 from ..geometry.mesh import smoothstep
 from ..geometry.smoothing import FAR_M, NEAR_M
+from ..imaging.kernels import power
+from ..system.parallel import each
 from ..values.landmarks import BROWS, CHIN, EYE_RINGS, INNER_LIPS, NOSE_TIP, NOSE_WINGS, OUTER_LIPS
 from .layer import Layer
 from .surface import Surface
@@ -49,25 +51,27 @@ def level(surface: Surface, layers: Sequence[Layer]) -> list[Layer]:
     """Bring each layer to the common colour, band by band, so that no seam shows where one takes over."""
     if len(layers) < 2:
         return list(layers)
-    logs, trust = (np.stack(values, 1) for values in zip(*(layer.at_vertices(surface) for layer in layers)))
+    logs, trust = (np.stack(values, 1) for values in zip(*each(lambda layer: layer.at_vertices(surface), layers)))
     quality = np.stack([surface.atlas.gather(layer.quality) for layer in layers], 1)
     feathered = trust * surface.blur(trust, NEAR_M) ** 2 * quality / quality.max()
     gains = np.zeros_like(logs)
-    for reach, power in ((FAR_M, 2), (FAR_M, 2), (NEAR_M, 3), (NEAR_M, 4)):
-        weights = feathered.astype(float) ** power + 1e-30
+    for reach, exponent in ((FAR_M, 2), (FAR_M, 2), (NEAR_M, 3), (NEAR_M, 4)):
+        weights = feathered.astype(float) ** exponent + 1e-30
         common = np.einsum("vl,vlc->vc", weights / weights.sum(1, keepdims=True), logs + gains)
         errors = common[:, None] - logs - gains
         # Hair against skin is a difference of content, which no gain should paper over.
         gains += surface.average(errors, trust / (1 + (errors**2).mean(-1) / OTHER_CONTENT**2) ** 2, reach)
     gains = gains.clip(-MAX_LEVELLING, MAX_LEVELLING)
-    return [layer.brightened(surface.atlas.spread(gains[:, index])) for index, layer in enumerate(layers)]
+    return each(lambda index: layers[index].brightened(surface.atlas.spread(gains[:, index])), range(len(layers)))
 
 
 def shares(layers: Sequence[Layer]) -> tuple[list[np.ndarray], np.ndarray]:
     """Each layer's share of each cell, which sum to 1 wherever any is trusted; and how far the blend is trusted."""
-    scores = [cv2.GaussianBlur(layer.trust * layer.quality, (0, 0), 1.5) * layer.trust**0.25 for layer in layers]
+    scores = [
+        cv2.GaussianBlur(layer.trust * layer.quality, (0, 0), 1.5) * np.sqrt(np.sqrt(layer.trust)) for layer in layers
+    ]
     best = np.maximum.reduce(scores) + np.float32(1e-12)
-    weights = [((score / best) ** DETAIL_POWER - 0.01).clip(0) for score in scores]
+    weights = [(power(score / best, DETAIL_POWER) - 0.01).clip(0) for score in scores]
     total = sum(weights) + np.float32(1e-12)
     parts = [weight / total for weight in weights]
     return parts, smoothstep(0.05, 0.8, np.sum([part * layer.trust for part, layer in zip(parts, layers)], 0))

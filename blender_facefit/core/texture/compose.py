@@ -9,11 +9,13 @@ import cv2
 import numpy as np
 
 from ..geometry.mesh import unit
+from ..imaging.kernels import times
 from ..imaging.lighting import LUMINANCE
 from ..imaging.noise import noise
 from ..imaging.picture import sample
 from ..model.morphable import Part
 from ..model.openings import EYES, eye_centres
+from ..system.progress import Step
 from ..values.landmarks import EYE_RINGS
 from .eyes import measure_eyes, paint_eye
 from .fill import Fill
@@ -29,23 +31,31 @@ LIP_LINE = 0.3  # how much darker the lips are where they meet: the crease is to
 CROWN = unit(np.array([0, 1, -0.55], np.float32))  # where hair grows away from, seen from the middle of the skull
 
 
-def project_photos(layers: Sequence[Layer], parts: Sequence[np.ndarray], fill: Fill, zoom: int) -> np.ndarray:
+def _around(mask: np.ndarray) -> tuple[slice, slice]:
+    left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
+    return slice(top, top + height), slice(left, left + width)
+
+
+def project_photos(
+    layers: Sequence[Layer], parts: Sequence[np.ndarray], fill: Fill, zoom: int, progress: Step
+) -> np.ndarray:
     """The layers in their shares, sampled from the photos at their own resolution."""
-    factors = [layer.gain * part[..., None] for layer, part in zip(layers, parts)]
+    factors = [times(layer.gain, part) for layer, part in zip(layers, parts)]
     rest = 255 * fill.colours * (1 - sum(parts, np.zeros_like(fill.colours[..., 0])))[..., None]
 
     def paint(tile: Tile) -> np.ndarray:
         colours = tile.enlarge(rest)
         for layer, part, factor in zip(layers, parts, factors):
             if tile.cut(part).any():
-                x, y = cv2.split(tile.enlarge(layer.pixels))
-                shot = layer.shot
+                # Only where it has a share: most photos have but a corner of a tile.
+                box, shot = _around(tile.enlarge(part) > 0), layer.shot
+                x, y = cv2.split(tile.enlarge(layer.pixels)[box])
                 x, y = (axis / shot.zoom + float(start - 0.5) for axis, start in zip((x, y), shot.origin))
                 photo = cv2.remap(shot.observation.crop.pixels, x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
-                colours += photo * tile.enlarge(factor)
+                colours[box] += photo * tile.enlarge(factor)[box]
         return colours
 
-    return by_tiles(paint, zoom, 3)
+    return by_tiles(paint, zoom, 3, progress)
 
 
 def complete(
@@ -56,6 +66,7 @@ def complete(
     fill: Fill,
     blend: Blend,
     iris: np.ndarray | None,
+    progress: Step,
 ) -> np.ndarray:
     """`own` and `mirrored` are each cell's shares of the projected `photos` and of their mirror image. `iris` is
     the artist's colour for the eyes."""
@@ -80,23 +91,24 @@ def complete(
     strands = (points - along) / (np.linalg.norm(points - along, axis=-1, keepdims=True) + 0.01) * 0.08 + 0.12 * along
 
     def paint(tile: Tile) -> np.ndarray:
-        colours = tile.cut(photos) * tile.enlarge(own)[..., None]
+        colours = times(tile.cut(photos), tile.enlarge(own))
         if tile.cut(mirrored).any():
-            colours += sample(photos, tile.enlarge(atlas.twins) * tile.zoom) * tile.enlarge(mirrored)[..., None]
+            colours += times(sample(photos, tile.enlarge(atlas.twins) * tile.zoom), tile.enlarge(mirrored))
         here = tile.enlarge(points)
         if tile.cut(rest).max() > 1e-3:
             grain = noise(here * 1500) + 0.6 * noise(here * 550)
             if tile.cut(combed).any():
                 along_hair = tile.enlarge(strands)
                 grain += tile.enlarge(combed) * (noise(along_hair * 800) + 0.8 * noise(along_hair * 220) - 0.7 * grain)
-            colours += tile.enlarge(filling) * (1 + tile.enlarge(contrast) * grain)[..., None]
+            colours += times(tile.enlarge(filling), 1 + tile.enlarge(contrast) * grain)
         parts = tile.enlarge(atlas.parts, cv2.INTER_NEAREST)
-        colours = colours * tile.enlarge(uncovered)[..., None] + tile.enlarge(margins)
+        colours = times(colours, tile.enlarge(uncovered)) + tile.enlarge(margins)
         for part, eye, centre, ring in zip(EYES, eyes, centres, surface.marks[EYE_RINGS[::-1]]):
             if (mask := parts == part).any():
-                colours[mask] = 255 * paint_eye(eye, here - centre, ring - centre)[mask]
+                box = _around(mask)
+                colours[mask] = 255 * paint_eye(eye, here[box] - centre, ring - centre)[mask[box]]
         if (mask := parts == Part.TEETH).any():
             colours[mask] = 255 * paint_teeth(tile.enlarge(teeth)[mask], enamel)
         return colours
 
-    return by_tiles(paint, len(photos) // len(own), 3)
+    return by_tiles(paint, len(photos) // len(own), 3, progress)

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..geometry.mesh import smoothstep
 from ..imaging.colour import logarithm
+from ..imaging.kernels import minus, times
 from ..imaging.lighting import LUMINANCE
 from ..imaging.picture import sample
 from ..values.observation import Label
@@ -29,14 +30,14 @@ def unfold(surface: Surface, layer: Layer) -> Layer:
         return layer
     logs, skin = logarithm(shot.image), shot.shows(Label.SKIN) * layer.shown
     weights = cv2.GaussianBlur(skin, (0, 0), FOLD_M / PIXEL_M)[..., None] + 1e-6
-    broad = cv2.GaussianBlur(logs * skin[..., None], (0, 0), FOLD_M / PIXEL_M) / weights
+    broad = cv2.GaussianBlur(times(logs, skin), (0, 0), FOLD_M / PIXEL_M) / weights
     depth = sample(broad - cv2.GaussianBlur(logs, (0, 0), GRAIN_M / PIXEL_M), layer.pixels)
     removed = np.where(depth @ LUMINANCE > 0, np.float32(FOLDS_REMOVED), np.float32(RIDGES_REMOVED))
     removed *= smiling * surface.atlas.shares(surface.folds) * layer.share(Label.SKIN) ** 2 * (layer.trust > 0)
-    return layer.brightened(depth * removed[..., None])
+    return layer.brightened(times(depth, removed))
 
 
 def clean_lids(surface: Surface, layer: Layer, tone: np.ndarray) -> Layer:
     """An open lid is folded up behind its lashes. Their dark would be stretched all over it in a blink."""
-    lacking = (tone - LID_SHADE - layer.logs).clip(0)
-    return layer.brightened(LID_CLEANED * surface.atlas.shares(surface.tucked)[..., None] * lacking)
+    lacking = (-minus(layer.logs, tone - LID_SHADE)).clip(0)
+    return layer.brightened(times(lacking, LID_CLEANED * surface.atlas.shares(surface.tucked)))

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..geometry.mesh import smoothstep, unit
 from ..imaging.colour import logarithm
+from ..imaging.kernels import exp, times
 from ..imaging.lighting import LUMINANCE
 from ..imaging.picture import sample
 from ..model.morphable import Part
@@ -56,7 +57,7 @@ class Layer:
         return self.share(Label.SKIN, Label.EARS, Label.NECK)
 
     def brightened(self, logs: np.ndarray) -> Layer:
-        return replace(self, gain=self.gain * np.exp(logs))
+        return replace(self, gain=self.gain * exp(logs))
 
     def doubted(self, shares: np.ndarray) -> Layer:
         return replace(self, trust=self.trust * shares)
@@ -73,7 +74,7 @@ class Layer:
 def gathered(surface: Surface, values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each vertex's weighted mean of a (G, G, C) map, and its mean weight."""
     total = surface.atlas.gather(weights)
-    return surface.atlas.gather(values * weights[..., None]) / (total[:, None] + 1e-9), total * surface.skin
+    return surface.atlas.gather(times(values, weights)) / (total[:, None] + 1e-9), total * surface.skin
 
 
 def _sharpness(shot: Shot, surface: Surface) -> float:

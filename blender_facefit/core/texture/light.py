@@ -15,6 +15,7 @@ from scipy.optimize import nnls
 from ..geometry.mesh import smoothstep
 from ..geometry.smoothing import FAR_M, NEAR_M
 from ..imaging.colour import BLACK, GAMMA, median, unpainted
+from ..imaging.kernels import log, minus, times
 from ..imaging.lighting import LUMINANCE
 from ..imaging.picture import sample
 from ..imaging.shadows import LAMPS
@@ -81,15 +82,15 @@ def relight(surface: Surface, layer: Layer, own_tone: np.ndarray, tone: np.ndarr
     hollows = (surface.blur(shading, FAR_M) - shading).clip(0)
     shading += np.maximum((1 - FOLD_SHADING) * regions["face"], surface.near_lips)[:, None] * hollows
     hair = cv2.blur(layer.share(Label.HAIR, Label.BEARD), (5, 5))
-    removed = atlas.spread(shading) * (1 - (1 - HAIR_SHADING) * hair[..., None]) * (not keep_light)
+    removed = times(atlas.spread(shading), (1 - (1 - HAIR_SHADING) * hair) * (not keep_light))
     # What lay in shadow is noisy, and deep shadow on the neck is left out altogether.
     lit = shading @ LUMINANCE
     layer = replace(layer, quality=layer.quality * atlas.spread(np.exp(lit.clip(None, 0) / 2)))
     layer = layer.doubted(1 - atlas.shares(regions["neck"] * smoothstep(*DEEP_SHADOW, lit)) * (1 - hair))
     # What is bright where the head has a hollow was not in shade, whatever the lamps say.
     room = (own_tone @ LUMINANCE + HEADROOM - cv2.blur(layer.logs @ LUMINANCE, (3, 3))).clip(0)
-    removed += (-removed @ LUMINANCE - room).clip(0)[..., None]
-    return layer.brightened(tone - own_tone - removed)
+    removed += cv2.merge([(-removed @ LUMINANCE - room).clip(0)] * 3)
+    return layer.brightened(-minus(removed, tone - own_tone))
 
 
 def remove_highlights(layer: Layer, tone: np.ndarray) -> Layer:
@@ -100,18 +101,16 @@ def remove_highlights(layer: Layer, tone: np.ndarray) -> Layer:
     beneath = (colours @ tint + 1e-5) / (tint @ tint + 1e-5)
     # Paint and white stubble are bright too, but have no skin colour in them.
     gate = bare * smoothstep(0.2, 0.6, cv2.GaussianBlur(beneath, (0, 0), 3)) * smoothstep(4, 2.5, beneath)
-    white = np.minimum((colours - beneath[..., None] * skin) @ LUMINANCE, excess).clip(0)
-    left = (colours - HIGHLIGHT_REMOVED * white[..., None]).clip(1e-4)
-    left *= np.sqrt((skin @ LUMINANCE * BRIGHTEST_SKIN / (left @ LUMINANCE)).clip(0, 1))[..., None]
+    white = np.minimum(colours @ LUMINANCE - beneath * (skin @ LUMINANCE), excess).clip(0)
+    left = (colours - cv2.merge([HIGHLIGHT_REMOVED * white] * 3)).clip(1e-4)
+    left = times(left, np.sqrt((skin @ LUMINANCE * BRIGHTEST_SKIN / (left @ LUMINANCE)).clip(0, 1)))
     # Where red has burnt out, the hue is lost. Where all has, nothing is left, unless all the skin is so bright.
     red, weakest = layer.seen[..., 0], np.minimum.reduce(cv2.split(layer.seen))
-    left += (
-        smoothstep(*RED_BURNT, red)[..., None] * ((left @ LUMINANCE)[..., None] * skin / (skin @ LUMINANCE) - left) / 2
-    )
+    left += times(left @ np.outer(LUMINANCE, skin / (skin @ LUMINANCE)) - left, smoothstep(*RED_BURNT, red) / 2)
     if np.average(weakest, weights=bare * layer.trust + 1e-9) < BRIGHT_SKIN:
         burnt = smoothstep(*BURNT, weakest) * bare * (layer.trust > 0)
         layer = layer.doubted(1 - cv2.GaussianBlur(cv2.dilate(burnt, np.ones((5, 5))), (0, 0), 1.5).clip(0, 1))
-    return layer.brightened(np.log(left / colours) * (gate / GAMMA)[..., None])
+    return layer.brightened(times(log(left / colours), gate / GAMMA))
 
 
 def dull_hair(surface: Surface, layer: Layer) -> Layer:
@@ -120,7 +119,7 @@ def dull_hair(surface: Surface, layer: Layer) -> Layer:
     logs, trust = layer.at_vertices(surface, hair)
     light = (logs @ LUMINANCE)[:, None]
     excess = surface.average((light - median(light, surface.areas * trust) - HAIR_SHEEN).clip(0), trust, NEAR_M)
-    return layer.brightened(-SHEEN_REMOVED * surface.atlas.spread(excess) * hair[..., None])
+    return layer.brightened(cv2.merge([-SHEEN_REMOVED * surface.atlas.spread(excess[:, 0]) * hair] * 3))
 
 
 def even_out(surface: Surface, logs: np.ndarray, trust: np.ndarray, tone: np.ndarray, shaded: np.ndarray) -> np.ndarray:

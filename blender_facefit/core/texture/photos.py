@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from ..imaging.kernels import times
 from ..system.parallel import each
+from ..system.progress import Progress, part, saying
 from ..values.observation import Label
 from . import blend, creases, light, screen, tones
 from .align import align
@@ -29,13 +31,13 @@ class Blend:
     def colours(self) -> np.ndarray:
         """(G, G, 3)."""
         mix = np.zeros((GRID, GRID, 3), np.float32)
-        for layer, part in zip(self.layers, self.parts):
-            mix += layer.seen * layer.gain * part[..., None]
+        for layer, share in zip(self.layers, self.parts):
+            mix += times(layer.seen * layer.gain, share)
         return mix
 
     def share(self, *labels: Label) -> np.ndarray:
         """(G, G)."""
-        return sum((layer.share(*labels) * part for layer, part in zip(self.layers, self.parts)), 0 * self.trust)
+        return sum((layer.share(*labels) * share for layer, share in zip(self.layers, self.parts)), 0 * self.trust)
 
     def in_colour(self) -> list[tuple[Layer, np.ndarray]]:
         """The layers that have a say in colours, with their exposures."""
@@ -47,18 +49,18 @@ def blend_photos(
     surface: Surface,
     views: Sequence[Posed],
     keep_light: bool,
-    progress: Callable[[float, str], None],
+    progress: Progress,
     *,
     cropped: bool = False,
 ) -> Blend | None:
     """None if no photo shows any of the head."""
-    progress(0.1, "Unwrapping the photos")
-    layers = each(lambda view: make_layer(surface, take_shot(surface, *view)), views)
+    step = part(saying(progress, "Unwrapping the photos"), 0.08, 0.2)
+    layers = each(lambda view: make_layer(surface, take_shot(surface, *view)), views, step)
     layers = sorted((layer for layer in layers if layer.trust.max() > 0.5), key=lambda layer: -layer.worth(surface))
     if not layers:
         return None
 
-    progress(0.25, "Taking the light out of the photos")
+    step = part(saying(progress, "Taking the light out of the photos"), 0.2, 0.3)
     own_tones = np.array([tones.skin_tone(surface, *layer.at_vertices(surface, layer.bare + 0.01)) for layer in layers])
     tone = tones.common_tone(surface, layers, own_tones)
     if not (keep_light or all(layer.shot.is_monochrome for layer in layers)):
@@ -70,20 +72,23 @@ def blend_photos(
         layer = screen.face_on(surface, layer) if cropped else layer
         return layer if keep_light else creases.unfold(surface, layer)
 
-    layers = each(prepared, range(len(layers)))
-    progress(0.35, "Blending the photos")
-    layers = align(surface, blend.favour_neutral(surface, layers))
+    layers = each(prepared, range(len(layers)), step)
+    step = part(saying(progress, "Blending the photos"), 0.3, 0.55)
+    layers = align(surface, blend.favour_neutral(surface, layers), part(step, 0, 0.4))
     if not keep_light:
-        layers = each(lambda layer: light.dull_hair(surface, light.remove_highlights(layer, tone)), layers)
+        layers = each(
+            lambda layer: light.dull_hair(surface, light.remove_highlights(layer, tone)), layers, part(step, 0.4, 0.6)
+        )
     layers = blend.level(surface, screen.outvote(surface, tones.colourise(surface, layers, tone)))
+    step(0.85)
     exposures = list(np.exp(tone - own_tones))
     joined = Blend(layers, *blend.shares(layers), tone, exposures)
     if keep_light:
         return joined
-    logs = np.sum([layer.logs * part[..., None] for layer, part in zip(layers, joined.parts)], 0)
+    logs = np.sum([times(layer.logs, share) for layer, share in zip(layers, joined.parts)], 0)
     skin = joined.share(Label.SKIN, Label.EARS, Label.NECK)
     shaded = surface.atlas.gather(
-        np.sum([light.shaded_by_things(layer) * part for layer, part in zip(layers, joined.parts)], 0)
+        np.sum([light.shaded_by_things(layer) * share for layer, share in zip(layers, joined.parts)], 0)
     )
     evening = surface.atlas.spread(light.even_out(surface, *gathered(surface, logs, joined.trust * skin), tone, shaded))
     evening *= 1 - (1 - light.HAIR_SHADING) * joined.share(Label.HAIR, Label.BEARD)[..., None]

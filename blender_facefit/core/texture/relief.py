@@ -11,6 +11,7 @@ from ..imaging.lighting import LUMINANCE
 from ..imaging.noise import noise
 from ..model.morphable import Part
 from ..model.openings import EYES, sphere
+from ..system.progress import Step, quietly
 from ..values.landmarks import FOREHEAD, NOSE_BRIDGE, NOSE_TIP
 from .atlas import GRID
 from .surface import Surface
@@ -36,7 +37,9 @@ def _roughness(surface: Surface, hair: np.ndarray) -> np.ndarray:
     return values
 
 
-def make_relief(surface: Surface, colour: np.ndarray, hair: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def make_relief(
+    surface: Surface, colour: np.ndarray, hair: np.ndarray, progress: Step = quietly
+) -> tuple[np.ndarray, np.ndarray]:
     """From the full-size colour map, and (V,) how far each vertex is covered by hair."""
     atlas, regions, zoom = surface.atlas, surface.model.regions, len(colour) // GRID
     points, roughness = atlas.spread(surface.vertices), atlas.spread(_roughness(surface, hair))
@@ -68,5 +71,5 @@ def make_relief(surface: Surface, colour: np.ndarray, hair: np.ndarray) -> tuple
         rough = tile.enlarge(roughness) + on_skin * (0.025 * pits - 0.5 * fine)
         return cv2.merge([127.5 + x * z, 127.5 + y * z, 127.5 + z, 255 * rough])
 
-    maps = by_tiles(paint, zoom, 4)
+    maps = by_tiles(paint, zoom, 4, progress)
     return cv2.cvtColor(maps, cv2.COLOR_RGBA2RGB), maps[..., 3].copy()

@@ -9,7 +9,9 @@ import numpy as np
 
 from ..geometry.mesh import smoothstep
 from ..geometry.smoothing import FAR_M, NEAR_M
+from ..imaging.kernels import exp
 from ..imaging.lighting import LUMINANCE
+from ..system.parallel import each
 from ..values.observation import Label
 from .layer import Layer
 from .surface import Surface
@@ -32,7 +34,7 @@ def tidy(surface: Surface, layer: Layer, tone: np.ndarray) -> Layer:
     atlas, neck, logs = surface.atlas, surface.model.regions["neck"], cv2.GaussianBlur(layer.logs, (0, 0), 1.2)
     around = surface.average(atlas.gather(layer.trust)[:, None], neck, FAR_M)[:, 0]
     warmth = (logs[..., 0] - logs[..., 2] + 0.02) / (abs(tone[0] - tone[2]) + 0.02)
-    brightness = (logs - tone) @ LUMINANCE
+    brightness = logs @ LUMINANCE - tone @ LUMINANCE
     white = cv2.dilate(smoothstep(*PALE, warmth) * smoothstep(*BRIGHT, brightness), np.ones((3, 3)))
     rim_lit = atlas.shares(smoothstep(*GRAZING, layer.shot.facing)) * smoothstep(*GLARING, brightness)
     aside = np.maximum(atlas.shares(neck * surface.off_face), rim_lit)
@@ -50,13 +52,15 @@ def outvote(surface: Surface, layers: Sequence[Layer]) -> list[Layer]:
     """Where the photos disagree, believe the majority. The other side of the head breaks a tie."""
     if len(layers) < 2:
         return list(layers)
-    logs, trust = (np.stack(values, 1) for values in zip(*(layer.at_vertices(surface) for layer in layers)))
+    logs, trust = (np.stack(values, 1) for values in zip(*each(lambda layer: layer.at_vertices(surface), layers)))
     mirror = surface.model.mirror
     voters, votes = np.hstack([logs, logs[mirror]]), np.hstack([trust, MIRROR_VOTE * trust[mirror]])
-    support = np.empty_like(trust)
-    for index in range(len(layers)):
-        squares = (voters - logs[:, index, None]) ** 2 @ np.ones(3, np.float32) / 3
-        support[:, index] = (votes * np.exp(-squares / DISAGREEMENT**2)).sum(1)
+
+    def support_of(own: np.ndarray) -> np.ndarray:
+        squares = (voters - np.repeat(own[:, None], votes.shape[1], 1)) ** 2 @ np.ones(3, np.float32) / 3
+        return (votes * exp(-squares / DISAGREEMENT**2)).sum(1)
+
+    support = np.stack(each(support_of, logs.swapaxes(0, 1)), 1)
     best = (support * smoothstep(*A_VOTE, trust)).max(1, keepdims=True)
     beaten = smoothstep(*BEATEN, (support + 0.05) / (best + 0.05))
     beaten = smoothstep(*WIDELY_BEATEN, surface.average(beaten[..., None], trust, NEAR_M)[..., 0])

@@ -13,7 +13,7 @@ from ..geometry.mesh import unit, vertex_normals
 from ..geometry.raster import Raster, render
 from ..imaging.lighting import LUMINANCE
 from ..imaging.lips import traced_landmarks
-from ..values.observation import Label, Observation
+from ..values.observation import Label, Observation, among
 from ..values.results import Pose
 from .heal import without_glasses
 from .surface import Surface
@@ -51,7 +51,7 @@ class Shot:
         return pixels / np.float32(self.zoom) + self.origin.astype(np.float32)
 
     def shows(self, *labels: Label) -> np.ndarray:
-        return np.isin(np.arange(256), labels)[self.labels]
+        return among(self.labels, labels)
 
     @cached_property
     def is_monochrome(self) -> bool:

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from ..system.parallel import each
+from ..system.progress import Step, quietly
 from .atlas import GRID
 
 TILE_CELLS = 64
@@ -35,7 +36,7 @@ class Tile:
         return cv2.resize(self.cut(cells), None, fx=self.zoom, fy=self.zoom, interpolation=how)
 
 
-def by_tiles(paint: Callable[[Tile], np.ndarray], zoom: int, channels: int) -> np.ndarray:
+def by_tiles(paint: Callable[[Tile], np.ndarray], zoom: int, channels: int, progress: Step = quietly) -> np.ndarray:
     """A uint8 image from each tile's (h, w, channels) values, which run from 0 to 255."""
     image, side = np.empty((GRID * zoom, GRID * zoom, channels), np.uint8), TILE_CELLS * zoom
 
@@ -45,5 +46,5 @@ def by_tiles(paint: Callable[[Tile], np.ndarray], zoom: int, channels: int) -> n
         image[tile.row * zoom :, tile.column * zoom :][:side, :side] = values.clip(0, 255) + np.float32(0.5)
 
     starts = range(0, GRID, TILE_CELLS)
-    each(place, [Tile(row, column, zoom) for row in starts for column in starts])
+    each(place, [Tile(row, column, zoom) for row in starts for column in starts], progress)
     return image

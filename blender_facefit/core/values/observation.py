@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
@@ -9,6 +10,10 @@ from functools import cached_property
 import numpy as np
 
 from .job import Photo, Pin
+
+# Two of the reasons for which a photo is skipped.
+NO_FACE = "no face found"
+NOT_NEEDED = "not needed: other photos show this view as well or better"
 
 
 class Label(IntEnum):
@@ -29,6 +34,14 @@ class Label(IntEnum):
     THING = 12  # whatever else is in the way: a hat, a scarf, a hand, a microphone, dark lenses
 
 
+def among(labels: np.ndarray, wanted: Iterable[Label]) -> np.ndarray:
+    """`np.isin`, in a tenth of the time."""
+    found = np.zeros(labels.shape, bool)
+    for label in wanted:
+        found |= labels == np.uint8(label)
+    return found
+
+
 @dataclass(frozen=True)
 class Crop:
     """The part of the upright photo around the head. Its pixel coordinates are (photo pixel - origin) * scale."""
@@ -45,7 +58,7 @@ class Crop:
 
     def shows(self, *labels: Label) -> np.ndarray:
         """(h, w) uint8: 255 where it has one of these labels."""
-        return np.where(np.isin(np.arange(256), labels), np.uint8(255), np.uint8(0))[self.labels]
+        return among(self.labels, labels) * np.uint8(255)
 
     @cached_property
     def usable(self) -> np.ndarray:

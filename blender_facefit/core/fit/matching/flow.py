@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ...geometry.mesh import smoothstep
 from ...imaging.picture import LOGARITHM
@@ -72,35 +73,34 @@ def _correlations(first: np.ndarray, second: np.ndarray, weight: np.ndarray, cel
     `second` allows."""
     height, _, width = first.shape
     rows, columns, side = height // cell, width // cell, len(second) - height + 1
-    pool = np.repeat(np.eye(columns, dtype=np.float32), cell, axis=0)
-    ours = (first * weight[:, None]).reshape(rows, -1, width)
-    cover = weight.reshape(rows, cell, width).sum(1) @ pool
-    energy = cv2.blur((second**2).sum(1), (cell, cell))[cell // 2 :, cell // 2 :]
-    products = np.empty((side * side, rows, width), np.float32)
-    energies = np.empty((side * side, rows, columns), np.float32)
-    for index, (down, right) in enumerate(np.ndindex(side, side)):
-        theirs = second[down : down + height].reshape(rows, 2 * cell, -1)[..., right : right + width]
-        np.einsum("rcw,rcw->rw", ours, theirs, out=products[index])
-        energies[index] = energy[down : down + height : cell, right : right + width : cell]
-    own = np.einsum("rcw,rcw->rw", ours, first.reshape(ours.shape)) @ pool
+    ours, ones = (first * weight[:, None]).reshape(rows, -1, width), np.ones(cell, np.float32)
     tall, wide = _gaussian(rows, WINDOW_CELLS), _gaussian(columns, WINDOW_CELLS)
-    product, ours, theirs = (tall @ sums @ wide for sums in (products @ pool, own, cover * energies))
-    return (
-        (product / np.sqrt(ours * theirs + FLAT_ENERGY * cell**4)).transpose(1, 2, 0).reshape(rows, columns, side, side)
-    )
+
+    def by_cell(theirs: np.ndarray) -> np.ndarray:
+        return np.einsum("rcw,rcw->rw", ours, theirs).reshape(-1, cell) @ ones
+
+    def by_window(cells: np.ndarray) -> np.ndarray:
+        return wide @ (tall @ cells.reshape(rows, -1)).reshape(rows, columns, -1)
+
+    bands = [second[down : down + height].reshape(rows, 2 * cell, -1) for down in range(side)]
+    products = np.array([by_cell(band[..., right : right + width]) for band in bands for right in range(side)]).T
+    energy = cv2.blur((second**2).sum(1), (cell, cell))[cell // 2 :, cell // 2 :]
+    cover = weight.reshape(rows, cell, width).sum(1).reshape(rows, columns, cell) @ ones
+    energies = sliding_window_view(energy, (side, side))[:height:cell, :width:cell] * cover[..., None, None]
+    norms = by_window(by_cell(first.reshape(ours.shape))) * by_window(energies) + FLAT_ENERGY * cell**4
+    return (by_window(products) / np.sqrt(norms)).reshape(rows, columns, side, side)
 
 
 def _supported(volume: np.ndarray, overlap: np.ndarray) -> np.ndarray:
     """Each correlation averaged with the neighbouring windows', which may be shifted a little differently."""
     rows, columns = overlap.shape
-    slack = volume.copy()
-    for axis in (2, 3):
-        moved = np.moveaxis(slack, axis, 0)
+    slack = np.ascontiguousarray(volume.transpose(2, 3, 0, 1))  # so that each step works on long runs
+    for moved in (slack, slack.swapaxes(0, 1)):
         lower = moved - np.float32(SLACK)
         np.maximum(moved[1:], lower[:-1], out=moved[1:])
         np.maximum(moved[:-1], lower[1:], out=moved[:-1])
     tall, wide = _gaussian(rows, NEIGHBOURHOOD_CELLS), _gaussian(columns, NEIGHBOURHOOD_CELLS)
-    weighted = (slack * overlap[..., None, None]).reshape(rows, -1)
+    weighted = (slack * overlap).transpose(2, 3, 0, 1).reshape(rows, -1)
     around = wide @ (tall @ weighted).reshape(rows, columns, -1) / (tall @ overlap @ wide + FEW_NEIGHBOURS)[..., None]
     return OWN_SHARE * volume + (1 - OWN_SHARE) * around.reshape(volume.shape)
 
@@ -114,9 +114,14 @@ def _peaks(tables: np.ndarray) -> np.ndarray:
 
 def _leads_back(volume: np.ndarray, cells: np.ndarray, peaks: np.ndarray, cell: int) -> np.ndarray:
     """The check the other way: from where each match lands, the best way back has to lead to where it started."""
-    shifts = np.indices(volume.shape[2:])
-    rows, columns = np.round(cells[..., None, None] + (peaks[..., None, None] - shifts[:, None]) / cell).astype(int)
-    tables = volume[rows.clip(0, volume.shape[0] - 1), columns.clip(0, volume.shape[1] - 1), shifts[0], shifts[1]]
+    height, width, side, _ = volume.shape
+    shifts = np.arange(side)
+    rows, columns = np.round(cells[..., None] + (peaks[..., None] - shifts) / cell).astype(int)
+    down, right = (
+        (rows.clip(0, height - 1) * width * side + shifts) * side,
+        columns.clip(0, width - 1) * side**2 + shifts,
+    )
+    tables = volume.take(down[:, :, None] + right[:, None])
     return np.hypot(*(_peaks(tables) - peaks)) < RETURN_TEXELS
 
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from ...geometry.camera import view_direction
 from ...system.parallel import each
+from ...system.progress import Step, quietly
 from ...values.observation import Crop
 from ..reach import reach_of
 from ..solve.state import State
@@ -93,7 +94,13 @@ def _to_matches(state: State, pair: tuple[int, int], unwraps: Sequence[Unwrap], 
 
 
 def find_matches(
-    state: State, crops: Sequence[Crop], sights: Sequence[Sight], matcher: Matcher, zoom: float, reach: int
+    state: State,
+    crops: Sequence[Crop],
+    sights: Sequence[Sight],
+    matcher: Matcher,
+    zoom: float,
+    reach: int,
+    progress: Step = quietly,
 ) -> list[Matches]:
     """Unwraps have `zoom` texels for each of the chart's, or fewer if the photos are not that sharp."""
     chart = face_chart(state.space.model)
@@ -103,5 +110,5 @@ def find_matches(
     views = sorted({view for pair in pairs for view in pair})
     unwraps = dict(zip(views, each(lambda view: Unwrap(chart, sights[view], crops[view], zoom), views)))
     described = dict(zip(views, each(matcher.describe, unwraps.values())))
-    flows = each(lambda pair: matcher.match(described[pair[0]], described[pair[1]], reach), pairs)
+    flows = each(lambda pair: matcher.match(described[pair[0]], described[pair[1]], reach), pairs, progress)
     return [_to_matches(state, pair, [unwraps[view] for view in pair], f) for pair, f in zip(pairs, flows) if f]

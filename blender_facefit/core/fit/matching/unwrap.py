@@ -112,7 +112,7 @@ class Unwrap:
         pixels = sight.camera.project(positions).astype(np.float32)
         picture = Picture(crop, OVERSAMPLING * zoom / (CHART_TEXEL_M * sight.pixels_per_metre))
         clear = smoothstep(*GRAZING, sight.clear_view(positions, unit(chart.at(sight.normals))))
-        self._map = pixels[chart.rows]
+        self._map = pixels.take(chart.rows, 0)
         usable = picture.usable(self._map) & (picture.person(self._map) > ON_PERSON)
         self.trust = cv2.resize(cv2.erode(chart.mask(clear) * usable, np.ones((2, 2))), size)
         self.pixels = picture.sample(picture.pixels, cv2.resize(self._map, size))

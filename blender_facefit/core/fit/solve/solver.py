@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
@@ -27,6 +27,12 @@ CONVERGED = 1e-3  # a relative fall in cost
 class Jacobian:
     shared: np.ndarray  # (R, n) for the first n shared parameters
     views: dict[int, np.ndarray]  # (R, view size)
+
+    @cached_property
+    def squares(self) -> np.ndarray:
+        """JᵀJ, with the views' columns after the shared ones."""
+        whole = np.hstack([self.shared, *self.views.values()])
+        return whole.T @ whole
 
 
 class Unknowns(Protocol):
@@ -59,6 +65,20 @@ Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 
 @dataclass(frozen=True)
+class Steadied:
+    """A term with the Jacobian that it had in one state, for steps so short that it hardly changes."""
+
+    term: Term
+    kept: Jacobian
+
+    def residuals(self, state: State) -> np.ndarray:
+        return self.term.residuals(state)
+
+    def jacobian(self, state: State) -> Jacobian:
+        return self.kept
+
+
+@dataclass(frozen=True)
 class Held:
     """Parameters that stay as they are."""
 
@@ -72,8 +92,8 @@ NOTHING = Held()
 def _products(state: Solved, term: TermOf[Solved]) -> tuple[float, np.ndarray, np.ndarray, list[int]]:
     """The term's cost, JᵀJ and Jᵀr, and the views whose columns follow the shared ones."""
     residuals, jacobian = term.residuals(state), term.jacobian(state)
-    whole = np.hstack([jacobian.shared, *jacobian.views.values()])
-    return float(residuals @ residuals), whole.T @ whole, residuals.astype(whole.dtype) @ whole, list(jacobian.views)
+    gradient = [residuals.astype(block.dtype) @ block for block in (jacobian.shared, *jacobian.views.values())]
+    return float(residuals @ residuals), jacobian.squares, np.concatenate(gradient), list(jacobian.views)
 
 
 class NormalEquations:

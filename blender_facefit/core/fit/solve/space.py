@@ -28,17 +28,16 @@ class ShapeSpace:
 
     @cached_property
     def expression_basis(self) -> np.ndarray:
-        return _columns(self.expressions)
+        return expression_columns(self.model) if self.poses is None else _columns(self.poses)
 
-    @cached_property
+    @property
     def triangles(self) -> np.ndarray:
         """Those that a photo can show from outside: the skin and the eyes."""
-        corners = self.model.parts[self.model.triangles]
-        return self.model.triangles[np.isin(corners, [Part.SKIN, Part.EYE_LEFT, Part.EYE_RIGHT]).all(1)]
+        return _outside(self.model)[0]
 
-    @cached_property
+    @property
     def edges(self) -> np.ndarray:
-        return edges_of(self.triangles)
+        return _outside(self.model)[1]
 
     @cached_property
     def areas(self) -> np.ndarray:
@@ -53,6 +52,18 @@ class ShapeSpace:
 
 def _columns(modes: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(modes.reshape(len(modes), -1).T)
+
+
+@lru_cache(maxsize=1)
+def expression_columns(model: MorphableModel) -> np.ndarray:
+    return _columns(model.expressions)
+
+
+@lru_cache(maxsize=1)
+def _outside(model: MorphableModel) -> tuple[np.ndarray, np.ndarray]:
+    corners = model.parts[model.triangles]
+    triangles = model.triangles[np.isin(corners, [Part.SKIN, Part.EYE_LEFT, Part.EYE_RIGHT]).all(1)]
+    return triangles, edges_of(triangles)
 
 
 @lru_cache(maxsize=1)

@@ -50,6 +50,12 @@ def skin_samples(model: MorphableModel) -> Points:
     return Points(triangles[chosen], np.full((len(chosen), 3), 1 / 3))
 
 
+@lru_cache(maxsize=2)
+def _colour_modes(model: MorphableModel) -> np.ndarray:
+    """(V, 3, C)."""
+    return np.ascontiguousarray(model.colour_modes.transpose(1, 2, 0))
+
+
 @dataclass(frozen=True)
 class Appearance:
     """One photo's colour and light."""
@@ -80,8 +86,8 @@ def _light_modes(albedo: np.ndarray, normals: np.ndarray, level: float) -> tuple
 
 def _ridge(design: np.ndarray, target: np.ndarray, gains: np.ndarray) -> np.ndarray:
     rows = (design * gains[..., None]).reshape(-1, design.shape[-1])
-    squares = SAMPLE_WEIGHT * rows.T @ rows + np.eye(rows.shape[1])
-    return np.linalg.solve(squares, SAMPLE_WEIGHT * rows.T @ (target * gains).ravel())
+    squares = SAMPLE_WEIGHT * (rows.T @ rows) + np.eye(rows.shape[1])
+    return np.linalg.solve(squares, SAMPLE_WEIGHT * ((target * gains).ravel() @ rows))
 
 
 class Look:
@@ -112,7 +118,7 @@ def fit_appearance(model: MorphableModel, look: Look, sight: Sight, bare: np.nda
     shown = np.flatnonzero(trust) if trust.any() else np.arange(len(trust))
     points, normals, seen, trust = points[shown], normals[shown], look.colours(pixels[shown]), trust[shown, None]
 
-    mean, modes = points.at(model.colour_mean), points.at(model.colour_modes.transpose(1, 2, 0))
+    mean, modes = points.at(model.colour_mean), points.at(_colour_modes(model))
     typical = np.median(seen, axis=0) + DARKEST
     albedo, gains, level = mean, trust / (COLOUR_NOISE * typical), typical @ LUMINANCE / np.median(mean @ LUMINANCE)
     for _ in range(ALTERNATIONS):
@@ -162,7 +168,7 @@ def image_term(state: State, view: int, look: Look, appearance: Appearance, weig
     channels = np.array([[1, 1, 1], [CHROMA_GAIN, -CHROMA_GAIN, 0]]) / np.array([[3], [2]])
     mix = channels * appearance.gains[:, None]
     pixels = state.poses[view].camera.project(points.at(state.meshes[view]))
-    by_colour = points.at(model.colour_modes.transpose(1, 2, 0)) * appearance.shading[..., None]
+    by_colour = points.at(_colour_modes(model)) * appearance.shading[..., None]
     _, by_light = _light_modes(albedo, appearance.normals, float(np.median(appearance.shading)))
     shared = np.sqrt(weight) * mix @ np.concatenate([by_colour, by_light], -1)
     by_normal = -albedo[..., None] * (harmonic_gradients(appearance.normals) @ appearance.lighting).transpose(0, 2, 1)

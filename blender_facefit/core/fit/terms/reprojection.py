@@ -19,7 +19,7 @@ class Points:
     weights: np.ndarray  # (N, 3)
 
     def at(self, values: np.ndarray) -> np.ndarray:
-        return np.einsum("nk,nk...->n...", self.weights, values[self.corners])
+        return np.einsum("nk,nk...->n...", self.weights, values.take(self.corners, 0))
 
     def __getitem__(self, rows: np.ndarray) -> Points:
         return Points(self.corners[rows], self.weights[rows])

@@ -52,7 +52,7 @@ class Sight:
 
     def facing(self, positions: np.ndarray, normals: np.ndarray) -> np.ndarray:
         """The cosine between each normal and the way to the camera."""
-        return (unit(normals) * unit(self.camera.position - positions)).sum(1)
+        return np.einsum("nc,nc->n", unit(normals), unit(self.camera.position - positions))
 
     def clear_view(self, positions: np.ndarray, normals: np.ndarray) -> np.ndarray:
         """That cosine, and 0 for what is hidden."""

@@ -56,6 +56,7 @@ class Edges:
 
     def __init__(self, crop: Crop, sight: Sight) -> None:
         self.picture = Picture(crop, 1 / (PIXEL_M * sight.pixels_per_metre))
+        self._levels = self.picture.pixels.astype(np.float32)
         self._coarse = Picture(crop, 1 / (LABEL_PIXEL_M * sight.pixels_per_metre))
         self._covered = self._coarse.share(Label.HAIR, Label.CLOTHES) + BEARD_COVER * self._coarse.share(Label.BEARD)
         disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * round(FRINGE_M / LABEL_PIXEL_M) + 1,) * 2)
@@ -66,9 +67,7 @@ class Edges:
 
     def colours(self, pixels: np.ndarray) -> np.ndarray:
         """In log opponent colours."""
-        return cv2.transform(
-            np.log(self.picture.sample(self.picture.pixels.astype(np.float32), pixels) + LOG_OFFSET), OPPONENTS
-        )
+        return cv2.transform(np.log(self.picture.sample(self._levels, pixels) + LOG_OFFSET), OPPONENTS)
 
     def skinness(self, pixels: np.ndarray) -> np.ndarray:
         return (1 - self._coarse.sample(self._covered, pixels)) * smoothstep(*ON_PERSON, self.picture.person(pixels))

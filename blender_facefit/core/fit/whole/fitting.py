@@ -13,6 +13,7 @@ from ...geometry.mesh import spread_evenly
 from ...model import rig
 from ...model.morphable import MorphableModel
 from ...system.parallel import each
+from ...system.progress import Step, quietly
 from ...values.observation import Observation
 from ...values.results import Head, Pose
 from ..finish.confidence import confidence_outside
@@ -57,13 +58,20 @@ def spread_views(cameras: Mapping[int, Camera]) -> list[int]:
     return list(dict.fromkeys(keys[row] for row in spread_evenly(directions, min(MOST_VIEWS, len(keys)))[0]))
 
 
-def fit_whole(model: MorphableModel, head: Head, observations: Mapping[int, Observation], stiffness: float) -> Head:
+def fit_whole(
+    model: MorphableModel,
+    head: Head,
+    observations: Mapping[int, Observation],
+    stiffness: float,
+    progress: Step = quietly,
+) -> Head:
     """`observations` are those that shape the head, by photo."""
     modes, poses = modes_of(model), {key: pose for key in observations if (pose := head.poses[key])}
     if not (modes.shape.size and poses):
         return head
     keys = spread_views({key: pose.camera for key, pose in poses.items()})
-    moves = [rig.posed(model, head.vertices, poses[key].expression) - head.vertices for key in keys]
+    expressions = np.array([poses[key].expression for key in keys], np.float32)
+    moves = np.tensordot(expressions, rig.shape_keys(model, head.vertices), 1)
     space = ShapeSpace(model, head.vertices, modes.shape, modes.leans)
     state = State.start(space, np.zeros(0), tuple(Pose(poses[key].camera, np.zeros(2)) for key in keys))
     views = range(len(keys))
@@ -84,7 +92,8 @@ def fit_whole(model: MorphableModel, head: Head, observations: Mapping[int, Obse
         return [(border, BORDER_WEIGHT), (ears[view], EAR_WEIGHT)]
 
     terms = priors
-    for reach, step, tolerance in ROUNDS:
+    for number, (reach, step, tolerance) in enumerate(ROUNDS):
+        progress(number / len(ROUNDS))
         found = [pair for pairs in each(partial(gather, state, reach, step), views) for pair in pairs]
         for _ in range(STEPS):
             terms = [*priors, *(outline.term(state, weight, tolerance) for outline, weight in found if outline)]

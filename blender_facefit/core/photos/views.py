@@ -1,0 +1,80 @@
+"""Of many views of a face, the few that matter: sharp and calm ones, spread over the poses."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from ..imaging.resample import look
+from ..nets.landmarker import EYELIDS, Face
+from .search import SURE_SCORE, Candidate
+
+MOST_VIEWS = 15
+CHIP_PX = 256
+POSE_STEP_DEG = 13  # views that differ by less are of one pose
+SIDE_DEG = 35  # the least that the net reads for a profile
+BLURRED = 0.4  # of the quality that a good one of these views has
+
+
+@dataclass(frozen=True)
+class Rating:
+    pose: np.ndarray  # yaw and pitch in degrees
+    quality: float
+
+
+def rate(pixels: np.ndarray, candidate: Candidate) -> Rating | None:
+    """None for what is neither a face nor a profile."""
+    face = candidate.face
+    if not candidate.is_clear and (abs(face.yaw_deg) < SIDE_DEG or candidate.detection.score < SURE_SCORE):
+        return None
+    in_frame = ((face.points[:, :2] > 0) & (face.points[:, :2] < pixels.shape[1::-1])).all(1).mean()
+    chip = look(pixels, candidate.window.varied(scale=0.6), CHIP_PX)
+    return Rating(_pose(face), sharpness(chip) * in_frame**8 * _calm(face))
+
+
+def sharpness(pixels: np.ndarray) -> float:
+    """Fine detail against coarse, in the direction with less of it: a shake blurs only along its path."""
+    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    fine = min(cv2.norm(cv2.Sobel(grey, cv2.CV_16S, *order, ksize=3)) for order in ((2, 0), (0, 2)))
+    return fine / (np.sqrt(grey.size) * (float(cv2.meanStdDev(grey)[1].item()) + 10))
+
+
+def _pose(face: Face) -> np.ndarray:
+    # The net's yaw stops at 45 to 60 degrees. From there to a true profile it is the net's confidence that falls.
+    beyond = np.interp(face.presence, [5, 18], [35, 0]) * np.interp(abs(face.yaw_deg), [30, SIDE_DEG], [0, 1])
+    yaw = np.sign(face.yaw_deg) * min(abs(face.yaw_deg) + beyond, 80)
+    down = face.points[152] - face.points[10]
+    return np.array([yaw, np.degrees(np.arctan2(down[2], np.hypot(*down[:2])))])
+
+
+def _calm(face: Face) -> float:
+    """1 for open eyes and a closed mouth, and less for a blink or a word."""
+
+    def gap(one: int, other: int) -> float:
+        return float(np.linalg.norm(face.points[one] - face.points[other]))
+
+    eyes = max(gap(lids[4], lids[12]) / gap(lids[0], lids[8]) for lids in EYELIDS)
+    return float(np.interp(eyes, [0.1, 0.2], [0.6, 1]) * np.interp(gap(13, 14) / gap(78, 308), [0.05, 0.3], [1, 0.6]))
+
+
+def spread(ratings: Sequence[Rating], steps_deg: Sequence[float] = (POSE_STEP_DEG,)) -> list[int]:
+    """Up to MOST_VIEWS indices: the best view of each pose, the frontal one first, then each the furthest from those
+    before. While there is room, each further step takes the best of the views that lie that far from all so far."""
+    if not ratings:
+        return []
+    poses, qualities = np.array([rating.pose for rating in ratings]), np.array([rating.quality for rating in ratings])
+    apart = np.linalg.norm(poses[:, None] - poses, axis=2)
+    least = BLURRED * np.percentile(qualities, 75)
+    sharp = [int(index) for index in np.argsort(-qualities, kind="stable") if qualities[index] >= least]
+    best: list[int] = []
+    for number, step in enumerate(steps_deg):
+        for index in sharp:
+            if index not in best and (apart[index, best] >= step).all() and not (number and len(best) >= MOST_VIEWS):
+                best.append(index)
+    order = [best.pop(int(np.linalg.norm(poses[best], axis=1).argmin()))]
+    while best and len(order) < MOST_VIEWS:
+        order.append(best.pop(int(apart[np.ix_(best, order)].min(1).argmax())))
+    return order
