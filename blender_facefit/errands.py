@@ -22,6 +22,7 @@ from .core.values.job import Photo
 from .scene import head, masks, objects, photos, project, results, schema, shape, stored, textures
 from .scene.host import IS_EXTENSION
 from .scene.project import Person
+from .worker import standby
 from .worker.process import Child
 
 
@@ -39,10 +40,22 @@ class Errand:
 
 
 def start(task: str, arguments: Mapping[str, Any], *, quiet: bool = True) -> Child:
-    if not IS_EXTENSION:  # installed by pip, with its libraries beside it
-        return Child(task, arguments, quiet=quiet)
-    libraries = Path(bpy.utils.extension_path_user(__package__, path="libraries", create=True))
-    return Child(task, arguments, libraries=libraries, online=bpy.app.online_access, quiet=quiet)
+    """End it with `finish`, or with its `close`. One that is not `quiet` prints to this process's terminal."""
+    libraries, online = None, True  # installed by pip, with its libraries beside it
+    if IS_EXTENSION:
+        libraries = Path(bpy.utils.extension_path_user(__package__, path="libraries", create=True))
+        online = bpy.app.online_access
+    if quiet:
+        return standby.start(task, arguments, libraries=libraries, online=online)
+    return Child(task, arguments, libraries=libraries, online=online, quiet=False)
+
+
+def finish(child: Child, *, gently: bool = False) -> None:
+    """The process stays for the next errand. If it is still at work it is ended at once, unless `gently`."""
+    if child.is_busy and not gently:
+        child.close()
+    else:
+        standby.keep(child)
 
 
 def answer(errand: Errand) -> Any:
@@ -50,7 +63,7 @@ def answer(errand: Errand) -> Any:
     try:
         return deque(child.wait(), 1)[0][1]
     finally:
-        child.close()
+        finish(child)
 
 
 def run(person: Person, errand: Errand) -> None:
@@ -150,6 +163,12 @@ def reconstruct(person: Person, stop_after: str = "texture") -> Errand:
 
     arguments = {"photos": given, "settings": settings, "known_fits": known, "start_poses": poses}
     return Errand("reconstruct", arguments | {"stop_after": stop_after}, apply, rows)
+
+
+def refine(person: Person) -> Errand:
+    """The shape after a change of pins. Where it can, the child answers from the evidence of its last fit."""
+    errand = reconstruct(person, "shape")
+    return errand if errand.then else replace(errand, task="refine")
 
 
 def texture(person: Person) -> Errand:

@@ -55,7 +55,10 @@ def register() -> None:
 
 
 def unregister() -> None:
+    from ..worker import standby
+
     stop()
+    standby.dismiss()
     now.gesture = None
     for name in STOPPED_BY:
         getattr(bpy.app.handlers, name).remove(stop)

@@ -13,6 +13,7 @@ from ..core.values.errors import FaceFitError
 from ..core.values.results import PhotoFit
 from ..scene import photos, project
 from ..scene.project import Person
+from ..worker.process import Child
 
 TICK_S = 0.05
 SLICE_S = 0.03  # no new step of putting the answer into the scene starts after this much of a tick
@@ -30,6 +31,7 @@ class Run:
         self.steps: Iterator[None] | None = None  # once the answer is there
         # A person can be deleted meanwhile, so no reference to one is kept.
         self._person = person.id_data.session_uid if person else None
+        self._child: Child | None = None
         self._start(person, errand)
         self._timer = context.window_manager.event_timer_add(TICK_S, window=context.window)
 
@@ -43,7 +45,12 @@ class Run:
 
     def close(self) -> None:
         bpy.context.window_manager.event_timer_remove(self._timer)
-        self._child.close()
+        self._let_go()
+
+    def _let_go(self) -> None:
+        child, self._child = self._child, None
+        if child:
+            errands.finish(child, gently=self.gives_way)
 
     def _start(self, person: Person | None, errand: errands.Errand) -> None:
         self._errand = errand
@@ -56,15 +63,15 @@ class Run:
         self._child = errands.start(errand.task, errand.arguments)
 
     def _listen(self, scene: bpy.types.Scene) -> None:
-        for kind, *values in self._child.poll():
+        for kind, *values in self._child.poll() if self._child else ():
             if kind == "progress":
                 self.fraction, self.message = values
             elif kind == "fit" and values[0] in self._places:
                 self.fits.append((self._places[values[0]], values[1]))
             elif kind == "done" and self._errand.then:
-                finished, person = self._child, self._find_person(scene)
+                self._let_go()
+                person = self._find_person(scene)
                 self._start(person, self._errand.then(person))
-                finished.close()
             elif kind == "done":
                 self.steps = self._errand.apply(self._find_person(scene), values[0])
                 self.fraction, self.message, self.fits = 1.0, "Updating the scene", []

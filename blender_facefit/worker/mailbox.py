@@ -22,6 +22,9 @@ class Mailbox:
         draft.write_bytes(pack(message))
         draft.replace(path)
 
+    def has_mail(self) -> bool:
+        return (self._folder / f"{self._name}-{self._read}").exists()
+
     def receive(self) -> Iterator[tuple[Any, ...]]:
         """The messages that have arrived since the last call."""
         while (path := self._folder / f"{self._name}-{self._read}").exists():

@@ -15,10 +15,13 @@ from ..core.values.errors import FaceFitError
 from .mailbox import Mailbox
 
 POLL_S = 0.02
+IDLE_S = 600  # a child that gets no call for this long leaves, and gives its memory back
+LAST_WORDS = ("done", "error", "dropped")  # each call ends with one of these messages
 
 
 class Child:
-    """One call of a function in `tasks`. The process ends with `close`, or when this one does, however it ends."""
+    """Calls functions in `tasks`, one at a time. The process ends with `close`, when it has long been idle, or when
+    this one does, however it ends."""
 
     def __init__(
         self,
@@ -33,7 +36,9 @@ class Child:
         self._temporary = tempfile.TemporaryDirectory(prefix="facefit-", ignore_cleanup_errors=True)
         folder = Path(self._temporary.name)
         self._inbox, self._outbox = Mailbox(folder, "out"), Mailbox(folder, "in")
-        self._outbox.send(task, dict(arguments))
+        self._calls, self._unanswered = Mailbox(folder, "call"), 0
+        self.surroundings = libraries, online, dict(os.environ), os.getcwd()
+        self.call(task, arguments)
         self._log, self._refusal = folder / "log", folder / "refusal"
         # The child sees none of Blender's packages. Its numpy has no BLAS, which is slow and unsafe in threads.
         isolation = ["-I", "-S"] if libraries else ["-P"]
@@ -48,10 +53,27 @@ class Child:
                 creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0) if quiet else 0,
             )
 
+    @property
+    def is_busy(self) -> bool:
+        return self._unanswered > 0
+
+    def call(self, task: str, arguments: Mapping[str, Any]) -> None:
+        """It takes the place of any call that is still unanswered."""
+        self._calls.send(task, dict(arguments))
+        self._unanswered += 1
+
+    def abandon(self) -> None:
+        if self.is_busy:
+            self.call("rest", {})
+
     def poll(self) -> Iterator[tuple[Any, ...]]:
         """The messages so far, each a kind and its values. The last is ("done", value); a failure raises instead."""
         status = self.process.poll()
         for message in self._inbox.receive():
+            is_stale = self._unanswered > 1
+            self._unanswered -= message[0] in LAST_WORDS
+            if is_stale:
+                continue
             if message[0] == "error":
                 raise FaceFitError(message[1])
             yield message

@@ -42,6 +42,8 @@ def main(folder: Path, libraries: str) -> None:
             (folder / "refusal").write_text(str(error), "utf-8")  # the mailbox needs the libraries
             sys.exit(1)
     module("worker.tasks").serve(folder)
+    shutil.rmtree(folder, ignore_errors=True)
+    os._exit(0)  # some libraries' threads would hold up an orderly end
 
 
 def module(name: str) -> ModuleType:

@@ -6,24 +6,50 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..core.system.download import announcing
+from ..core.system.parallel import each, release_memory, reuse_memory
 from ..core.values.delivery import Delivery, StandIn
 from ..core.values.errors import FaceFitError
 from ..core.values.job import Photo
 from .mailbox import Mailbox
-from .process import POLL_S
+from .process import IDLE_S, POLL_S
+
+if TYPE_CHECKING:
+    from ..core.pipeline import Memory
+
+
+class Superseded(BaseException):
+    """The parent has made another call, and no longer waits for this one."""
 
 
 class Parent:
     def __init__(self, folder: Path) -> None:
         self.send = Mailbox(folder, "out").send
-        self.progress = partial(self.send, "progress")
-        self._inbox = Mailbox(folder, "in")
+        self._inbox, self._calls = Mailbox(folder, "in"), Mailbox(folder, "call")
+
+    @cached_property
+    def memory(self) -> Memory:
+        """Of its earlier jobs."""
+        from ..core.pipeline import Memory
+
+        return Memory()
+
+    def progress(self, fraction: float, message: str) -> None:
+        if self._calls.has_mail():
+            raise Superseded
+        self.send("progress", fraction, message)
+
+    def next_call(self) -> tuple[Any, ...] | None:
+        """None if none comes for a long time."""
+        since = time.time()
+        while (call := next(self._calls.receive(), None)) is None and time.time() - since < IDLE_S:
+            time.sleep(POLL_S)
+        return call
 
     def wait(self) -> tuple[Any, ...]:
         while (message := next(self._inbox.receive(), None)) is None:
@@ -31,18 +57,17 @@ class Parent:
         return message
 
 
+def rest(parent: Parent) -> None:
+    """To be called in place of a task that is no longer wanted."""
+
+
 def read_photos(parent: Parent, paths: Sequence[Path] = (), photos: Sequence[Photo] = ()) -> list[StandIn]:
     from ..core.output.encode import stand_in
     from ..core.photos.sources import gather
-    from ..core.system.parallel import each
-
-    def read(index: int) -> StandIn:
-        parent.progress(0.5 + index / len(found) / 2, f"Reading {found[index].path.name}")
-        return stand_in(found[index])
 
     parent.progress(0, "Looking for photos")
     found = [*photos, *(gather(paths, lambda share, text: parent.progress(share / 2, text)) if paths else ())]
-    return each(read, range(len(found)))
+    return each(stand_in, found, lambda share: parent.progress(0.5 + share / 2, "Reading the photos"))
 
 
 def find_photos(parent: Parent, photos: Mapping[int, Photo], folder: Path) -> dict[int, StandIn]:
@@ -74,21 +99,36 @@ def reconstruct(parent: Parent, **arguments: Any) -> Delivery:
     from ..core import pipeline
     from ..core.output import encode
 
-    result = pipeline.reconstruct(**arguments, progress=parent.progress, on_fit=partial(parent.send, "fit"))
+    on_fit = partial(parent.send, "fit")
+    result = pipeline.reconstruct(**arguments, memory=parent.memory, progress=parent.progress, on_fit=on_fit)
     return encode.delivery(result, with_stand_ins=False)
+
+
+def refine(parent: Parent, stop_after: str, **arguments: Any) -> Delivery:
+    from ..core import pipeline
+
+    if result := pipeline.repin(**arguments, memory=parent.memory, progress=parent.progress):
+        return Delivery(result, {})
+    return reconstruct(parent, stop_after=stop_after, **arguments)
 
 
 def retexture(parent: Parent, **arguments: Any) -> dict[str, bytes]:
     from ..core import pipeline
     from ..core.output import encode
 
-    return encode.maps(pipeline.retexture(**arguments, progress=parent.progress))
+    return encode.maps(pipeline.retexture(**arguments, memory=parent.memory, progress=parent.progress))
 
 
 def serve(folder: Path) -> None:
     """A task is the name of a function here, or `module.function` for one elsewhere in the package."""
     parent = Parent(folder)
-    task, arguments = parent.wait()
+    reuse_memory()
+    while call := parent.next_call():
+        _answer(parent, *call)
+        release_memory()
+
+
+def _answer(parent: Parent, task: str, arguments: Mapping[str, Any]) -> None:
     module, _, name = task.rpartition(".")
     function = getattr(import_module(f"..{module or 'worker.tasks'}", __package__), name)
     try:
@@ -96,3 +136,5 @@ def serve(folder: Path) -> None:
             parent.send("done", function(parent, **arguments))
     except FaceFitError as error:
         parent.send("error", str(error))
+    except Superseded:
+        parent.send("dropped")

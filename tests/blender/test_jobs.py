@@ -14,9 +14,14 @@ import pytest
 from PIL import Image
 
 from blender_facefit import api, errands
+from blender_facefit.core.fit import drag
+from blender_facefit.core.geometry.camera import pixels_per_metre
+from blender_facefit.core.model import rig
 from blender_facefit.core.values.errors import FaceFitError
 from blender_facefit.scene import head, pins, project, stored
 from blender_facefit.ui.run import Run
+from blender_facefit.worker import standby, tasks
+from blender_facefit.worker.mailbox import Mailbox
 
 
 def test_from_a_folder_to_a_shape_step_by_step_with_undo(add_on, portraits, tmp_path):
@@ -158,6 +163,62 @@ def test_a_button_goes_on_from_loading_the_model_to_what_was_asked(add_on, model
     finally:
         run.close()
     assert person.photos.keys() == [portraits[0].name]
+
+
+def test_a_released_pin_is_refined_from_the_last_fit_unless_it_lies_far_off(person, model):
+    def refined():
+        errand = errands.refine(person)
+        answer = errands.answer(errand)
+        list(errand.apply(person, answer))
+        return "whole" if answer.result.timings else "quick"
+
+    person.photos[2].use = False
+    assert refined() == "whole"
+    photo, face = person.photos[0], model.regions["face"] > 0.5
+    before, chin = head.given(person.head), api.landmarks(photo)[199]
+    down = np.array([0, 0.001 * pixels_per_metre(stored.camera(photo))])  # by a millimetre
+    api.add_pin(photo, chin, chin + 4 * down)
+    child = errands.start("reconstruct", errands.reconstruct(person).arguments)
+    errands.finish(child, gently=True)  # as when the artist takes hold of another pin
+    result = errands.answer(errands.refine(person)).result
+    keyed = rig.posed(model, result.head.vertices, result.head.poses[0].expression)
+    pixel = result.head.poses[0].camera.project(drag.pin_points(stored.pins(photo)).at(keyed, model.triangles))
+    assert not result.timings and np.abs(pixel - chin - 4 * down).max() < 2 * down[1]  # the scene does the rest
+    assert refined() == "quick" and np.ptp(api.pin_pixels(photo), axis=1).max() < 0.5
+    assert head.given(person.head)[face].std(0) == pytest.approx(before[face].std(0), rel=0.02)
+
+    api.remove_pin(photo, 0)
+    assert refined() == "quick" and head.given(person.head) == pytest.approx(before, abs=1e-6)
+    api.add_pin(photo, chin, chin + 15 * down)
+    assert refined() == "whole"
+
+
+def test_the_child_stays_for_the_next_errand_until_its_surroundings_change_or_it_is_cut_short(add_on, monkeypatch):
+    def worker(wait=True):
+        child = errands.start("read_photos", {})
+        if wait:
+            assert list(child.wait())[-1] == ("done", ())
+        errands.finish(child)
+        return child.process
+
+    first = worker()
+    with pytest.raises(FaceFitError, match="no model"):
+        errands.answer(errands.load_model("nobody"))
+    assert worker() is first and first.poll() is None
+    monkeypatch.setenv("FACEFIT_OFFLINE", "1")
+    second = worker()
+    assert second is not first and first.poll() is not None
+    assert worker(wait=False) is second and second.poll() is not None
+    third = worker()
+    standby.dismiss()
+    assert third.poll() is not None
+
+
+def test_an_idle_child_leaves(tmp_path, monkeypatch):
+    monkeypatch.setattr(tasks, "IDLE_S", 0.05)
+    Mailbox(tmp_path, "call").send("rest", {})
+    tasks.serve(tmp_path)
+    assert list(Mailbox(tmp_path, "out").receive()) == [("done", None)]
 
 
 def test_a_crash_in_the_child_is_an_error_message(person):

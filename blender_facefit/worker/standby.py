@@ -1,0 +1,44 @@
+"""Keeps one child process between jobs, with its libraries loaded and with what it knows of the last photos."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from .process import IDLE_S, Child
+
+MARGIN_S = 10  # so that no call goes to a child that is about to leave
+_waiting: list[tuple[Child, float]] = []  # at most one, and since when
+
+
+def start(task: str, arguments: Mapping[str, Any], *, libraries: Path | None = None, online: bool = True) -> Child:
+    """In the waiting child, if a new one would be started just as that one was."""
+    if _waiting:
+        child, since = _waiting[0]
+        alike = child.surroundings == (libraries, online, dict(os.environ), os.getcwd())
+        if alike and time.time() - since < IDLE_S - MARGIN_S and child.process.poll() is None:
+            _waiting.clear()
+            child.call(task, arguments)
+            return child
+        dismiss()
+    return Child(task, arguments, libraries=libraries, online=online)
+
+
+def keep(child: Child) -> None:
+    """In place of `close`. If the child is still at work, it drops that at its next report of progress."""
+    if child.process.poll() is not None:
+        child.close()
+        return
+    dismiss()
+    child.abandon()
+    _waiting.append((child, time.time()))
+
+
+@atexit.register
+def dismiss() -> None:
+    while _waiting:
+        _waiting.pop()[0].close()
