@@ -1,15 +1,18 @@
-"""Times what holds up Blender's window: enabling the add-on, taking in a result, pins and sliders.
+"""Times the panel's work: what holds up Blender's window, and how long the artist waits for an answer.
 
-uv run python -m tools.benchmark_panel PHOTO... [--model ict]
+uv run python -m tools.benchmark_panel PHOTO... [--model ict] [--json FILE]
 """
 
 from __future__ import annotations
 
+import json
 import time
 from argparse import ArgumentParser
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
 from statistics import median
 
 import bpy
@@ -17,22 +20,20 @@ import bpy
 import blender_facefit
 from blender_facefit.__main__ import leave_if_bpy_is_loaded
 
-REPEATS = 10
+REPEATS, TEXTURES = 10, 3
 LANDMARKS = (4, 199, 50, 280, 61, 291, 9, 105, 334, 2)  # one pin on each
+SCULPT_M = 0.001
 
 
-def main() -> None:
-    parser = ArgumentParser(description=__doc__)
-    parser.add_argument("photos", nargs="+")
-    parser.add_argument("--model", default="makehuman", choices=["makehuman", "ict"])
-    arguments = parser.parse_args()
-    times = defaultdict(list)
+def measure(photos: list[str], model: str) -> dict[str, dict[str, list[float]]]:
+    """Milliseconds by what was done: under "held" the window stands still, and under "awaited" it stays in use."""
+    times: dict[str, dict[str, list[float]]] = {"held": defaultdict(list), "awaited": defaultdict(list)}
 
     @contextmanager
-    def timed(name: str) -> Iterator[None]:
+    def timed(name: str, kind: str = "held") -> Iterator[None]:
         started = time.perf_counter()
         yield
-        times[name].append(1000 * (time.perf_counter() - started))
+        times[kind][name].append(1000 * (time.perf_counter() - started))
 
     bpy.ops.wm.read_homefile(use_empty=True)
     with timed("enabling the add-on"):
@@ -40,16 +41,19 @@ def main() -> None:
     from blender_facefit import api, errands
     from blender_facefit.scene import pins
 
+    def run(name: str, make: Callable[[], errands.Errand]) -> None:
+        with timed(name, "awaited"):
+            with timed(f"asking for {name}"):
+                errand = make()
+            steps, more = errand.apply(person, errands.answer(errand)), True
+            while more:
+                with timed(f"a step of taking in {name}"):
+                    more = next(steps, "done") is None
+
     person = api.add_person()
-    person.model = arguments.model
-    api.add_photos(person, *arguments.photos)
-    for name, stop_after in (("a first result", "texture"), ("a refined shape", "shape")):
-        errand = errands.reconstruct(person, stop_after)
-        steps = errand.apply(person, errands.answer(errand))
-        more = True
-        while more:
-            with timed(f"a step of taking in {name}"):
-                more = next(steps, "done") is None
+    person.model = model
+    api.add_photos(person, *photos)
+    run("a first result", partial(errands.reconstruct, person))
 
     photo = next(photo for photo in person.photos if photo.score)
     for pixel in api.landmarks(photo)[list(LANDMARKS)]:
@@ -59,17 +63,36 @@ def main() -> None:
         for step in range(REPEATS):
             with timed("an update during a drag"):
                 drag.move(pixel + step / 3)
-        with timed("letting go of a pin"):
-            drag.commit(person)
+        with timed("a pin's release and refining", "awaited"):
+            with timed("letting go of a pin"):
+                drag.commit(person)
+            run("a refined shape", partial(errands.refine, person))
+    for _ in range(TEXTURES):
+        for point in person.head.data.shape_keys.reference_key.data[:100]:
+            point.co.z += SCULPT_M
+        run("a texture", partial(errands.texture, person))
     for step in range(REPEATS):
         with timed("a move of a strength slider"):
             person.segments["Nose"].strength = 1.1 + step / REPEATS
         with timed("a new merge"):
             person.segments["Nose"].count = 1 - step % 2
+    blender_facefit.unregister()
+    return times
 
-    print(f"{'milliseconds':40}{'median':>8}{'longest':>8}")
-    for name, values in times.items():
-        print(f"{name:40}{median(values):8.0f}{max(values):8.0f}")
+
+def main() -> None:
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("photos", nargs="+")
+    parser.add_argument("--model", default="makehuman", choices=["makehuman", "ict"])
+    parser.add_argument("--json", type=Path, help="also write every time to this file")
+    arguments = parser.parse_args()
+    times = measure(arguments.photos, arguments.model)
+    for kind, rows in times.items():
+        print(f"\n{f'milliseconds {kind}':40}{'median':>8}{'longest':>8}")
+        for name, values in rows.items():
+            print(f"{name:40}{median(values):8.0f}{max(values):8.0f}")
+    if arguments.json:
+        arguments.json.write_text(json.dumps(times))
 
 
 if __name__ == "__main__":

@@ -1,23 +1,28 @@
-"""Times `facefit reconstruct` from process start, and prints each stage's time and peak memory. Needs Linux.
+"""Times FaceFit against its targets, and prints each stage's time and peak memory. Needs Linux, and a git checkout.
 
-    uv run python -m tools.benchmark_speed [FOLDER] [--case NAME]
+    uv run python -m tools.benchmark_speed [FOLDER] [--case NAME] [--repeats N]
 
 FOLDER holds photos of one person; the default is the example portraits. They are shifted, turned and scaled into as
-many different photos as a case needs, of the size that it needs.
+many different photos as a case needs, of the size that it needs. Each case but `panel` is `facefit reconstruct` from
+process start, and the five-photo ones take turns with the same call at the baseline commit.
 """
 
 from __future__ import annotations
 
 import argparse
+import io
 import json
 import os
 import subprocess
 import sys
+import tarfile
 import time
+import zipfile
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 
 import cv2
@@ -31,9 +36,16 @@ from blender_facefit.core.photos.sources import gather
 from blender_facefit.core.system import assets
 from blender_facefit.core.system.parallel import each
 from blender_facefit.core.values.job import Photo, Settings
+from tools.driving.bare_bpy import NUMPY_WITHOUT_BLAS
 
+ROOT = Path(__file__).resolve().parents[1]
+BASELINE = "74a6cab"  # it has no map of parts, ears, skull, neck, hair or rig
 FIRST_MESSAGE = b"Preparing the face model"  # marks the start of the stages that the report times
 POLL_S = 0.02
+# Only the process that stands for Blender gets the folder on its path, and its child has the usual numpy.
+PANEL = (
+    "import runpy, sys; sys.path.insert(0, sys.argv.pop()); runpy.run_module('tools.benchmark_panel', None, '__main__')"
+)
 
 
 @dataclass(frozen=True)
@@ -41,14 +53,28 @@ class Case:
     photos: int
     megapixels: int
     options: tuple[str, ...] = ()
+    against_baseline: bool = False
 
 
 CASES = {
-    "shape": Case(5, 2, ("--shape-only",)),
-    "all": Case(5, 2),
+    "shape": Case(5, 2, ("--shape-only",), against_baseline=True),
+    "all": Case(5, 2, against_baseline=True),
+    "panel": Case(5, 2),
     "fifty": Case(50, 2),
+    "three-hundred": Case(300, 2),
+    "five-hundred": Case(500, 2),
     "fifty-large": Case(50, 24),
 }
+USUAL_CASES = list(CASES)[:5]
+
+
+@dataclass(frozen=True)
+class Timing:
+    stages: dict[str, tuple[float, float]]  # seconds and peak megabytes
+    seconds: float
+    megabytes: float
+    silence: float  # the longest time with no line of progress, from the first line to the last
+    used: int  # photos
 
 
 def write_photos(sources: Sequence[Photo], case: Case, folder: Path) -> None:
@@ -84,55 +110,133 @@ def floor(folder: Path) -> float:
         return time.perf_counter() - started
 
 
-def measure(folder: Path, options: Sequence[str]) -> dict[str, tuple[float, float]]:
-    """Seconds and peak megabytes, for each stage and in total."""
+def measure(tree: Path, photos: Path, options: Sequence[str]) -> Timing:
+    """With the code in `tree`."""
     with TemporaryDirectory() as scratch:
         out, log = Path(scratch, "out"), Path(scratch, "log")
-        call = [sys.executable, "-m", "blender_facefit", "reconstruct", str(folder), "--out", str(out), *options]
+        call = [sys.executable, "-m", "blender_facefit", "reconstruct", str(photos), "--out", str(out), *options]
         started, first_stage, trace = time.perf_counter(), 0.0, []
         with log.open("wb") as errors:
-            process = subprocess.Popen(call, stderr=errors)
+            process = subprocess.Popen(call, stderr=errors, cwd=tree)
         while process.poll() is None:
-            now = time.perf_counter() - started
-            trace.append((now, int(Path(f"/proc/{process.pid}/statm").read_text().split()[1])))
-            first_stage = first_stage or now * (FIRST_MESSAGE in log.read_bytes())
+            now, said = time.perf_counter() - started, log.read_bytes()
+            trace.append((now, int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]), len(said)))
+            first_stage = first_stage or now * (FIRST_MESSAGE in said)
             time.sleep(POLL_S)
         total = time.perf_counter() - started
         if process.returncode:
             sys.exit(log.read_text())
         report = json.loads((out / "report.json").read_text())
-    if unused := [photo["reason"] for photo in report["photos"] if not photo["used"]]:
-        print(f"{len(unused)} photos were left out: {unused[0]}")
 
-    times, megabytes = np.transpose(trace) * np.array([[1], [os.sysconf("SC_PAGE_SIZE") / 1e6]])
+    times, megabytes, lengths = np.transpose(trace) * np.array([[1], [os.sysconf("SC_PAGE_SIZE") / 1e6], [1]])
     stages = {"start": first_stage, **report["timings"]}
     stages["exit"] = max(total - sum(stages.values()), 0)
-    ends = np.cumsum(list(stages.values()))
     rows = {}
-    for (stage, seconds), end in zip(stages.items(), ends):
+    for (stage, seconds), end in zip(stages.items(), np.cumsum(list(stages.values()))):
         during = (times >= min(end - seconds, times[-1])) & (times <= end + 3 * POLL_S)
         rows[stage] = seconds, float(megabytes[during].max(initial=0))
-    return rows | {"total": (total, float(megabytes.max()))}
+    silence = np.diff(times[1:][np.diff(lengths) > 0]).max()
+    return Timing(rows, total, float(megabytes.max()), float(silence), sum(one["used"] for one in report["photos"]))
+
+
+def check_out_baseline(folder: Path) -> None:
+    archive = subprocess.run(["git", "archive", BASELINE, "blender_facefit"], cwd=ROOT, capture_output=True, check=True)
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(folder, filter="data")
+    # It asks for another packaging of the same HEIC reader.
+    (folder / "pi_heif.py").write_text("from pillow_heif import register_heif_opener\n")
+
+
+def measure_panel(photos: Path, numpy: Path | None) -> dict[str, dict[str, list[float]]]:
+    """As `tools.benchmark_panel` gives it, with a wheel of `numpy` in the place of the installed one."""
+    with TemporaryDirectory() as scratch:
+        file = Path(scratch, "times.json")
+        if numpy:
+            with zipfile.ZipFile(numpy) as wheel:
+                wheel.extractall(scratch)
+        subprocess.run([sys.executable, "-c", PANEL, photos, "--json", file, scratch], cwd=ROOT, check=True)
+        return dict(json.loads(file.read_text()))
+
+
+def print_stages(timing: Timing, case: Case, least: float | None) -> None:
+    print("| stage | seconds | peak MB |\n|---|---|---|")
+    for stage, (seconds, megabytes) in (timing.stages | {"total": (timing.seconds, timing.megabytes)}).items():
+        print(f"| {stage} | {seconds:.2f} | {megabytes:.0f} |")
+    print(f"\n{timing.used} of the {case.photos} photos were used.")
+    if least:
+        print(f"The floor is {least:.2f} s, and the total {timing.seconds / least:.0f} times that.")
+
+
+def print_targets(
+    now: dict[str, Timing], before: dict[str, Timing], panel: dict[str, dict[str, list[float]]], blas: str
+) -> None:
+    def ratio(timing: Timing, other: Timing) -> str:
+        return f"{timing.seconds / other.seconds:.2f} ({timing.seconds:.1f} s to {other.seconds:.1f} s)"
+
+    rows = [
+        (f"five photos to {what}, against commit {BASELINE}", ratio(now[name], before[name]), target)
+        for name, what, target in (("shape", "a shape", "0.5"), ("all", "every file", "0.55"))
+        if name in now
+    ]
+    for name, target in (("fifty", "3"), ("three-hundred", "6, under 2 GB"), ("five-hundred", "6, under 2 GB")):
+        if name in now and "all" in now:
+            figure = f"{ratio(now[name], now['all'])}, {now[name].megabytes / 1000:.2f} GB"
+            rows.append((f"{CASES[name].photos} photos against 5", figure, target))
+    if panel:
+        pin, texture = (median(panel["awaited"][name]) / 1000 for name in ("a pin's release and refining", "a texture"))
+        longest, what = max((max(values), name) for name, values in panel["held"].items())
+        rows += [
+            ("from a released pin to the refined head", f"{pin:.1f} s", "1 s"),
+            ("Texture again after a sculpt, at 2K", f"{texture:.1f} s", "3 s"),
+            (
+                f"the longest wait of Blender's window, on numpy {blas} BLAS",
+                f"{longest:.0f} ms: {what}",
+                "100 ms",
+            ),
+        ]
+    if "all" in now:
+        rows.append(("peak memory for five photos", f"{now['all'].megabytes / 1000:.2f} GB", "1 GB"))
+    if now:
+        rows.append(("the longest wait for progress", f"{max(one.silence for one in now.values()):.1f} s", "2 s"))
+    print(f"\n| on {os.cpu_count()} cores | measured | target |\n|---|---|---|")
+    for row in rows:
+        print(f"| {' | '.join(row)} |")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", nargs="?", type=Path)
-    parser.add_argument("--case", action="append", choices=CASES, help="may be repeated; default: all")
+    parser.add_argument("--case", action="append", choices=CASES, help=f"repeat for several; default: {USUAL_CASES}")
+    parser.add_argument("--repeats", type=int, default=2, help="of the five-photo cases; the quickest run counts")
+    parser.add_argument(
+        "--numpy", type=Path, default=NUMPY_WITHOUT_BLAS, help="a wheel built without BLAS, for `panel`"
+    )
     arguments = parser.parse_args()
+    numpy = arguments.numpy if arguments.numpy.is_file() else None
     sources = gather([arguments.folder] if arguments.folder else list(map(assets.fetch, assets.EXAMPLE_PHOTOS)))
-    for number, name in enumerate(arguments.case or CASES):
-        case = CASES[name]
-        with TemporaryDirectory() as scratch:
-            write_photos(sources, case, Path(scratch))
-            if not number:  # downloads, and prepares the model
-                measure(Path(scratch, "0.jpg"), ["--method", "merge", "--texture-size", "1024"])
-            rows, least = measure(Path(scratch), case.options), floor(Path(scratch))
-        print(f"\n{name}: {case.photos} photos of {case.megapixels} megapixels, {os.cpu_count()} cores\n")
-        print("| stage | seconds | peak MB |\n|---|---|---|")
-        for stage, (seconds, megabytes) in rows.items():
-            print(f"| {stage} | {seconds:.2f} | {megabytes:.0f} |")
-        print(f"\nThe floor is {least:.2f} s, and the total {rows['total'][0] / least:.0f} times that.", flush=True)
+    names = arguments.case or USUAL_CASES
+    now, before, panel = {}, {}, {}
+    with TemporaryDirectory() as baseline:
+        trees = [ROOT]
+        if any(CASES[name].against_baseline for name in names):
+            check_out_baseline(Path(baseline))
+            trees.append(Path(baseline))
+        for tree in trees:  # downloads, prepares the model and compiles the code
+            measure(tree, sources[0].path.absolute(), ["--method", "merge", "--texture-size", "1024"])
+        for name, case in ((name, CASES[name]) for name in names):
+            print(f"\n{name}: {case.photos} photos of {case.megapixels} megapixels\n", flush=True)
+            with TemporaryDirectory() as scratch:
+                write_photos(sources, case, photos := Path(scratch))
+                if name == "panel":
+                    panel = measure_panel(photos, numpy)
+                elif case.against_baseline:
+                    turns = [[measure(tree, photos, case.options) for tree in trees] for _ in range(arguments.repeats)]
+                    now[name], before[name] = (min(runs, key=lambda run: run.seconds) for runs in zip(*turns))
+                    print_stages(now[name], case, floor(photos))
+                else:
+                    now[name] = measure(ROOT, photos, case.options)
+                    print_stages(now[name], case, None)
+    print_targets(now, before, panel, "without" if numpy else "with")
 
 
 if __name__ == "__main__":
