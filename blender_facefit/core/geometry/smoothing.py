@@ -9,7 +9,6 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 from scipy.spatial import cKDTree
 
-from ..system.parallel import each
 from .mesh import area_normals, vertex_areas, vertex_normals
 
 NEAR_M, FAR_M = 0.003, 0.014  # the two reaches of smoothing
@@ -33,8 +32,8 @@ class SmoothMesh:
         self.normals = vertex_normals(vertices, triangles).astype(np.float32)
         self.areas = vertex_areas(vertices, triangles) + 1e-12
         self._laplacian = _laplacian(vertices, triangles)
-        pulls = {reach: np.full(len(vertices), reach**-2) for reach in (NEAR_M, FAR_M)}
-        self._solvers = dict(zip(pulls, each(self._solver, pulls.values())))
+        # Not side by side: SciPy frees a factorisation's memory when the thread that made it ends.
+        self._solvers = {reach: self._solver(np.full(len(vertices), reach**-2)) for reach in (NEAR_M, FAR_M)}
 
     def distance(self, points: np.ndarray, limit: float = 0.05) -> np.ndarray:
         """(V,) to the nearest of the points, at most `limit`."""
