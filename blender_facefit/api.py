@@ -13,7 +13,7 @@ from collections.abc import Iterable, Sequence
 import bpy
 import numpy as np
 
-from . import errands
+from . import errands, performances
 from .core.values.errors import FaceFitError
 from .scene import events, head, heat, masks, photos, pins, project, schema, shape, stored
 from .scene.export import export_head
@@ -146,6 +146,18 @@ def use_expression(person: Person, photo: Entry | None) -> None:
     model = stored.model(person)
     values = stored.pose(photo, model).expression if photo else np.zeros(len(model.expressions))
     head.set_expression(person.head, model, values)
+
+
+def track(person: Person, video: AnyPath) -> bpy.types.Action:
+    """Animate the head as the face in a video moves, from the scene's first frame. Returns the shape keys' Action."""
+    errands.run(person, performances.track(person, project.absolute(os.fspath(video))))
+    return person.head.data.shape_keys.animation_data.action
+
+
+def import_take(person: Person, path: AnyPath) -> bpy.types.Action:
+    """The same, from a CSV file of Live Link Face."""
+    errands.run(person, performances.import_take(person, project.absolute(os.fspath(path))))
+    return person.head.data.shape_keys.animation_data.action
 
 
 def export(person: Person, path: AnyPath) -> None:

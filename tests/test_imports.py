@@ -17,7 +17,8 @@ MAY_IMPORT = {
     "worker": {"core"},
     "scene": {"core", *BLENDER},
     "errands": {"core", "scene", "worker", *BLENDER},
-    "api": {"core", "scene", "errands", *BLENDER},
+    "performances": {"core", "scene", "errands"},
+    "api": {"core", "scene", "errands", "performances", *BLENDER},
 }
 ABOVE_THE_REST = {"ui", "__init__"}
 PARTS = {path.stem for path in PACKAGE.iterdir() if path.suffix == ".py" or (path / "__init__.py").exists()}

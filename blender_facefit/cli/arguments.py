@@ -39,15 +39,24 @@ def make_parser() -> ArgumentParser:
         "--out", type=Path, default=Path("facefit-example"), metavar="DIR", help="default: %(default)s"
     )
     _add_options(example)
+
+    about = "make a head perform as the person in a video does"
+    track = commands.add_parser("track", help=about, description=about)
+    track.add_argument("inputs", nargs=1, type=_existing, metavar="VIDEO")
+    track.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder to write to")
+    track.add_argument("--head", type=_existing, metavar="BLEND", help="default: a head made from the video")
+    _add_options(track, with_shape_only=False)
     return parser
 
 
-def _add_options(parser: ArgumentParser) -> None:
+def _add_options(parser: ArgumentParser, *, with_shape_only: bool = True) -> None:
     defaults = Settings()
     add = parser.add_argument_group("output").add_argument
-    add("--shape-only", action="store_true", help="write just head.obj, hair.obj and report.json")
+    parser.set_defaults(shape_only=False)
+    if with_shape_only:
+        add("--shape-only", action="store_true", help="write just head.obj, hair.obj and report.json")
     add("--format", action="append", choices=FURTHER_FORMATS, default=[], help="also export this; may be repeated")
-    add("--density", choices=DENSITIES, default=defaults.density, help="of the exported mesh; default: %(default)s")
+    add("--density", choices=DENSITIES, help=f"of the exported mesh; default: {defaults.density}")
     add("--overwrite", action="store_true", help="replace or remove the last run's files even if they were changed")
     add("--quiet", action="store_true", help="show no progress")
 

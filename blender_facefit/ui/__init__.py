@@ -23,6 +23,7 @@ from . import (
     photo_operators,
     preferences,
     refine_panels,
+    takes,
     tools,
 )
 
@@ -34,6 +35,7 @@ CLASSES = (
     *lists.CLASSES,
     *panels.CLASSES,
     *refine_panels.CLASSES,
+    *takes.CLASSES,
     preferences.FaceFitPreferences,
 )
 HOOKS = (command, drawing, gestures, live)

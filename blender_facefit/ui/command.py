@@ -16,17 +16,18 @@ _handles: list[Any] = []
 def execute(argv: list[str]) -> int:
     from .. import errands
     from ..scene.files import write_delivery
+    from ..scene.take_files import open_head, save_take
 
+    functions = {function.__name__: function for function in (write_delivery, open_head, save_take)}
     child = errands.start("cli.hosted.command", {"argv": argv}, quiet=False)
     try:
         for kind, *values in child.wait():
             if kind == "scene":
                 try:
                     with silenced(STDOUT):
-                        write_delivery(*values)
-                    child.reply("")
+                        child.reply("", functions[values[0]](*values[1]))
                 except FaceFitError as error:
-                    child.reply(str(error))
+                    child.reply(str(error), None)
         return values[0]
     except FaceFitError as error:
         print(f"facefit: {error}", file=sys.stderr)

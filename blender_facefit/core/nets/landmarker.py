@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from ..imaging.resample import Window, look
 from ..system import assets
-from ..values.landmarks import EYE_RINGS, INNER_CORNER
+from ..values.landmarks import COUNT, EYE_RINGS, INNER_CORNER
 from .detector import Detector
 from .net import run_tflite
 
@@ -67,30 +68,33 @@ def locate(pixels: np.ndarray, window: Window, landmarker: str) -> Face | None:
 
 
 def settle(pixels: np.ndarray, window: Window, landmarker: str) -> Face:
-    return _mesh(pixels, _mesh(pixels, window, landmarker).window, landmarker)
+    return read_face(pixels, read_face(pixels, window, landmarker).window, landmarker)
 
 
 def refine(pixels: np.ndarray, face: Face, landmarker: str) -> np.ndarray:
     """(478, 3) from a located face."""
-    window = _mesh(pixels, face.window, landmarker).window
-    points = np.mean([_mesh(pixels, window.varied(*step), landmarker).points for step in VARIATIONS], axis=0)
-    return points if len(points) == 478 else _with_irises(pixels, points, window.roll)
+    window = read_face(pixels, face.window, landmarker).window
+    points = np.mean([read_face(pixels, window.varied(*step), landmarker).points for step in VARIATIONS], axis=0)
+    return with_irises(pixels, points, window.roll, VARIATIONS)
 
 
-def _mesh(pixels: np.ndarray, window: Window, landmarker: str) -> Face:
+def read_face(pixels: np.ndarray, window: Window, landmarker: str) -> Face:
     net, size, *outputs = MESH_NETS[landmarker]
     points, presence = run_tflite(net, look(pixels, window, size), tuple(outputs))
     points = points.reshape(-1, 3) / size
     return Face(np.column_stack([window.to_image(points[:, :2]), points[:, 2] * window.side]), float(presence[0]))
 
 
-def _with_irises(pixels: np.ndarray, mesh: np.ndarray, roll: float) -> np.ndarray:
-    """The 468 points with finer eyelids, then each iris: its centre, right, top, left and bottom."""
+def with_irises(pixels: np.ndarray, mesh: np.ndarray, roll: float, steps: Sequence[Sequence[float]]) -> np.ndarray:
+    """The 468 points with finer eyelids, then each iris: its centre, right, top, left and bottom. They are the mean
+    over windows varied by `steps`."""
+    if len(mesh) == COUNT:  # this net has done it itself
+        return mesh
     points = np.vstack([mesh, np.zeros((10, 3))])
     for eye, lids in enumerate(EYELIDS):
         outer, inner = mesh[lids[0]], mesh[lids[8]]
         window = Window((outer + inner)[:2] / 2, EYE_MARGIN * float(np.linalg.norm(outer - inner)), roll)
-        found = np.mean([_eye(pixels, window.varied(*step), mirrored=eye == 1) for step in VARIATIONS], axis=0)
+        found = np.mean([_eye(pixels, window.varied(*step), mirrored=eye == 1) for step in steps], axis=0)
         points[lids, :2] = found[:16]
         iris = slice(468 + 5 * eye, 473 + 5 * eye)
         points[iris, :2] = found[16:]

@@ -23,6 +23,7 @@ from .turning import turn_image
 from .video import Video
 
 MAX_FRAMES = 15
+FEW_FRAMES, APART = 5, 0.08  # a video with fewer poses gives this many frames, this share of its length apart
 SAMPLES = 80  # moments that are looked at, spread over the video
 BURST = 3  # frames at each moment, of which the sharpest stands for it
 BATCH = 8
@@ -65,7 +66,9 @@ def _moments(video: Video) -> Iterator[tuple[int, np.ndarray]]:
     last = -1
     for sample in range(SAMPLES if video.length else 10 * SAMPLES):
         burst: list[tuple[int, np.ndarray]] = []
-        while len(burst) < min(BURST, int(step)) and (found := video.read(max(int(sample * step), last + 1), VIEW_PX)):
+        while len(burst) < min(BURST, int(step)):
+            if not (found := video.read(max(int(sample * step), last + 1), VIEW_PX, true_colour=False)):
+                break
             last = found[0]
             burst.append(found)
         if not burst:
@@ -118,12 +121,17 @@ def _spread(sightings: list[_Sighting]) -> list[int]:
         return []
     good = np.percentile([sighting.quality for sighting in sightings], 75)
     best: list[_Sighting] = []
-    for sighting in sorted(sightings, key=lambda sighting: -sighting.quality):
-        distinct = all(np.linalg.norm(sighting.pose - other.pose) >= POSE_STEP_DEG for other in best)
-        if distinct and sighting.quality >= BLURRED * good:
+    ranked = sorted((one for one in sightings if one.quality >= BLURRED * good), key=lambda one: -one.quality)
+    for sighting in ranked:
+        if all(np.linalg.norm(sighting.pose - other.pose) >= POSE_STEP_DEG for other in best):
             best.append(sighting)
     poses = np.array([sighting.pose for sighting in best])
     order = [int(np.linalg.norm(poses, axis=1).argmin())]
     while len(order) < min(MAX_FRAMES, len(best)):
         order.append(int(np.linalg.norm(poses[:, None] - poses[order], axis=2).min(1).argmax()))
-    return [best[index].frame for index in order]
+    # Several moments of one pose average out the expression and the noise of each.
+    chosen, span = [best[index].frame for index in order], np.ptp([sighting.frame for sighting in sightings])
+    for sighting in ranked:
+        if len(chosen) < FEW_FRAMES and min(abs(sighting.frame - frame) for frame in chosen) > APART * span:
+            chosen.append(sighting.frame)
+    return chosen

@@ -38,18 +38,34 @@ class Video:
             raise FaceFitError(UNREADABLE)
         seconds = max(self._container.duration or 0, 0) / av.time_base
         self.length = self._stream.frames or round(seconds * self.rate)  # 0 where the file does not say
+        self.has_sound = bool(self._container.streams.audio)
 
     def close(self) -> None:
         self._opened.close()
 
-    def read(self, frame: int, max_side: int | None = None) -> tuple[int, np.ndarray] | None:
+    def read(
+        self, frame: int, max_side: int | None = None, *, true_colour: bool = True
+    ) -> tuple[int, np.ndarray] | None:
         """The number and RGB pixels of the first frame from this one on, or None past the end. Ask in rising order."""
         if frame - self._at > SEEK_BEYOND_S * self.rate:
             self._seek_before(frame)
         while self._at < frame:
             if not self._advance():
                 return None
-        return self._at, self._as_shown(self._frame, max_side)
+        return self._at, self._as_shown(self._frame, max_side, true_colour)
+
+    def play(self, max_side: int, *, true_colour: bool) -> Iterator[tuple[float, np.ndarray]]:
+        """Every frame from here on, with its time in seconds. True colour takes several times as long."""
+        time = -1 / self.rate
+        while self._advance():
+            stamped = self._seconds(self._frame)
+            time = stamped if stamped > time else time + 1 / self.rate
+            yield time, self._as_shown(self._frame, max_side, true_colour)
+
+    def sound(self) -> Iterator[av.AudioFrame]:
+        """Instead of the pictures."""
+        with suppress(av.FFmpegError):
+            yield from self._container.decode(audio=0)
 
     def _open(self) -> None:
         with ExitStack() as stack:
@@ -76,11 +92,14 @@ class Video:
     def _advance(self) -> bool:
         if (frame := next(self._frames, None)) is None:
             return False
-        stamp = frame.pts or frame.dts  # an AVI has only the second, and its last frames have neither
-        ticks = 0 if stamp is None else stamp - (self._stream.start_time or 0)
-        time = round(ticks * float(self._stream.time_base or 0) * self.rate)
+        time = round(self._seconds(frame) * self.rate)
         self._frame, self._at = frame, time if time > 0 else self._at + 1
         return True
+
+    def _seconds(self, frame: av.VideoFrame) -> float:
+        stamp = frame.pts or frame.dts  # an AVI has only the second, and its last frames have neither
+        ticks = 0 if stamp is None else stamp - (self._stream.start_time or 0)
+        return ticks * float(self._stream.time_base or 0)
 
     def _seek_before(self, frame: int) -> None:
         """A file with no index lands near the time asked for, and may land after it."""
@@ -96,21 +115,22 @@ class Video:
         self.close()
         self._open()
 
-    def _as_shown(self, frame: av.VideoFrame, max_side: int | None) -> np.ndarray:
+    def _as_shown(self, frame: av.VideoFrame, max_side: int | None, true_colour: bool) -> np.ndarray:
         stretch = float(self._stream.sample_aspect_ratio or 1)
         size = np.array([frame.width * (stretch if 1 / 4 < stretch < 4 else 1), frame.height])
         scale = min(1, max_side / size.max()) if max_side else 1
         width, height = (max(1, round(side)) for side in size * scale)
-        space = colour.numbered(frame.color_primaries, frame.color_trc)
+        space = colour.numbered(frame.color_primaries, frame.color_trc) if true_colour else None
         # As players assume. Below HD it is FFmpeg's own default, BT.601.
         untagged_hd = frame.colorspace == colour.UNSPECIFIED and max(frame.width, frame.height) >= HD_PX
+        filtering = Interpolation.AREA if scale < 1 else Interpolation.BICUBIC
         pixels = self._reformatter.reformat(
             frame,
             width,
             height,
             "rgb48le" if space else "rgb24",
             src_colorspace=Colorspace.ITU709 if untagged_hd else None,
-            interpolation=EXACT | (Interpolation.AREA if scale < 1 else Interpolation.BICUBIC),
+            interpolation=filtering | EXACT if true_colour else filtering,
         ).to_ndarray()
         return np.ascontiguousarray(_upright(colour.to_srgb(pixels, space), frame))
 

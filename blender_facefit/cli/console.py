@@ -1,0 +1,63 @@
+"""What the commands share: messages, progress and interruptions."""
+
+from __future__ import annotations
+
+import signal
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..core.values.errors import FaceFitError
+
+
+class WrongCall(FaceFitError):
+    """The arguments parse, but do not fit the files."""
+
+
+def progress_lines(quiet: bool) -> Callable[[float, str], None]:
+    last = ""
+
+    def show(fraction: float, message: str) -> None:
+        nonlocal last
+        if not quiet and message != last:
+            say(f"{fraction:4.0%}  {message}")
+        last = message
+
+    return show
+
+
+def list_files(written: Iterable[Path]) -> None:
+    say("\n  ".join(["Wrote:", *map(str, written)]))
+
+
+def say(text: str) -> None:
+    """File names may hold control characters, which a terminal would obey."""
+    print("".join(c if c >= " " or c == "\n" else repr(c)[1:-1] for c in text), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def unwinding_on_terminate() -> Iterator[None]:
+    """Take a kill as Ctrl+C, so that scratch files are removed on the way out."""
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+@contextmanager
+def interruption_put_off() -> Iterator[None]:
+    """Ctrl+C or a kill takes effect when the block ends."""
+    received: list[int] = []
+    previous = {
+        number: signal.signal(number, lambda number, frame: received.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+        if received:
+            raise KeyboardInterrupt

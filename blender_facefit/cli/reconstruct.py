@@ -1,0 +1,171 @@
+"""`facefit reconstruct` and `facefit example`."""
+
+from __future__ import annotations
+
+import math
+import time
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ..core.system import assets
+from ..core.system.quiet import STDOUT, silenced
+from ..core.values.errors import FaceFitError
+from ..core.values.job import Photo, SegmentSettings, Settings, TextureSettings
+from ..core.values.results import Result
+from .console import WrongCall, interruption_put_off, list_files, progress_lines, say
+
+SceneWriter = Callable[[Result, Path, Sequence[str], Path], None]  # see `scene.files.write_scene`
+
+
+def run(arguments: Namespace, write_scene: SceneWriter | None) -> None:
+    from ..core.output import folder, staging
+
+    if arguments.shape_only and arguments.format:
+        raise WrongCall("--shape-only writes just the OBJ files, so it cannot go with --format.")
+    formats, names = formats_of(arguments), file_names(arguments)
+    out = arguments.out.absolute()  # Blender 4.2's USD exporter can change the working folder
+    folder.check_folder(out, names, overwrite=arguments.overwrite)
+    with staging.claimed(out):
+        if formats and write_scene is None:
+            from ..scene.files import write_scene  # now, so that a missing system library shows before the long wait
+
+        progress = progress_lines(arguments.quiet)
+        result = make_head(arguments, progress)
+        progress(1.0, "Writing the files")
+        written = _write(result, out, formats, write_scene, overwrite=arguments.overwrite)
+    summarise(result)
+    list_files(written)
+
+
+def formats_of(arguments: Namespace) -> tuple[str, ...]:
+    """Those that Blender writes."""
+    return () if arguments.shape_only else tuple(dict.fromkeys(["blend", "glb", *arguments.format]))
+
+
+def file_names(arguments: Namespace) -> list[str]:
+    """Of a head that is made with these arguments."""
+    from ..core.model.library import prepared_path
+    from ..core.output import folder
+
+    try:
+        prepared_path(arguments.model)
+    except FaceFitError as error:
+        raise WrongCall(str(error)) from error
+    formats = formats_of(arguments)
+    names = [*folder.SHAPE_FILES, *(folder.TEXTURE_FILES if formats else ()), *(f"head.{kind}" for kind in formats)]
+    if arguments.hair == "mesh":
+        names += [folder.HAIR_MESH, *((folder.HAIR_MATERIAL, folder.HAIR_MAP) if formats else ())]
+    return names
+
+
+def make_head(arguments: Namespace, progress: Callable[[float, str], None]) -> Result:
+    from ..core import pipeline
+    from ..core.system.parallel import release_memory
+
+    photos = _photos(arguments, progress)
+    result = pipeline.reconstruct(
+        photos,
+        _settings(arguments, photos),
+        stop_after="shape" if arguments.shape_only else "texture",
+        preview=not arguments.shape_only,
+        progress=progress,
+        on_fit=lambda index, fit: None,
+    )
+    release_memory()
+    return result
+
+
+def _write(
+    result: Result, out: Path, formats: Sequence[str], write_scene: SceneWriter | None, *, overwrite: bool
+) -> list[Path]:
+    from ..core.model.library import load_model
+    from ..core.output import folder, staging
+    from ..core.output.report import report
+
+    started, model = time.perf_counter(), load_model(result.settings.model)
+    with staging.unfinished(out) as scratch:
+        folder.write_files(result, model, scratch)
+        if formats and write_scene:
+            # Blender would print an interruption inside its exporters as a traceback, and call it their failure.
+            with interruption_put_off(), silenced(STDOUT):
+                write_scene(result, scratch, formats, out)
+        result = replace(result, timings={**result.timings, "files": time.perf_counter() - started})
+        with interruption_put_off():
+            return folder.publish(scratch, report(result, model), out, overwrite=overwrite)
+
+
+def _photos(arguments: Namespace, progress: Callable[[float, str], None]) -> list[Photo]:
+    from ..core.photos.sources import gather
+
+    paths = map(assets.fetch, assets.EXAMPLE_PHOTOS) if arguments.command == "example" else arguments.inputs
+    found = gather(list(paths), lambda fraction, message: progress(0, message))
+    photos = [replace(photo, focal_mm=arguments.focal) for photo in found]
+    for name, *pixel in arguments.face:
+        try:
+            x, y = map(float, pixel)
+        except ValueError:
+            x = y = math.nan
+        if not math.isfinite(x + y):
+            raise WrongCall(f"--face needs a photo and then two numbers, not {' '.join(pixel)!r}.")
+        index = _index_of(name, photos)
+        photos[index] = replace(photos[index], face=(x, y))
+    return photos
+
+
+def _index_of(name: str, photos: Sequence[Photo]) -> int:
+    """The photo that a path or a bare file name means. VIDEO#FRAME is that frame, and VIDEO its first chosen one."""
+
+    def spellings(photo: Photo, path: Path | str) -> tuple[str, str]:
+        return str(path), f"{path}#{photo.frame}"
+
+    by_path = [
+        i for i, photo in enumerate(photos) if str(Path(name).resolve()) in spellings(photo, photo.path.resolve())
+    ]
+    matches = by_path or [i for i, photo in enumerate(photos) if name in spellings(photo, photo.path.name)]
+    if len({photos[index].path for index in matches}) != 1:
+        raise WrongCall(f"{name!r} names {'several' if matches else 'none'} of the photos given.")
+    return matches[0]
+
+
+def _settings(arguments: Namespace, photos: Sequence[Photo]) -> Settings:
+    best = arguments.texture_photo == "best"
+    chosen = None if best or arguments.texture_photo is None else _index_of(arguments.texture_photo, photos)
+    texture = TextureSettings(
+        arguments.texture_size, chosen, arguments.keep_light, best, arguments.iris_colour, arguments.hair_colour
+    )
+    return Settings(
+        model=arguments.model,
+        method=arguments.method,
+        landmarker=arguments.landmarker,
+        matcher=arguments.matcher,
+        stiffness=arguments.stiffness,
+        same_expression=arguments.same_expression,
+        same_camera=arguments.same_camera,
+        eye_distance_mm=arguments.eye_distance,
+        segments=(SegmentSettings(arguments.measure, arguments.threshold, arguments.count),) * 4,
+        texture=None if arguments.shape_only else texture,
+        hair=arguments.hair,
+        density=arguments.density or Settings().density,
+    )
+
+
+def summarise(result: Result) -> None:
+    from ..core.merge.grade import grade
+    from ..core.merge.quality import rate
+    from ..core.model.library import load_model
+
+    model, texture = load_model(result.settings.model), result.settings.texture
+    names = [f"{photo.path}{'' if photo.frame is None else f', frame {photo.frame}'}" for photo in result.photos]
+    for name, reason, fit, hidden in zip(names, result.reasons, result.fits, result.hidden):
+        if reason:
+            say(f"Left out {name}: {reason}")
+        elif fit:
+            graded = grade(model, fit, hidden)
+            say(f"{graded.word.title()}, {rate(model, fit)['normal'][-1]:.1f} degrees: {name}: {graded.why}")
+    if texture and texture.best and texture.photo is not None:
+        say(f"The texture is from the best-rated photo, {names[texture.photo]}")
+    for advice in (*result.merged.notes, *result.head.advice):
+        say(f"Note: {advice}")
+    say(f"Made a head from {result.reasons.count(None)} of {len(result.photos)} photos.")

@@ -1,0 +1,111 @@
+"""`facefit track`."""
+
+from __future__ import annotations
+
+import json
+import shutil
+import time
+from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from ..core.system.quiet import STDOUT, silenced
+from ..core.system.written import REPORT, REPORT_VERSION, written_files
+from ..core.values.take import Performer
+from . import reconstruct
+from .console import WrongCall, interruption_put_off, list_files, progress_lines, say
+
+Blender = Callable[..., Any]  # calls the function of this name in `scene.take_files`
+TAKE, FILM = "take.csv", "preview.mp4"
+SHARES = {"head": (0, 0.25), "track": (0.25, 0.6), "film": (0.6, 0.95)}  # of the progress
+
+
+def run(arguments: Namespace, blender: Blender | None) -> None:
+    from ..core.output import folder, staging
+    from ..core.track.film import write_film
+    from ..core.track.live_link import take_lines
+    from ..core.track.tracking import check_video, summary, track
+
+    video, out, formats = arguments.inputs[0].absolute(), arguments.out.absolute(), reconstruct.formats_of(arguments)
+    if video.is_dir():
+        raise WrongCall(f"{video} is a folder, and track takes one video.")
+    check_video(video)
+    scene_files = [f"head.{kind}" for kind in formats]
+    kept = _files_beside(arguments.head) if arguments.head else []
+    names = [REPORT, *(path.name for path in kept)] if arguments.head else reconstruct.file_names(arguments)
+    folder.check_folder(out, [*names, *scene_files, TAKE, FILM], overwrite=arguments.overwrite)
+    blender, show = blender or _own_blender(), progress_lines(arguments.quiet)
+
+    def progress(stage: str) -> Callable[[float, str], None]:
+        start, end = SHARES[stage]
+        return lambda fraction, message: show(start + fraction * (end - start), message)
+
+    with staging.claimed(out), staging.unfinished(out) as scratch:
+        for path in kept:
+            shutil.copyfile(path, scratch / path.name)
+        if arguments.head:
+            performer, report = _given_head(arguments.head.absolute(), video, blender, with_report=bool(kept))
+        else:
+            performer, report = _new_head(arguments, video, scratch, blender, progress("head"))
+        started = time.perf_counter()
+        take = track(video, performer, progress("track"))
+        report["take"] = summary(take) | {"seconds": round(time.perf_counter() - started, 3)}
+        with (scratch / TAKE).open("w", encoding="ascii", newline="") as file:
+            file.writelines(take_lines(take))
+        write_film(scratch / FILM, take, performer, progress("film"))
+        show(1, "Writing the files")
+        with interruption_put_off(), silenced(STDOUT):
+            blender("save_take", take, arguments.density, scratch, formats, out)
+        with interruption_put_off():
+            written = folder.publish(scratch, report, out, overwrite=arguments.overwrite)
+    lost = len(report["take"]["bridged"])
+    say(f"Tracked {len(take.times)} frames{f'. The face was lost in {lost}, which are bridged' if lost else ''}.")
+    list_files(written)
+
+
+def _own_blender() -> Blender:
+    from ..scene import take_files
+
+    return lambda function, *arguments: getattr(take_files, function)(*arguments)
+
+
+def _new_head(
+    arguments: Namespace, video: Path, scratch: Path, blender: Blender, progress: Callable[[float, str], None]
+) -> tuple[Performer, dict[str, Any]]:
+    from ..core.model.library import load_model
+    from ..core.output import encode, folder
+    from ..core.output.report import report
+
+    if not (model := load_model(arguments.model)).has_arkit_keys:
+        raise WrongCall(f"A take needs ARKit's shape keys, which {arguments.model} lacks.")
+    result = reconstruct.make_head(arguments, progress)
+    folder.write_files(result, model, scratch)
+    reconstruct.summarise(result)
+    with silenced(STDOUT):
+        return blender("open_head", encode.delivery(result, with_stand_ins=True), video), report(result, model)
+
+
+def _given_head(blend: Path, video: Path, blender: Blender, *, with_report: bool) -> tuple[Performer, dict[str, Any]]:
+    from ..core.model.library import prepare_model
+
+    with silenced(STDOUT):
+        if isinstance(opened := blender("open_head", blend, video), str):
+            prepare_model(opened)
+            opened = blender("open_head", blend, video)
+    earlier = json.loads(blend.with_name(REPORT).read_bytes()) if with_report else {}
+    return opened, earlier | {"generator": "FaceFit", "version": REPORT_VERSION}
+
+
+def _files_beside(blend: Path) -> list[Path]:
+    """The OBJ files and the maps that were written with a head, as long as neither it nor they have been changed."""
+    from ..core.output import folder
+    from ..core.system.assets import file_sha256
+
+    sums = written_files(blend.parent) or {}
+    names = (folder.MESH, *folder.TEXTURE_FILES, folder.HAIR_MESH, folder.HAIR_MATERIAL, folder.HAIR_MAP)
+
+    def is_unchanged(path: Path) -> bool:
+        return path.is_file() and sums.get(path.name) == file_sha256(path)
+
+    return list(filter(is_unchanged, map(blend.with_name, names))) if is_unchanged(blend) else []

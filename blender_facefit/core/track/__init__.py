@@ -1,0 +1,1 @@
+"""Motion from a video, and takes as files."""

@@ -1,0 +1,76 @@
+"""A video to judge a take by: the person, and the head beside them."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+from PIL import Image
+from threadpoolctl import threadpool_limits
+
+from ..geometry.camera import Camera
+from ..imaging.resample import Window, look
+from ..model.library import load_model
+from ..output.preview import BARE_HEAD
+from ..photos.video import Video
+from ..values.take import Performer, Take
+from .follow import VIEW_PX
+from .sketch import Sketch
+from .stream import in_order, reporting
+
+SIDE = 400
+TICK = Fraction(1, 90_000)  # MPEG's unit of time, in seconds
+MOST_FRAMES_A_SECOND = 32
+
+
+def write_film(path: Path, take: Take, performer: Performer, progress: Callable[[float, str], None]) -> None:
+    """H.264, with the video's sound. Both halves follow the head."""
+    footage = take.footage
+    assert footage
+    maps = {kind: np.asarray(Image.open(io.BytesIO(png)).convert("RGBA")) for kind, png in performer.maps.items()}
+    sketch = Sketch(load_model(performer.model), performer.vertices, performer.hair, maps)
+    step = int(np.ceil(footage.rate / MOST_FRAMES_A_SECOND))
+
+    def pair(frame: tuple[int, tuple[float, np.ndarray]]) -> av.VideoFrame:
+        row, (_, pixels) = frame
+        window, camera = head_square(take, row, SIDE)
+        picture = av.VideoFrame.from_ndarray(
+            np.hstack([look(pixels, window, SIDE, cv2.BORDER_CONSTANT), sketch.draw(take.weights[row], camera, SIDE)])
+        )
+        picture.pts, picture.time_base = round(take.times[row] / TICK), TICK
+        return picture
+
+    with path.open("wb") as file, av.open(file, "w", "mp4") as film, threadpool_limits(1, "blas"):
+        rate = Fraction(footage.rate / step).limit_denominator(1001)
+        pictures = film.add_stream("libx264", rate, {"crf": "20", "preset": "veryfast"}, time_base=TICK)
+        pictures.width, pictures.height = 2 * SIDE, SIDE
+        sound = film.add_stream("aac", 48_000) if footage.has_sound else None
+        with closing(Video(footage.path)) as video:
+            frames = zip(range(len(take.times)), video.play(VIEW_PX, true_colour=False))
+            shown = reporting(frames, len(take.times), lambda share: progress(share, "Drawing the preview"))
+            for picture in in_order(pair, (frame for frame in shown if frame[0] % step == 0)):
+                film.mux(pictures.encode(picture))
+        film.mux(pictures.encode())
+        if sound:
+            with closing(Video(footage.path)) as video:
+                for samples in video.sound():
+                    samples.pts = None
+                    film.mux(sound.encode(samples))
+            film.mux(sound.encode())
+
+
+def head_square(take: Take, row: int, side: int) -> tuple[Window, Camera]:
+    """The square about the head in one frame, and the camera that sees the head at rest as that square does."""
+    assert take.footage
+    still = take.footage.camera
+    camera = replace(still, rotation=take.rotations[row], translation=still.translation + take.shifts[row])
+    span = BARE_HEAD.span_m * camera.focal / float(camera.depth(BARE_HEAD.middle))
+    centre = camera.project(BARE_HEAD.middle)
+    return Window(centre, span), camera.cropped(centre - span / 2, side / span)

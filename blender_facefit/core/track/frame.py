@@ -1,0 +1,120 @@
+"""The pose and the weights in one frame, measured against the person's own face at rest.
+
+The landmarker's errors differ from face to face, by as much as half a raised brow. So the calmest frames say where
+its points lie at rest, and what the skin looks like.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..fit.terms.smile import _reading as smile_in
+from ..fit.terms.smile import upright, usual_smile
+from ..geometry.camera import view_direction
+from ..geometry.mesh import smoothstep
+from ..model import rig
+from ..values.landmarks import BROWS, COUNT, EYE_RINGS, INNER_LIPS, IRISES, OUTER_LIPS
+from ..values.results import Pose
+from .chart import SKIN, Chart
+from .follow import Glimpse
+from .puppet import LOWER, UPPER, Marks, Puppet, face_axes
+
+# Standard deviations in metres, chosen by eye. Of the net's points: for the first pose, and beside the flow.
+FIRST_M, LID_M, IRIS_M, LIP_M = 0.003, 0.002, 0.0005, 0.002
+FLOW_M, GAP_M = 0.0012, np.array([0.0002, 0.0002, 0.0002])
+SHARP = 0.03  # a change of the skin's logarithm to the pixel, from which the flow has something to hold on to
+ALIKE = (0.1, 0.5)  # correlations with the skin at rest between which it comes to count as the same skin
+ROUNDS = 2
+CALM_SHARE, SHUT_MOUTH_PERCENTILE, TURN_COST_M = 0.25, 40, 0.004  # the cost is for a turn of one radian
+SURE_SMILE = (0.4, 0.7)  # widths between which a smile that never fades is taken for one, and not for the mouth's shape
+SHUT_EYE_M, SHUT_EYE_SHARE = (
+    0.003,
+    0.5,
+)  # the gap that the net leaves in a shut eye, and at most this much of an open one
+SHUT_LIPS_M = 0.005  # the most that it leaves between shut lips
+IRIS_SHOWS = (0.3, 0.7)  # shares of the eye's height at rest
+RIMS = np.r_[EYE_RINGS.ravel(), IRISES[:, 0], INNER_LIPS, OUTER_LIPS]
+RIM_NOISE_M = np.repeat([LID_M, IRIS_M, LIP_M], [EYE_RINGS.size, 2, len(INNER_LIPS) + len(OUTER_LIPS)])
+ZONES = (np.r_[EYE_RINGS.ravel(), BROWS.ravel()], OUTER_LIPS)  # the upper face and the mouth
+
+
+class FrameSolver:
+    def __init__(self, puppet: Puppet, glimpses: Sequence[Glimpse], focal: float, principal: np.ndarray) -> None:
+        self._puppet, self._chart, self._lens = puppet, Chart(puppet), (focal, principal)
+        calm = self._calmest(glimpses)
+        smile = np.array(np.median([smile_in(glimpse.landmarks) for glimpse in calm]))
+        held = smile * smoothstep(*SURE_SMILE, smile) * usual_smile(puppet.model) / rig.key_gains(puppet.model)
+        self._offsets, self._rest_gaps = np.zeros((COUNT, 2)), puppet.rest_gaps
+        poses = [replace(puppet.placed(glimpse.landmarks, *self._lens), expression=held) for glimpse in calm]
+        poses = [puppet.fit(pose, self._rough(glimpse, pose), 3, rigid=True) for glimpse, pose in zip(calm, poses)]
+        poses = self._learn_skin(calm, poses)
+        misses = [(g.landmarks[:, :2] - puppet.project(p)) @ face_axes(p.camera).T for g, p in zip(calm, poses)]
+        self._offsets = np.median(misses, 0)
+        self._rest_gaps = np.median([_gaps(glimpse, pose) for glimpse, pose in zip(calm, poses)], 0)
+        shut_lips = min(_gaps(glimpse, puppet.placed(glimpse.landmarks, *self._lens))[2] for glimpse in glimpses)
+        self._rest_gaps[2] = min((self._rest_gaps[2] + shut_lips) / 2, SHUT_LIPS_M)
+
+    def __call__(self, glimpse: Glimpse) -> tuple[Pose, np.ndarray]:
+        """Also, for each of ZONES, the share of it that is the person's own skin and not something in the way."""
+        pose = self._puppet.placed(glimpse.landmarks, *self._lens)
+        pose = self._puppet.fit(pose, self._rough(glimpse, pose), 2)
+        for _ in range(ROUNDS):
+            (skin, own), rough = self._skin(glimpse, pose), self._rough(glimpse, pose)
+            gains = rough.gains[RIMS] * (FIRST_M / RIM_NOISE_M)[:, None]
+            pixels, gains = np.r_[skin.pixels, rough.pixels[RIMS]], np.r_[skin.gains, gains]
+            pose = self._puppet.fit(pose, replace(rough, rows=np.r_[SKIN, RIMS], pixels=pixels, gains=gains), 2)
+        in_view = self._puppet.in_view(pose.camera) + 1e-6
+        return pose, np.array([np.average(own[zone], weights=in_view[zone]) for zone in ZONES])
+
+    def _calmest(self, glimpses: Sequence[Glimpse]) -> list[Glimpse]:
+        """Those nearest to the usual face with a shut mouth, seen from the front."""
+        faces = np.array([upright(glimpse.landmarks, self._puppet.rest) for glimpse in glimpses])
+        lips = (faces[:, UPPER[2], 1] - faces[:, LOWER[2], 1]).mean(1)
+        usual = np.median(faces[lips <= np.percentile(lips, SHUT_MOUTH_PERCENTILE)], 0)
+        cameras = [self._puppet.placed(glimpse.landmarks, *self._lens).camera for glimpse in glimpses]
+        turns = np.arccos([view_direction(camera)[2] for camera in cameras])
+        costs = np.sqrt(((faces - usual) ** 2).sum(2).mean(1)) + TURN_COST_M * turns
+        return [glimpses[index] for index in np.argsort(costs)[: int(np.ceil(CALM_SHARE * len(glimpses)))]]
+
+    def _learn_skin(self, calm: Sequence[Glimpse], poses: list[Pose]) -> list[Pose]:
+        """The mean of the calm frames on the chart. It grows sharper as they are lined up on it."""
+        places = [self._puppet.project(pose) for pose in poses]
+        for _ in range(3):
+            views = [self._puppet.in_view(pose.camera) for pose in poses]
+            flats = list(map(self._chart.unwrap, calm, places, views))
+            self._at_rest = np.average([f.detail for f in flats], 0, [f.cover + np.float32(1e-4) for f in flats])
+            sharpness = self._chart.sharpness(self._at_rest)
+            self._skin_gains = sharpness / np.hypot(sharpness, SHARP) / FLOW_M
+            for index, (glimpse, pose) in enumerate(zip(calm, poses)):
+                skin, own = self._skin(glimpse, pose)
+                places[index] = np.where(own[:, None] > 0, skin.pixels, self._puppet.project(pose)[SKIN])
+                poses[index] = self._puppet.fit(pose, skin, 2, rigid=True)
+        return poses
+
+    def _skin(self, glimpse: Glimpse, pose: Pose) -> tuple[Marks, np.ndarray]:
+        in_view = self._puppet.in_view(pose.camera)
+        flat = self._chart.unwrap(glimpse, self._puppet.project(pose), in_view)
+        pixels, alike = self._chart.follow(glimpse, flat, self._at_rest)
+        own = smoothstep(*ALIKE, alike)
+        return Marks(SKIN, pixels, self._skin_gains * (own * in_view[SKIN])[:, None], np.zeros(3), np.zeros(3)), own
+
+    def _rough(self, glimpse: Glimpse, pose: Pose) -> Marks:
+        """The net's points, less what it gets wrong about this face."""
+        gaps, (*eyes, lips) = _gaps(glimpse, pose), self._rest_gaps
+        shut = np.minimum(SHUT_EYE_M, SHUT_EYE_SHARE * np.array(eyes))
+        opening = ((gaps[:2] - shut) / (eyes - shut)).clip(0)
+        wanted = np.r_[opening * self._puppet.rest_gaps[:2], self._puppet.rest_gaps[2] + max(gaps[2] - lips, 0)]
+        trust = self._puppet.in_view(pose.camera)
+        trust[IRISES] *= smoothstep(*IRIS_SHOWS, opening)[:, None]
+        pixels = glimpse.landmarks[:, :2] - self._offsets @ np.linalg.inv(face_axes(pose.camera)).T
+        gains = np.tile(trust[:, None] / FIRST_M, 2)
+        return Marks(np.arange(COUNT), pixels, gains, wanted, trust[UPPER].mean(1) / GAP_M)
+
+
+def _gaps(glimpse: Glimpse, pose: Pose) -> np.ndarray:
+    """(3,) metres, as they would be seen from the head's own level."""
+    across = glimpse.landmarks[LOWER, :2] - glimpse.landmarks[UPPER, :2]
+    return across.mean(1) @ face_axes(pose.camera)[1] / np.sqrt(max(1 - view_direction(pose.camera)[1] ** 2, 0.5))

@@ -1,0 +1,32 @@
+"""Work on a video's frames on all cores, with only a few of them in memory."""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from ..system.parallel import MAX_THREADS, THREAD_NAME, Item, Outcome
+
+LONGEST_SILENCE = 15  # items
+
+
+def in_order(work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
+    """Unlike an executor's `map`, it takes the next item only as there is room for it."""
+    threads = min(os.cpu_count() or 1, MAX_THREADS)
+    pending: deque[Future[Outcome]] = deque()
+    with ThreadPoolExecutor(threads, THREAD_NAME) as pool:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
+
+
+def reporting(items: Iterable[Item], count: int, progress: Callable[[float], None]) -> Iterator[Item]:
+    """The items, with word of each hundredth of them. `count` may be a guess, or 0 where it is not known."""
+    for done, item in enumerate(items):
+        if done % max(min(count // 100, LONGEST_SILENCE), 1) == 0:
+            progress(min(done / count, 1) if count else 0)
+        yield item

@@ -1,0 +1,58 @@
+"""A performance: what a face does over time. Needs numpy alone."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from ..geometry.camera import Camera
+from .results import Hair
+
+NECK = np.array([0, -0.08, -0.015])  # in model space: about where a head turns
+
+
+@dataclass(frozen=True)
+class Footage:
+    """The video that a take was tracked from."""
+
+    path: Path
+    size: tuple[int, int]  # upright, in square pixels
+    rate: float  # frames a second, on average
+    camera: Camera  # it stands still, and sees the head at rest upright and facing it
+    found: np.ndarray  # (N,) bool: False where the face was lost, and the motion is bridged
+    has_sound: bool
+
+
+@dataclass(frozen=True)
+class Likeness:
+    """One photo of a person, to know them by."""
+
+    jpeg: bytes
+    landmarks: np.ndarray  # (478, 2) as shares of its width and height
+
+
+@dataclass(frozen=True)
+class Performer:
+    """What tracking needs to know of a head."""
+
+    model: str
+    vertices: np.ndarray  # (V, 3) at rest
+    likenesses: tuple[Likeness, ...]
+    landmarker: str
+    focal_mm: float | None  # of the video, where the head was fitted to frames of it
+    hair: Hair | None = None  # these two are only for the preview
+    maps: dict[str, bytes] = field(default_factory=dict)  # as in `Delivery`
+
+
+@dataclass(frozen=True)
+class Take:
+    """The skull's point x is at rotations[n] @ x + shifts[n] at times[n], in model space."""
+
+    times: np.ndarray  # (N,) rising, in seconds from the first
+    names: tuple[str, ...]  # of the shape keys
+    weights: np.ndarray  # (N, E); the gaze is in the eyeLook keys
+    rotations: np.ndarray  # (N, 3, 3)
+    shifts: np.ndarray  # (N, 3) metres
+    footage: Footage | None = None
