@@ -251,8 +251,8 @@ def _result(
         pose_onto_file(model, seen, pose) if pose and seen else None for pose, seen in zip(head.poses, observations)
     )
     reasons, advice = tuple(map(_reason, found, poses)), head.advice
-    if spare := reasons.count(NOT_NEEDED):
-        advice += (f"Of the {len(found)} photos, {spare} were not needed: the sharpest ones of each pose were used.",)
+    if NOT_NEEDED in reasons:
+        advice += (f"{reasons.count(None)} of the {len(found)} photos were enough: the sharpest ones of each pose.",)
     return Result(
         settings,
         tuple(seen.photo for seen in found),
