@@ -6,6 +6,7 @@ import signal
 from collections.abc import Sequence
 
 from ..core.system.libraries import naming_missing_libraries
+from ..core.system.parallel import reuse_memory
 from ..core.values.errors import FaceFitError
 from . import reconstruct, track
 from .arguments import make_parser
@@ -24,6 +25,7 @@ def main(
         arguments = make_parser().parse_args(argv)
     except SystemExit as stop:
         return int(stop.code or 0)
+    reuse_memory()
     try:
         with unwinding_on_terminate(), naming_missing_libraries():
             if arguments.command == "track":
