@@ -60,15 +60,20 @@ def _calm(face: Face) -> float:
     return float(np.interp(eyes, [0.1, 0.2], [0.6, 1]) * np.interp(gap(13, 14) / gap(78, 308), [0.05, 0.3], [1, 0.6]))
 
 
+def sharp_ones(ratings: Sequence[Rating]) -> list[int]:
+    """The indices of those that are not blurred, the best first."""
+    qualities = np.array([rating.quality for rating in ratings])
+    least = BLURRED * np.percentile(qualities, 75)
+    return [int(index) for index in np.argsort(-qualities, kind="stable") if qualities[index] >= least]
+
+
 def spread(ratings: Sequence[Rating], steps_deg: Sequence[float] = (POSE_STEP_DEG,)) -> list[int]:
     """Up to MOST_VIEWS indices: the best view of each pose, the frontal one first, then each the furthest from those
     before. While there is room, each further step takes the best of the views that lie that far from all so far."""
     if not ratings:
         return []
-    poses, qualities = np.array([rating.pose for rating in ratings]), np.array([rating.quality for rating in ratings])
+    poses, sharp = np.array([rating.pose for rating in ratings]), sharp_ones(ratings)
     apart = np.linalg.norm(poses[:, None] - poses, axis=2)
-    least = BLURRED * np.percentile(qualities, 75)
-    sharp = [int(index) for index in np.argsort(-qualities, kind="stable") if qualities[index] >= least]
     best: list[int] = []
     for number, step in enumerate(steps_deg):
         for index in sharp:
