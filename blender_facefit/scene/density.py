@@ -26,8 +26,9 @@ class Budget:
 BUDGETS = {"medium": Budget(25_000, 16_000, (0, 2, 3)), "low": Budget(10_000, 6_400, (0, 3))}
 # How much an error counts in each vertex group, against the face. The lids and the lips have what it takes for them to
 # still shut; the others were chosen by eye.
-CARE = {"Face": 1, "Lips": 50, "Eyelids": 100, "Eye.L": 4, "Eye.R": 4, "Ears": 1, "Scalp": 0.2, "Neck": 0.15}
+CARE = {"Face": 1, "Lips": 50, "Eyelids": 100, "Eye.L": 4, "Eye.R": 4, "Ears": 1, "Scalp": 0.2, "Neck": 1}
 CARE |= {"Teeth": 0.2, "Tongue": 0.1}
+CREASE_RAD = 0.7
 UNSEEN = 0.02  # elsewhere: the linings of the mouth and the eye sockets
 
 
@@ -114,10 +115,22 @@ def _cut(mesh: bpy.types.Mesh, plan: Coarse) -> bpy.types.Mesh:
         for index, face in enumerate(kept):  # the hair's layers have to stay in order
             face.index = index
         work.faces.sort()
+        _crease(work)
         work.to_mesh(made)
     finally:
         work.free()
     return made
+
+
+def _crease(work: bmesh.types.BMesh) -> None:
+    """Make sharp the corners on UV seams, such as the neck's rim. A smooth one would shade the long faces beside it
+    more wrongly than a normal map can undo."""
+    work.normal_update()
+    for uvs in work.loops.layers.uv.values()[:1]:
+        for edge in (edge for edge in work.edges if edge.is_manifold and edge.calc_face_angle(0) > CREASE_RAD):
+            here, there = edge.link_loops
+            if here[uvs].uv != there.link_loop_next[uvs].uv:
+                edge.smooth = False
 
 
 def _loops(faces: np.ndarray) -> np.ndarray:

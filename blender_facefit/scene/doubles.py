@@ -88,6 +88,10 @@ def standing_in(
             other.select_set(False)
         scaler = _in_metres(owner, undo)
         doubles = {thing: _double(thing, meshes.get(thing), scaler, undo) for thing in things}
+        undo.callback(layer.update)
+        for thing in (thing for thing in things if thing.type == "MESH"):  # or each frame would be deformed twice
+            undo.callback(setattr, thing, "hide_viewport", thing.hide_viewport)
+            thing.hide_viewport = True
         skins = {thing: skin for thing in things if (skin := skin_of(thing, owner)) in doubles}
         for thing, double in doubles.items():
             for modifier in [each for each in double.modifiers if each.type == "ARMATURE"]:
@@ -102,7 +106,8 @@ def standing_in(
         layer.update()
         for double in doubles.values():
             double.select_set(True)
-        yield list(doubles.values())
+        # Blender's FBX importer overlooks an armature that comes after another one's meshes.
+        yield sorted(doubles.values(), key=lambda double: double.type != "ARMATURE")
 
 
 def _is_shown(thing: Object) -> bool:

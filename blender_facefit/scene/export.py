@@ -69,6 +69,8 @@ def _obj(path: Path, animated: bool) -> set[str]:
 
 
 def _usd(path: Path, animated: bool) -> set[str]:
+    if not bpy.app.build_options.usd:  # as Debian's is
+        raise FaceFitError("this Blender was built without USD")
     with chdir(Path.cwd()):  # Blender 4.2 leaves the process in another folder after packing a .usdz
         return bpy.ops.wm.usd_export(
             filepath=str(path),

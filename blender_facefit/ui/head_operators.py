@@ -16,10 +16,10 @@ if TYPE_CHECKING:
 
 PIN_UNDO_STEP = "Edit Pins"
 FORMATS = [
-    ("glb", "glTF", "One .glb file, with textures and shape keys"),
-    ("fbx", "FBX", "One .fbx file, with textures and shape keys"),
+    ("glb", "glTF", "One .glb file, with textures, shape keys, bones and animation"),
+    ("fbx", "FBX", "One .fbx file, with textures, shape keys, bones and animation"),
     ("obj", "OBJ", "An .obj file, with its material and textures beside it. The format has no shape keys"),
-    ("usdz", "USD", "One .usdz file, with textures and shape keys"),
+    ("usdz", "USD", "One .usdz file, with textures, shape keys, bones and animation"),
 ]
 
 
