@@ -190,7 +190,7 @@ class PinSolver:
         shape, cameras = solved.shape, dict(zip(self._views, solved.poses))
 
         count = len(self._identity)
-        offsets = np.tensordot(shape[:count].astype(self._identity.dtype), self._identity, 1)
+        offsets = np.einsum("k,kvc->vc", shape[:count].astype(self._identity.dtype), self._identity)
         offsets = offsets + mix(shape[count:].reshape(-1, 3).T, self._bumps).T
         poses = {key: replace(view.pose, camera=cameras[key]) for key, view in self._views.items()}
         return self._neutral + self._freedom[:, None] * offsets, poses
