@@ -37,7 +37,7 @@ class Child:
         folder = Path(self._temporary.name)
         self._inbox, self._outbox = Mailbox(folder, "out"), Mailbox(folder, "in")
         self._calls, self._unanswered = Mailbox(folder, "call"), 0
-        self.surroundings = libraries, online, dict(os.environ), os.getcwd()
+        self.surroundings = libraries, online, dict(os.environ)
         self.call(task, arguments)
         self._log, self._refusal = folder / "log", folder / "refusal"
         # The child sees none of Blender's packages. Its numpy has no BLAS, which is slow and unsafe in threads.

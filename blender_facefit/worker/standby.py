@@ -19,7 +19,7 @@ def start(task: str, arguments: Mapping[str, Any], *, libraries: Path | None = N
     """In the waiting child, if a new one would be started just as that one was."""
     if _waiting:
         child, since = _waiting[0]
-        alike = child.surroundings == (libraries, online, dict(os.environ), os.getcwd())
+        alike = child.surroundings == (libraries, online, dict(os.environ))
         if alike and time.time() - since < IDLE_S - MARGIN_S and child.process.poll() is None:
             _waiting.clear()
             child.call(task, arguments)
