@@ -94,7 +94,7 @@ def gather_evidence(
             appearance = fit_appearance(state.space.model, look, sight, bare)
             terms.append(image_term(state, index, look, appearance, SHADING_WEIGHT / crowd**SHADING_FALL))
             # By now the steps are short, and these two Jacobians would be half of what each step costs.
-            terms = [Steadied(term, term.jacobian(state)) for term in terms]
+            terms = [Steadied.at(state, term) for term in terms]
         reach = plan.outline_m * (PROFILE_REACH if is_profile(sight.camera) else 1)
         outline = find_outline(index, sight, view.edges(sight), reach) if reach else None
         return sight, terms, outline and outline.within(bare * clear_outline(state.space.model))

@@ -110,5 +110,9 @@ def find_matches(
     views = sorted({view for pair in pairs for view in pair})
     unwraps = dict(zip(views, each(lambda view: Unwrap(chart, sights[view], crops[view], zoom), views)))
     described = dict(zip(views, each(matcher.describe, unwraps.values())))
-    flows = each(lambda pair: matcher.match(described[pair[0]], described[pair[1]], reach), pairs, progress)
-    return [_to_matches(state, pair, [unwraps[view] for view in pair], f) for pair, f in zip(pairs, flows) if f]
+
+    def matched(pair: tuple[int, int]) -> Matches | None:
+        found = matcher.match(described[pair[0]], described[pair[1]], reach)
+        return _to_matches(state, pair, [unwraps[view] for view in pair], found) if found else None
+
+    return [matches for matches in each(matched, pairs, progress) if matches]

@@ -8,8 +8,8 @@ Needs numpy alone.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
@@ -27,12 +27,15 @@ CONVERGED = 1e-3  # a relative fall in cost
 class Jacobian:
     shared: np.ndarray  # (R, n) for the first n shared parameters
     views: dict[int, np.ndarray]  # (R, view size)
+    squares: np.ndarray | None = None  # JᵀJ, if it is known already
 
-    @cached_property
-    def squares(self) -> np.ndarray:
-        """JᵀJ, with the views' columns after the shared ones."""
-        whole = np.hstack([self.shared, *self.views.values()])
-        return whole.T @ whole
+
+def _squares(jacobian: Jacobian) -> np.ndarray:
+    """With the views' columns after the shared ones."""
+    if jacobian.squares is not None:
+        return jacobian.squares
+    whole = np.hstack([jacobian.shared, *jacobian.views.values()])
+    return whole.T @ whole
 
 
 class Unknowns(Protocol):
@@ -71,6 +74,11 @@ class Steadied:
     term: Term
     kept: Jacobian
 
+    @staticmethod
+    def at(state: State, term: Term) -> Steadied:
+        jacobian = term.jacobian(state)
+        return Steadied(term, replace(jacobian, squares=_squares(jacobian)))
+
     def residuals(self, state: State) -> np.ndarray:
         return self.term.residuals(state)
 
@@ -93,7 +101,7 @@ def _products(state: Solved, term: TermOf[Solved]) -> tuple[float, np.ndarray, n
     """The term's cost, JᵀJ and Jᵀr, and the views whose columns follow the shared ones."""
     residuals, jacobian = term.residuals(state), term.jacobian(state)
     gradient = [residuals.astype(block.dtype) @ block for block in (jacobian.shared, *jacobian.views.values())]
-    return float(residuals @ residuals), jacobian.squares, np.concatenate(gradient), list(jacobian.views)
+    return float(residuals @ residuals), _squares(jacobian), np.concatenate(gradient), list(jacobian.views)
 
 
 class NormalEquations:
