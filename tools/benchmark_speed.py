@@ -73,7 +73,7 @@ class Timing:
     stages: dict[str, tuple[float, float]]  # seconds and peak megabytes
     seconds: float
     megabytes: float
-    silence: float  # the longest time with no line of progress, from the first line to the last
+    silence: tuple[float, str]  # the longest time between two lines of progress, and the first of them
     used: int  # photos
 
 
@@ -126,7 +126,7 @@ def measure(tree: Path, photos: Path, options: Sequence[str]) -> Timing:
         total = time.perf_counter() - started
         if process.returncode:
             sys.exit(log.read_text())
-        report = json.loads((out / "report.json").read_text())
+        report, said = json.loads((out / "report.json").read_text()), log.read_bytes()
 
     times, megabytes, lengths = np.transpose(trace) * np.array([[1], [os.sysconf("SC_PAGE_SIZE") / 1e6], [1]])
     stages = {"start": first_stage, **report["timings"]}
@@ -135,8 +135,11 @@ def measure(tree: Path, photos: Path, options: Sequence[str]) -> Timing:
     for (stage, seconds), end in zip(stages.items(), np.cumsum(list(stages.values()))):
         during = (times >= min(end - seconds, times[-1])) & (times <= end + 3 * POLL_S)
         rows[stage] = seconds, float(megabytes[during].max(initial=0))
-    silence = np.diff(times[1:][np.diff(lengths) > 0]).max()
-    return Timing(rows, total, float(megabytes.max()), float(silence), sum(one["used"] for one in report["photos"]))
+    news = np.flatnonzero(np.diff(lengths)) + 1
+    waits = np.diff(times[news])
+    line = said[: int(lengths[news[waits.argmax()]])].decode(errors="replace").splitlines()[-1]
+    used = sum(photo["used"] for photo in report["photos"])
+    return Timing(rows, total, float(megabytes.max()), (float(waits.max()), line.partition("%")[2].strip()), used)
 
 
 def check_out_baseline(folder: Path) -> None:
@@ -197,7 +200,8 @@ def print_targets(
     if "all" in now:
         rows.append(("peak memory for five photos", f"{now['all'].megabytes / 1000:.2f} GB", "1 GB"))
     if now:
-        rows.append(("the longest wait for progress", f"{max(one.silence for one in now.values()):.1f} s", "2 s"))
+        seconds, during = max(one.silence for one in now.values())
+        rows.append(("the longest wait for progress", f"{seconds:.1f} s: {during}", "2 s"))
     print(f"\n| on {os.cpu_count()} cores | measured | target |\n|---|---|---|")
     for row in rows:
         print(f"| {' | '.join(row)} |")
