@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import bpy
 
+from ..worker import standby
+
 if TYPE_CHECKING:
     from ..scene.pins import Drag
     from ..scene.strokes import LandmarkStroke, MaskStroke
@@ -55,8 +57,6 @@ def register() -> None:
 
 
 def unregister() -> None:
-    from ..worker import standby
-
     stop()
     standby.dismiss()
     now.gesture = None

@@ -7,9 +7,10 @@ import os
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from .process import IDLE_S, Child
+if TYPE_CHECKING:
+    from .process import Child
 
 MARGIN_S = 10  # so that no call goes to a child that is about to leave
 _waiting: list[tuple[Child, float]] = []  # at most one, and since when
@@ -17,6 +18,8 @@ _waiting: list[tuple[Child, float]] = []  # at most one, and since when
 
 def start(task: str, arguments: Mapping[str, Any], *, libraries: Path | None = None, online: bool = True) -> Child:
     """In the waiting child, if a new one would be started just as that one was."""
+    from .process import IDLE_S, Child  # it needs numpy, which disabling an unused add-on should not load
+
     if _waiting:
         child, since = _waiting[0]
         alike = child.surroundings == (libraries, online, dict(os.environ))
