@@ -10,13 +10,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from ..fit.terms.smile import _reading as smile_in
 from ..fit.terms.smile import upright, usual_smile
 from ..geometry.camera import view_direction
 from ..geometry.mesh import smoothstep
 from ..model import rig
-from ..values.landmarks import BROWS, COUNT, EYE_RINGS, INNER_LIPS, IRISES, OUTER_LIPS
+from ..values.landmarks import BROWS, COUNT, EYE_RINGS, INNER_LIPS, IRISES, NOSE_BASE, OUTER_LIPS
 from ..values.results import Pose
 from .chart import SKIN, Chart
 from .follow import Glimpse
@@ -24,10 +25,12 @@ from .puppet import LOWER, UPPER, Marks, Puppet, face_axes
 
 # Standard deviations in metres, chosen by eye. Of the net's points: for the first pose, and beside the flow.
 FIRST_M, LID_M, IRIS_M, LIP_M = 0.003, 0.002, 0.0005, 0.002
-FLOW_M, GAP_M = 0.0012, np.array([0.0002, 0.0002, 0.0002])
+FLOW_M, GAP_M = 0.0012, 0.0003
 SHARP = 0.03  # a change of the skin's logarithm to the pixel, from which the flow has something to hold on to
 ALIKE = (0.1, 0.5)  # correlations with the skin at rest between which it comes to count as the same skin
-ROUNDS = 2
+# The flow is left out where skin moves and no key says so: the iris drags it along beside the eye, and the lip pulls
+# the nose's tip, which would pass for a nod. These are distances from the lids, and from the nose's base.
+BESIDE_EYE_M, BESIDE_NOSE_M = (0.002, 0.007), (0.015, 0.032)
 CALM_SHARE, SHUT_MOUTH_PERCENTILE, TURN_COST_M = 0.25, 40, 0.004  # the cost is for a turn of one radian
 SURE_SMILE = (0.4, 0.7)  # widths between which a smile that never fades is taken for one, and not for the mouth's shape
 SHUT_EYE_M, SHUT_EYE_SHARE = (
@@ -44,6 +47,8 @@ ZONES = (np.r_[EYE_RINGS.ravel(), BROWS.ravel()], OUTER_LIPS)  # the upper face 
 class FrameSolver:
     def __init__(self, puppet: Puppet, glimpses: Sequence[Glimpse], focal: float, principal: np.ndarray) -> None:
         self._puppet, self._chart, self._lens = puppet, Chart(puppet), (focal, principal)
+        to_lids, to_nose = (cdist(puppet.rest[SKIN], puppet.rest[at]).min(1) for at in (EYE_RINGS.ravel(), [NOSE_BASE]))
+        self._telling = (smoothstep(*BESIDE_EYE_M, to_lids) * smoothstep(*BESIDE_NOSE_M, to_nose))[:, None]
         calm = self._calmest(glimpses)
         smile = np.array(np.median([smile_in(glimpse.landmarks) for glimpse in calm]))
         held = smile * smoothstep(*SURE_SMILE, smile) * usual_smile(puppet.model) / rig.key_gains(puppet.model)
@@ -61,11 +66,10 @@ class FrameSolver:
         """Also, for each of ZONES, the share of it that is the person's own skin and not something in the way."""
         pose = self._puppet.placed(glimpse.landmarks, *self._lens)
         pose = self._puppet.fit(pose, self._rough(glimpse, pose), 2)
-        for _ in range(ROUNDS):
-            (skin, own), rough = self._skin(glimpse, pose), self._rough(glimpse, pose)
-            gains = rough.gains[RIMS] * (FIRST_M / RIM_NOISE_M)[:, None]
-            pixels, gains = np.r_[skin.pixels, rough.pixels[RIMS]], np.r_[skin.gains, gains]
-            pose = self._puppet.fit(pose, replace(rough, rows=np.r_[SKIN, RIMS], pixels=pixels, gains=gains), 2)
+        (skin, own), rough = self._skin(glimpse, pose), self._rough(glimpse, pose)
+        gains = rough.gains[RIMS] * (FIRST_M / RIM_NOISE_M)[:, None]
+        pixels, gains = np.r_[skin.pixels, rough.pixels[RIMS]], np.r_[skin.gains, gains]
+        pose = self._puppet.fit(pose, replace(rough, rows=np.r_[SKIN, RIMS], pixels=pixels, gains=gains), 2)
         in_view = self._puppet.in_view(pose.camera) + 1e-6
         return pose, np.array([np.average(own[zone], weights=in_view[zone]) for zone in ZONES])
 
@@ -87,7 +91,7 @@ class FrameSolver:
             flats = list(map(self._chart.unwrap, calm, places, views))
             self._at_rest = np.average([f.detail for f in flats], 0, [f.cover + np.float32(1e-4) for f in flats])
             sharpness = self._chart.sharpness(self._at_rest)
-            self._skin_gains = sharpness / np.hypot(sharpness, SHARP) / FLOW_M
+            self._skin_gains = self._telling * sharpness / np.hypot(sharpness, SHARP) / FLOW_M
             for index, (glimpse, pose) in enumerate(zip(calm, poses)):
                 skin, own = self._skin(glimpse, pose)
                 places[index] = np.where(own[:, None] > 0, skin.pixels, self._puppet.project(pose)[SKIN])

@@ -8,8 +8,6 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
-from scipy.optimize import nnls
 
 from ..fit.single import OUTLINE_DOUBT
 from ..fit.terms.expression import twins
@@ -24,11 +22,14 @@ from ..values.results import Pose
 SPREADS = {
     **dict.fromkeys(("jawOpen", "mouthSmile", "mouthPucker", "brow", "eyeBlink", "eyeLook"), 0.4),
     **dict.fromkeys(("eyeWide", "mouthLowerDown", "mouthUpperUp", "mouthLeft", "mouthRight", "mouthFrown"), 0.15),
+    "mouthClose": 0.25,
+    "eyeSquint": 0.04,
 }
 OTHER_SPREAD, LOPSIDED, CROSS_EYED = 0.08, 0.1, 0.02
 CONJUGATE = {"eyeLookInLeft": "eyeLookOutRight", "eyeLookOutLeft": "eyeLookInRight"}
 OUTLIER_SIGMAS = 2.0
-KEY_ERROR = 0.2  # of a landmark's move: nobody's face moves just as the keys do
+POSE, MOST_PIVOTS = 6, 200  # the first is how many numbers a pose has
+KEY_ERROR = 0.1  # of a landmark's move: nobody's face moves just as the keys do
 # The landmarks on either side of each gap: three across the right eye, the left eye and the mouth.
 UPPER = np.array([[160, 159, 158], [387, 386, 385], [82, 13, 312]])
 LOWER = np.array([[144, 145, 153], [373, 374, 380], [87, 14, 317]])
@@ -50,7 +51,7 @@ class Puppet:
         self.model, self.names = model, model.expression_names
         self.rest = model.landmarks.at(neutral, model.triangles).astype(float)
         self.keys = model.landmarks.at(rig.shape_keys(model, neutral), model.triangles).astype(float)  # (E, 478, 3)
-        self._by_mark = np.ascontiguousarray(self.keys.transpose(1, 2, 0))
+        self._by_mark = np.ascontiguousarray(self.keys.transpose(1, 2, 0), np.float32)
         self._normals = unit(model.landmarks.at(vertex_normals(neutral, model.triangles), model.triangles))
         self._precision = _precision(model)
         self.rest_gaps, self.key_gaps = (
@@ -58,7 +59,7 @@ class Puppet:
         )
 
     def points(self, weights: np.ndarray) -> np.ndarray:
-        return self.rest + (weights @ self.keys.reshape(len(weights), -1)).reshape(-1, 3)
+        return self.rest + (self._by_mark.reshape(-1, len(weights)) @ weights.astype(np.float32)).reshape(-1, 3)
 
     def project(self, pose: Pose) -> np.ndarray:
         return pose.camera.project(self.points(pose.expression))
@@ -80,7 +81,7 @@ class Puppet:
         return Pose(camera, np.zeros(len(self.names)))
 
     def fit(self, pose: Pose, marks: Marks, steps: int, *, rigid: bool = False) -> Pose:
-        """Gauss-Newton steps, with Cauchy's loss from the second on. Weights cannot be negative."""
+        """Gauss-Newton steps, with Cauchy's loss from the second on. Weights stay from 0 to 1."""
         by_mark, by_gap = self._by_mark[marks.rows], self.key_gaps * marks.gap_gains
         known = np.c_[self._precision + by_gap @ by_gap.T, by_gap @ ((marks.gaps - self.rest_gaps) * marks.gap_gains)]
         for step in range(steps):
@@ -90,17 +91,17 @@ class Puppet:
             gains = marks.gains / np.hypot(1, doubt * marks.gains)
             misses = (marks.pixels - camera.project(points)) @ axes.T * gains
             trust = 1 / np.sqrt(1 + bool(step) * (misses**2).sum(1, keepdims=True) / OUTLIER_SIGMAS**2)
-            slopes = (axes @ _projecting(camera, points) @ camera.rotation) * (trust * gains)[..., None]
-            by_pose = np.dstack([np.cross(points[:, None], slopes), slopes]).reshape(-1, 6)
-            by_weights = (slopes @ by_mark).reshape(len(by_pose), -1)
-            wanted = (trust * misses).ravel() + by_weights @ weights
+            slopes = _projecting(camera, points, axes) * (trust * gains)[..., None].astype(np.float32)
+            turning = np.cross(points[:, None].astype(np.float32), slopes)
+            rows = np.dstack([turning, slopes, slopes @ by_mark, (trust * misses).astype(np.float32)])
+            rows = rows.reshape(2 * len(points), -1).astype(float)
+            rows[:, -1] += rows[:, POSE:-1] @ weights
+            squares = rows.T @ rows
             # The pose has no bounds, so it is eliminated by its Schur complement.
-            shared = by_pose.T @ np.c_[by_weights, wanted]
-            solved = np.linalg.solve(by_pose.T @ by_pose + np.eye(6), shared)
+            solved = np.linalg.solve(squares[:POSE, :POSE] + np.eye(POSE), squares[:POSE, POSE:])
             if not rigid:
-                left = known + by_weights.T @ np.c_[by_weights, wanted] - shared[:, :-1].T @ solved
-                root = cholesky(left[:, :-1], check_finite=False)
-                weights = nnls(root, solve_triangular(root, left[:, -1], "T", check_finite=False), maxiter=1000)[0]
+                left = known + squares[POSE:-1, POSE:] - squares[POSE:-1, :POSE] @ solved
+                weights = bounded_minimum(left[:, :-1], left[:, -1], weights)
             turn, shift = np.split(solved[:, -1] - solved[:, :-1] @ weights, 2)
             moved = camera.translation + camera.rotation @ shift
             pose = Pose(replace(camera, rotation=camera.rotation @ rotation_matrix(turn), translation=moved), weights)
@@ -113,12 +114,28 @@ def face_axes(camera: Camera) -> np.ndarray:
     return np.array([[down[1], -down[0]], down]) * camera.depth(FACE_CENTRE) / camera.focal
 
 
-def _projecting(camera: Camera, points: np.ndarray) -> np.ndarray:
-    """(N, 2, 3) how each point's pixel changes with its place in the camera's space."""
+def bounded_minimum(square: np.ndarray, pull: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """The x from 0 to 1 that minimises x @ square @ x / 2 - pull @ x, by block principal pivoting (Júdice and Pires,
+    1994). SciPy's bounded solvers take ten times as long, which would be half of a frame's time."""
+    held, fewest = np.select([start <= 0, start >= 1], [-1, 1]), len(start) + 1
+    for _ in range(MOST_PIVOTS):
+        free, values = np.flatnonzero(held == 0), (held > 0).astype(float)
+        values[free] = np.linalg.solve(square[free][:, free], (pull - square @ values)[free])
+        wrong = np.flatnonzero((values < 0) | (values > 1) | (held * (square @ values - pull) > 0))
+        if not len(wrong):
+            break
+        # Swapping all at once can go round in a circle. Swapping only the last cannot.
+        swapped, fewest = wrong if len(wrong) < fewest else wrong[-1:], min(fewest, len(wrong))
+        held[swapped] = (values[swapped] > 1).astype(int) - (values[swapped] < 0)
+    return values.clip(0, 1)
+
+
+def _projecting(camera: Camera, points: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    """(N, 2, 3) how each point's place along `axes` changes with its place in model space."""
     local = camera.to_camera(points)
-    slopes = np.zeros((len(points), 2, 3))
-    slopes[:, 0, 0], slopes[:, 1, 1], slopes[:, :, 2] = 1, -1, local[:, :2] * [-1, 1] / local[:, 2:]
-    return slopes * (camera.focal / -local[:, 2, None, None])
+    aside, depths = local[:, :2] * [-1, 1] / local[:, 2:] @ axes.T, -local[:, 2, None, None]
+    slopes = axes * [1, -1] @ camera.rotation[:2] + aside[..., None] * camera.rotation[2]
+    return (slopes * (camera.focal / depths)).astype(np.float32)
 
 
 def _precision(model: MorphableModel) -> np.ndarray:
