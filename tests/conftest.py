@@ -72,6 +72,22 @@ def result(portraits):
 
 
 @pytest.fixture(scope="session")
+def acting(model, result):
+    """The frames in which the portraits' head acts out `acted.SCRIPT`."""
+    import acted
+
+    return acted.frames(model, result)
+
+
+@pytest.fixture(scope="session")
+def clip(acting, tmp_path_factory):
+    """The path of those as a video, with sound."""
+    import acted
+
+    return acted.save(tmp_path_factory.mktemp("clip") / "clip.mp4", acting, with_sound=True)
+
+
+@pytest.fixture(scope="session")
 def linux_zip(tmp_path_factory):
     """The path of the built extension. FACEFIT_ZIP names one that is built already."""
     from tools.build_extension import build

@@ -87,7 +87,10 @@ def figures(take: Take, truth: Take) -> dict[str, float]:
         for title, keys in groups.items()
     }
     turns, still = Rotation.from_matrix(take.rotations), truth.times > truth.times[-1] - performance.STILL_S + 1
-    found["rotation, degrees"] = np.degrees((turns.inv() * Rotation.from_matrix(truth.rotations)).magnitude().mean())
+    errors = Rotation.from_matrix(truth.rotations).inv() * turns
+    # Each model has its own idea of a level head, which shows as an error that never changes.
+    found["rotation, degrees"] = np.degrees((errors * errors.mean().inv()).magnitude().mean())
+    found["with the constant part"] = np.degrees(errors.magnitude().mean())
     found["jitter, degrees"] = np.degrees(_rms((turns[still][1:].inv() * turns[still][:-1]).magnitude()))
     found["jitter, weight"] = _rms(np.diff(weights[still][:, np.concatenate([*groups.values()])], axis=0))
     return found
@@ -112,6 +115,7 @@ def known(people: Sequence[str], step: int) -> None:
 
 def wild(sheet: Path | None) -> None:
     sys.path.append(str(london.SHARED / "bench"))
+    import bpy
     from looks import Judge
 
     from .measuring import studio
@@ -121,13 +125,14 @@ def wild(sheet: Path | None) -> None:
         (made, take, seconds), scores = tracked(video, [video]), []
         assert made.textures
         subject = studio.stage(load_model(made.settings.model), made.head.vertices, made.textures, made.head.hair)
+        bpy.context.scene.cycles.use_denoising = False  # which would take most of the time
         rows = np.linspace(0, len(take.times) - 1, JUDGED_FRAMES).astype(int)
         with closing(Video(video)) as frames:
             for row, (_, pixels) in enumerate(frames.play(VIEW_PX, true_colour=False)):
                 if row in rows:
                     window, camera = head_square(take, row, JUDGED_SIDE)
                     expression, size = dict(zip(take.names, take.weights[row])), (JUDGED_SIDE, JUDGED_SIDE)
-                    render = studio.photograph(subject, camera, size, expression=expression, samples=16)
+                    render = studio.photograph(subject, camera, size, expression=expression, samples=32)
                     pair = look(pixels, window, JUDGED_SIDE)[..., ::-1], render[..., ::-1]
                     scores.append(judge.compare(*pair))
                     tiles.append(np.hstack(pair))
@@ -142,7 +147,7 @@ def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--suite", action="append", choices=("known", "wild"))
     parser.add_argument("--people", nargs="+", default=["039", "104"], help="whose photos the rendered heads are from")
-    parser.add_argument("--step", type=int, default=2, help="render every so many rows of the take")
+    parser.add_argument("--step", type=int, default=3, help="render every so many rows of the take")
     parser.add_argument("--sheet", type=Path, help="draw the judged frames beside the head here")
     options = parser.parse_args()
     if "known" in (options.suite or ["known"]):

@@ -10,9 +10,10 @@ pytestmark = pytest.mark.skipif(not real_blender.is_ready(), reason="run `python
 
 
 @pytest.fixture(scope="module")
-def seen(tmp_path_factory, linux_zip, portraits):
+def seen(tmp_path_factory, linux_zip, portraits, clip):
     folder = tmp_path_factory.mktemp("window")
     shutil.copytree(portraits[0].parent, folder / "photos")
+    shutil.copy(clip, folder)
     real_blender.install(folder, linux_zip)
     log = real_blender.drive(folder, Path(__file__).with_name("window_session.py"))
     return json.loads((folder / "seen.json").read_text()) | {"log": log}
@@ -46,6 +47,12 @@ def test_the_other_tools_and_keys_work_on_the_photo(seen):
     assert seen["pins left"] == 0
     assert seen["masked"] and seen["landmark off"] and seen["face off"] < 3
     assert seen["next photo"] and seen["left"]
+
+
+def test_a_clip_is_tracked_and_plays_behind_the_head(seen):
+    assert seen["tracking in the background"] and seen["video"] == "/mnt/clip.mp4" and seen["video size"] == [640, 400]
+    jaws = [jaw for _, jaw in seen["played"]]
+    assert len(set(jaws)) > 2 and max(jaws) > 0.25
 
 
 def test_no_panel_or_overlay_raised(seen):

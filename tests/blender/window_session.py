@@ -33,9 +33,9 @@ def sculpt():
     return vertices() - window.add_on("scene.head").given(person().head)
 
 
-def call(operator, **options):
+def call(operator, *context, **options):
     with bpy.context.temp_override(window=window.window(), area=window.area(), region=window.region()):
-        operator(**options)
+        operator(*context, **options)
     yield from window.pause()
 
 
@@ -49,8 +49,27 @@ def brush_the_forehead():
     yield from call(bpy.ops.ed.undo_push)
 
 
+def track_and_play():
+    scene = bpy.context.scene
+    scene.render.fps, scene.frame_end = 30, 10
+    yield from call(bpy.ops.facefit.track, "INVOKE_DEFAULT", filepath="/mnt/clip.mp4")
+    seen["tracking in the background"] = window.add_on("ui.live").now.run is not None
+    yield from window.job()
+    camera = window.area().spaces.active.camera
+    player, jaw = camera.data.background_images[0], person().head.data.shape_keys.key_blocks["jawOpen"]
+    seen["video"], seen["played"] = player.image.filepath, []
+    scene.frame_set(45)
+    yield from window.screenshot("video")
+    scene.frame_set(38)
+    scene.sync_mode = "NONE"  # drawn in software, it would skip most frames
+    yield from call(bpy.ops.screen.animation_play)
+    yield from window.until(lambda: seen["played"].append((scene.frame_current, jaw.value)) or scene.frame_current > 46)
+    yield from call(bpy.ops.screen.animation_cancel)
+    seen["video size"] = player.image.size[:]
+
+
 def draw_the_closed_panels():
-    for name in ("photo", "settings", "texture", "ranking"):
+    for name in ("photo", "settings", "texture", "ranking", "take"):
         yield from call(bpy.ops.wm.call_panel, name=f"FACEFIT_PT_{name}")
         yield from window.screenshot(name)
         yield from window.press("ESC")
@@ -129,6 +148,7 @@ def session():
     seen["next photo"] = window.area().spaces.active.camera == person().photos[1].camera
     yield from window.press("ESC")
     seen["left"] = not window.area().spaces.active.use_local_camera
+    yield from track_and_play()
     yield from draw_the_closed_panels()
     Path("seen.json").write_text(json.dumps(seen))
 

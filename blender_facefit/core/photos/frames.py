@@ -33,6 +33,7 @@ CHIP_PX = 256
 POSE_STEP_DEG = 13  # chosen frames differ by at least this
 SIDE_DEG = 35  # the least that the net reads for a profile
 BLURRED = 0.4  # of the quality that a good frame of this video has
+OPEN = 0.93  # of the usual height of the eyes: the net hardly shuts them in a blink
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class _Sighting:
     seen: identity.Seen
     pose: np.ndarray  # yaw and pitch in degrees
     quality: float
+    eyes: float  # their height, as a share of their width
 
 
 def choose_frames(path: Path, progress: Callable[[float], None]) -> list[int]:
@@ -86,7 +88,7 @@ def _sight(frame: int, pixels: np.ndarray, detector: Detector) -> list[_Sighting
         seen = identity.Seen(frame, descriptor.describe(pixels, face), window.side, candidate.is_recognisable)
         in_frame = ((face.points[:, :2] > 0) & (face.points[:, :2] < pixels.shape[1::-1])).all(1).mean()
         sharpness = _sharpness(look(pixels, window.varied(scale=0.6), CHIP_PX))
-        sightings.append(_Sighting(frame, seen, _pose(face), sharpness * in_frame**8 * _calm(face)))
+        sightings.append(_Sighting(frame, seen, _pose(face), sharpness * in_frame**8 * _calm(face), _eyes(face)))
     return sightings
 
 
@@ -107,12 +109,16 @@ def _pose(face: Face) -> np.ndarray:
 
 def _calm(face: Face) -> float:
     """1 for open eyes and a closed mouth, and less for a blink or a word."""
+    lips = _gap(face, 13, 14) / _gap(face, 78, 308)
+    return float(np.interp(_eyes(face), [0.1, 0.2], [0.6, 1]) * np.interp(lips, [0.05, 0.3], [1, 0.6]))
 
-    def gap(one: int, other: int) -> float:
-        return float(np.linalg.norm(face.points[one] - face.points[other]))
 
-    eyes = max(gap(lids[4], lids[12]) / gap(lids[0], lids[8]) for lids in EYELIDS)
-    return float(np.interp(eyes, [0.1, 0.2], [0.6, 1]) * np.interp(gap(13, 14) / gap(78, 308), [0.05, 0.3], [1, 0.6]))
+def _eyes(face: Face) -> float:
+    return max(_gap(face, lids[4], lids[12]) / _gap(face, lids[0], lids[8]) for lids in EYELIDS)
+
+
+def _gap(face: Face, one: int, other: int) -> float:
+    return float(np.linalg.norm(face.points[one] - face.points[other]))
 
 
 def _spread(sightings: list[_Sighting]) -> list[int]:
@@ -131,7 +137,9 @@ def _spread(sightings: list[_Sighting]) -> list[int]:
         order.append(int(np.linalg.norm(poses[:, None] - poses[order], axis=2).min(1).argmax()))
     # Several moments of one pose average out the expression and the noise of each.
     chosen, span = [best[index].frame for index in order], np.ptp([sighting.frame for sighting in sightings])
+    usual_eyes = np.median([sighting.eyes for sighting in sightings])
     for sighting in ranked:
-        if len(chosen) < FEW_FRAMES and min(abs(sighting.frame - frame) for frame in chosen) > APART * span:
+        apart = min(abs(sighting.frame - frame) for frame in chosen) > APART * span
+        if len(chosen) < FEW_FRAMES and apart and sighting.eyes >= OPEN * usual_eyes:
             chosen.append(sighting.frame)
     return chosen

@@ -54,7 +54,9 @@ class Chart:
         """(468, 2) the frame's pixels at which the resting face's landmarks are, and (468,) the correlation of the
         skin about each with the skin at rest."""
         matcher = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
-        matcher.setFinestScale(1)
+        matcher.setFinestScale(0)
+        matcher.setPatchStride(5)
+        matcher.setVariationalRefinementIterations(0)  # it would smooth a raised brow away
         detail = at_rest + flat.cover * (flat.detail - at_rest)
         images = [(LEVELS * image + 128).clip(0, 255).astype(np.uint8) for image in (at_rest, detail)]
         flow = matcher.calc(images[0], images[1], None)  # type: ignore[call-overload]

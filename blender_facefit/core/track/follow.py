@@ -24,11 +24,12 @@ from ..system.parallel import each
 from ..values.errors import FaceFitError
 from ..values.take import Likeness
 
-VIEW_PX, GLIMPSE_PX = 1920, 320
+VIEW_PX, GLIMPSE_PX = 1920, 288
 MOMENTS, BATCH = 24, 4  # that are looked at before tracking, and how many of them at once
 UNKNOWN_LENGTH_STEP_S = 0.5
 CHECK_EVERY, SEARCH_EVERY = 10, 8  # frames between checks of who it is, and between full searches while they are lost
 MOVED = 0.03  # of its side: when the window has moved further, the net looks again
+MOUTH_WINDOW = (0, 0.09, 0.8)  # lower and closer: there the net reads the lips with a third less error
 NEARBY = 3  # window sides in which a lost face is looked for on every frame
 
 
@@ -37,14 +38,16 @@ class Glimpse:
     """The person in one frame."""
 
     landmarks: np.ndarray  # (478, 3) the net's
+    closer: np.ndarray  # the same from a window about the mouth, of which only the gap between the lips is good
     window: Window
     grey: np.ndarray  # the window's content
 
     @staticmethod
-    def of(pixels: np.ndarray, face: Face) -> Glimpse:
+    def of(pixels: np.ndarray, face: Face, landmarker: str) -> Glimpse:
         window = face.window
-        grey = cv2.cvtColor(look(pixels, window, GLIMPSE_PX), cv2.COLOR_RGB2GRAY)
-        return Glimpse(with_irises(pixels, face.points, window.roll, [()]), window, grey)
+        grey = look(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), window, GLIMPSE_PX)
+        landmarks = with_irises(pixels, face.points, window.roll, [()])
+        return Glimpse(landmarks, read_face(pixels, window.varied(*MOUTH_WINDOW), landmarker).points, window, grey)
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,10 @@ def survey(path: Path, detector: Detector, landmarker: str, likenesses: Sequence
     def sight(moment: tuple[int, np.ndarray]) -> list[tuple[identity.Seen, Glimpse]]:
         frame, pixels = moment
         faces = [face for face in _faces(pixels, detector, landmarker) if _is_recognisable(face)]
-        return [(identity.Seen(frame, describe(pixels, f), f.window.side, True), Glimpse.of(pixels, f)) for f in faces]
+        return [
+            (identity.Seen(frame, describe(pixels, f), f.window.side, True), Glimpse.of(pixels, f, landmarker))
+            for f in faces
+        ]
 
     found, size = [], (0, 0)
     with closing(Video(path)) as video:

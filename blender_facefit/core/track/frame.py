@@ -12,11 +12,13 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from ..fit.terms.landmarks import FURTHEST_HEIGHT, FURTHEST_SIDE, SIDE_VIEW
 from ..fit.terms.smile import _reading as smile_in
 from ..fit.terms.smile import upright, usual_smile
 from ..geometry.camera import view_direction
 from ..geometry.mesh import smoothstep
-from ..model import rig
+from ..model import calibration, rig
+from ..model.morphable import JAW_KEY
 from ..values.landmarks import BROWS, COUNT, EYE_RINGS, INNER_LIPS, IRISES, NOSE_BASE, OUTER_LIPS
 from ..values.results import Pose
 from .chart import SKIN, Chart
@@ -24,20 +26,24 @@ from .follow import Glimpse
 from .puppet import LOWER, UPPER, Marks, Puppet, face_axes
 
 # Standard deviations in metres, chosen by eye. Of the net's points: for the first pose, and beside the flow.
-FIRST_M, LID_M, IRIS_M, LIP_M = 0.003, 0.002, 0.0005, 0.002
-FLOW_M, GAP_M = 0.0012, 0.0003
+FIRST_M, LID_M, IRIS_M, LIP_M = 0.003, 0.002, 0.0003, 0.002
+FLOW_M, GAP_M = 0.0009, np.array([0.0004, 0.0004, 0.0006])
 SHARP = 0.03  # a change of the skin's logarithm to the pixel, from which the flow has something to hold on to
 ALIKE = (0.1, 0.5)  # correlations with the skin at rest between which it comes to count as the same skin
 # The flow is left out where skin moves and no key says so: the iris drags it along beside the eye, and the lip pulls
 # the nose's tip, which would pass for a nod. These are distances from the lids, and from the nose's base.
 BESIDE_EYE_M, BESIDE_NOSE_M = (0.002, 0.007), (0.015, 0.032)
-CALM_SHARE, SHUT_MOUTH_PERCENTILE, TURN_COST_M = 0.25, 40, 0.004  # the cost is for a turn of one radian
+LINING_UP = 3  # rounds
+CALM_SHARE, SHUT_MOUTH_PERCENTILE, TURN_COST_M = 0.16, 40, 0.004  # the cost is for a turn of one radian
 SURE_SMILE = (0.4, 0.7)  # widths between which a smile that never fades is taken for one, and not for the mouth's shape
 SHUT_EYE_M, SHUT_EYE_SHARE = (
     0.003,
     0.5,
 )  # the gap that the net leaves in a shut eye, and at most this much of an open one
-SHUT_LIPS_M = 0.005  # the most that it leaves between shut lips
+SHUT_LIPS_M, SHUT_PERCENTILE = 0.005, 8  # the most that it leaves between shut lips, and the frames that show them
+DWELLING, DWELL_M = (0.2, 0.35), 0.0004  # shares of the frames, with lips within this of one gap
+CLOSING_M = 0.0015  # above that, the net follows a lid truly
+PARTING_M, OVERSTATED_M = 0.002, 0.0005  # lips that are this much further apart count as parted; what it adds to those
 IRIS_SHOWS = (0.3, 0.7)  # shares of the eye's height at rest
 RIMS = np.r_[EYE_RINGS.ravel(), IRISES[:, 0], INNER_LIPS, OUTER_LIPS]
 RIM_NOISE_M = np.repeat([LID_M, IRIS_M, LIP_M], [EYE_RINGS.size, 2, len(INNER_LIPS) + len(OUTER_LIPS)])
@@ -45,22 +51,30 @@ ZONES = (np.r_[EYE_RINGS.ravel(), BROWS.ravel()], OUTER_LIPS)  # the upper face 
 
 
 class FrameSolver:
-    def __init__(self, puppet: Puppet, glimpses: Sequence[Glimpse], focal: float, principal: np.ndarray) -> None:
+    def __init__(
+        self, puppet: Puppet, glimpses: Sequence[Glimpse], focal: float, principal: np.ndarray, landmarker: str
+    ) -> None:
+        self._biases = calibration.read(landmarker)["bias"][:4, 0]
         self._puppet, self._chart, self._lens = puppet, Chart(puppet), (focal, principal)
         to_lids, to_nose = (cdist(puppet.rest[SKIN], puppet.rest[at]).min(1) for at in (EYE_RINGS.ravel(), [NOSE_BASE]))
         self._telling = (smoothstep(*BESIDE_EYE_M, to_lids) * smoothstep(*BESIDE_NOSE_M, to_nose))[:, None]
         calm = self._calmest(glimpses)
         smile = np.array(np.median([smile_in(glimpse.landmarks) for glimpse in calm]))
         held = smile * smoothstep(*SURE_SMILE, smile) * usual_smile(puppet.model) / rig.key_gains(puppet.model)
-        self._offsets, self._rest_gaps = np.zeros((COUNT, 2)), puppet.rest_gaps
-        poses = [replace(puppet.placed(glimpse.landmarks, *self._lens), expression=held) for glimpse in calm]
-        poses = [puppet.fit(pose, self._rough(glimpse, pose), 3, rigid=True) for glimpse, pose in zip(calm, poses)]
-        poses = self._learn_skin(calm, poses)
-        misses = [(g.landmarks[:, :2] - puppet.project(p)) @ face_axes(p.camera).T for g, p in zip(calm, poses)]
+        self._offsets = np.zeros((COUNT, 2))
+        poses = [puppet.placed(glimpse.landmarks, *self._lens) for glimpse in calm]
+        gaps = np.array(list(map(_gaps, calm, poses)))
+        lips = [_gaps(glimpse, puppet.placed(glimpse.landmarks, *self._lens))[2] for glimpse in glimpses]
+        self._rest_gaps = np.r_[np.median(gaps[:, :2], 0), _shut_lips(np.array(lips), np.median(gaps[:, 2]))]
+        # Someone who talks throughout has parted lips in the calmest frames too.
+        jaw = (np.array(puppet.names) == JAW_KEY) / puppet.key_gaps[puppet.names.index(JAW_KEY), 2]
+        for index, (glimpse, pose) in enumerate(zip(calm, poses)):
+            lacking = self._true_gaps(gaps[index])[2] - puppet.rest_gaps[2] - held @ puppet.key_gaps[:, 2]
+            pose = replace(pose, expression=held + jaw * max(lacking, 0))
+            poses[index] = puppet.fit(pose, self._rough(glimpse, pose), 3, rigid=True)
+        self._learn_skin(calm, poses)
+        misses = [(self._rough(g, p).pixels - puppet.project(p)) @ face_axes(p.camera).T for g, p in zip(calm, poses)]
         self._offsets = np.median(misses, 0)
-        self._rest_gaps = np.median([_gaps(glimpse, pose) for glimpse, pose in zip(calm, poses)], 0)
-        shut_lips = min(_gaps(glimpse, puppet.placed(glimpse.landmarks, *self._lens))[2] for glimpse in glimpses)
-        self._rest_gaps[2] = min((self._rest_gaps[2] + shut_lips) / 2, SHUT_LIPS_M)
 
     def __call__(self, glimpse: Glimpse) -> tuple[Pose, np.ndarray]:
         """Also, for each of ZONES, the share of it that is the person's own skin and not something in the way."""
@@ -83,10 +97,10 @@ class FrameSolver:
         costs = np.sqrt(((faces - usual) ** 2).sum(2).mean(1)) + TURN_COST_M * turns
         return [glimpses[index] for index in np.argsort(costs)[: int(np.ceil(CALM_SHARE * len(glimpses)))]]
 
-    def _learn_skin(self, calm: Sequence[Glimpse], poses: list[Pose]) -> list[Pose]:
+    def _learn_skin(self, calm: Sequence[Glimpse], poses: Sequence[Pose]) -> None:
         """The mean of the calm frames on the chart. It grows sharper as they are lined up on it."""
         places = [self._puppet.project(pose) for pose in poses]
-        for _ in range(3):
+        for _ in range(LINING_UP):
             views = [self._puppet.in_view(pose.camera) for pose in poses]
             flats = list(map(self._chart.unwrap, calm, places, views))
             self._at_rest = np.average([f.detail for f in flats], 0, [f.cover + np.float32(1e-4) for f in flats])
@@ -95,8 +109,6 @@ class FrameSolver:
             for index, (glimpse, pose) in enumerate(zip(calm, poses)):
                 skin, own = self._skin(glimpse, pose)
                 places[index] = np.where(own[:, None] > 0, skin.pixels, self._puppet.project(pose)[SKIN])
-                poses[index] = self._puppet.fit(pose, skin, 2, rigid=True)
-        return poses
 
     def _skin(self, glimpse: Glimpse, pose: Pose) -> tuple[Marks, np.ndarray]:
         in_view = self._puppet.in_view(pose.camera)
@@ -105,20 +117,39 @@ class FrameSolver:
         own = smoothstep(*ALIKE, alike)
         return Marks(SKIN, pixels, self._skin_gains * (own * in_view[SKIN])[:, None], np.zeros(3), np.zeros(3)), own
 
+    def _bias(self, pose: Pose) -> np.ndarray:
+        """(478, 2) what the net gets wrong about everyone from this side."""
+        side, height, _ = view_direction(pose.camera)
+        side = np.clip(side / SIDE_VIEW, -FURTHEST_SIDE, FURTHEST_SIDE)
+        return np.tensordot([1, side, side**2, np.clip(height, -FURTHEST_HEIGHT, FURTHEST_HEIGHT)], self._biases, 1)
+
     def _rough(self, glimpse: Glimpse, pose: Pose) -> Marks:
         """The net's points, less what it gets wrong about this face."""
-        gaps, (*eyes, lips) = _gaps(glimpse, pose), self._rest_gaps
-        shut = np.minimum(SHUT_EYE_M, SHUT_EYE_SHARE * np.array(eyes))
-        opening = ((gaps[:2] - shut) / (eyes - shut)).clip(0)
-        wanted = np.r_[opening * self._puppet.rest_gaps[:2], self._puppet.rest_gaps[2] + max(gaps[2] - lips, 0)]
-        trust = self._puppet.in_view(pose.camera)
-        trust[IRISES] *= smoothstep(*IRIS_SHOWS, opening)[:, None]
-        pixels = glimpse.landmarks[:, :2] - self._offsets @ np.linalg.inv(face_axes(pose.camera)).T
+        gaps, trust = self._true_gaps(_gaps(glimpse, pose)), self._puppet.in_view(pose.camera)
+        trust[IRISES] *= smoothstep(*IRIS_SHOWS, gaps[:2] / self._puppet.rest_gaps[:2])[:, None]
+        pixels = glimpse.landmarks[:, :2] - (self._offsets + self._bias(pose)) @ np.linalg.inv(face_axes(pose.camera)).T
         gains = np.tile(trust[:, None] / FIRST_M, 2)
-        return Marks(np.arange(COUNT), pixels, gains, wanted, trust[UPPER].mean(1) / GAP_M)
+        return Marks(np.arange(COUNT), pixels, gains, gaps, trust[UPPER].mean(1) / GAP_M)
+
+    def _true_gaps(self, read: np.ndarray) -> np.ndarray:
+        """The head's gaps for those that the net reads. It never quite shuts eyes or lips, but reads open ones well."""
+        rest, (*eyes, lips) = self._puppet.rest_gaps, self._rest_gaps
+        shut = np.minimum(SHUT_EYE_M, SHUT_EYE_SHARE * np.array(eyes))
+        closing = (read[:2] - shut) / np.minimum(CLOSING_M, eyes - shut)
+        parted = max(read[2] - lips, 0)
+        lids = (rest[:2] + read[:2] - eyes).clip(0) * closing.clip(0, 1)
+        own_share = np.clip(lips - rest[2] - OVERSTATED_M, -OVERSTATED_M, PARTING_M)
+        return np.r_[lids, rest[2] + parted + own_share * smoothstep(0, PARTING_M, np.array(parted))]
+
+
+def _shut_lips(gaps: np.ndarray, calm: float) -> float:
+    """What the net reads for shut lips: the calm frames' gap if the person dwells there, and else about the least."""
+    dwelling = smoothstep(*DWELLING, np.mean(np.abs(gaps - calm) < DWELL_M))
+    return min(float(dwelling * calm + (1 - dwelling) * np.percentile(gaps, SHUT_PERCENTILE)), SHUT_LIPS_M)
 
 
 def _gaps(glimpse: Glimpse, pose: Pose) -> np.ndarray:
     """(3,) metres, as they would be seen from the head's own level."""
-    across = glimpse.landmarks[LOWER, :2] - glimpse.landmarks[UPPER, :2]
+    lids, lips = (points[LOWER, :2] - points[UPPER, :2] for points in (glimpse.landmarks, glimpse.closer))
+    across = np.r_[lids[:2], lips[2:]]
     return across.mean(1) @ face_axes(pose.camera)[1] / np.sqrt(max(1 - view_direction(pose.camera)[1] ** 2, 0.5))

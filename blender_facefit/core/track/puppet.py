@@ -22,10 +22,12 @@ from ..values.results import Pose
 SPREADS = {
     **dict.fromkeys(("jawOpen", "mouthSmile", "mouthPucker", "brow", "eyeBlink", "eyeLook"), 0.4),
     **dict.fromkeys(("eyeWide", "mouthLowerDown", "mouthUpperUp", "mouthLeft", "mouthRight", "mouthFrown"), 0.15),
+    "mouthFunnel": 0.15,
     "mouthClose": 0.25,
     "eyeSquint": 0.04,
 }
-OTHER_SPREAD, LOPSIDED, CROSS_EYED = 0.08, 0.1, 0.02
+OTHER_SPREAD = 0.08
+APART, OTHER_APART = {"eyeLook": 0.02, "browOuterUp": 0.25}, 0.1  # of the difference between the sides
 CONJUGATE = {"eyeLookInLeft": "eyeLookOutRight", "eyeLookOutLeft": "eyeLookInRight"}
 OUTLIER_SIGMAS = 2.0
 POSE, MOST_PIVOTS = 6, 200  # the first is how many numbers a pose has
@@ -141,7 +143,10 @@ def _projecting(camera: Camera, points: np.ndarray, axes: np.ndarray) -> np.ndar
 def _precision(model: MorphableModel) -> np.ndarray:
     """(E, E) of the weights' prior: small, alike on both sides, and with both eyes looking the same way."""
     names, same = model.expression_names, np.eye(len(model.expressions))
-    spreads = [next((v for start, v in SPREADS.items() if name.startswith(start)), OTHER_SPREAD) for name in names]
+
+    def table(values: dict[str, float], other: float) -> np.ndarray:
+        return np.array([next((v for start, v in values.items() if name.startswith(start)), other) for name in names])
+
     pairs = [names.index(CONJUGATE.get(name, names[twin])) for name, twin in zip(names, twins(model))]
-    apart = (same - same[pairs]) / np.where(np.char.startswith(names, "eyeLook"), CROSS_EYED, LOPSIDED)[:, None]
-    return same / np.square(spreads) + apart.T @ apart / 2
+    apart = (same - same[pairs]) / table(APART, OTHER_APART)[:, None]
+    return same / table(SPREADS, OTHER_SPREAD) ** 2 + apart.T @ apart / 2

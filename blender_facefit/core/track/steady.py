@@ -11,7 +11,7 @@ from .puppet import Puppet
 
 WINDOW_S, REACH = 0.12, 2.5  # the standard deviation of the smoothing, and how many of them it reaches
 # Moves of the face that are within the noise. Frames that differ by more are not mixed, so a blink stays whole.
-STILL_HEAD_M, STILL_FEATURE_M = 0.0008, 0.0005
+STILL_HEAD_M, STILL_FEATURE_M = 0.0008, 0.0003
 HEAD_RADIUS_M, DEPTH_SHARE = 0.06, 0.1  # a turn counts as its arc at this radius; distance is ten times as uncertain
 FEATURE_MARKS = 20  # about as many landmarks as one feature moves
 RELAX_S = (0.4, 1.0)  # from the last sight of it, between which a hidden face goes back to rest

@@ -6,6 +6,9 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+
+import cv2
 
 from ..system.parallel import MAX_THREADS, THREAD_NAME, Item, Outcome
 
@@ -16,7 +19,9 @@ def in_order(work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator
     """Unlike an executor's `map`, it takes the next item only as there is room for it."""
     threads = min(os.cpu_count() or 1, MAX_THREADS)
     pending: deque[Future[Outcome]] = deque()
-    with ThreadPoolExecutor(threads, THREAD_NAME) as pool:
+    with ExitStack() as undo, ThreadPoolExecutor(threads, THREAD_NAME) as pool:
+        undo.callback(cv2.setNumThreads, cv2.getNumThreads())
+        cv2.setNumThreads(1)  # its own threads would only spin while they wait for a core
         for item in items:
             pending.append(pool.submit(work, item))
             if len(pending) > 2 * threads:

@@ -43,12 +43,12 @@ def track(path: Path, performer: Performer, progress: Callable[[float, str], Non
     with closing(Detector()) as detector, closing(Video(path)) as video, threadpool_limits(1, "blas"):
         surveyed = survey(path, detector, landmarker, performer.likenesses)
         focal, principal = _focal(puppet, surveyed, performer.focal_mm), np.array(surveyed.size) / 2
-        solver = FrameSolver(puppet, surveyed.glimpses, focal, principal)
+        solver = FrameSolver(puppet, surveyed.glimpses, focal, principal, landmarker)
 
         def solve(time: float, pixels: np.ndarray, face: Face | None) -> tuple[object, ...]:
             if face is None:
                 return time, 0, 0, 0, False
-            pose, own = solver(Glimpse.of(pixels, face))
+            pose, own = solver(Glimpse.of(pixels, face, landmarker))
             return time, pose.camera.rotation, pose.camera.translation, pose.expression, own > IN_THE_WAY
 
         def report(share: float) -> None:

@@ -1,0 +1,46 @@
+"""Make the README's loop: `python -m tools.take_picture`. It needs the photos and the take in `../shared`."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from blender_facefit.core.model.library import load_model
+from blender_facefit.core.model.rig import posed
+from blender_facefit.core.output.preview import Painter, framing_of, orbit
+from blender_facefit.core.pipeline import reconstruct
+from blender_facefit.core.system.parallel import each
+from blender_facefit.core.track.live_link import read_take
+from blender_facefit.core.values.job import Photo, Settings
+from tools.measuring import london, performance
+
+SIDE, FRAME_MS, SWAY_DEG = 320, 70, 16
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, default=Path(__file__).parents[1] / "docs/images/take.gif")
+    parser.add_argument("--person", default="012")
+    parser.add_argument("--seconds", type=float, nargs=2, default=(117, 122), help="the part of the take")
+    options = parser.parse_args()
+    folder, model = london.SHARED / "photos/london" / options.person, load_model(Settings().model)
+    result = reconstruct([Photo(folder / f"neutral_{side}.jpg") for side in london.SIDES[:3]], Settings())
+    assert result.textures
+    painter, take = Painter(model, result.head, result.textures), read_take(performance.TAKE)
+    rows = np.searchsorted(take.times, np.arange(*options.seconds, FRAME_MS / 1000))
+    weights = take.weights[rows][:, [take.names.index(name) for name in model.expression_names]]
+
+    def draw(frame: int) -> Image.Image:
+        camera = orbit(SWAY_DEG * np.sin(2 * np.pi * frame / len(rows)), SIDE, framing=framing_of(result.head))
+        vertices = posed(model, result.head.vertices, weights[frame])
+        return Image.fromarray(painter.draw(vertices, camera, SIDE, in_clay=False)[0])
+
+    first, *rest = each(draw, range(len(rows)))
+    first.save(options.out, save_all=True, append_images=rest, duration=FRAME_MS, loop=0)
+
+
+if __name__ == "__main__":
+    main()
