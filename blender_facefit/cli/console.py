@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import signal
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from ..core.values.errors import FaceFitError
+
+LINE_S = 1
 
 
 class WrongCall(FaceFitError):
@@ -16,13 +19,15 @@ class WrongCall(FaceFitError):
 
 
 def progress_lines(quiet: bool) -> Callable[[float, str], None]:
-    last = ""
+    """A line for each new message, and for a new percentage once the last line has stood for a while."""
+    last, since = ("", ""), 0.0
 
     def show(fraction: float, message: str) -> None:
-        nonlocal last
-        if not quiet and message != last:
-            say(f"{fraction:4.0%}  {message}")
-        last = message
+        nonlocal last, since
+        line = f"{fraction:4.0%}", message
+        if not quiet and line != last and (message != last[1] or time.monotonic() - since > LINE_S):
+            say("  ".join(line))
+            last, since = line, time.monotonic()
 
     return show
 

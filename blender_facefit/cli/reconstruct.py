@@ -6,6 +6,7 @@ import math
 import time
 from argparse import Namespace
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from ..core.system import assets
 from ..core.system.quiet import STDOUT, silenced
 from ..core.values.errors import FaceFitError
 from ..core.values.job import Photo, SegmentSettings, Settings, TextureSettings
+from ..core.values.observation import NOT_NEEDED
 from ..core.values.results import Result
 from .console import WrongCall, interruption_put_off, list_files, progress_lines, say
 
@@ -85,12 +87,13 @@ def _write(
     from ..core.output.report import report
 
     started, model = time.perf_counter(), load_model(result.settings.model)
-    with staging.unfinished(out) as scratch:
-        folder.write_files(result, model, scratch)
+    with staging.unfinished(out) as scratch, ThreadPoolExecutor(1) as spare_core:
+        plain_files = spare_core.submit(folder.write_files, result, model, scratch)
         if formats and write_scene:
             # Blender would print an interruption inside its exporters as a traceback, and call it their failure.
             with interruption_put_off(), silenced(STDOUT):
                 write_scene(result, scratch, formats, out)
+        plain_files.result()
         result = replace(result, timings={**result.timings, "files": time.perf_counter() - started})
         with interruption_put_off():
             return folder.publish(scratch, report(result, model), out, overwrite=overwrite)
@@ -159,7 +162,7 @@ def summarise(result: Result) -> None:
     model, texture = load_model(result.settings.model), result.settings.texture
     names = [f"{photo.path}{'' if photo.frame is None else f', frame {photo.frame}'}" for photo in result.photos]
     for name, reason, fit, hidden in zip(names, result.reasons, result.fits, result.hidden):
-        if reason:
+        if reason and reason != NOT_NEEDED:  # a note counts those
             say(f"Left out {name}: {reason}")
         elif fit:
             graded = grade(model, fit, hidden)

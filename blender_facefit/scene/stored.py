@@ -140,7 +140,8 @@ def image_file(image: bpy.types.Image) -> Path:
         Path(image.filepath).suffix or ".png"
     )
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(data)
+    if not (path.is_file() and path.stat().st_size == len(data)):  # written anew, it would be read anew
+        path.write_bytes(data)
     return path
 
 

@@ -62,6 +62,11 @@ class FACEFIT_OT_refine(Fitting):
     bl_options: ClassVar[set[str]] = {"UNDO_GROUPED", "INTERNAL"}
     bl_undo_group = PIN_UNDO_STEP
 
+    def errand(self, person: Person) -> "Errand":
+        from .. import errands
+
+        return errands.refine(person)
+
 
 class FACEFIT_OT_texture(ErrandAction):
     """Project the photos onto the head as it is now, with your sculpting"""

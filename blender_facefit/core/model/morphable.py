@@ -107,7 +107,7 @@ class MorphableModel:
 
     def shape(self, identity: np.ndarray) -> np.ndarray:
         """The neutral head, S = mean + sum(alpha_i * s_i)."""
-        return self.mean + np.tensordot(identity.astype(self.identity.dtype), self.identity, 1)
+        return self.mean + np.einsum("k,kvc->vc", identity.astype(self.identity.dtype), self.identity)
 
     def express(self, neutral: np.ndarray, expression: np.ndarray) -> np.ndarray:
-        return neutral + np.tensordot(expression.astype(self.expressions.dtype), self.expressions, 1)
+        return neutral + np.einsum("e,evc->vc", expression.astype(self.expressions.dtype), self.expressions)

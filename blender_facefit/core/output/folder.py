@@ -12,13 +12,12 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from PIL import Image
-
 from ..model.morphable import MorphableModel
 from ..system.assets import file_sha256
 from ..system.written import REPORT, written_files
 from ..values.errors import FaceFitError
 from ..values.results import Result
+from .encode import png
 from .wavefront import hair_mtl_text, mtl_text, obj_text
 
 MESH, MATERIAL, PREVIEW = "head.obj", "head.mtl", "preview.png"
@@ -35,16 +34,16 @@ def write_files(result: Result, model: MorphableModel, scratch: Path) -> None:
     if result.textures:
         (scratch / MATERIAL).write_bytes(mtl_text(**MAPS).encode())
         for field, name in MAPS.items():
-            Image.fromarray(getattr(result.textures, field)).save(scratch / name, compress_level=1)
+            (scratch / name).write_bytes(png(getattr(result.textures, field)))
     if hair := result.head.hair:
         image = result.textures.hair if result.textures else None
         mesh = obj_text("hair", hair.vertices, hair.faces, hair.uvs, None if image is None else HAIR_MATERIAL)
         (scratch / HAIR_MESH).write_bytes(mesh.encode())
         if image is not None:
             (scratch / HAIR_MATERIAL).write_bytes(hair_mtl_text(HAIR_MAP).encode())
-            Image.fromarray(image).save(scratch / HAIR_MAP, compress_level=1)
+            (scratch / HAIR_MAP).write_bytes(png(image))
     if result.preview is not None:
-        Image.fromarray(result.preview).save(scratch / PREVIEW, compress_level=1)
+        (scratch / PREVIEW).write_bytes(png(result.preview))
 
 
 def check_folder(folder: Path, names: Iterable[str], *, overwrite: bool) -> None:
