@@ -19,7 +19,7 @@ from .core.merge.grade import best_for_texture
 from .core.values.delivery import Delivery, StandIn
 from .core.values.errors import FaceFitError
 from .core.values.job import Photo
-from .scene import head, masks, objects, photos, project, results, schema, shape, stored, textures
+from .scene import head, masks, objects, photos, project, results, schema, shape, stored
 from .scene.host import IS_EXTENSION
 from .scene.project import Person
 from .worker import standby
@@ -197,8 +197,7 @@ def texture(person: Person) -> Errand:
         _check_unchanged(person, asked)
         person.notice = "" if intact else "The topology has changed, so the photos were projected onto the fitted shape"
         results.tell_texture_photo(person, rows, settings.texture)
-        shape.seat_companions(person)
-        return textures.update(person, maps)
+        return results.apply_maps(person, maps)
 
     arguments = {
         "photos": [stored.photo(entry) for entry in entries],

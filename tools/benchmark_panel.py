@@ -45,7 +45,9 @@ def measure(photos: list[str], model: str) -> dict[str, dict[str, list[float]]]:
         with timed(name, "awaited"):
             with timed(f"asking for {name}"):
                 errand = make()
-            steps, more = errand.apply(person, errands.answer(errand)), True
+            answer = errands.answer(errand)
+            with timed(f"a step of taking in {name}"):
+                steps, more = errand.apply(person, answer), True
             while more:
                 with timed(f"a step of taking in {name}"):
                     more = next(steps, "done") is None

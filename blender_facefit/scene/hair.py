@@ -15,6 +15,7 @@ from mathutils.bvhtree import BVHTree
 from ..core.model import skeleton
 from ..core.model.morphable import MorphableModel, Part, SurfacePoints
 from . import armature, bones, followers, head, materials, objects, schema
+from .aside import aside
 from .regraft import regraft
 
 IDS = ".facefit_ids"  # on its mesh: each vertex's `Hair.ids`
@@ -24,6 +25,7 @@ COLOUR = (0.06, 0.045, 0.035)  # where its map is not shown
 STILL_M = 2e-4  # a shape key that moves no root further than this is left off the hair
 SAME_M = 1e-5
 CLOSE_M, CLEARANCE_M = 0.005, 0.0003  # hair this near the skin is kept out of it, by so much
+BATCHES = 4  # in which the skin under the hair is looked for
 
 
 def is_intact(thing: bpy.types.Object) -> bool:
@@ -41,6 +43,18 @@ def of(owner: bpy.types.Object) -> bpy.types.Object | None:
     return thing if thing and TAKEN_OFF not in thing else None
 
 
+def prepare(model: MorphableModel, grown: str) -> Iterator[None]:
+    """Work out in short steps what the first change to the head under this hair would have to at once."""
+    if not grown:
+        return
+    _skin_tree(model, grown)
+    for batch in range(BATCHES):
+        yield
+        _nearest_skin(model, grown, batch)
+    _skin_below(model, grown)
+    yield
+
+
 def add(owner: bpy.types.Object, model: MorphableModel, grown: str) -> None:
     """Give a head the hair of a `schema.write_hair` record, if there is one, unless it has or has had some."""
     if KIND.pointer in owner or not grown:
@@ -52,10 +66,17 @@ def add(owner: bpy.types.Object, model: MorphableModel, grown: str) -> None:
     _regrow(owner, model, grown, thing, move=True)
 
 
+def prepare_binding(owner: bpy.types.Object, model: MorphableModel, grown: str) -> Iterator[None]:
+    if grown and (thing := KIND.of(owner)) and armature.BOUND not in thing.data:
+        yield from aside(_weights, model, grown)
+
+
 def bind(owner: bpy.types.Object, model: MorphableModel, grown: str) -> None:
     """Skin it to the head's rig, if it is the hair of this record."""
     thing = KIND.of(owner)
-    if thing and grown and is_intact(thing) and thing.data[TOPOLOGY] == _topology_of(grown):
+    if not thing or not grown or armature.BOUND in thing.data:
+        return
+    if is_intact(thing) and thing.data[TOPOLOGY] == _topology_of(grown):
         armature.bind(thing, owner, model, lambda: _weights(model, grown))
 
 
@@ -85,7 +106,12 @@ def following(owner: bpy.types.Object, model: MorphableModel, before: str, after
 
 
 def _topology(faces: np.ndarray | None, count: int) -> str:
-    return "" if faces is None else f"{count} {schema.topology(faces)}"
+    return "" if faces is None else f"{count} {_name_of(faces.astype(np.int32).tobytes())}"
+
+
+@lru_cache(maxsize=2)  # a slider asks on every move
+def _name_of(faces: bytes) -> str:
+    return schema.topology(np.frombuffer(faces, np.int32).reshape(-1, 4))
 
 
 @lru_cache(maxsize=2)
@@ -94,6 +120,7 @@ def _topology_of(grown: str) -> str:
     return _topology(hair.faces, len(hair.ids))
 
 
+@lru_cache(maxsize=1)
 def _weights(model: MorphableModel, grown: str) -> np.ndarray:
     hair, scalp = schema.read_hair(grown)
     return skeleton.carried(model, scalp, hair.vertices, hair.roots)
@@ -108,9 +135,12 @@ def _regrow(owner: bpy.types.Object, model: MorphableModel, grown: str, thing: b
     (hair, scalp), mesh, placed = schema.read_hair(grown), thing.data, head.frame(owner)
     rest, change = hair.vertices, head.sculpted(owner, placed) - scalp
     if np.abs(change).max() > SAME_M:
-        below, close = _skin_below(model, grown)
+        below, gaps = _skin_below(model, grown)
         rest = rest + below.at(change, model.triangles).astype(np.float32)
-        rest[close] = _outside(model, scalp + change, rest[close])
+        # Two points of the skin part by at most twice the longest move, which cannot bury hair that is further off.
+        reach = 2 * np.linalg.norm(change[_scalp(model)[0]], axis=1).max(initial=0)
+        if (close := gaps < min(reach, CLOSE_M)).any():
+            rest[close] = _outside(model, scalp + change, rest[close])
     ids = np.empty(len(mesh.vertices), np.int32)
     mesh.attributes[IDS].data.foreach_get("value", ids)
     if mesh[TOPOLOGY] != _topology_of(grown) or not np.array_equal(ids, hair.ids):
@@ -131,15 +161,18 @@ def _regrow(owner: bpy.types.Object, model: MorphableModel, grown: str, thing: b
     followers.reshape(thing, owner, placed, rest, by_key, move=move)
 
 
-def _scalp_tree(model: MorphableModel, vertices: np.ndarray) -> BVHTree:
+@lru_cache(maxsize=2)
+def _scalp(model: MorphableModel) -> tuple[np.ndarray, list[list[int]]]:
+    """Its vertices, and its triangles in their terms."""
     scalp = model.triangles[(model.regions["scalp"][model.triangles] > 0).any(1)]
     used, corners = np.unique(scalp, return_inverse=True)
-    return BVHTree.FromPolygons(vertices[used].tolist(), corners.reshape(-1, 3).tolist(), all_triangles=True)
+    return used, corners.reshape(-1, 3).tolist()
 
 
 def _outside(model: MorphableModel, vertices: np.ndarray, points: np.ndarray) -> np.ndarray:
     """The points, with those under the scalp lifted out. Skin that stretches can slide over the hair's edge."""
-    tree = _scalp_tree(model, vertices)
+    used, triangles = _scalp(model)
+    tree = BVHTree.FromPolygons(vertices[used].tolist(), triangles, all_triangles=True)
     lifted = points.copy()
     for row, point in enumerate(map(Vector, points.tolist())):
         on, up, *_ = tree.find_nearest(point, CLOSE_M)
@@ -150,17 +183,29 @@ def _outside(model: MorphableModel, vertices: np.ndarray, points: np.ndarray) ->
     return lifted
 
 
-@lru_cache(maxsize=2)
-def _skin_below(model: MorphableModel, grown: str) -> tuple[SurfacePoints, np.ndarray]:
-    """For each vertex of the hair, and whether it is close to it. The ears are left out: one that moves would drag
-    the hair into the skull."""
-    hair, scalp = schema.read_hair(grown)
+@lru_cache(maxsize=1)
+def _skin_tree(model: MorphableModel, grown: str) -> tuple[BVHTree, np.ndarray]:
+    """And which of the model's triangles it has. The ears are left out: one that moves would drag the hair into the
+    skull."""
     skin = (model.parts == Part.SKIN) & (model.regions["ears"] < 0.5)
     rows = np.flatnonzero(skin[model.triangles].all(1))
-    tree = BVHTree.FromPolygons(scalp.tolist(), model.triangles[rows].tolist(), all_triangles=True)
-    found = [tree.find_nearest(point) for point in hair.vertices.tolist()]
-    triangles = rows[[each[2] for each in found]]
-    spokes = scalp[model.triangles[triangles]] - np.array([each[0][:] for each in found])[:, None]
+    scalp = schema.read_hair(grown)[1]
+    return BVHTree.FromPolygons(scalp.tolist(), model.triangles[rows].tolist(), all_triangles=True), rows
+
+
+@lru_cache(maxsize=2 * BATCHES)
+def _nearest_skin(model: MorphableModel, grown: str, batch: int) -> np.ndarray:
+    """(n, 5) for some of the hair's vertices: the point, its triangle and its distance."""
+    tree, rows = _skin_tree(model, grown)
+    points = np.array_split(schema.read_hair(grown)[0].vertices, BATCHES)[batch].tolist()
+    return np.reshape([(*on[:], rows[row], gap) for on, _, row, gap in map(tree.find_nearest, points)], (-1, 5))
+
+
+@lru_cache(maxsize=2)
+def _skin_below(model: MorphableModel, grown: str) -> tuple[SurfacePoints, np.ndarray]:
+    """For each vertex of the hair, and how far from it."""
+    found = np.concatenate([_nearest_skin(model, grown, batch) for batch in range(BATCHES)])
+    triangles = found[:, 3].astype(int)
+    spokes = schema.read_hair(grown)[1][model.triangles[triangles]] - found[:, None, :3]
     areas = np.linalg.norm(np.cross(np.roll(spokes, 1, 1), np.roll(spokes, 2, 1)), axis=2) + 1e-15
-    close = np.array([each[3] for each in found]) < CLOSE_M
-    return SurfacePoints(triangles, areas / areas.sum(1, keepdims=True)), close
+    return SurfacePoints(triangles, areas / areas.sum(1, keepdims=True)), found[:, 4]

@@ -84,7 +84,7 @@ def reshape(head: bpy.types.Object, model: MorphableModel, neutral: np.ndarray) 
     neutral, by_key = neutral.astype(np.float32), {}
     if mesh.shape_keys:
         before, after = keys.offsets(model, old), keys.offsets(model, neutral)
-        by_key = dict(zip(model.expression_names, after - before))
+        by_key = dict(zip(model.expression_names, map(np.subtract, after, before)))
     displace(mesh, placed, neutral - old, by_key)
     objects.set_attribute(mesh, GIVEN, neutral)
 
@@ -93,11 +93,16 @@ def displace(mesh: bpy.types.Mesh, placed: Matrix, change: np.ndarray, by_key: M
     """Move the mesh and all its shape keys by `change`, and the keys named in `by_key` by that much more. The moves are
     in the core's space, and `placed` is the mesh's frame."""
     into_mesh = (np.array(placed.to_3x3()) @ objects.AXES).T.astype(np.float32)
+    shared = change @ into_mesh
     for key in mesh.shape_keys.key_blocks if mesh.shape_keys else ():
-        moves = change + by_key.get(key.name, 0)
-        objects.write(key.points, "co", objects.read_vectors(key.points, "co") + moves @ into_mesh)
+        points = objects.read_vectors(key.points, "co") + shared
+        if key.name in by_key:
+            for axis, column in zip(points.T, into_mesh.T):  # `@` is slow without BLAS, and most factors are 0
+                for source in np.flatnonzero(column):
+                    axis += column[source] * by_key[key.name][:, source]
+        objects.write(key.points, "co", points)
     positions = mesh.attributes["position"].data
-    objects.write(positions, "vector", objects.read_vectors(positions, "vector") + change @ into_mesh)
+    objects.write(positions, "vector", objects.read_vectors(positions, "vector") + shared)
     mesh.update()
 
 

@@ -30,7 +30,7 @@ def from_expressions(model: MorphableModel, neutral: np.ndarray, expression: np.
 @lru_cache(maxsize=3)  # the fitted shape, and the head's before and after a move of a slider
 def _offsets(model: MorphableModel, neutral: bytes) -> np.ndarray:
     vertices = np.frombuffer(neutral, np.float32).reshape(-1, 3)
-    return tongue.with_room(model, vertices, rig.shape_keys(model, vertices)).astype(np.float32)
+    return tongue.with_room(model, vertices, rig.shape_keys(model, vertices)).astype(np.float32, copy=False)
 
 
 @lru_cache(maxsize=1)

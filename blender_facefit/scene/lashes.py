@@ -40,7 +40,7 @@ def add(owner: bpy.types.Object, model: MorphableModel) -> None:
 
 def bind(owner: bpy.types.Object, model: MorphableModel) -> None:
     """Skin them to the head's rig."""
-    if (thing := of(owner)) and is_intact(thing):
+    if (thing := of(owner)) and armature.BOUND not in thing.data and is_intact(thing):
         armature.bind(thing, owner, model, lambda: lashes.weights(model))
 
 

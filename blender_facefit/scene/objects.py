@@ -17,6 +17,7 @@ from ..core.model.morphable import MorphableModel
 
 AXES = np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]], np.float32)  # core to Blender
 SENSOR_MM = 36
+CORNERS = ".corner_vert"  # the attribute in which Blender keeps the vertex of each face's corner
 # In Blender's own colour configuration, then in those of ACES from the newest to the oldest.
 SRGB_NAMES = ("sRGB", "sRGB Encoded Rec.709 (sRGB)", "sRGB - Texture", "Utility - sRGB - Texture")
 
@@ -40,7 +41,7 @@ def read_vectors(items: bpy.types.bpy_prop_collection, field: str) -> np.ndarray
 
 
 def write(items: bpy.types.bpy_prop_collection, field: str, values: np.ndarray) -> None:
-    items.foreach_set(field, np.ravel(values).astype(np.float32 if values.dtype.kind == "f" else np.int32))
+    items.foreach_set(field, np.ascontiguousarray(values, np.float32 if values.dtype.kind == "f" else np.int32).ravel())
 
 
 def new_mesh(name: str, model: MorphableModel, vertices: np.ndarray) -> bpy.types.Mesh:
@@ -56,7 +57,7 @@ def mesh_from_faces(name: str, faces: np.ndarray, vertices: np.ndarray) -> bpy.t
     mesh.loops.add(int(corners.sum()))
     mesh.polygons.add(len(faces))
     write(mesh.attributes["position"].data, "vector", to_blender(vertices))
-    write(mesh.loops, "vertex_index", faces[corners])
+    write(mesh.attributes[CORNERS].data, "value", faces[corners])
     write(mesh.polygons, "loop_start", np.cumsum(corners.sum(1)) - corners.sum(1))
     mesh.update(calc_edges=True)
     mesh.shade_smooth()
@@ -71,11 +72,16 @@ def positions(mesh: bpy.types.Mesh) -> np.ndarray:
 def quads(mesh: bpy.types.Mesh) -> np.ndarray | None:
     """Its faces as a model has them: (F, 4), with -1 as a triangle's last corner. None if one has more corners."""
     corners, starts = np.empty(len(mesh.loops), np.int32), np.empty(len(mesh.polygons), np.int32)
-    mesh.loops.foreach_get("vertex_index", corners)
+    if attribute := mesh.attributes.get(CORNERS):  # much the quicker way, but Edit Mode hides it
+        attribute.data.foreach_get("value", corners)
+    else:
+        mesh.loops.foreach_get("vertex_index", corners)
     mesh.polygons.foreach_get("loop_start", starts)
     counts = np.diff(starts, append=len(corners))
     if (counts > 4).any():
         return None
+    if (counts == 4).all():
+        return corners.reshape(-1, 4)
     faces = np.full((len(counts), 4), -1, np.int32)
     faces[np.arange(4) < counts[:, None]] = corners
     return faces

@@ -10,32 +10,35 @@ from ..core.model import variation
 from ..core.values.delivery import Delivery
 from ..core.values.job import TextureSettings
 from ..core.values.results import Result
-from . import heat, masks, photos, project, schema, shape, stored, textures
+from . import hair, heat, masks, photos, project, schema, shape, stored, textures
+from .aside import aside
 from .project import Person
 
 
 def apply_fits(person: Person, rows: Sequence[int], result: Result, inputs: Mapping[int, str]) -> Iterator[None]:
     """`rows` are the job's photos in the person's list. `inputs` has the digest of each one that was fitted anew."""
     person.notice = ""
+    yield from aside(stored.prepared_model, project.chosen_model(person))
     _switch_model(person, project.chosen_model(person))
     model = stored.model(person)
-    for cached in (variation.typical_deviation, blend.segment_weights):  # so that no later step has to pay for both
-        yield
-        cached(model)
-    yield
+    for cached in (variation.typical_deviation, blend.segment_weights, quality.yardstick):
+        yield from aside(cached, model)
     for index, row in enumerate(rows):
         entry, fit = person.photos[row], result.fits[index]
         entry.reason = result.reasons[index] or ""
         if index in inputs or not fit:
             entry.fit, entry.fit_inputs = schema.write_fit(fit, model) if fit else "", inputs.get(index, "")
+            stored.fit(entry)  # it is cached too
+            yield
             photos.show_fit(entry)
             heat.paint(entry.fit_object, person.heat_map)
+            yield
         masks.remember(entry, result.hidden[index])
         entry.grade = entry.grade_reason = ""
         if kept := stored.fit(entry):
             graded = grade(model, kept, result.hidden[index])
             entry.grade, entry.grade_reason = graded.word, graded.why
-            quality.rate(model, kept)  # it is cached too
+            quality.rate(model, kept)  # and so is this
         yield
     if any(entry.fit and project.shapes_head(entry) for entry in person.photos):
         shape.rate(person)
@@ -53,14 +56,23 @@ def apply_head(person: Person, rows: Sequence[int], delivery: Delivery, inputs: 
     person.shape = schema.write_head(result.head)
     person.merged = schema.write_vertices(result.merged.vertices)
     person.advice = "\n".join(dict.fromkeys((*result.head.advice, *result.merged.notes)))
+    yield
     shape.settle(person)
     yield
     grown = schema.write_hair(result.head.hair, result.head.vertices) if result.head.hair else ""
-    shape.show(person, create=True, new_hair=grown)
+    yield from shape.create(person, grown)
     yield
     if delivery.maps:
         tell_texture_photo(person, rows, result.settings.texture)
     yield from textures.update(person, delivery.maps)
+
+
+def apply_maps(person: Person, maps: Mapping[str, bytes]) -> Iterator[None]:
+    """For a head that may have been sculpted."""
+    yield from hair.prepare(stored.model(person), person.hair_shape)
+    shape.seat_companions(person)
+    yield
+    yield from textures.update(person, maps)
 
 
 def tell_texture_photo(person: Person, rows: Sequence[int], texture: TextureSettings | None) -> None:

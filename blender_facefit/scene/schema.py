@@ -182,10 +182,11 @@ def _identity(model: MorphableModel, vertices: np.ndarray, expression: np.ndarra
     and otherwise the least-squares projection onto the modes."""
     rows = np.flatnonzero(np.isfinite(vertices[:, 0]))
     rows = rows[:: max(len(rows) // PROJECTED_VERTICES, 1)]
-    offsets = (vertices[rows] - model.mean[rows] - np.tensordot(expression, model.expressions[:, rows], 1)).ravel()
-    modes = model.identity[:, rows].reshape(len(model.identity), -1).astype(float)
-    if len(hint) == len(modes) and np.allclose(hint @ modes, offsets, atol=SAME_SHAPE_M):
+    neutral = model.express(vertices, -expression) if expression.any() else vertices
+    if len(hint) == len(model.identity) and np.allclose(model.shape(hint)[rows], neutral[rows], 0, SAME_SHAPE_M):
         return hint
+    offsets = (neutral[rows] - model.mean[rows]).ravel()
+    modes = model.identity[:, rows].reshape(len(model.identity), -1).astype(float)
     return np.linalg.solve(modes @ modes.T + PROJECTION_NOISE_M**2 * np.eye(len(modes)), modes @ offsets)
 
 

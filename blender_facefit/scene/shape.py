@@ -9,9 +9,11 @@ Each layer can change while the others stay.
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 import bpy
 import numpy as np
@@ -22,6 +24,7 @@ from ..core.merge import adjust
 from ..core.merge.quality import normal_deviation
 from ..core.merge.ranking import merge
 from ..core.model.morphable import MorphableModel
+from ..core.model.skeleton import skeleton_of
 from ..core.values.results import Merged, Pose
 from . import (
     armature,
@@ -29,6 +32,7 @@ from . import (
     hair,
     head,
     heat,
+    keys,
     lashes,
     objects,
     photos,
@@ -38,6 +42,7 @@ from . import (
     stored,
     textures,
 )
+from .aside import aside
 from .project import Person, shapes_head
 
 
@@ -105,33 +110,53 @@ def lock(person: Person) -> None:
     show(person)
 
 
-def show(person: Person, *, create: bool = False, new_hair: str | None = None) -> None:
-    """Give the head its shape. Only with `create` is a deleted head made again, and one that never had lashes or hair
-    given some. `new_hair` takes the place of the stored record."""
-    model, old_hair = stored.model(person), person.hair_shape
-    if new_hair is not None:
-        person.hair_shape = new_hair
-    vertices = adjust.exaggerate(model, fitted(person), [part.strength for part in project.sliders(person).values()])
-    vertices = adjust.symmetrise(model, vertices, person.symmetry)
-    if person.held:
-        vertices = adjust.hold(model, vertices, schema.read_vertices(person.held), _locks(person))
+def show(person: Person) -> None:
+    """Give the head its shape, if it is in the scene."""
+    model = stored.model(person)
     if project.present(person.head):
-        with objects.editable(person.head):
-            if head.is_intact(person.head, model):
-                sharing.own_mesh(person)
-                with _followed(person, model, old_hair):
-                    head.reshape(person.head, model, vertices)
-                armature.place(person.head, model)
-                add_rig(person)
-                if create:
-                    _add_companions(person, model)
-            else:
-                _new_head(person, model, vertices)
-            _describe(person, model, vertices)
-    elif create:
+        old = person.head
+        _give(person, model, _adjusted(person, model), person.hair_shape)
+        if person.head != old:
+            deque(_add_companions(person, model), 0)
+    photos.place_cameras(person)
+
+
+def create(person: Person, grown: str) -> Iterator[None]:
+    """As `show`, in steps and with this record of the hair. A deleted head is made again, and one that never had
+    lashes or hair is given some."""
+    model = stored.model(person)
+    yield from hair.prepare(model, grown)
+    vertices = _adjusted(person, model)
+    yield from aside(keys.offsets, model, vertices)
+    old_hair, person.hair_shape = person.hair_shape, grown
+    if project.present(person.head):
+        _give(person, model, vertices, old_hair)
+    else:
         _new_head(person, model, vertices)
+        yield
         _describe(person, model, vertices)
     photos.place_cameras(person)
+    yield
+    yield from _add_companions(person, model)
+
+
+def _adjusted(person: Person, model: MorphableModel) -> np.ndarray:
+    vertices = adjust.exaggerate(model, fitted(person), [part.strength for part in project.sliders(person).values()])
+    vertices = adjust.symmetrise(model, vertices, person.symmetry)
+    return adjust.hold(model, vertices, schema.read_vertices(person.held), _locks(person)) if person.held else vertices
+
+
+def _give(person: Person, model: MorphableModel, vertices: np.ndarray, old_hair: str) -> None:
+    with objects.editable(person.head):
+        if head.is_intact(person.head, model):
+            sharing.own_mesh(person)
+            with _followed(person, model, old_hair):
+                head.reshape(person.head, model, vertices)
+            armature.place(person.head, model)
+            add_rig(person)
+        else:
+            _new_head(person, model, vertices)
+        _describe(person, model, vertices)
 
 
 def add_rig(person: Person) -> None:
@@ -163,7 +188,7 @@ def restore_head(person: Person) -> None:
         for kind in companions.KINDS:
             kind.restore(person.head)
         armature.restore(person.head)
-    show(person, create=True)
+    deque(create(person, person.hair_shape), 0)
 
 
 def _locks(person: Person) -> list[bool]:
@@ -182,12 +207,19 @@ def _followed(person: Person, model: MorphableModel, old_hair: str) -> Iterator[
             project.tell(person, f"{own.name} has another topology, so it no longer follows the head's shape")
 
 
-def _add_companions(person: Person, model: MorphableModel) -> None:
-    lashes.add(person.head, model)
-    hair.add(person.head, model, person.hair_shape)
+def _add_companions(person: Person, model: MorphableModel) -> Iterator[None]:
+    if person.head.library:
+        return
+    yield from aside(skeleton_of, model)
+    for add in (lashes.add, partial(hair.add, grown=person.hair_shape), armature.add):
+        with objects.editable(person.head):
+            add(person.head, model)
+        yield
+    yield from hair.prepare_binding(person.head, model, person.hair_shape)
     add_rig(person)
     if thing := hair.of(person.head):
         hair.dress(thing, person.hair_map)
+    heat.uncover(person)
 
 
 def _new_head(person: Person, model: MorphableModel, vertices: np.ndarray) -> None:
@@ -196,7 +228,6 @@ def _new_head(person: Person, model: MorphableModel, vertices: np.ndarray) -> No
     new.location = person.origin
     for kind in companions.KINDS:
         kind.hide_strays(person.id_data)
-    _add_companions(person, model)
     if bpy.context.mode == "OBJECT" and new.visible_get():
         bpy.context.view_layer.objects.active = new
     if project.present(old):

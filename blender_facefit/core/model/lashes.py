@@ -52,28 +52,30 @@ def _draws(count: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _ribbons(row: _Row, marks: np.ndarray) -> np.ndarray:
-    """(count, steps, 2, 3) from the eyeball's centre, for the ring's landmarks from there."""
+    """(shapes, count, steps, 2, 3) from the eyeball's centre, for the ring's (shapes, 16, 3) landmarks from there."""
     along, (longer, lifted, swept, twisted) = _draws(row.count)
-    curve = np.polyfit(np.linspace(0, 1, len(row.ring)), marks[row.ring], 5)
-    roots = np.vander(along, len(curve)) @ curve
+    curves = np.polyfit(np.linspace(0, 1, len(row.ring)), np.eye(len(row.ring)), 5)  # one for each landmark
+    roots = np.vander(along, len(curves)) @ curves @ marks[:, row.ring]
     facing = unit(roots)
-    yaw = FAN * np.arctan2(facing[:, 0], facing[:, 2]) + SCATTER_RAD * swept
-    pitch = (np.arcsin(facing[:, 1]) + row.start_rad + SCATTER_RAD * lifted)[:, None] + row.curl_rad * (
+    yaw = FAN * np.arctan2(facing[..., 0], facing[..., 2]) + SCATTER_RAD * swept
+    pitch = (np.arcsin(facing[..., 1]) + row.start_rad + SCATTER_RAD * lifted)[..., None] + row.curl_rad * (
         STEPS[1:] + STEPS[:-1]
     ) / 2
-    ways = np.stack([np.sin(yaw)[:, None] * np.cos(pitch), np.sin(pitch), np.cos(yaw)[:, None] * np.cos(pitch)], -1)
+    level = np.cos(pitch)
+    ways = np.stack([np.sin(yaw)[..., None] * level, np.sin(pitch), np.cos(yaw)[..., None] * level], -1)
     length = row.length_m * (0.4 + 0.6 * smoothstep(0.1, 0.6, along)) * (1 + 0.14 * longer)
-    spine = np.cumsum(np.pad(ways * np.diff(STEPS)[:, None], ((0, 0), (1, 0), (0, 0))), 1) * length[:, None, None]
+    spine = np.cumsum(np.pad(ways * np.diff(STEPS)[:, None], ((0, 0), (0, 0), (1, 0), (0, 0))), 2)
+    spine *= length[:, None, None]
     twist = TWIST_RAD * twisted
-    across = np.c_[np.cos(yaw) * np.cos(twist), np.sin(twist), -np.sin(yaw) * np.cos(twist)]
-    half = across[:, None, None] * (row.width_m / 2 * WIDTHS)[:, None, None] * [[-1], [1]]
-    return ((roots + ROOT_M * facing)[:, None] + spine)[:, :, None] + half
+    across = np.stack([np.cos(yaw) * np.cos(twist), np.sin(twist) + 0 * yaw, -np.sin(yaw) * np.cos(twist)], -1)
+    half = across[:, :, None, None] * (row.width_m / 2 * WIDTHS)[:, None, None] * [[-1], [1]]
+    return ((roots + ROOT_M * facing)[:, :, None] + spine)[..., None, :] + half
 
 
 def _grown(rings: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    return np.concatenate(
-        [(centre + _ribbons(row, ring - centre)).reshape(-1, 3) for ring, centre in zip(rings, centres) for row in ROWS]
-    ).astype(np.float32)
+    """(shapes, N, 3) for both eyes' rings in each shape."""
+    pieces = [centre + _ribbons(row, rings[:, eye] - centre) for eye, centre in enumerate(centres) for row in ROWS]
+    return np.concatenate(pieces, 1, dtype=np.float32).reshape(len(rings), -1, 3)
 
 
 def faces() -> np.ndarray:
@@ -96,6 +98,7 @@ def weights(model: MorphableModel) -> np.ndarray:
 def grow(model: MorphableModel, neutral: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """The (N, 3) lashes of a head with eyeballs; and their offsets under those of its shape keys that move them."""
     rings, centres = model.landmarks.at(neutral, model.triangles)[EYE_RINGS], eye_centres(model, neutral)[::-1]
-    rest, moves = _grown(rings, centres), model.landmarks.at(offsets, model.triangles)[:, EYE_RINGS]
-    moving = ((name, move) for name, move in zip(model.expression_names, moves) if np.abs(move).max() > STILL_M)
-    return rest, {name: _grown(rings + move, centres) - rest for name, move in moving}
+    moves = model.landmarks.at(offsets, model.triangles)[:, EYE_RINGS]
+    moving = {name: move for name, move in zip(model.expression_names, moves) if np.abs(move).max() > STILL_M}
+    rest, *posed = _grown(np.array([rings, *(rings + move for move in moving.values())]), centres)
+    return rest, {name: shape - rest for name, shape in zip(moving, posed)}

@@ -40,9 +40,10 @@ class Opening:
     def gaps(self, points: np.ndarray) -> np.ndarray:
         """(COLUMNS,) how far the two sides are from overlapping a little, seen from the front."""
         columns = self._columns(points)[1:-1]
-        upper, lower = (_crossings(points[:, 0], points[:, 1], edges, columns) for edges in self.edges)
-        gaps = np.fmin.reduce(upper, 0, initial=np.nan) - np.fmax.reduce(lower, 0, initial=np.nan)
-        return np.nan_to_num(gaps + OVERLAP_M)
+        upper, lower = np.full((2, COLUMNS), np.nan)
+        np.fmin.at(upper, *_crossings(points[:, 0], points[:, 1], self.edges[0], columns))
+        np.fmax.at(lower, *_crossings(points[:, 0], points[:, 1], self.edges[1], columns))
+        return np.nan_to_num(upper - lower + OVERLAP_M)
 
     def closing(self, points: np.ndarray, upper_share: float) -> np.ndarray:
         """(N,) heights to add, so that nothing shows between the two sides."""
@@ -54,11 +55,14 @@ class Opening:
         return closed[:, 1] - points[:, 1]
 
 
-def _crossings(x: np.ndarray, y: np.ndarray, edges: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """(edges, columns) the height at which each edge crosses each column, or NaN."""
-    start, end = edges.T[..., None]
-    along = (columns - x[start]) / (x[end] - x[start] + 1e-12)
-    return np.where((along >= 0) & (along <= 1), y[start] + along * (y[end] - y[start]), np.nan)
+def _crossings(x: np.ndarray, y: np.ndarray, edges: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Wherever an edge crosses a column: which column, and at what height."""
+    first, second = x[edges.T]
+    between = (columns[:, None] >= np.minimum(first, second)) & (columns[:, None] <= np.maximum(first, second))
+    column, edge = np.divmod(np.flatnonzero(between), len(edges))
+    start, end = edges[edge].T
+    along = (columns[column] - x[start]) / (x[end] - x[start] + 1e-12)
+    return column, y[start] + along * (y[end] - y[start])
 
 
 def _opening(model: MorphableModel, ring: np.ndarray, opened: np.ndarray, reach: float) -> Opening:

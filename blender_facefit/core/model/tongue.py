@@ -17,13 +17,12 @@ SLICES, MIDDLE_M = 10, 0.01
 
 
 def with_room(model: MorphableModel, neutral: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """These (E, V, 3) shape keys, with a `tongueOut` that also drops the jaw and aims the tongue between the lips.
+    """Changes these (E, V, 3) shape keys, so that `tongueOut` also drops the jaw and aims the tongue between the lips.
     The models' own pushes it through shut lips. The fit keeps that one, or it would open mouths with it."""
     tongue = model.parts == Part.TONGUE
     if not (model.has_arkit_keys and KEY in model.expression_names and tongue.any()):
         return offsets
-    made = offsets.copy()
-    key, jaw = (made[model.expression_names.index(name)] for name in (KEY, JAW_KEY))
+    key, jaw = (offsets[model.expression_names.index(name)] for name in (KEY, JAW_KEY))
 
     def lips(values: np.ndarray) -> np.ndarray:
         return model.landmarks.at(values, model.triangles)[[UPPER_LIP_MIDDLE, LOWER_LIP_MIDDLE], 1]
@@ -37,4 +36,4 @@ def with_room(model: MorphableModel, neutral: np.ndarray, offsets: np.ndarray) -
     under_teeth = lips(neutral + key)[0] + BITING_EDGES_M[0] + DENT_M
     wanted = under_teeth - (top - heights) * THICKEST_M / (top - bottom).clip(THICKEST_M)
     key[tongue, 1] += (wanted - heights) * smoothstep(BEND_M, OUT_M, behind)
-    return made
+    return offsets
