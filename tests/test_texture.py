@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from blender_facefit.core import pipeline
 from blender_facefit.core.geometry.mesh import unit, vertex_normals
 from blender_facefit.core.geometry.raster import rasterise, render
 from blender_facefit.core.imaging.colour import median, unpainted, without_sheen
@@ -322,3 +323,16 @@ def test_the_two_front_teeth_are_apart(model):
     counts = tooth_places(model, model.mean)[teeth, 0]
     middle, tooth = paint_teeth(np.array([[0, 0.4, 0], [0.5, 0.4, 0]]), ENAMEL) @ LUMINANCE
     assert (np.sign(counts) == np.sign(model.mean[teeth, 0]))[np.abs(counts) > 0.01].all() and middle < 0.8 * tooth
+
+
+def test_the_hair_keeps_its_map_after_a_sculpt_but_not_after_a_dye(result):
+    memory, head = pipeline.Memory(), result.head
+
+    def texture(vertices, settings=result.settings):
+        return pipeline.retexture(result.photos, settings, vertices, head.poses, head.colours, memory=memory)
+
+    first, sculpted = texture(head.vertices), texture(head.vertices * [1.02, 1, 1])
+    assert first.hair is not None and sculpted.hair is first.hair and (sculpted.colour != first.colour).any()
+    red = replace(result.settings, texture=replace(result.settings.texture, hair_colour=(0.5, 0.02, 0.02)))
+    dyed = texture(head.vertices, red).hair
+    assert np.median(dyed[dyed[..., 3] > 200, 0]) > 2 * np.median(dyed[dyed[..., 3] > 200, 1])

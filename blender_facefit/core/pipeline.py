@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from threading import Lock
 from types import MappingProxyType
 
@@ -35,6 +35,7 @@ from .merge.grade import best_for_texture
 from .merge.ranking import merge, prepare_merge
 from .model.library import load_model
 from .model.morphable import MorphableModel
+from .nets.net import release_tflite
 from .photos.labels import hidden_in
 from .photos.observe import observe
 from .photos.turning import turn_fit
@@ -61,12 +62,37 @@ SHAPE_CROP_SIDE = 1100
 NOT_WANTED = "switched off for both shape and texture"
 
 
+@dataclass(frozen=True)
+class _PaintedHair:
+    """What the last texture made of the hair. Its mesh rides on a sculpted head as it is, and so its map can stay."""
+
+    settings: Settings
+    as_read: Sequence[Observation | None]
+    poses: Sequence[Pose | None]  # in the terms of the photos' files
+    image: np.ndarray | None
+    cropped: bool
+
+    def holds_for(
+        self, settings: Settings, as_read: Sequence[Observation | None], poses: Sequence[Pose | None]
+    ) -> bool:
+        """Whether nothing has changed but the head's vertices."""
+
+        def facts(given: Settings, views: Sequence[Observation | None], placed: Sequence[Pose | None]) -> object:
+            cameras = [pose and np.hstack([np.ravel(x) for x in astuple(pose.camera)]).tolist() for pose in placed]
+            # A `Memo` gives the very same crop for as long as the file, the face and the masks stay the same.
+            crops = [seen and (id(seen.crop), seen.photo.for_shape, seen.photo.for_texture) for seen in views]
+            return given.model, given.hair, given.texture, crops, cameras
+
+        return facts(settings, as_read, poses) == facts(self.settings, self.as_read, self.poses)
+
+
 @dataclass
 class Memory:
     """What a process that stays alive keeps from one job for the next."""
 
     observed: Memo = field(default_factory=Memo)
     solution: Solution | None = None
+    hair: _PaintedHair | None = None
 
 
 class _Stages:
@@ -139,6 +165,7 @@ def reconstruct(
     if not memory:  # the texture needs their room
         for kept in (detail_space, identity_space, expression_columns, modes_of):
             kept.cache_clear()
+        release_tflite()
 
     textures, picture, hidden = None, None, _hidden(as_read)
     if texture and texture.best:
@@ -148,13 +175,27 @@ def reconstruct(
     if texture:
         with stage("texture", "Making the texture"):
             report = stage.progress_of("texture")
-            textures = _textures(model, head.vertices, head.colours, sheets, observations, head.poses, settings, report)
+            textures = _textures(
+                model,
+                head.vertices,
+                head.colours,
+                sheets,
+                _is_cropped(sheets),
+                observations,
+                head.poses,
+                settings,
+                report,
+            )
+        if not memory:
+            atlas_of.cache_clear()
         if preview:
             from .output.preview import make_preview
 
             with stage("preview", "Drawing the preview") as step:
                 picture = make_preview(model, head, textures, observations, step)
     result = _result(model, settings, found, observations, fits, merged, head, hidden)
+    if memory and textures:
+        memory.hair = _PaintedHair(settings, as_read, result.head.poses, textures.hair, _is_cropped(sheets))
     return replace(result, textures=textures, preview=picture, timings=stage.timings)
 
 
@@ -383,7 +424,8 @@ def retexture(
     memory: Memory | None = None,
     progress: Progress = quietly,
 ) -> Textures:
-    """Project the photos again, onto a head that may have been sculpted."""
+    """Project the photos again, onto a head that may have been sculpted. If that is all that has changed since the
+    last texture in `memory`, the hair keeps its map."""
     model, settings = load_model(settings.model), replace(settings, texture=settings.texture or TextureSettings())
     step, posed = saying(progress, "Finding faces"), {key: pose for key, pose in enumerate(poses) if pose}
     with threadpool_limits(1, "blas"):
@@ -400,16 +442,25 @@ def retexture(
             for key, seen in enumerate(observations)
         ]
         turned = list(map(_from_files(model, observations, posed).get, range(len(photos))))
-        return _textures(
+        kept = memory.hair if memory and memory.hair and memory.hair.holds_for(settings, as_read, poses) else None
+        sheets = () if kept else _hair(model, neutral_vertices, observations, turned, settings, part(step, 0.2, 0.25))
+        cropped = kept.cropped if kept else _is_cropped(sheets)
+        textures = _textures(
             model,
             neutral_vertices,
             colours,
-            _hair(model, neutral_vertices, observations, turned, settings, part(step, 0.2, 0.25)),
+            sheets,
+            cropped,
             observations,
             turned,
             settings,
             lambda fraction, message: progress(0.25 + 0.75 * fraction, message),
         )
+    if kept:
+        return replace(textures, hair=kept.image)
+    if memory:
+        memory.hair = _PaintedHair(settings, as_read, poses, textures.hair, cropped)
+    return textures
 
 
 def _fit_each(
@@ -441,6 +492,7 @@ def _textures(
     vertices: np.ndarray,
     colours: np.ndarray,
     sheets: tuple[Sheet, ...],
+    cropped: bool,
     observations: Sequence[Observation | None],
     poses: Sequence[Pose | None],
     settings: Settings,
@@ -459,9 +511,13 @@ def _textures(
         settings.texture or TextureSettings(),
         progress,
         sheets=sheets if settings.hair == "mesh" else (),
-        cropped=all(sheet.piece != Piece.SHELL for sheet in sheets),
+        cropped=cropped,
         shaven=settings.hair == "none",
     )
+
+
+def _is_cropped(sheets: Sequence[Sheet]) -> bool:
+    return all(sheet.piece != Piece.SHELL for sheet in sheets)
 
 
 def _reason(seen: Observation | Skipped, pose: Pose | None) -> str | None:

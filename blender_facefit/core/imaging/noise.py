@@ -7,6 +7,8 @@ import numpy as np
 
 NOISE_SIDE = 256
 NOISE = np.random.default_rng(0).standard_normal((NOISE_SIDE, NOISE_SIDE)).astype(np.float32)
+# A layer and the next as two channels, with a rim: one look-up gives both, and OpenCV is slow where it has to wrap.
+LAYERS = np.pad(np.dstack([NOISE, np.roll(NOISE, (-17, -37), (0, 1))]), ((0, 2), (0, 2), (0, 0)), "wrap")
 
 
 def noise(points: np.ndarray) -> np.ndarray:
@@ -15,7 +17,5 @@ def noise(points: np.ndarray) -> np.ndarray:
     layer = np.floor(z)
     x, y = x + 37 * layer, y + 17 * layer
     x, y = x - NOISE_SIDE * np.floor(x / NOISE_SIDE), y - NOISE_SIDE * np.floor(y / NOISE_SIDE)
-    below, above = (
-        cv2.remap(NOISE, x + 37 * step, y + 17 * step, cv2.INTER_LINEAR, borderMode=cv2.BORDER_WRAP) for step in (0, 1)
-    )
+    below, above = cv2.split(cv2.remap(LAYERS, x, y, cv2.INTER_LINEAR))
     return 1.8 * (below + (z - layer) * (above - below))

@@ -58,6 +58,12 @@ def weights(asset: assets.Asset) -> bytes:
     return assets.fetch(asset).read_bytes()
 
 
+def release_tflite() -> None:
+    """Free the memory of the nets that `run_tflite` has loaded."""
+    _from_tflite.cache_clear()
+    weights.cache_clear()
+
+
 def planes(pixels: np.ndarray, mean: Sequence[float] = (0,), deviation: Sequence[float] = (1,)) -> np.ndarray:
     """(1, 3, h, w) from uint8 RGB, which counts from 0 to 1 before it is standardised."""
     levels = (pixels / np.float32(255) - np.array(mean, np.float32)) / np.array(deviation, np.float32)
