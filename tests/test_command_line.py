@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import queue
 import shutil
 import signal
 import subprocess
@@ -15,6 +16,7 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageOps
 
+from blender_facefit.cli import console
 from blender_facefit.cli.program import main
 from blender_facefit.core import pipeline
 from blender_facefit.core.geometry.camera import Camera
@@ -360,3 +362,14 @@ def test_a_wrong_call_ends_with_2(options, cause, portraits, tmp_path, capsys):
 def test_a_missing_system_library_comes_with_the_line_that_installs_it():
     with pytest.raises(FaceFitError, match=r"apt-get install .*libgles2"), libraries.naming_missing_libraries():
         raise OSError("libGLESv2.so.2: cannot open shared object file: No such file or directory")
+
+
+def test_progress_goes_on_while_blender_writes(monkeypatch):
+    monkeypatch.setattr(console, "LINE_S", 0.001)
+    lines = queue.Queue()
+    with console.counting_seconds(lines.put, "Writing"):
+        assert any(lines.get(timeout=60).startswith("Writing: ") for _ in range(2))
+
+
+def test_a_compiled_module_is_known_to_load_without_loading_it():
+    assert libraries.would_load("_ssl") and not libraries.would_load("no_such_module")

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from threading import Event, Thread
 
 from ..core.values.errors import FaceFitError
 
@@ -30,6 +31,26 @@ def progress_lines(quiet: bool) -> Callable[[float, str], None]:
             last, since = line, time.monotonic()
 
     return show
+
+
+@contextmanager
+def counting_seconds(tell: Callable[[str], None], message: str) -> Iterator[None]:
+    """For work that cannot say how far it is, as Blender's exporters cannot: tells how long it has taken so far."""
+    started, done = time.monotonic(), Event()
+
+    def count() -> None:
+        while not done.wait(LINE_S):
+            tell(f"{message}: {time.monotonic() - started:.0f} s")
+
+    counter = Thread(target=count, daemon=True)
+    try:  # around its start too: Ctrl+C may come at any moment
+        counter.start()
+        tell(message)
+        yield
+    finally:
+        done.set()
+        if counter.is_alive():
+            counter.join()
 
 
 def list_files(written: Iterable[Path]) -> None:

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import math
+import sys
 import time
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from ..core.system import assets
+from ..core.system.libraries import would_load
 from ..core.system.quiet import STDOUT, silenced
 from ..core.values.errors import FaceFitError
 from ..core.values.job import Photo, SegmentSettings, Settings, TextureSettings
 from ..core.values.observation import NOT_NEEDED
 from ..core.values.results import Result
-from .console import WrongCall, interruption_put_off, list_files, progress_lines, say
+from .console import WrongCall, counting_seconds, interruption_put_off, list_files, progress_lines, say
 
 SceneWriter = Callable[[Result, Path, Sequence[str], Path], None]  # see `scene.files.write_scene`
 
@@ -30,13 +33,13 @@ def run(arguments: Namespace, write_scene: SceneWriter | None) -> None:
     out = arguments.out.absolute()  # Blender 4.2's USD exporter can change the working folder
     folder.check_folder(out, names, overwrite=arguments.overwrite)
     with staging.claimed(out):
-        if formats and write_scene is None:
+        if formats and write_scene is None and "bpy" not in sys.modules and not would_load("bpy"):
             from ..scene.files import write_scene  # now, so that a missing system library shows before the long wait
 
         progress = progress_lines(arguments.quiet)
         result = make_head(arguments, progress)
-        progress(1.0, "Writing the files")
-        written = _write(result, out, formats, write_scene, overwrite=arguments.overwrite)
+        with counting_seconds(partial(progress, 1.0), "Writing the files"):
+            written = _write(result, out, formats, write_scene or _write_scene, overwrite=arguments.overwrite)
     summarise(result)
     list_files(written)
 
@@ -79,8 +82,14 @@ def make_head(arguments: Namespace, progress: Callable[[float, str], None]) -> R
     return result
 
 
+def _write_scene(result: Result, folder: Path, formats: Sequence[str], home: Path) -> None:
+    from ..scene.files import write_scene  # only now, or Blender's memory would come on top of the fit's
+
+    write_scene(result, folder, formats, home)
+
+
 def _write(
-    result: Result, out: Path, formats: Sequence[str], write_scene: SceneWriter | None, *, overwrite: bool
+    result: Result, out: Path, formats: Sequence[str], write_scene: SceneWriter, *, overwrite: bool
 ) -> list[Path]:
     from ..core.model.library import load_model
     from ..core.output import folder, staging
@@ -89,7 +98,7 @@ def _write(
     started, model = time.perf_counter(), load_model(result.settings.model)
     with staging.unfinished(out) as scratch, ThreadPoolExecutor(1) as spare_core:
         plain_files = spare_core.submit(folder.write_files, result, model, scratch)
-        if formats and write_scene:
+        if formats:
             # Blender would print an interruption inside its exporters as a traceback, and call it their failure.
             with interruption_put_off(), silenced(STDOUT):
                 write_scene(result, scratch, formats, out)

@@ -13,6 +13,7 @@ import bpy
 
 from ..core.density.normals import rebased
 from ..core.output.staging import check_room
+from ..core.system.parallel import release_memory
 from ..core.values.errors import FaceFitError
 from ..core.values.job import DENSITIES
 from . import density, doubles, export_maps, fbx, objects, project, records, sidecars
@@ -140,6 +141,7 @@ def _write_draft(obj: bpy.types.Object, scratch: Path, name: str, level: str) ->
                 rebase = partial(rebased, full=density.frames(obj.data), coarse=density.frames(meshes[obj]))
             packing = export_maps.PACKINGS[level] if draft.suffix == ".glb" else None
             stack.enter_context(export_maps.on_disk(things, maps, draft.stem, packing, rebase))
+            release_memory()  # of the maps' pixels
             animated, scene = doubles.is_animated(things), bpy.context.scene
             if animated:
                 stack.callback(scene.frame_set, scene.frame_current, subframe=scene.frame_subframe)

@@ -52,7 +52,10 @@ def on_disk(
             path = folder / f"{prefix}_{bpy.path.clean_name(image.name)}.{'jpg' if is_jpeg else 'png'}"
             while path.exists() or path.name in taken:
                 path = path.with_stem(f"{path.stem}_")
+            was_loaded = image.has_data
             _write(image, path, packed, rebase if image in changed else None, is_normal=image in normals)
+            if not was_loaded:
+                image.buffers_free()
             copy = bpy.data.images.load(str(path))
             undo.callback(bpy.data.images.remove, copy)
             if image.colorspace_settings.is_data or not image.is_float:  # linear floats were saved as sRGB
@@ -61,7 +64,27 @@ def on_disk(
                 if node.image == image:
                     undo.callback(setattr, node, "image", image)
                     node.image = copy
+                    if packing and image.get(textures.KIND) == "roughness":
+                        undo.enter_context(_from_green(node))
         yield
+
+
+@contextmanager
+def _from_green(node: bpy.types.Node) -> Iterator[None]:
+    """glTF has roughness in the green channel. Unless a material takes it from there, the exporter decodes the grey
+    map and encodes it again."""
+    tree, colour = node.id_data, node.outputs["Color"]
+    sockets = [link.to_socket for link in colour.links if link.to_socket.name == "Roughness"]
+    channels = tree.nodes.new("ShaderNodeSeparateColor")
+    try:
+        tree.links.new(colour, channels.inputs["Color"])
+        for socket in sockets:
+            tree.links.new(channels.outputs["Green"], socket)
+        yield
+    finally:
+        tree.nodes.remove(channels)
+        for socket in sockets:
+            tree.links.new(colour, socket)
 
 
 def _is_normal_map(node: bpy.types.Node) -> bool:
@@ -83,7 +106,10 @@ def _write(
     if change:
         pixels[..., :3] = change(pixels[..., :3])
     if packing and path.suffix == ".png":
-        path.write_bytes(paletted_png((pixels[::-1] * 255 + 0.5).astype(np.uint8)))
+        pixels *= 255  # in place: a copy would be the export's peak of memory
+        pixels += 0.5
+        pixels = pixels[::-1].astype(np.uint8)
+        path.write_bytes(paletted_png(pixels))
         return
     is_jpeg, space = path.suffix == ".jpg", image.colorspace_settings
     canvas = bpy.data.images.new(

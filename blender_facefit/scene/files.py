@@ -10,6 +10,7 @@ from pathlib import Path
 import bpy
 
 from ..core.output.staging import check_room
+from ..core.system.parallel import release_memory
 from ..core.values.delivery import Delivery, StandIn
 from ..core.values.errors import FaceFitError
 from ..core.values.results import Result
@@ -56,6 +57,7 @@ def save_scene(person: project.Person, folder: Path, formats: Sequence[str], hom
     """Write `folder`/head.<format> for each format. `home` is the folder that they will be moved to."""
     _relate_paths(person, home)
     for suffix in formats:
+        release_memory()
         path = folder / f"head.{suffix}"
         if suffix != "blend":
             export.export_head(person.head, path)

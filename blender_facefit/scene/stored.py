@@ -11,9 +11,8 @@ import bpy
 import numpy as np
 
 from ..core.geometry.camera import Camera, focal_in_pixels
-from ..core.model.library import prepared_path
+from ..core.model.library import prepared_path, read_prepared
 from ..core.model.morphable import MorphableModel
-from ..core.model.store import read_model
 from ..core.values.errors import FaceFitError
 from ..core.values.job import Photo, Pin, SegmentSettings, Settings, TextureSettings
 from ..core.values.results import PhotoFit, Pose
@@ -25,15 +24,10 @@ NOT_LOADED = "The face model is not loaded on this computer yet"
 UNPLACED_VIEW_M = 0.45  # how much of the photo's shorter side a head is assumed to stand in
 
 
-@lru_cache(maxsize=2)
-def _read_model(path: Path, changed: int) -> MorphableModel:
-    return read_model(path)
-
-
 def prepared_model(name: str) -> MorphableModel:
     path = prepared_path(name)
     try:
-        return _read_model(path, path.stat().st_mtime_ns)
+        return read_prepared(path)
     except (FileNotFoundError, FaceFitError) as error:  # loading it makes a damaged file again, or says why not
         raise FaceFitError(NOT_LOADED) from error
 

@@ -24,17 +24,21 @@ def paletted_png(pixels: np.ndarray) -> bytes:
     """From (h, w, 4) uint8, top row first."""
     height, width, _ = pixels.shape
     texels = np.ascontiguousarray(pixels).reshape(-1, 4)
-    kinds, indices = np.digitize(texels[:, 3], ALPHAS), np.zeros(len(texels), np.uint8)
+    kinds, indices = np.digitize(np.arange(256), ALPHAS).astype(np.uint8)[texels[:, 3]], np.zeros(len(texels), np.uint8)
     cells = np.zeros(len(texels), np.int32)
     for channel in texels.T:
         cells = cells << BITS | channel >> 8 - BITS
     palette, entry_of = np.zeros((0, 4)), np.zeros(1 << 4 * BITS, np.uint8)
+    example_of = np.zeros(len(entry_of), np.int32)
     for kind, count in enumerate(ENTRIES):
         if len(rows := np.flatnonzero(kinds == kind)):
             centres = _centres(texels[rows[:: len(rows) // SAMPLES + 1]] * WEIGHTS, count)
-            used, example = np.unique(cells[rows], return_index=True)
-            entry_of[used] = len(palette) + squared_distances(centres, texels[rows[example]] * WEIGHTS).argmin(0)
-            indices[rows], palette = entry_of[cells[rows]], np.r_[palette, centres / WEIGHTS]
+            own = cells[rows]
+            example_of[own[::-1]] = rows[::-1]  # the last to be written stays: each cell's first texel, with no sorting
+            examples = rows[example_of[own] == rows]
+            for some in np.array_split(examples, len(examples) // SAMPLES + 1):  # which keeps the table small
+                entry_of[cells[some]] = len(palette) + squared_distances(centres, texels[some] * WEIGHTS).argmin(0)
+            indices[rows], palette = entry_of[own], np.r_[palette, centres / WEIGHTS]
     palette = np.rint(palette).astype(np.uint8)
     chunks = (
         b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, 3, 0, 0, 0),

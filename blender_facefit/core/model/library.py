@@ -53,7 +53,7 @@ def _convert(name_or_file: str) -> MorphableModel:
 
 def _is_whole(path: Path) -> bool:
     try:
-        _read_once(path, path.stat().st_mtime_ns)
+        read_prepared(path)
     except DamagedModel:
         return False
     return True
@@ -77,6 +77,10 @@ def _read_once(path: Path, changed: int) -> MorphableModel:
     return read_model(path)
 
 
-def load_model(name_or_file: str) -> MorphableModel:
-    path = prepare_model(name_or_file)
+def read_prepared(path: Path) -> MorphableModel:
+    """The very same model for as long as the file stays the same, and so also what has been worked out from it."""
     return _read_once(path, path.stat().st_mtime_ns)
+
+
+def load_model(name_or_file: str) -> MorphableModel:
+    return read_prepared(prepare_model(name_or_file))

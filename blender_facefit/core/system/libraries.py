@@ -2,12 +2,23 @@
 
 from __future__ import annotations
 
+import shutil
+import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 from ..values.errors import FaceFitError
 
 DEBIAN_PACKAGES = "libgl1 libegl1 libgles2 libglib2.0-0 libxi6 libxkbcommon0 libsm6 libxrender1 libxfixes3 libxxf86vm1"
+
+
+def would_load(module: str) -> bool:
+    """Whether a compiled module is there, with the system libraries that it needs as far as `ldd` tells."""
+    spec, ldd = find_spec(module), shutil.which("ldd")
+    if not (spec and spec.origin):
+        return False
+    return not ldd or b"not found" not in subprocess.run([ldd, spec.origin], capture_output=True, check=False).stdout
 
 
 @contextmanager
