@@ -22,7 +22,8 @@ def write_scene(result: Result, folder: Path, formats: Sequence[str], home: Path
     Whatever Blender has open is closed."""
     from ..core.output.encode import delivery  # needs Pillow, which Blender's own Python lacks
 
-    write_delivery(delivery(result, with_stand_ins="blend" in formats), folder, formats, home or folder)
+    person = build_scene(delivery(result, with_stand_ins="blend" in formats))  # which frees the encoded maps
+    save_scene(person, folder, formats, home or folder)
 
 
 def write_delivery(delivery: Delivery, folder: Path, formats: Sequence[str], home: Path) -> None:
