@@ -25,6 +25,7 @@ BURST = 3  # frames at each moment, of which the sharpest stands for it
 BATCH = 8
 UNKNOWN_LENGTH_STEP_S = 0.5
 VIEW_PX = 1600
+OPEN = 0.93  # of the usual height of the eyes: the net hardly shuts them in a blink
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,8 @@ def _spread(sightings: list[_Sighting]) -> list[int]:
     ratings = [sighting.rating for sighting in sightings]
     chosen, span = [sightings[index].frame for index in views.spread(ratings)], np.ptp([one.frame for one in sightings])
     # Several moments of one pose average out the expression and the noise of each.
-    for sighting in (sightings[index] for index in views.sharp_ones(ratings)):
+    least_eyes = OPEN * np.median([rating.eyes for rating in ratings])
+    for sighting in (sightings[index] for index in views.sharp_ones(ratings) if ratings[index].eyes >= least_eyes):
         if len(chosen) < FEW_FRAMES and min(abs(sighting.frame - frame) for frame in chosen) > APART * span:
             chosen.append(sighting.frame)
     return chosen

@@ -23,6 +23,7 @@ BLURRED = 0.4  # of the quality that a good one of these views has
 class Rating:
     pose: np.ndarray  # yaw and pitch in degrees
     quality: float
+    eyes: float  # their height, as a share of their width
 
 
 def rate(pixels: np.ndarray, candidate: Candidate) -> Rating | None:
@@ -32,7 +33,7 @@ def rate(pixels: np.ndarray, candidate: Candidate) -> Rating | None:
         return None
     in_frame = ((face.points[:, :2] > 0) & (face.points[:, :2] < pixels.shape[1::-1])).all(1).mean()
     chip = look(pixels, candidate.window.varied(scale=0.6), CHIP_PX)
-    return Rating(_pose(face), sharpness(chip) * in_frame**8 * _calm(face))
+    return Rating(_pose(face), sharpness(chip) * in_frame**8 * _calm(face), _eyes(face))
 
 
 def sharpness(pixels: np.ndarray) -> float:
@@ -52,12 +53,16 @@ def _pose(face: Face) -> np.ndarray:
 
 def _calm(face: Face) -> float:
     """1 for open eyes and a closed mouth, and less for a blink or a word."""
+    lips = _gap(face, 13, 14) / _gap(face, 78, 308)
+    return float(np.interp(_eyes(face), [0.1, 0.2], [0.6, 1]) * np.interp(lips, [0.05, 0.3], [1, 0.6]))
 
-    def gap(one: int, other: int) -> float:
-        return float(np.linalg.norm(face.points[one] - face.points[other]))
 
-    eyes = max(gap(lids[4], lids[12]) / gap(lids[0], lids[8]) for lids in EYELIDS)
-    return float(np.interp(eyes, [0.1, 0.2], [0.6, 1]) * np.interp(gap(13, 14) / gap(78, 308), [0.05, 0.3], [1, 0.6]))
+def _eyes(face: Face) -> float:
+    return max(_gap(face, lids[4], lids[12]) / _gap(face, lids[0], lids[8]) for lids in EYELIDS)
+
+
+def _gap(face: Face, one: int, other: int) -> float:
+    return float(np.linalg.norm(face.points[one] - face.points[other]))
 
 
 def sharp_ones(ratings: Sequence[Rating]) -> list[int]:

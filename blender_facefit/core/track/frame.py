@@ -12,9 +12,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from ..fit.terms.landmarks import FURTHEST_HEIGHT, FURTHEST_SIDE, SIDE_VIEW
-from ..fit.terms.smile import _reading as smile_in
-from ..fit.terms.smile import upright, usual_smile
+from ..fit.terms.landmarks import bias_features
+from ..fit.terms.smile import smile_in, upright, usual_smile
 from ..geometry.camera import view_direction
 from ..geometry.mesh import smoothstep
 from ..model import calibration, rig
@@ -54,7 +53,7 @@ class FrameSolver:
     def __init__(
         self, puppet: Puppet, glimpses: Sequence[Glimpse], focal: float, principal: np.ndarray, landmarker: str
     ) -> None:
-        self._biases = calibration.read(landmarker)["bias"][:4, 0]
+        self._biases = calibration.read(landmarker)["bias"][:, 0]
         self._puppet, self._chart, self._lens = puppet, Chart(puppet), (focal, principal)
         to_lids, to_nose = (cdist(puppet.rest[SKIN], puppet.rest[at]).min(1) for at in (EYE_RINGS.ravel(), [NOSE_BASE]))
         self._telling = (smoothstep(*BESIDE_EYE_M, to_lids) * smoothstep(*BESIDE_NOSE_M, to_nose))[:, None]
@@ -117,17 +116,12 @@ class FrameSolver:
         own = smoothstep(*ALIKE, alike)
         return Marks(SKIN, pixels, self._skin_gains * (own * in_view[SKIN])[:, None], np.zeros(3), np.zeros(3)), own
 
-    def _bias(self, pose: Pose) -> np.ndarray:
-        """(478, 2) what the net gets wrong about everyone from this side."""
-        side, height, _ = view_direction(pose.camera)
-        side = np.clip(side / SIDE_VIEW, -FURTHEST_SIDE, FURTHEST_SIDE)
-        return np.tensordot([1, side, side**2, np.clip(height, -FURTHEST_HEIGHT, FURTHEST_HEIGHT)], self._biases, 1)
-
     def _rough(self, glimpse: Glimpse, pose: Pose) -> Marks:
         """The net's points, less what it gets wrong about this face."""
         gaps, trust = self._true_gaps(_gaps(glimpse, pose)), self._puppet.in_view(pose.camera)
         trust[IRISES] *= smoothstep(*IRIS_SHOWS, gaps[:2] / self._puppet.rest_gaps[:2])[:, None]
-        pixels = glimpse.landmarks[:, :2] - (self._offsets + self._bias(pose)) @ np.linalg.inv(face_axes(pose.camera)).T
+        bias = np.tensordot(bias_features(pose.camera, 0), self._biases, 1)  # what it gets wrong about everyone
+        pixels = glimpse.landmarks[:, :2] - (self._offsets + bias) @ np.linalg.inv(face_axes(pose.camera)).T
         gains = np.tile(trust[:, None] / FIRST_M, 2)
         return Marks(np.arange(COUNT), pixels, gains, gaps, trust[UPPER].mean(1) / GAP_M)
 

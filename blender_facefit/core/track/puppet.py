@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..fit.single import OUTLINE_DOUBT
-from ..fit.terms.expression import twins
+from ..fit.terms.expression import partners
 from ..fit.terms.landmarks import FACING, FAR_RIMS, ON_OUTLINE, ON_RIMS
 from ..geometry.camera import FACE_CENTRE, Camera, rotation_matrix, view_direction
 from ..geometry.mesh import similarity, smoothstep, unit, vertex_normals
@@ -28,7 +28,6 @@ SPREADS = {
 }
 OTHER_SPREAD = 0.08
 APART, OTHER_APART = {"eyeLook": 0.02, "browOuterUp": 0.25}, 0.1  # of the difference between the sides
-CONJUGATE = {"eyeLookInLeft": "eyeLookOutRight", "eyeLookOutLeft": "eyeLookInRight"}
 OUTLIER_SIGMAS = 2.0
 POSE, MOST_PIVOTS = 6, 200  # the first is how many numbers a pose has
 KEY_ERROR = 0.1  # of a landmark's move: nobody's face moves just as the keys do
@@ -147,6 +146,5 @@ def _precision(model: MorphableModel) -> np.ndarray:
     def table(values: dict[str, float], other: float) -> np.ndarray:
         return np.array([next((v for start, v in values.items() if name.startswith(start)), other) for name in names])
 
-    pairs = [names.index(CONJUGATE.get(name, names[twin])) for name, twin in zip(names, twins(model))]
-    apart = (same - same[pairs]) / table(APART, OTHER_APART)[:, None]
+    apart = (same - same[partners(model)]) / table(APART, OTHER_APART)[:, None]
     return same / table(SPREADS, OTHER_SPREAD) ** 2 + apart.T @ apart / 2

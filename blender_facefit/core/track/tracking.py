@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ..fit.terms.priors import USUAL_DISTANCE_M, WIDE_FOCAL_MM
+from ..fit.terms.priors import usual_focal
 from ..geometry.camera import Camera, focal_in_mm, focal_in_pixels, pixels_per_metre
 from ..model.library import load_model
 from ..nets.detector import Detector
@@ -91,10 +91,6 @@ def summary(take: Take) -> dict[str, Any]:
         "focal_mm": round(focal_in_mm(footage.camera.focal, footage.size), 6),
         "bridged": np.flatnonzero(~footage.found).tolist(),
     }
-
-
-def usual_focal(size: tuple[int, int], scale: float) -> float:
-    return max(USUAL_DISTANCE_M * scale, focal_in_pixels(WIDE_FOCAL_MM, size))
 
 
 def _focal(puppet: Puppet, surveyed: Survey, focal_mm: float | None) -> float:

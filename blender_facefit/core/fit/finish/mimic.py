@@ -16,7 +16,7 @@ from ...model.morphable import MorphableModel
 from ...values.landmarks import COUNT, EYE_RINGS, INNER_CORNER, INNER_LIPS, IRISES, OUTER_LIPS
 from ...values.observation import Observation
 from ...values.results import Pose
-from ..terms.expression import twins
+from ..terms.expression import partners
 from .rims import Rims, openness
 
 # Standard deviations in metres, chosen by eye:
@@ -26,7 +26,6 @@ SHUT_LIPS_M = (0.0008, 0.002)  # gaps between which lips come to count as parted
 # Standard deviations of a change of weight: of the keys that everyday faces use most, of the others, and between sides.
 USUAL = dict.fromkeys(("eye", "mouthSmile", "mouthUpperUp", "mouthLowerDown"), 0.4) | {"jawOpen": 0.04, "eyeBlink": 0.2}
 UNUSUAL, LOPSIDED, CROSS_EYED = 0.04, 0.12, 0.02
-CONJUGATE = {"eyeLookInLeft": "eyeLookOutRight", "eyeLookOutLeft": "eyeLookInRight"}
 STATISTICAL = 1.0  # of a mode that is no ARKit key
 
 LIDS = np.stack([EYE_RINGS[:, :INNER_CORNER:-1], EYE_RINGS[:, 1:INNER_CORNER]])[..., 2:-2].reshape(2, -1)
@@ -42,10 +41,10 @@ class Mimic:
         names, same = model.expression_names, np.eye(len(model.expressions))
         spreads = [min((v for start, v in USUAL.items() if name.startswith(start)), default=UNUSUAL) for name in names]
         if model.has_arkit_keys:
-            # Both eyes look the same way.
-            pairs = [names.index(CONJUGATE.get(name, names[twin])) for name, twin in zip(names, twins(model))]
             spreads_apart = np.where(np.char.startswith(names, "eyeLook"), CROSS_EYED, LOPSIDED)[:, None]
-            self._prior = np.vstack([same / np.array(spreads), (same - same[pairs]) / spreads_apart / np.sqrt(2)])
+            self._prior = np.vstack(
+                [same / np.array(spreads), (same - same[partners(model)]) / spreads_apart / np.sqrt(2)]
+            )
         else:
             self._prior = same / STATISTICAL
 

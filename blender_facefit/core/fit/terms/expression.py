@@ -27,6 +27,7 @@ TELLING = {
     "eyeBlink": 0.0,
 }
 SIDEWAYS = ("jawLeft", "jawRight", "mouthLeft", "mouthRight", "eyeLookIn", "eyeLookOut")
+CONJUGATE = {"eyeLookInLeft": "eyeLookOutRight", "eyeLookOutLeft": "eyeLookInRight"}
 # Standard deviations of an ARKit weight.
 ANY_EXPRESSION = 0.25
 AT_REST, BETWEEN_PHOTOS, NEGATIVE = 0.015, 0.01, 0.015
@@ -77,6 +78,12 @@ def _kinds(model: MorphableModel) -> _Kinds:
 
 def twins(model: MorphableModel) -> np.ndarray:
     return _kinds(model).twins
+
+
+def partners(model: MorphableModel) -> list[int]:
+    """The key that each usually moves with: its twin, but both eyes look the same way."""
+    names = model.expression_names
+    return [names.index(CONJUGATE.get(name, names[twin])) for name, twin in zip(names, twins(model))]
 
 
 def _spread(kinds: _Kinds, weights: np.ndarray, floor: float, unnoticed: np.ndarray | float) -> np.ndarray:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from ...geometry.camera import FACE_CENTRE, view_direction
+from ...geometry.camera import FACE_CENTRE, Camera, view_direction
 from ...geometry.mesh import smoothstep, unit
 from ...model import calibration
 from ...model.morphable import MorphableModel, Segment
@@ -68,6 +68,13 @@ def usable_landmarks(observation: Observation) -> np.ndarray:
     return usable
 
 
+def bias_features(camera: Camera, smile: float) -> np.ndarray:
+    """What the landmarker's bias depends on."""
+    side, height, _ = view_direction(camera)
+    side = np.clip(side / SIDE_VIEW, -FURTHEST_SIDE, FURTHEST_SIDE)
+    return np.array([1, side, side**2, np.clip(height, -FURTHEST_HEIGHT, FURTHEST_HEIGHT), smile, smile * side])
+
+
 def measure_offsets(state: State, view: int, observation: Observation, sight: Sight | None) -> Offsets:
     """Without a `sight`, as at the start of a fit, only the normals say what is hidden and the outline is left out."""
     assert observation.landmarks is not None
@@ -75,7 +82,7 @@ def measure_offsets(state: State, view: int, observation: Observation, sight: Si
     camera, points = pose.camera, landmark_points(model)
     positions = points.at(state.meshes[view])
     facing = (unit(points.at(state.normals[view])) * unit(camera.position - positions)).sum(1)
-    side, height, _ = view_direction(camera)
+    side = view_direction(camera)[0]
     # The rims of lids and lips curl inwards, so their normals say little: they face forwards.
     on_rims = smoothstep(*FAR_RIMS, side * np.sign(positions[:, 0])) + HIDDEN_RIM_TRUST
     trust = np.where(ON_RIMS, on_rims, smoothstep(*FACING, facing))
@@ -99,8 +106,7 @@ def measure_offsets(state: State, view: int, observation: Observation, sight: Si
             axes[sliding] = scale * np.stack([nearest.outwards, 0 * nearest.outwards], 1)
             trust[sliding] = distances.min(1) < SLIDE_REACH_M
     offsets = np.einsum("nkc,nc->nk", axes, pixels - camera.project(points.at(state.meshes[view])))
-    side, smile = np.clip(side / SIDE_VIEW, -FURTHEST_SIDE, FURTHEST_SIDE), smile_width(observation)
-    features = np.array([1, side, side**2, np.clip(height, -FURTHEST_HEIGHT, FURTHEST_HEIGHT), smile, smile * side])
+    features = bias_features(camera, smile_width(observation))
     return Offsets(features, points, pixels, axes, offsets, sliding, trust.clip(0, 1) * usable_landmarks(observation))
 
 

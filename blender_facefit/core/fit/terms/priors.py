@@ -70,14 +70,17 @@ def is_selfie(size: tuple[int, int], scale: float) -> bool:
     return bool(uncropped and ARMS_LENGTH_M[0] < distance < ARMS_LENGTH_M[1])
 
 
-def expected_focal(observation: Observation, scale: float) -> float:
+def usual_focal(size: tuple[int, int], scale: float) -> float:
     """For a face of `scale` pixels to the metre. Cropping changes the focal length but not how far away portraits are
-    taken from, so without a tag that distance is the better guide."""
-    if known := observation.photo.focal_mm or observation.exif_focal_mm:
-        return focal_in_pixels(known, observation.size)
-    if is_selfie(observation.size, scale):
-        return max(SELFIE_NEAREST_M * scale, focal_in_pixels(PHONE_FOCAL_MM, observation.size))
-    return max(USUAL_DISTANCE_M * scale, focal_in_pixels(WIDE_FOCAL_MM, observation.size))
+    taken from, so that distance is the better guide."""
+    if is_selfie(size, scale):
+        return max(SELFIE_NEAREST_M * scale, focal_in_pixels(PHONE_FOCAL_MM, size))
+    return max(USUAL_DISTANCE_M * scale, focal_in_pixels(WIDE_FOCAL_MM, size))
+
+
+def expected_focal(observation: Observation, scale: float) -> float:
+    known = observation.photo.focal_mm or observation.exif_focal_mm
+    return focal_in_pixels(known, observation.size) if known else usual_focal(observation.size, scale)
 
 
 def view_prior(state: State, view: int, observation: Observation, settled: bool = True) -> ViewPrior:

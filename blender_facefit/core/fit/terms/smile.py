@@ -39,20 +39,21 @@ def upright(landmarks: np.ndarray, marks: np.ndarray) -> np.ndarray:
     return (scale * points @ rotation.T + shift)[:, :2]
 
 
-def _reading(landmarks: np.ndarray) -> float:
+def smile_in(landmarks: np.ndarray) -> float:
+    """Its width, as the net's (478, 3) landmarks read."""
     table = calibration.read("smile")
     return float(upright(landmarks, table["landmarks"]).ravel() @ table["weights"] + table["offset"])
 
 
 def smile_width(observation: Observation) -> float:
     """0 at rest, and 1 for a broad smile."""
-    width = 0 if observation.landmarks is None else _reading(observation.landmarks)
+    width = 0 if observation.landmarks is None else smile_in(observation.landmarks)
     return float(np.clip(width, 0, BROADEST) * smoothstep(*UNSURE, np.array(width)))
 
 
 def all_smiling(observations: Iterable[Observation]) -> float:
     """From 0 to 1: how surely the photos lack a face at rest. Together they can show a fainter smile than one can."""
-    widths = [_reading(seen.landmarks) for seen in observations if seen.landmarks is not None] or [0]
+    widths = [smile_in(seen.landmarks) for seen in observations if seen.landmarks is not None] or [0]
     return float(smoothstep(*UNSURE_TOGETHER, np.array(np.mean(widths) - np.std(widths))))
 
 
