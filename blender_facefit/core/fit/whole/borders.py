@@ -24,7 +24,7 @@ FAINT_EDGE = 3.0  # sRGB levels for each pixel. Where the photo's edge is fainte
 CLEAR = (0.25, 0.6)  # how well the labels on both sides agree, between which a border fades in
 BEHIND_OR_OVER = 0.6  # the trust in a border with hair, which may as well be covering the skin
 # Below the chin, the outline at the neck's sides runs out into the shoulders, which the mesh lacks.
-SHOULDERS_M, SIDE_M, ON_SHOULDERS = (0.008, 0.025), 0.035, 0.1
+SHOULDERS_M, SIDE_M, ON_SHOULDERS = (0.004, 0.02), 0.035, 0.03
 DOWNWARDS, UNDER_JAW_M = -0.3, (0.03, 0.085)  # a normal's y; how far the jaw's underside reaches down and back
 
 

@@ -100,7 +100,7 @@ def fit_whole(
             state = solve(state, terms, held=LENS)
 
     lean = state.poses[0].expression[0]
-    own = lean * np.exp(-0.5 * (lean / OWN_LEAN_RAD) ** 4)
+    own = np.clip(lean, -OWN_LEAN_RAD, OWN_LEAN_RAD)
     cameras = {key: pose.camera for key, pose in zip(keys, state.poses)}
     return replace(
         head,
