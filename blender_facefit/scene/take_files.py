@@ -13,7 +13,7 @@ import bpy
 from ..core.values.delivery import Delivery
 from ..core.values.errors import FaceFitError
 from ..core.values.take import Performer, Take
-from . import events, files, hair, photos, project, schema, stored, takes
+from . import events, files, hair, photos, project, schema, stored, take_video, takes
 from .take_state import why_no_take
 
 
@@ -44,6 +44,9 @@ def save_take(take: Take, density: str | None, folder: Path, formats: Sequence[s
     person.density = density or person.density
     deque(takes.put(person, take, footage.path), 0)
     scene.frame_set(scene.frame_start)
+    for area in bpy.data.screens["Layout"].areas if "Layout" in bpy.data.screens else ():
+        if area.type == "VIEW_3D":
+            take_video.watch(area.spaces.active, person)
     for other in project.people(scene):
         for entry in other.photos:
             entry.path = str(project.photo_path(entry))

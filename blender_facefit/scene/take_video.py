@@ -10,7 +10,7 @@ import numpy as np
 from ..core.values.take import Footage
 from . import head, objects, take_curves
 from .project import Person
-from .take_state import CAMERA
+from .take_state import CAMERA, video_camera
 
 HEAD = "facefit_head"  # on a sound strip: the name of the head whose take it belongs to
 LONGEST = 1_048_574  # frames: Blender's limit
@@ -23,6 +23,7 @@ def show(person: Person, footage: Footage, frames: np.ndarray, name: str) -> Ite
     camera = objects.new_camera(f"{name} Camera", movie, person.head.users_collection[0])
     camera.parent, camera.matrix_parent_inverse = person.head, head.frame(person.head)
     objects.place_camera(camera, footage.camera, footage.size)
+    objects.unhide(camera)  # a hidden camera shows no background
     person.head[CAMERA] = camera
     if not scene.camera or scene.camera.parent == person.head:  # one of FaceFit's
         scene.camera = camera
@@ -43,8 +44,20 @@ def show(person: Person, footage: Footage, frames: np.ndarray, name: str) -> Ite
         scene.sync_mode = "FRAME_DROP"
 
 
+def watch(space: bpy.types.SpaceView3D, person: Person) -> None:
+    """Look through the video's camera. The photos beside the head would stand in front of the video."""
+    camera, view = video_camera(person.head), space.region_3d
+    objects.unhide(camera)
+    for thing in (thing for entry in person.photos for thing in (entry.plane, entry.fit_object) if thing):
+        objects.hide(thing)
+    space.use_local_camera, space.camera, space.lock_camera = True, camera, False
+    view.view_perspective, view.view_camera_zoom, view.view_camera_offset = "CAMERA", 0, (0, 0)
+
+
 def put_away(person: Person) -> None:
     """The video of an earlier take would not match the next."""
+    if camera := video_camera(person.head):
+        objects.hide(camera)
     person.head.pop(CAMERA, None)
     for strip in strips(bpy.context.scene) if bpy.context.scene.sequence_editor else ():
         if strip.get(HEAD) == person.head.name:

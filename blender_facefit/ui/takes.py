@@ -90,10 +90,9 @@ class FACEFIT_PT_take(Panel):
 
 
 def _watch(area: bpy.types.Area, person: Person) -> None:
-    space = area.spaces.active
-    space.use_local_camera, space.camera, space.lock_camera = True, video_camera(person.head), False
-    view = space.region_3d
-    view.view_perspective, view.view_camera_zoom, view.view_camera_offset = "CAMERA", 0, (0, 0)
+    from ..scene import take_video
+
+    take_video.watch(area.spaces.active, person)
 
 
 CLASSES = (FACEFIT_OT_track, FACEFIT_OT_import_take, FACEFIT_OT_watch, FACEFIT_PT_take)

@@ -81,7 +81,7 @@ def test_a_tracked_head_lies_on_its_video_at_another_frame_rate(person, clip, cs
     true = acted.CAMERA.project(acted.turns()[-1].apply(rest - acted.NECK) + acted.NECK)
     assert np.linalg.norm((seen * [1, -1] + [0, 1]) * acted.SIZE - true, axis=1).mean() < 2.5
     background = camera.data.background_images[0]
-    assert background.image.filepath == str(clip)
+    assert background.image.filepath == str(clip) and camera.visible_get()
     assert scene.frame_current - 1 + background.image_user.frame_offset == acted.TURNED
     (sound,) = take_video.strips(scene)
     assert sound.sound.filepath == str(clip) and not sound.mute

@@ -2,8 +2,11 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 
+from blender_facefit.core.output.preview import BACKDROP
 from tools import real_blender
 
 pytestmark = pytest.mark.skipif(not real_blender.is_ready(), reason="run `python tools/real_blender.py setup` first")
@@ -16,7 +19,7 @@ def seen(tmp_path_factory, linux_zip, portraits, clip):
     shutil.copy(clip, folder)
     real_blender.install(folder, linux_zip)
     log = real_blender.drive(folder, Path(__file__).with_name("window_session.py"))
-    return json.loads((folder / "seen.json").read_text()) | {"log": log}
+    return json.loads((folder / "seen.json").read_text()) | {"log": log, "video picture": folder / "video.png"}
 
 
 def test_the_buttons_add_a_folder_and_make_a_textured_head(seen, portraits):
@@ -51,6 +54,8 @@ def test_the_other_tools_and_keys_work_on_the_photo(seen):
 
 def test_a_clip_is_tracked_and_plays_behind_the_head(seen):
     assert seen["tracking in the background"] and seen["video"] == "/mnt/clip.mp4" and seen["video size"] == [640, 400]
+    (x, y), screen = map(int, seen["beside the head"]), np.asarray(Image.open(seen["video picture"]).convert("L"))[::-1]
+    assert screen[y - 8 : y + 8, x - 8 : x + 8].mean() == pytest.approx(BACKDROP, abs=3)  # the viewport's own is 63
     jaws = [jaw for _, jaw in seen["played"]]
     assert len(set(jaws)) > 2 and max(jaws) > 0.25
 

@@ -60,6 +60,7 @@ def track_and_play():
     seen["video"], seen["played"] = player.image.filepath, []
     scene.frame_set(45)
     yield from window.screenshot("video")
+    seen["beside the head"] = window.over((0.2, 0, 0))
     scene.frame_set(38)
     scene.sync_mode = "NONE"  # drawn in software, it would skip most frames
     yield from call(bpy.ops.screen.animation_play)

@@ -43,6 +43,7 @@ SHUT_LIPS_M, SHUT_PERCENTILE = 0.005, 8  # the most that it leaves between shut 
 DWELLING, DWELL_M = (0.2, 0.35), 0.0004  # shares of the frames, with lips within this of one gap
 CLOSING_M = 0.0015  # above that, the net follows a lid truly
 PARTING_M, OVERSTATED_M = 0.002, 0.0005  # lips that are this much further apart count as parted; what it adds to those
+IRIS_ERROR_M = 0.0007  # the most by which the net misplaces an iris between its lids
 IRIS_SHOWS = (0.3, 0.7)  # shares of the eye's height at rest
 RIMS = np.r_[EYE_RINGS.ravel(), IRISES[:, 0], INNER_LIPS, OUTER_LIPS]
 RIM_NOISE_M = np.repeat([LID_M, IRIS_M, LIP_M], [EYE_RINGS.size, 2, len(INNER_LIPS) + len(OUTER_LIPS)])
@@ -74,6 +75,9 @@ class FrameSolver:
         self._learn_skin(calm, poses)
         misses = [(self._rough(g, p).pixels - puppet.project(p)) @ face_axes(p.camera).T for g, p in zip(calm, poses)]
         self._offsets = np.median(misses, 0)
+        # Someone may look past the camera throughout, which is no error of the net's.
+        glance = (self._offsets[IRISES[:, 0]] - self._offsets[EYE_RINGS].mean(1)).mean(0)
+        self._offsets[IRISES] -= glance - glance.clip(-IRIS_ERROR_M, IRIS_ERROR_M)
 
     def __call__(self, glimpse: Glimpse) -> tuple[Pose, np.ndarray]:
         """Also, for each of ZONES, the share of it that is the person's own skin and not something in the way."""
