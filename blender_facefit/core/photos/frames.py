@@ -25,7 +25,7 @@ BURST = 3  # frames at each moment, of which the sharpest stands for it
 BATCH = 8
 UNKNOWN_LENGTH_STEP_S = 0.5
 VIEW_PX = 1600
-OPEN = 0.93  # of the usual height of the eyes: the net hardly shuts them in a blink
+OPEN = 0.85  # of the usual height of the eyes
 
 
 @dataclass(frozen=True)

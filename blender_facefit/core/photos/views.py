@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
 from ..imaging.resample import look
-from ..nets.landmarker import EYELIDS, Face
+from ..nets.landmarker import EYELIDS, Face, with_irises
 from .search import SURE_SCORE, Candidate
 
 MOST_VIEWS = 15
@@ -33,6 +33,8 @@ def rate(pixels: np.ndarray, candidate: Candidate) -> Rating | None:
         return None
     in_frame = ((face.points[:, :2] > 0) & (face.points[:, :2] < pixels.shape[1::-1])).all(1).mean()
     chip = look(pixels, candidate.window.varied(scale=0.6), CHIP_PX)
+    # The mesh net alone leaves shut eyes open.
+    face = replace(face, points=with_irises(pixels, face.points, face.window.roll, [()]))
     return Rating(_pose(face), sharpness(chip) * in_frame**8 * _calm(face), _eyes(face))
 
 
