@@ -114,6 +114,13 @@ def test_a_smile_that_never_fades_is_a_smile(portraits, performer, tmp_path):
     assert curve(take, "mouthSmileLeft").min() > 0.3
 
 
+@pytest.mark.parametrize("person", ["025", "137", "003"])
+def test_lips_are_shut_at_rest_however_full(london, person, performer, model, tmp_path):
+    still = np.asarray(Image.open(london / person / "neutral_front.jpg"))
+    take = track(acted.save(tmp_path / "still.mp4", [still] * 3), replace(performer, vertices=model.mean), quietly)
+    assert take.weights.max() < 0.08
+
+
 def test_a_video_from_the_front_gives_several_frames_for_a_head(acting, tmp_path):
     frames = [photo.frame for photo in gather([acted.save(tmp_path / "front.mp4", acting[:30])])]
     assert len(frames) == 5 and acted.BLINK not in frames

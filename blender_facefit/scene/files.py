@@ -75,9 +75,12 @@ def _relate_paths(person: project.Person, home: Path) -> None:
     for entry in person.photos:
         path = Path(entry.path)
         # Blender reads ".." without following links, and the file may be opened by either name of a linked folder.
-        entry.path, entry.beside = _relative(path, home), _relative(path.parent.resolve() / path.name, home.resolve())
+        entry.path, entry.beside = (
+            relative_path(path, home),
+            relative_path(path.parent.resolve() / path.name, home.resolve()),
+        )
     if person.model == "FILE":
-        person.model_file = person.fitted_model = _relative(Path(person.model_file), home)
+        person.model_file = person.fitted_model = relative_path(Path(person.model_file), home)
     # The Shading workspace has a file browser, which would be saved showing the user's home folder.
     for space in (space for screen in bpy.data.screens for area in screen.areas for space in area.spaces):
         if space.type == "FILE_BROWSER" and space.params:
@@ -86,7 +89,7 @@ def _relate_paths(person: project.Person, home: Path) -> None:
             space.params.directory = b"//"
 
 
-def _relative(path: Path, home: Path) -> str:
+def relative_path(path: Path, home: Path) -> str:
     on_one_drive = path.drive.lower() == home.absolute().drive.lower()
     return "//" + (Path(os.path.relpath(path, home)).as_posix() if on_one_drive else path.name)
 

@@ -16,6 +16,8 @@ from ..core.values.take import Performer, Take
 from . import events, files, hair, photos, project, schema, stored, take_video, takes
 from .take_state import why_no_take
 
+WITH_FILES = ("images", "sounds", "movieclips", "libraries", "cache_files", "volumes")  # kinds of Blender's data
+
 
 def open_head(source: Delivery | Path, video: Path) -> Performer | str:
     """From a new head, or a .blend. If that head's model has yet to be prepared, the answer is its name."""
@@ -47,12 +49,13 @@ def save_take(take: Take, density: str | None, folder: Path, formats: Sequence[s
     for area in bpy.data.screens["Layout"].areas if "Layout" in bpy.data.screens else ():
         if area.type == "VIEW_3D":
             take_video.watch(area.spaces.active, person)
+    # The file is saved in another folder, from where its relative paths would lead nowhere.
     for other in project.people(scene):
         for entry in other.photos:
             entry.path = str(project.photo_path(entry))
-    for linked in (*bpy.data.images, *bpy.data.sounds):
-        if linked.filepath and not linked.packed_file and not linked.library:
-            linked.filepath = files._relative(project.absolute(linked.filepath), home)
+    for linked in (item for kind in WITH_FILES for item in getattr(bpy.data, kind)):
+        if linked.filepath and not getattr(linked, "packed_file", None) and not linked.library:
+            linked.filepath = files.relative_path(project.absolute(linked.filepath), home)
     files.save_scene(person, folder, formats, home)
 
 

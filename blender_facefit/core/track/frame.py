@@ -35,11 +35,10 @@ BESIDE_EYE_M, BESIDE_NOSE_M = (0.002, 0.007), (0.015, 0.032)
 LINING_UP = 3  # rounds
 CALM_SHARE, SHUT_MOUTH_PERCENTILE, TURN_COST_M = 0.16, 40, 0.004  # the cost is for a turn of one radian
 SURE_SMILE = (0.4, 0.7)  # widths between which a smile that never fades is taken for one, and not for the mouth's shape
-SHUT_EYE_M, SHUT_EYE_SHARE = (
-    0.003,
-    0.5,
-)  # the gap that the net leaves in a shut eye, and at most this much of an open one
-SHUT_LIPS_M, SHUT_PERCENTILE = 0.005, 8  # the most that it leaves between shut lips, and the frames that show them
+SHUT_EYE_M, SHUT_EYE_SHARE = 0.003, 0.5  # the gap that the net leaves in a shut eye; at most so much of an open one
+# The most that it leaves between shut lips: at rest, where it can take full lips for parted ones, and in a smile.
+SHUT_LIPS_M, SHUT_PERCENTILE = (0.014, 0.003), 8
+MISREAD_M = 0.004  # the further past this it reads shut lips, the less its gap counts
 DWELLING, DWELL_M = (0.2, 0.35), 0.0004  # shares of the frames, with lips within this of one gap
 CLOSING_M = 0.0015  # above that, the net follows a lid truly
 PARTING_M, OVERSTATED_M = 0.002, 0.0005  # lips that are this much further apart count as parted; what it adds to those
@@ -60,12 +59,15 @@ class FrameSolver:
         self._telling = (smoothstep(*BESIDE_EYE_M, to_lids) * smoothstep(*BESIDE_NOSE_M, to_nose))[:, None]
         calm = self._calmest(glimpses)
         smile = np.array(np.median([smile_in(glimpse.landmarks) for glimpse in calm]))
-        held = smile * smoothstep(*SURE_SMILE, smile) * usual_smile(puppet.model) / rig.key_gains(puppet.model)
+        smiling = smoothstep(*SURE_SMILE, smile)
+        held = smile * smiling * usual_smile(puppet.model) / rig.key_gains(puppet.model)
         self._offsets = np.zeros((COUNT, 2))
         poses = [puppet.placed(glimpse.landmarks, *self._lens) for glimpse in calm]
         gaps = np.array(list(map(_gaps, calm, poses)))
         lips = [_gaps(glimpse, puppet.placed(glimpse.landmarks, *self._lens))[2] for glimpse in glimpses]
-        self._rest_gaps = np.r_[np.median(gaps[:, :2], 0), _shut_lips(np.array(lips), np.median(gaps[:, 2]))]
+        shut = min(_shut_lips(np.array(lips), np.median(gaps[:, 2])), float(np.interp(smiling, (0, 1), SHUT_LIPS_M)))
+        self._rest_gaps = np.r_[np.median(gaps[:, :2], 0), shut]
+        self._gap_noise = GAP_M + np.array([0, 0, max(shut - MISREAD_M, 0) / 2])
         # Someone who talks throughout has parted lips in the calmest frames too.
         jaw = (np.array(puppet.names) == JAW_KEY) / puppet.key_gaps[puppet.names.index(JAW_KEY), 2]
         for index, (glimpse, pose) in enumerate(zip(calm, poses)):
@@ -127,7 +129,7 @@ class FrameSolver:
         bias = np.tensordot(bias_features(pose.camera, 0), self._biases, 1)  # what it gets wrong about everyone
         pixels = glimpse.landmarks[:, :2] - (self._offsets + bias) @ np.linalg.inv(face_axes(pose.camera)).T
         gains = np.tile(trust[:, None] / FIRST_M, 2)
-        return Marks(np.arange(COUNT), pixels, gains, gaps, trust[UPPER].mean(1) / GAP_M)
+        return Marks(np.arange(COUNT), pixels, gains, gaps, trust[UPPER].mean(1) / self._gap_noise)
 
     def _true_gaps(self, read: np.ndarray) -> np.ndarray:
         """The head's gaps for those that the net reads. It never quite shuts eyes or lips, but reads open ones well."""
@@ -143,7 +145,7 @@ class FrameSolver:
 def _shut_lips(gaps: np.ndarray, calm: float) -> float:
     """What the net reads for shut lips: the calm frames' gap if the person dwells there, and else about the least."""
     dwelling = smoothstep(*DWELLING, np.mean(np.abs(gaps - calm) < DWELL_M))
-    return min(float(dwelling * calm + (1 - dwelling) * np.percentile(gaps, SHUT_PERCENTILE)), SHUT_LIPS_M)
+    return float(dwelling * calm + (1 - dwelling) * np.percentile(gaps, SHUT_PERCENTILE))
 
 
 def _gaps(glimpse: Glimpse, pose: Pose) -> np.ndarray:
