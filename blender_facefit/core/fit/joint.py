@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..geometry.camera import focal_in_mm
+from ..geometry.camera import Camera, focal_in_mm
+from ..geometry.mesh import similarity
 from ..merge.ranking import default_thresholds
 from ..model.morphable import MorphableModel, Segment
 from ..model.openings import close_lips, seat_teeth
@@ -148,6 +149,22 @@ def enlarged(pose: Pose, scale: float) -> Pose:
     return replace(pose, camera=replace(pose.camera, translation=scale * pose.camera.translation))
 
 
+def _laid_on(
+    model: MorphableModel, merged: Merged, vertices: np.ndarray, poses: dict[int, Pose]
+) -> tuple[np.ndarray, dict[int, Pose]]:
+    """The head at the merged face's size and place, with cameras that see it as before. Pixels say nothing of either,
+    and a smaller head makes every detail and pin cheaper under the prior, so the joint fit drifts."""
+    face = model.regions["face"] > 0.5
+    scale, rotation, shift = similarity(vertices[face].astype(float), merged.vertices[face].astype(float))
+
+    def following(camera: Camera) -> Camera:
+        turned = camera.rotation @ rotation.T
+        return replace(camera, rotation=turned, translation=scale * camera.translation - turned @ shift)
+
+    moved = {key: replace(pose, camera=following(pose.camera)) for key, pose in poses.items()}
+    return scale * vertices @ rotation.T + shift, moved
+
+
 def _finish(
     model: MorphableModel,
     vertices: np.ndarray,
@@ -239,4 +256,4 @@ def head_of(
     vertices = fit_lids(model, state.neutral, [(view.observation, poses[key]) for key, view in used.items()])
     if not any(view.observation.pins for view in used.values()):  # pins hold the pose as it is
         vertices = unsmirk(model, vertices, smiling)
-    return _finish(model, vertices, poses, sureness, views, merged, settings)
+    return _finish(model, *_laid_on(model, merged, vertices, poses), sureness, views, merged, settings)
