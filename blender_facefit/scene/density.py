@@ -26,7 +26,7 @@ class Budget:
 BUDGETS = {"medium": Budget(25_000, 16_000, (0, 2, 3)), "low": Budget(10_000, 6_400, (0, 3))}
 # How much an error counts in each vertex group, against the face. The lids and the lips have what it takes for them to
 # still shut; the others were chosen by eye.
-CARE = {"Face": 1, "Lips": 50, "Eyelids": 100, "Eye.L": 4, "Eye.R": 4, "Ears": 1, "Scalp": 0.2, "Neck": 1}
+CARE = {"Face": 1, "Lips": 400, "Eyelids": 100, "Eye.L": 4, "Eye.R": 4, "Ears": 1, "Scalp": 0.2, "Neck": 1}
 CARE |= {"Teeth": 0.2, "Tongue": 0.1}
 CREASE_RAD = 0.7
 UNSEEN = 0.02  # elsewhere: the linings of the mouth and the eye sockets
