@@ -106,7 +106,8 @@ def test_doing_what_the_offline_message_for_ict_says_is_enough(ict, server, tmp_
 
 def test_a_download_in_the_child_process_shows_as_progress(cache, monkeypatch, ict, tmp_path):
     monkeypatch.setattr(tasks, "prepare_model", lambda parent: len(list(assets.ict_files())))
-    Mailbox(tmp_path, "in").send("prepare_model", {})
+    monkeypatch.setattr(tasks, "IDLE_S", 0)
+    Mailbox(tmp_path, "call").send("prepare_model", {})
     tasks.serve(tmp_path)
     first, _, last = Mailbox(tmp_path, "out").receive()
     assert (first, last) == (("progress", 0, "Downloading ICT-FaceKit (405 MB, file 1 of 2), once"), ("done", 2))
