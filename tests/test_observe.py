@@ -196,7 +196,7 @@ def test_of_many_photos_the_sharp_ones_of_every_pose_are_used_and_those_asked_fo
 @given(st.lists(st.tuples(st.floats(-80, 80), st.floats(0.5, 1)), min_size=1, max_size=40))
 def test_the_chosen_views_fill_the_room_and_leave_no_pose_out(offered):
     yaws = np.array(offered)[:, 0]
-    chosen = views.spread([views.Rating(np.array([yaw, 0]), quality) for yaw, quality in offered], (13, 0))
+    chosen = views.spread([views.Rating(np.array([yaw, 0]), quality, 0.3) for yaw, quality in offered], (13, 0))
     assert len(set(chosen)) == len(chosen) == min(len(offered), views.MOST_VIEWS)
     assert np.abs(yaws[:, None] - yaws[chosen]).min(1).max() < 13
 
