@@ -122,7 +122,7 @@ def load_model(name: str) -> Errand:
     return Errand("prepare_model", {"model": name}, lambda person, nothing: iter(()))
 
 
-def _once_loaded(person: Person, wanted: Callable[[Person], Errand]) -> Errand:
+def once_loaded(person: Person, wanted: Callable[[Person], Errand]) -> Errand:
     """Stored fits and pins are read against the model, which another computer, or a new release, has yet to prepare."""
 
     def then(person: Person) -> Errand:
@@ -137,7 +137,7 @@ def reconstruct(person: Person, stop_after: str = "texture") -> Errand:
     project.require(project.why_no_fit(person))
     same_model = project.chosen_model(person) == project.fitted_model(person)
     if same_model and stored.why_no_model(person) == stored.NOT_LOADED:
-        return _once_loaded(person, partial(reconstruct, stop_after=stop_after))
+        return once_loaded(person, partial(reconstruct, stop_after=stop_after))
     rows = [row for row, entry in enumerate(person.photos) if entry.use]
     entries = [person.photos[row] for row in rows]
     given, settings = [stored.photo(entry) for entry in entries], stored.settings(person, entries)
@@ -175,7 +175,7 @@ def texture(person: Person) -> Errand:
     """Project the photos onto the head as the artist has it."""
     project.require(project.why_no_head(person) or project.why_no_fit(person))
     if stored.why_no_model(person) == stored.NOT_LOADED:
-        return _once_loaded(person, texture)
+        return once_loaded(person, texture)
     model = stored.model(person)
     rows = [row for row, entry in enumerate(person.photos) if entry.use]
     entries = [person.photos[row] for row in rows]

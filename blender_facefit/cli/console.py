@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from threading import Event, Thread
 
+from ..core.system.progress import Progress
 from ..core.values.errors import FaceFitError
 
 LINE_S = 1
@@ -19,7 +20,7 @@ class WrongCall(FaceFitError):
     """The arguments parse, but do not fit the files."""
 
 
-def progress_lines(quiet: bool) -> Callable[[float, str], None]:
+def progress_lines(quiet: bool) -> Progress:
     """A line for each new message, and for a new percentage once the last line has stood for a while."""
     last, since = ("", ""), 0.0
 

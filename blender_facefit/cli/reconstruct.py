@@ -14,6 +14,7 @@ from pathlib import Path
 
 from ..core.system import assets
 from ..core.system.libraries import would_load
+from ..core.system.progress import Progress
 from ..core.system.quiet import STDOUT, silenced
 from ..core.values.errors import FaceFitError
 from ..core.values.job import Photo, SegmentSettings, Settings, TextureSettings
@@ -65,7 +66,7 @@ def file_names(arguments: Namespace) -> list[str]:
     return names
 
 
-def make_head(arguments: Namespace, progress: Callable[[float, str], None]) -> Result:
+def make_head(arguments: Namespace, progress: Progress) -> Result:
     from ..core import pipeline
     from ..core.system.parallel import release_memory
 
@@ -108,7 +109,7 @@ def _write(
             return folder.publish(scratch, report(result, model), out, overwrite=overwrite)
 
 
-def _photos(arguments: Namespace, progress: Callable[[float, str], None]) -> list[Photo]:
+def _photos(arguments: Namespace, progress: Progress) -> list[Photo]:
     from ..core.photos.sources import gather
 
     paths = map(assets.fetch, assets.EXAMPLE_PHOTOS) if arguments.command == "example" else arguments.inputs

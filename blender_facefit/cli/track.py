@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from ..core.system.progress import Progress
 from ..core.system.quiet import STDOUT, silenced
 from ..core.system.written import REPORT, REPORT_VERSION, written_files
 from ..core.values.take import Performer
@@ -37,7 +38,7 @@ def run(arguments: Namespace, blender: Blender | None) -> None:
     folder.check_folder(out, [*names, *scene_files, TAKE, FILM], overwrite=arguments.overwrite)
     blender, show = blender or _own_blender(), progress_lines(arguments.quiet)
 
-    def progress(stage: str) -> Callable[[float, str], None]:
+    def progress(stage: str) -> Progress:
         start, end = SHARES[stage]
         return lambda fraction, message: show(start + fraction * (end - start), message)
 
@@ -71,7 +72,7 @@ def _own_blender() -> Blender:
 
 
 def _new_head(
-    arguments: Namespace, video: Path, scratch: Path, blender: Blender, progress: Callable[[float, str], None]
+    arguments: Namespace, video: Path, scratch: Path, blender: Blender, progress: Progress
 ) -> tuple[Performer, dict[str, Any]]:
     from ..core.model.library import load_model
     from ..core.output import encode, folder

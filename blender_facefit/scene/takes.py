@@ -29,8 +29,8 @@ def performer(person: Person, video: Path) -> Performer:
     ]
     frames = [entry for entry in entries if project.photo_path(entry).resolve() == video.resolve()]
     lenses = [focal_in_mm(stored.camera(entry).focal, tuple(entry.size)) for entry in frames]
-    landmarker, focal_mm = stored.settings(person, []).landmarker, float(np.median(lenses)) if lenses else None
-    return Performer(project.fitted_model(person), vertices, tuple(likenesses), landmarker, focal_mm)
+    focal_mm = float(np.median(lenses)) if lenses else None
+    return Performer(project.fitted_model(person), vertices, tuple(likenesses), person.landmarker, focal_mm)
 
 
 def put(person: Person, take: Take, source: Path) -> Iterator[None]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from fractions import Fraction
@@ -20,6 +19,7 @@ from ..imaging.resample import Window, look
 from ..model.library import load_model
 from ..output.preview import BARE_HEAD
 from ..photos.video import Video
+from ..system.progress import Progress
 from ..values.take import Performer, Take
 from .follow import VIEW_PX
 from .sketch import Sketch
@@ -30,7 +30,7 @@ TICK = Fraction(1, 90_000)  # MPEG's unit of time, in seconds
 MOST_FRAMES_A_SECOND = 32
 
 
-def write_film(path: Path, take: Take, performer: Performer, progress: Callable[[float, str], None]) -> None:
+def write_film(path: Path, take: Take, performer: Performer, progress: Progress) -> None:
     """H.264, with the video's sound. Both halves follow the head."""
     footage = take.footage
     assert footage

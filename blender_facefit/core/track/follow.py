@@ -18,6 +18,7 @@ from ..nets.detector import Detector
 from ..nets.landmarker import Face, read_face, settle, with_irises
 from ..photos import identity, search
 from ..photos.descriptor import describe
+from ..photos.frames import UNKNOWN_LENGTH_STEP_S
 from ..photos.turning import turn_points, turn_size
 from ..photos.video import Video
 from ..system.parallel import each
@@ -26,7 +27,6 @@ from ..values.take import Likeness
 
 VIEW_PX, GLIMPSE_PX = 1920, 288
 MOMENTS, BATCH = 24, 4  # that are looked at before tracking, and how many of them at once
-UNKNOWN_LENGTH_STEP_S = 0.5
 CHECK_EVERY, SEARCH_EVERY = 10, 8  # frames between checks of who it is, and between full searches while they are lost
 MOVED = 0.03  # of its side: when the window has moved further, the net looks again
 MOUTH_WINDOW = (0, 0.09, 0.8)  # lower and closer: there the net reads the lips with a third less error

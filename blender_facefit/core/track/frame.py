@@ -57,15 +57,14 @@ class FrameSolver:
         self._puppet, self._chart, self._lens = puppet, Chart(puppet), (focal, principal)
         to_lids, to_nose = (cdist(puppet.rest[SKIN], puppet.rest[at]).min(1) for at in (EYE_RINGS.ravel(), [NOSE_BASE]))
         self._telling = (smoothstep(*BESIDE_EYE_M, to_lids) * smoothstep(*BESIDE_NOSE_M, to_nose))[:, None]
-        calm = self._calmest(glimpses)
+        placed = [puppet.placed(glimpse.landmarks, *self._lens) for glimpse in glimpses]
+        every_gap, rows = np.array(list(map(_gaps, glimpses, placed))), self._calmest(glimpses, placed)
+        calm, poses, gaps = [glimpses[row] for row in rows], [placed[row] for row in rows], every_gap[rows]
         smile = np.array(np.median([smile_in(glimpse.landmarks) for glimpse in calm]))
         smiling = smoothstep(*SURE_SMILE, smile)
         held = smile * smiling * usual_smile(puppet.model) / rig.key_gains(puppet.model)
         self._offsets = np.zeros((COUNT, 2))
-        poses = [puppet.placed(glimpse.landmarks, *self._lens) for glimpse in calm]
-        gaps = np.array(list(map(_gaps, calm, poses)))
-        lips = [_gaps(glimpse, puppet.placed(glimpse.landmarks, *self._lens))[2] for glimpse in glimpses]
-        shut = min(_shut_lips(np.array(lips), np.median(gaps[:, 2])), float(np.interp(smiling, (0, 1), SHUT_LIPS_M)))
+        shut = min(_shut_lips(every_gap[:, 2], np.median(gaps[:, 2])), float(np.interp(smiling, (0, 1), SHUT_LIPS_M)))
         self._rest_gaps = np.r_[np.median(gaps[:, :2], 0), shut]
         self._gap_noise = GAP_M + np.array([0, 0, max(shut - MISREAD_M, 0) / 2])
         # Someone who talks throughout has parted lips in the calmest frames too.
@@ -92,15 +91,14 @@ class FrameSolver:
         in_view = self._puppet.in_view(pose.camera) + 1e-6
         return pose, np.array([np.average(own[zone], weights=in_view[zone]) for zone in ZONES])
 
-    def _calmest(self, glimpses: Sequence[Glimpse]) -> list[Glimpse]:
-        """Those nearest to the usual face with a shut mouth, seen from the front."""
+    def _calmest(self, glimpses: Sequence[Glimpse], poses: Sequence[Pose]) -> np.ndarray:
+        """The indices of those nearest to the usual face with a shut mouth, seen from the front."""
         faces = np.array([upright(glimpse.landmarks, self._puppet.rest) for glimpse in glimpses])
         lips = (faces[:, UPPER[2], 1] - faces[:, LOWER[2], 1]).mean(1)
         usual = np.median(faces[lips <= np.percentile(lips, SHUT_MOUTH_PERCENTILE)], 0)
-        cameras = [self._puppet.placed(glimpse.landmarks, *self._lens).camera for glimpse in glimpses]
-        turns = np.arccos([view_direction(camera)[2] for camera in cameras])
+        turns = np.arccos([view_direction(pose.camera)[2] for pose in poses])
         costs = np.sqrt(((faces - usual) ** 2).sum(2).mean(1)) + TURN_COST_M * turns
-        return [glimpses[index] for index in np.argsort(costs)[: int(np.ceil(CALM_SHARE * len(glimpses)))]]
+        return np.argsort(costs)[: int(np.ceil(CALM_SHARE * len(glimpses)))]
 
     def _learn_skin(self, calm: Sequence[Glimpse], poses: Sequence[Pose]) -> None:
         """The mean of the calm frames on the chart. It grows sharper as they are lined up on it."""

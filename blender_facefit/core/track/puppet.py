@@ -10,8 +10,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..fit.single import OUTLINE_DOUBT
-from ..fit.terms.expression import partners
+from ..fit.terms.expression import by_name, partners
 from ..fit.terms.landmarks import FACING, FAR_RIMS, ON_OUTLINE, ON_RIMS
+from ..fit.terms.reprojection import cauchy
 from ..geometry.camera import FACE_CENTRE, Camera, rotation_matrix, view_direction
 from ..geometry.mesh import similarity, smoothstep, unit, vertex_normals
 from ..model import rig
@@ -91,7 +92,7 @@ class Puppet:
             doubt = KEY_ERROR * np.linalg.norm(points - self.rest[marks.rows], axis=1, keepdims=True)
             gains = marks.gains / np.hypot(1, doubt * marks.gains)
             misses = (marks.pixels - camera.project(points)) @ axes.T * gains
-            trust = 1 / np.sqrt(1 + bool(step) * (misses**2).sum(1, keepdims=True) / OUTLIER_SIGMAS**2)
+            trust = cauchy(bool(step) * np.linalg.norm(misses, axis=1, keepdims=True), OUTLIER_SIGMAS)
             slopes = _projecting(camera, points, axes) * (trust * gains)[..., None].astype(np.float32)
             turning = np.cross(points[:, None].astype(np.float32), slopes)
             rows = np.dstack([turning, slopes, slopes @ by_mark, (trust * misses).astype(np.float32)])
@@ -141,10 +142,6 @@ def _projecting(camera: Camera, points: np.ndarray, axes: np.ndarray) -> np.ndar
 
 def _precision(model: MorphableModel) -> np.ndarray:
     """(E, E) of the weights' prior: small, alike on both sides, and with both eyes looking the same way."""
-    names, same = model.expression_names, np.eye(len(model.expressions))
-
-    def table(values: dict[str, float], other: float) -> np.ndarray:
-        return np.array([next((v for start, v in values.items() if name.startswith(start)), other) for name in names])
-
-    apart = (same - same[partners(model)]) / table(APART, OTHER_APART)[:, None]
-    return same / table(SPREADS, OTHER_SPREAD) ** 2 + apart.T @ apart / 2
+    same = np.eye(len(model.expressions))
+    apart = (same - same[partners(model)]) / by_name(model, APART, OTHER_APART)[:, None]
+    return same / by_name(model, SPREADS, OTHER_SPREAD) ** 2 + apart.T @ apart / 2

@@ -10,7 +10,7 @@ import numpy as np
 from ..geometry.camera import Camera
 from ..geometry.mesh import triangulate, vertex_normals
 from ..geometry.raster import render
-from ..imaging.colour import SHEEN
+from ..imaging.colour import GAMMA, SHEEN
 from ..imaging.lighting import to_linear, to_srgb
 from ..model import rig
 from ..model.morphable import MorphableModel
@@ -20,7 +20,6 @@ from ..values.results import Hair
 MAP_SIDE = 768
 CLAY = np.full((1, 1, 4), 170, np.uint8)  # for a head with no map
 OPAQUE = 100  # of 255: a triangle of hair with less alpha is left out
-GAMMA = 2.2  # near enough to sRGB's curve for a shade
 
 
 class Sketch:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from ..nets.detector import Detector
 from ..nets.landmarker import Face
 from ..photos.sources import MAX_VIDEO_MINUTES
 from ..photos.video import Video
+from ..system.progress import Progress
 from ..values.errors import FaceFitError
 from ..values.take import NECK, Footage, Performer, Take
 from .follow import VIEW_PX, Glimpse, Pursuit, Survey, survey
@@ -29,7 +29,7 @@ IN_THE_WAY = 0.5  # a zone that shows less of the person's own skin counts as hi
 SURVEY_SHARE = 0.1  # of the progress
 
 
-def track(path: Path, performer: Performer, progress: Callable[[float, str], None]) -> Take:
+def track(path: Path, performer: Performer, progress: Progress) -> Take:
     """The performer is preferred to others in the video, but need not be in it."""
     check_video(path)
     progress(0, f"Looking for the person in {path.name}")

@@ -8,7 +8,7 @@ tell reliably says otherwise. Only then are the other blend shapes let go.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -57,13 +57,15 @@ class _Kinds:
     following: np.ndarray
 
 
+def by_name(model: MorphableModel, values: dict[str, float], default: float) -> np.ndarray:
+    """(E,) for each key, the value of the first entry that its name starts with."""
+    names = model.expression_names
+    return np.array([next((v for start, v in values.items() if name.startswith(start)), default) for name in names])
+
+
 @lru_cache(maxsize=2)
 def _kinds(model: MorphableModel) -> _Kinds:
-    names = model.expression_names
-
-    def table(values: dict[str, float], default: float) -> np.ndarray:
-        return np.array([next((v for start, v in values.items() if name.startswith(start)), default) for name in names])
-
+    names, table = model.expression_names, partial(by_name, model)
     swapped = [name.replace("Left", "Right") if "Left" in name else name.replace("Right", "Left") for name in names]
     pairs = np.array([names.index(name if name.startswith(SIDEWAYS) else twin) for name, twin in zip(names, swapped)])
     following = table(dict.fromkeys(RARE, RARE_FOLLOWING), FOLLOWING)
