@@ -12,11 +12,12 @@ from blender_facefit.core.fit.finish.scale import eye_distance
 from blender_facefit.core.fit.single import fit_photo, is_doubtful
 from blender_facefit.core.geometry.camera import pixels_per_metre, yaw_degrees
 from blender_facefit.core.geometry.mesh import similarity, vertex_normals
+from blender_facefit.core.job.shape import SHAPE_CROP_SIDE, make_head
 from blender_facefit.core.merge.ranking import merge
 from blender_facefit.core.model import rig
 from blender_facefit.core.model.morphable import Part
 from blender_facefit.core.photos.observe import observe
-from blender_facefit.core.pipeline import SHAPE_CROP_SIDE, make_head, reconstruct
+from blender_facefit.core.pipeline import reconstruct
 from blender_facefit.core.values.errors import FaceFitError
 from blender_facefit.core.values.job import Photo, Settings
 from blender_facefit.core.values.landmarks import BROW_TOPS, EYE_RINGS

@@ -9,11 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from blender_facefit.core import pipeline
 from blender_facefit.core.geometry.mesh import unit, vertex_normals
 from blender_facefit.core.geometry.raster import rasterise, render
 from blender_facefit.core.imaging.colour import median, unpainted, without_sheen
 from blender_facefit.core.imaging.lighting import LUMINANCE, to_linear, to_srgb
+from blender_facefit.core.job.memory import Memory
+from blender_facefit.core.job.texturing import retexture
 from blender_facefit.core.model import openings
 from blender_facefit.core.model.morphable import Part
 from blender_facefit.core.output.preview import orbit
@@ -326,10 +327,10 @@ def test_the_two_front_teeth_are_apart(model):
 
 
 def test_the_hair_keeps_its_map_after_a_sculpt_but_not_after_a_dye(result):
-    memory, head = pipeline.Memory(), result.head
+    memory, head = Memory(), result.head
 
     def texture(vertices, settings=result.settings):
-        return pipeline.retexture(result.photos, settings, vertices, head.poses, head.colours, memory=memory)
+        return retexture(result.photos, settings, vertices, head.poses, head.colours, memory=memory)
 
     first, sculpted = texture(head.vertices), texture(head.vertices * [1.02, 1, 1])
     assert first.hair is not None and sculpted.hair is first.hair and (sculpted.colour != first.colour).any()

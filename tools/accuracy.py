@@ -30,11 +30,11 @@ from blender_facefit.core.fit.solve.state import State
 from blender_facefit.core.fit.terms.landmarks import landmark_term, measure_offsets
 from blender_facefit.core.fit.terms.priors import ShapePrior, ties, view_prior
 from blender_facefit.core.fit.terms.sight import Sight
+from blender_facefit.core.job.shape import SHAPE_CROP_SIDE, complete_head, make_head, mend_hard_views
 from blender_facefit.core.merge.ranking import merge
 from blender_facefit.core.model.library import load_model
 from blender_facefit.core.model.morphable import MorphableModel
 from blender_facefit.core.photos.observe import observe
-from blender_facefit.core.pipeline import SHAPE_CROP_SIDE, complete_head, make_head, mend_hard_views
 from blender_facefit.core.values.job import LANDMARKERS, MATCHERS, METHODS, Photo, Settings
 from blender_facefit.core.values.observation import Observation
 from tools.measuring import london

@@ -16,11 +16,11 @@ from blender_facefit.core.fit.finish.rest import MOUTH
 from blender_facefit.core.fit.single import fit_photo
 from blender_facefit.core.fit.terms.smile import all_smiling, smile_width, upright
 from blender_facefit.core.imaging.lips import traced_landmarks
+from blender_facefit.core.job.shape import SHAPE_CROP_SIDE, make_head
 from blender_facefit.core.merge.ranking import merge
 from blender_facefit.core.model import calibration, rig
 from blender_facefit.core.model.library import load_model
 from blender_facefit.core.photos.observe import observe
-from blender_facefit.core.pipeline import SHAPE_CROP_SIDE, make_head
 from blender_facefit.core.values.job import Photo, Settings
 from blender_facefit.core.values.landmarks import EYE_RINGS, INNER_CORNER
 from blender_facefit.core.values.observation import Observation

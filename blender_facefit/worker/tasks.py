@@ -20,7 +20,7 @@ from .mailbox import Mailbox
 from .process import IDLE_S, POLL_S
 
 if TYPE_CHECKING:
-    from ..core.pipeline import Memory
+    from ..core.job.memory import Memory
 
 
 class Superseded(BaseException):
@@ -35,7 +35,7 @@ class Parent:
     @cached_property
     def memory(self) -> Memory:
         """Of its earlier jobs."""
-        from ..core.pipeline import Memory
+        from ..core.job.memory import Memory
 
         return Memory()
 
@@ -113,10 +113,10 @@ def refine(parent: Parent, stop_after: str, **arguments: Any) -> Delivery:
 
 
 def retexture(parent: Parent, **arguments: Any) -> dict[str, bytes]:
-    from ..core import pipeline
+    from ..core.job.texturing import retexture
     from ..core.output import encode
 
-    return encode.maps(pipeline.retexture(**arguments, memory=parent.memory, progress=parent.progress))
+    return encode.maps(retexture(**arguments, memory=parent.memory, progress=parent.progress))
 
 
 def serve(folder: Path) -> None:

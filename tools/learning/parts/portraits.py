@@ -13,13 +13,13 @@ from PIL import Image
 from blender_facefit.core.fit.single import fit_landmarks, fit_photo
 from blender_facefit.core.geometry.camera import Camera
 from blender_facefit.core.imaging.resample import Window, look
+from blender_facefit.core.job.shape import SHAPE_CROP_SIDE, make_head
 from blender_facefit.core.merge.ranking import merge
 from blender_facefit.core.model import rig
 from blender_facefit.core.model.library import load_model
 from blender_facefit.core.nets.dino import patch_features
 from blender_facefit.core.nets.parts import SIDE
 from blender_facefit.core.photos.observe import observe
-from blender_facefit.core.pipeline import SHAPE_CROP_SIDE, make_head
 from blender_facefit.core.values.errors import FaceFitError
 from blender_facefit.core.values.job import Photo, Settings
 from blender_facefit.core.values.observation import Observation

@@ -1,0 +1,1 @@
+"""The steps that `pipeline` puts in order."""

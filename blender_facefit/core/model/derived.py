@@ -1,0 +1,57 @@
+"""What takes long to work out from a model alone is kept in the cache. Needs numpy alone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import fields
+from functools import cache, lru_cache, wraps
+from pathlib import Path
+from zipfile import BadZipFile
+from zlib import crc32
+
+import numpy as np
+
+from ..system import assets
+from ..system.atomic import replacing
+from .morphable import MorphableModel
+
+Arrays = tuple[np.ndarray, ...]
+
+
+@cache
+def _version() -> str:
+    """Any change to the core's code or data may change what is derived, and so may another numpy."""
+    core, total = Path(__file__).parents[1], 0
+    for file in sorted([*core.rglob("*.py"), *core.rglob("*.npz")]):
+        total = crc32(file.read_bytes(), total)
+    return f"{total:08x} {np.__version__}"
+
+
+@lru_cache(maxsize=2)
+def _fingerprint(model: MorphableModel) -> str:
+    values = [getattr(model, field.name) for field in fields(model)]
+    values += [*model.regions.values(), model.landmarks.triangles, model.landmarks.weights]
+    total = 0
+    for array in (value for value in values if isinstance(value, np.ndarray)):
+        total = crc32(np.ascontiguousarray(array).data, total)
+    return f"{total:08x}"
+
+
+def kept_on_disk(derive: Callable[[MorphableModel], Arrays]) -> Callable[[MorphableModel], Arrays]:
+    """For a function of a model's arrays alone. A file that is damaged or of another version is made again."""
+
+    @wraps(derive)
+    def kept(model: MorphableModel) -> Arrays:
+        name = f"{derive.__module__.rpartition('.')[2]}.{derive.__name__}.npz"
+        path = assets.cache_folder() / "derived" / _fingerprint(model) / name
+        with suppress(OSError, EOFError, ValueError, KeyError, BadZipFile), path.open("rb") as stream:
+            file = np.load(stream)
+            if file["version"] == _version():
+                return tuple(file[key] for key in file.files if key != "version")
+        arrays = derive(model)
+        with suppress(OSError), replacing(path) as draft:  # a full or read-only cache costs only time
+            np.savez(draft, *arrays, version=_version())
+        return arrays
+
+    return kept
