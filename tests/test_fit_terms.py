@@ -37,7 +37,7 @@ def scene(model, portraits):
         "pins": pin_terms(state, 0, pinned)[0],
         "silhouette": find_outline(0, sights[0], Edges(seen.crop, sights[0]), 0.005).term(state, 1, 2),
         "image": image_term(state, 0, look, fit_appearance(model, look, sights[0]), 0.3),
-        "matches": matches[0].term(state, 1, 2),
+        "matches": matches[0].plain,
         "shape": ShapePrior(np.full(state.space.size, 2.0)),
         "view": view_prior(state, 2, observations[2]),
         "tie": ties(state, observations, same_camera=True, same_expression=False)[1],

@@ -216,6 +216,7 @@ def main() -> None:
         "--numpy", type=Path, default=NUMPY_WITHOUT_BLAS, help="a wheel built without BLAS, for `panel`"
     )
     arguments = parser.parse_args()
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every run would compile the libraries again
     numpy = arguments.numpy if arguments.numpy.is_file() else None
     sources = gather([arguments.folder] if arguments.folder else list(map(assets.fetch, assets.EXAMPLE_PHOTOS)))
     names = arguments.case or USUAL_CASES

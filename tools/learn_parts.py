@@ -35,7 +35,7 @@ def examples(portraits: Sequence[Portrait], labels: Sequence[np.ndarray], wardro
         yield Example(portrait.pixels, portrait.features, own)
         for outfit, chances in enumerate([Chances()] * USUAL_OUTFITS + [HARD_OUTFITS[number % 2]]):
             pixels, dressed = wardrobe.dress(portrait, own, chances, np.random.default_rng([number, outfit]))
-            yield Example(pixels, patch_features(pixels).astype(np.float16), dressed)
+            yield Example(pixels, patch_features(pixels, merging={}).astype(np.float16), dressed)
 
 
 def main() -> None:

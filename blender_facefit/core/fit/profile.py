@@ -13,6 +13,7 @@ import numpy as np
 from ..geometry.camera import FACE_CENTRE, Camera, rotation_matrix, yaw_degrees
 from ..geometry.mesh import unit
 from ..imaging.picture import LOGARITHM, Picture
+from ..imaging.resample import reduced, shrink
 from ..model.morphable import MorphableModel
 from ..values.observation import Crop, Label, Observation
 from ..values.results import PhotoFit, Pose
@@ -71,15 +72,15 @@ def _evidence(crop: Crop, person: np.ndarray, scale: float) -> tuple[Picture, np
     """Maps of the edges in each direction, then of skin on a person, then of the background."""
     picture = Picture(crop, scale)
     colours = cv2.GaussianBlur(cv2.transform(cv2.LUT(picture.pixels, LOGARITHM), OPPONENTS), (0, 0), EDGE_BLUR_PIXELS)
-    person = cv2.resize(person, colours.shape[1::-1], interpolation=cv2.INTER_AREA) / np.float32(255)
+    person = reduced(person, colours.shape[1::-1]) / np.float32(255)
     across, down = (cv2.Sobel(colours, cv2.CV_32F, *order, scale=1 / 8) for order in ((1, 0), (0, 1)))
-    xx, xy, yy = (across**2).sum(2), (across * down).sum(2), (down**2).sum(2)
+    xx, xy, yy = (product @ np.ones(3, np.float32) for product in (across**2, across * down, down**2))
     total = xx + yy + 1e-9
     strength = np.sqrt(total / (total + FULL_EDGE**2))
     maps = []
     for angle in np.arange(DIRECTIONS) * np.pi / DIRECTIONS:
         c, s = float(np.cos(angle)), float(np.sin(angle))
-        aligned = strength * ((c * c * xx + 2 * c * s * xy + s * s * yy) / total) ** DIRECTION_POWER
+        aligned = strength * cv2.pow((c * c * xx + 2 * c * s * xy + s * s * yy) / total, DIRECTION_POWER)
         maps.append(cv2.GaussianBlur(cv2.dilate(aligned, np.ones((2, 2))), (0, 0), EDGE_BLUR_PIXELS))
     skin = person * (1 - ROUGH_SKIN_LOSS * cv2.GaussianBlur(strength, (0, 0), SKIN_BLUR_PIXELS))
     return picture, np.array([*maps, skin, 1 - person], np.float32)
@@ -100,13 +101,15 @@ def candidates(head: State, observation: Observation, bare: np.ndarray, count: i
     line = ((contour.pixels - level.project(FACE_CENTRE)) / sight.pixels_per_metre) @ [1, 1j]
     normals = unit(contour.outwards) @ [1, 1j]
 
-    found, person = [], cv2.resize(crop.person, (MASK_SIDE, MASK_SIDE), interpolation=cv2.INTER_AREA)
+    found, person = [], shrink(crop.person, MASK_SIDE)
     for share in FACE_SHARES[LEAST_CROPPED_SHARE * bool(observation.faces) < FACE_SHARES]:
         pixels_per_metre = share * max(crop.size) / crop.scale / FACE_HEIGHT_M
         picture, maps = _evidence(crop, person, TEMPLATE_FACE_PIXELS / FACE_HEIGHT_M / pixels_per_metre)
         size, margin = pixels_per_metre * picture.scale, TEMPLATE_FACE_PIXELS
         height, width = maps.shape[1:]
-        maps = np.pad(maps, ((0, 0), (margin, margin), (margin, margin)))
+        # As small integers, and with its rows end to end, a shifted map is added in a tenth of the time.
+        maps = np.pad((255 * maps + 0.5).astype(np.int16), ((0, 0), (margin, margin + 1), (margin, margin)))
+        (_, rows, pitch), run = maps.shape, maps.ravel()
         for side in (1, -1):
             for tilt in np.radians(TILTS_DEG):
                 places, outwards = ((z if side == 1 else -z.conj()) * np.exp(1j * tilt) for z in (line, normals))
@@ -114,11 +117,11 @@ def candidates(head: State, observation: Observation, bare: np.ndarray, count: i
                 spots = np.concatenate([places, (places - beside)[::3], (places + beside)[1::3]]) * size
                 layers = np.round(np.angle(outwards) / np.pi * DIRECTIONS).astype(int) % DIRECTIONS
                 layers = np.r_[layers, [DIRECTIONS] * len(places[::3]), [DIRECTIONS + 1] * len(places[1::3])]
-                score = np.zeros((height, width), np.float32)
-                for layer, x, y in zip(
-                    layers.tolist(), *(np.round([spots.real, spots.imag]).astype(int) + margin).tolist()
-                ):
-                    score += maps[layer, y : y + height, x : x + width]
+                x, y = np.round([spots.real, spots.imag]).astype(int) + margin
+                score = np.zeros(height * pitch, np.int16)
+                for start in ((layers * rows + y) * pitch + x).tolist():
+                    score += run[start : start + height * pitch]
+                score = score.reshape(height, pitch)[:, :width]
                 row, column = divmod(int(score.argmax()), width)
                 pixel = np.array([column + 0.5, row + 0.5]) / picture.scale + crop.origin
                 found.append((float(score[row, column]), side, tilt, pixel, pixels_per_metre))
@@ -143,22 +146,22 @@ class Steady:
         return Jacobian(np.zeros((2, 0)), {0: by_view})
 
 
-def _settle(head: State, observation: Observation, bare: np.ndarray, pose: Pose) -> tuple[float, Pose]:
-    """Draw a pose onto the photo's edges. Gives the share of the outline that then has an edge under it."""
+def _settle(head: State, observation: Observation, bare: np.ndarray, pose: Pose) -> tuple[float, Pose, Sight]:
+    """Draw a pose onto the photo's edges. Gives first the share of the outline that then has an edge under it."""
     state = replace(head, poses=(pose,))
     sight = Sight(state, 0)
     edges = Edges(observation.crop, sight)
     for reach in SETTLING_REACHES_M:
         outline = find_outline(0, sight, edges, reach)
         if outline is None:
-            return 0, pose
+            return 0, state.poses[0], sight
         outline = outline.within(bare)
         terms: list[Term] = [ShapePrior(np.ones(1)), view_prior(state, 0, observation), Steady(pose.camera.rotation)]
         state = solve(state, [*terms, outline.term(state, SETTLING_WEIGHT, reach / TOLERANCE_M)], held=LENS)
         contour, sight = face_contour(sight), Sight(state, 0)
     assert outline is not None
     near = outline.trust / (1 + (outline.sighting.residuals(state) / ON_EDGE_SIGMAS) ** 2)
-    return float(near.sum() / contour.points.at(bare).sum()), state.poses[0]
+    return float(near.sum() / contour.points.at(bare).sum()), state.poses[0], sight
 
 
 def _turned_back(pose: Pose) -> Pose:
@@ -173,8 +176,8 @@ def _rated(
 ) -> tuple[float, float, Pose]:
     """The score, the likeness of the markings, and the pose that `start` settles into."""
     # Any arm or collar has an edge that is somewhat like a profile, but not this face's brows and lips beside it.
-    support, pose = _settle(head, observation, bare, start)
-    likeness = known.likeness(Markings.seen(observation, Sight(replace(head, poses=(pose,)), 0)))
+    support, pose, sight = _settle(head, observation, bare, start)
+    likeness = known.likeness(Markings.seen(observation, sight))
     return support + likeness, likeness, pose
 
 

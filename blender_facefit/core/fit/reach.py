@@ -9,6 +9,7 @@ import numpy as np
 
 from ..geometry.mesh import smoothstep
 from ..geometry.products import squared_distances
+from ..model.derived import kept_on_disk
 from ..model.morphable import MorphableModel, Part
 
 
@@ -34,10 +35,15 @@ WELL_WITHIN, JUST_WITHIN, HALF_WITHIN = 0.9, 0.05, 0.5
 OUTER_M, FACE_STEP = (0.006, 0.025), 16  # from the face, for which every so many of its vertices stand
 
 
+@kept_on_disk
+def _from_face(model: MorphableModel) -> np.ndarray:
+    face = model.mean[model.regions["face"] > HALF_WITHIN][::FACE_STEP]
+    return np.sqrt(squared_distances(face, model.mean).min(0).clip(0))
+
+
 @lru_cache(maxsize=2)
 def reach_of(model: MorphableModel) -> Reach:
-    face = model.regions["face"]
-    from_face = np.sqrt(squared_distances(model.mean[face > HALF_WITHIN][::FACE_STEP], model.mean).min(0).clip(0))
+    face, from_face = model.regions["face"], _from_face(model)
     return Reach(
         shading=face > WELL_WITHIN,
         chart=face > JUST_WITHIN,

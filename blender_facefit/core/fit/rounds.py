@@ -15,7 +15,7 @@ from ..values.observation import Observation
 from ..values.results import Pose
 from .hair import clear_outline
 from .matching.matches import MATCHERS, Matches, find_matches
-from .solve.solver import Steadied, Term, solve
+from .solve.solver import Reweighted, Steadied, Term, solve
 from .solve.state import State
 from .terms.appearance import Look, fit_appearance, image_term
 from .terms.landmarks import landmark_term, measure_offsets, pin_terms
@@ -61,12 +61,26 @@ class Plan:
     steps: int = 2
 
 
+class Robust:
+    """Evidence under a Cauchy loss, which `slack` widens. Its weights are set afresh for each step."""
+
+    def __init__(self, state: State, found: Matches | Outline, weight: float, slack: float, tolerance: float) -> None:
+        self._found, self._weight, self._slack = found, weight, slack
+        self._first = found.gains(found.plain.residuals(state), weight, slack * tolerance).clip(1e-6)
+        self._term = Steadied(state, found.plain.weighted(self._first))
+
+    def term(self, state: State, tolerance: float) -> Term:
+        residuals = self._term.residuals(state).reshape(len(self._first), -1) / self._first[:, None]
+        gains = self._found.gains(residuals.ravel(), self._weight, self._slack * tolerance)
+        return Reweighted(self._term, np.repeat(gains / self._first, residuals.shape[1]))
+
+
 @dataclass(frozen=True)
 class Evidence:
     """What the photos say of a head that stands about where it was when they were asked."""
 
     terms: list[Term]
-    robust: list[tuple[Matches | Outline, float, float]]  # each with its weight, and the slack of its robust loss
+    robust: list[Robust]
 
 
 def _landmarks(state: State, index: int, view: View, sight: Sight, landmarker: str, weight: float) -> Term:
@@ -94,7 +108,7 @@ def gather_evidence(
             appearance = fit_appearance(state.space.model, look, sight, bare)
             terms.append(image_term(state, index, look, appearance, SHADING_WEIGHT / crowd**SHADING_FALL))
             # By now the steps are short, and these two Jacobians would be half of what each step costs.
-            terms = [Steadied.at(state, term) for term in terms]
+            terms = [Steadied(state, term) for term in terms]
         reach = plan.outline_m * (PROFILE_REACH if is_profile(sight.camera) else 1)
         outline = find_outline(index, sight, view.edges(sight), reach) if reach else None
         return sight, terms, outline and outline.within(bare * clear_outline(state.space.model))
@@ -109,7 +123,8 @@ def gather_evidence(
         crops, matcher = [view.observation.crop for view in views], MATCHERS[settings.matcher]
         found = find_matches(state, crops, sights, matcher, plan.zoom, plan.reach, part(progress, 0.4, 1))
         robust += [(matches.within(bare), MATCH_WEIGHT, 1) for matches in found]
-    return Evidence([term for terms in by_view for term in terms], robust)
+    steadied = each(lambda entry: Robust(state, *entry, EASING[0] * plan.tolerance), robust)
+    return Evidence([term for terms in by_view for term in terms], steadied)
 
 
 def settle(
@@ -126,10 +141,10 @@ def settle(
     for number, easing in enumerate(np.linspace(*EASING, plan.steps)):
         progress(number / plan.steps)
         tolerance = easing * plan.tolerance
-        terms = [*fixed, *(item.term(state, weight, slack * tolerance) for item, weight, slack in evidence.robust)]
+        terms = [*fixed, *(item.term(state, tolerance) for item in evidence.robust)]
         terms += [view_prior(state, index, observation) for index, observation in enumerate(observations)]
         terms += ties(state, observations, settings.same_camera, settings.same_expression)
-        state = solve(state, terms)
+        state = solve(state, terms, mapper=map if plan.shading else each)
     return state, terms
 
 

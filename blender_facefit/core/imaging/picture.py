@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from ..values.observation import Crop, Label
+from .resample import reduced
 
 WIDEST = 32000  # OpenCV remaps no wider image
 LOG_OFFSET = 12  # keeps noise down in the dark
@@ -40,14 +41,8 @@ class Picture:
         """`scale` is the wanted pixels for each of the photo's; the crop is never enlarged."""
         shrink = min(1.0, scale / crop.scale)
         size = np.maximum(np.round(np.array(crop.size) * shrink).astype(int), 1)
-        pixels, step = crop.pixels, 1
-        while 4 * step * shrink <= 1 and min(pixels.shape[:2]) > 1:  # halving is much faster than any other factor
-            height, width = np.array(pixels.shape[:2]) // 2
-            pixels = cv2.resize(pixels[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA)
-            step *= 2
-        self.crop, self._scales = crop, crop.scale * size / pixels.shape[1::-1] / step
-        self.scale = crop.scale * shrink
-        self.pixels = cv2.resize(pixels, tuple(size), interpolation=cv2.INTER_AREA)
+        self.crop, self.scale, self._scales = crop, crop.scale * shrink, crop.scale * size / crop.size
+        self.pixels = reduced(crop.pixels, size)
 
     def place(self, pixels: np.ndarray) -> np.ndarray:
         return _placed(pixels, self.crop.origin, self._scales)
@@ -58,9 +53,7 @@ class Picture:
 
     def share(self, *labels: Label) -> np.ndarray:
         """An image the size of this picture: how much of each pixel has one of these labels."""
-        return cv2.resize(
-            self.crop.shows(*labels), self.pixels.shape[1::-1], interpolation=cv2.INTER_AREA
-        ) / np.float32(255)
+        return reduced(self.crop.shows(*labels), self.pixels.shape[1::-1]) / np.float32(255)
 
     def usable(self, pixels: np.ndarray) -> np.ndarray:
         """False outside the photo and where something is in the way."""

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
+
+HALVED_FROM = 2.8  # past three, a blur of three taps could not cover a pixel
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,19 @@ class Window:
         return Window(self.to_image(np.array([0.5 + right, 0.5 + down])), self.side * scale, self.roll + turn)
 
 
+def reduced(image: np.ndarray, size: Sequence[int]) -> np.ndarray:
+    """Each pixel about the mean of the area that it covers. OpenCV's own INTER_AREA is quick only where it halves."""
+    width, height = map(int, size)
+    cut, ratio = np.array(image.shape[1::-1], float), min(image.shape[1] / width, image.shape[0] / height)
+    while ratio > HALVED_FROM:
+        image, cut, ratio = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA), cut / 2, ratio / 2
+    if (side := (ratio**2 - 1) / 24) > 0.01:  # with linear interpolation, these three taps have the area's variance
+        image = cv2.GaussianBlur(image, (3, 3), (2 * np.log((1 - 2 * side) / side)) ** -0.5)
+    # Given as factors, the scales hold even where halving has rounded the size.
+    smaller = cv2.resize(image, None, fx=width / cut[0], fy=height / cut[1])
+    return smaller if smaller.shape[:2] == (height, width) else cv2.resize(image, (width, height))
+
+
 def look(pixels: np.ndarray, window: Window, size: int, border: int = cv2.BORDER_REPLICATE) -> np.ndarray:
     """The window's content as a (size, size) image, each pixel the mean of the area that it covers."""
     reach = window.side / 2 * np.abs(window.axes[0]).sum() + window.side / size + 2
@@ -41,8 +57,7 @@ def look(pixels: np.ndarray, window: Window, size: int, border: int = cv2.BORDER
     fine = 2 * size
     step = window.side / fine
     if step > 1:
-        width, height = np.maximum(np.round((high - low) / step), 1).astype(int)
-        part = cv2.resize(part, (width, height), interpolation=cv2.INTER_AREA)
+        part = reduced(part, np.maximum(np.round((high - low) / step), 1))
     scale = np.array(part.shape[1::-1]) / (high - low)
     first = (window.to_image(np.full(2, 0.5 / fine)) - low) * scale - 0.5
     to_part = np.column_stack([window.axes.T * step * scale[:, None], first])
@@ -58,4 +73,4 @@ def shrink(pixels: np.ndarray, max_side: int) -> np.ndarray:
     if scale >= 1:
         return pixels
     size = max(round(pixels.shape[1] * scale), 1), max(round(pixels.shape[0] * scale), 1)
-    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+    return reduced(pixels, size)

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..geometry.mesh import spread_evenly
 from ..geometry.products import dots, mix, squared_distances
+from ..model.derived import Arrays, kept_on_disk
 from ..model.morphable import MorphableModel, Segment
 
 # How many nodes sample the wide and the narrow blur.
@@ -34,27 +35,30 @@ class _Smoother:
         return mix(dots(values.T, self.kernel) / self.mass, self.kernel).T
 
 
-@lru_cache(maxsize=2)
-def _bands(model: MorphableModel) -> tuple[list[_Smoother], list[np.ndarray]]:
-    """Smoothers from coarse to fine, and the (V, 4) segment weights that go with each."""
-    candidates = model.mean[::5]
-    density = 1 + 1.5 * model.regions["face"][::5]
-    smoothers = []
-    for count in NODES:
-        chosen, spacing = spread_evenly(candidates, count, density)
-        smoothers.append(_Smoother(model.mean, candidates[chosen], NEIGHBOURS_RADIUS * spacing / density.max()))
+@kept_on_disk
+def _nodes_and_weights(model: MorphableModel) -> Arrays:
+    """The wide blur's nodes and its sigma; and the (V, 4) segment weights with a wide border and with a narrow one."""
+    candidates, density = model.mean[::5], 1 + 1.5 * model.regions["face"][::5]
+    spreads = (spread_evenly(candidates, count, density) for count in NODES)
+    blurs = [(candidates[chosen], NEIGHBOURS_RADIUS * spacing / density.max()) for chosen, spacing in spreads]
     hard = (model.segments[:, None] == np.arange(len(Segment))).astype(np.float32)
-    return smoothers, [smooth(hard) for smooth in smoothers]
+    return *map(np.asarray, blurs[0]), *(_Smoother(model.mean, *blur)(hard) for blur in blurs)
+
+
+@lru_cache(maxsize=2)
+def _bands(model: MorphableModel) -> tuple[_Smoother, np.ndarray, np.ndarray]:
+    nodes, sigma, wide, narrow = _nodes_and_weights(model)
+    return _Smoother(model.mean, nodes, float(sigma)), wide, narrow
 
 
 def segment_weights(model: MorphableModel) -> np.ndarray:
     """(V, 4) how much each vertex belongs to each segment, with a narrow soft border."""
-    return _bands(model)[1][-1]
+    return _bands(model)[2]
 
 
 def blend_segments(model: MorphableModel, values: np.ndarray) -> np.ndarray:
     """(V, C) from one (V, C) array for each Segment. Only their differences are filtered, so equal inputs come back."""
-    (coarse, _), (wide, narrow) = _bands(model)
+    coarse, wide, narrow = _bands(model)
     differences = (values - values[Segment.SURROUND]).astype(np.float32).transpose(1, 0, 2)
     low = coarse(differences.reshape(len(differences), -1)).reshape(differences.shape)
     mixed = np.einsum("vs,vsc->vc", wide, low) + np.einsum("vs,vsc->vc", narrow, differences - low)

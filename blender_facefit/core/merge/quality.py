@@ -12,6 +12,7 @@ import numpy as np
 
 from ..geometry.mesh import vertex_normals
 from ..geometry.products import dots
+from ..model.derived import Arrays, kept_on_disk
 from ..model.morphable import MorphableModel
 from ..model.variation import face_shares, typical_tilts
 from ..values.results import PhotoFit
@@ -35,6 +36,11 @@ def _degrees(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 @lru_cache(maxsize=2)
 def yardstick(model: MorphableModel) -> _Yardstick:
+    return _Yardstick(*_measures(model))
+
+
+@kept_on_disk
+def _measures(model: MorphableModel) -> Arrays:
     shares = face_shares(model)
     face = np.flatnonzero(shares[-1])
     shares, count = shares[:, face], len(model.identity)
@@ -46,7 +52,7 @@ def yardstick(model: MorphableModel) -> _Yardstick:
         )
         gram = dots(seen, seen).astype(float)
         resolution.append(np.linalg.solve(gram + SEGMENT_NOISE_M**2 / count * np.eye(count), gram))
-    return _Yardstick(face, shares, typical_tilts(model)[face], np.array([*resolution, np.eye(count)]))
+    return face, shares, typical_tilts(model)[face], np.array([*resolution, np.eye(count)])
 
 
 @lru_cache(maxsize=2)

@@ -8,12 +8,14 @@ import numpy as np
 
 from ..geometry.mesh import smoothstep
 from ..geometry.smoothing import NEAR_M, SmoothMesh
+from .derived import kept_on_disk
 from .morphable import MorphableModel
 
 FOLDED = (0.06, 0.14)  # how far a normal is from its neighbours', between which skin comes to count as folded
 
 
 @lru_cache(maxsize=2)
+@kept_on_disk
 def auricles(model: MorphableModel) -> np.ndarray:
     """(V,) the folded part of the model's ear region."""
     mesh = SmoothMesh(model.mean, model.triangles)

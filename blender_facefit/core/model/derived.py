@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import fields
 from functools import cache, lru_cache, wraps
 from pathlib import Path
+from typing import Any, TypeVar
 from zipfile import BadZipFile
 from zlib import crc32
 
@@ -17,6 +18,7 @@ from ..system.atomic import replacing
 from .morphable import MorphableModel
 
 Arrays = tuple[np.ndarray, ...]
+Derived = TypeVar("Derived", np.ndarray, Arrays)
 
 
 @cache
@@ -38,20 +40,23 @@ def _fingerprint(model: MorphableModel) -> str:
     return f"{total:08x}"
 
 
-def kept_on_disk(derive: Callable[[MorphableModel], Arrays]) -> Callable[[MorphableModel], Arrays]:
-    """For a function of a model's arrays alone. A file that is damaged or of another version is made again."""
+def kept_on_disk(derive: Callable[[MorphableModel], Derived]) -> Callable[[MorphableModel], Derived]:
+    """For a function of a model's arrays alone, which gives an array or several.
+
+    A file that is damaged or of another version is made again."""
 
     @wraps(derive)
-    def kept(model: MorphableModel) -> Arrays:
+    def kept(model: MorphableModel) -> Any:
         name = f"{derive.__module__.rpartition('.')[2]}.{derive.__name__}.npz"
         path = assets.cache_folder() / "derived" / _fingerprint(model) / name
         with suppress(OSError, EOFError, ValueError, KeyError, BadZipFile), path.open("rb") as stream:
             file = np.load(stream)
             if file["version"] == _version():
-                return tuple(file[key] for key in file.files if key != "version")
-        arrays = derive(model)
+                arrays = tuple(file[key] for key in file.files if key != "version")
+                return arrays if len(arrays) > 1 else arrays[0]
+        derived = derive(model)
         with suppress(OSError), replacing(path) as draft:  # a full or read-only cache costs only time
-            np.savez(draft, *arrays, version=_version())
-        return arrays
+            np.savez(draft, *(derived if isinstance(derived, tuple) else [derived]), version=_version())
+        return derived
 
     return kept

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..geometry.mesh import vertex_areas
 from ..geometry.products import mix
+from .derived import kept_on_disk
 from .morphable import MorphableModel, Segment
 
 SAMPLED_FACES = 200
@@ -22,6 +23,7 @@ def face_shares(model: MorphableModel) -> np.ndarray:
 
 
 @lru_cache(maxsize=2)
+@kept_on_disk
 def typical_tilts(model: MorphableModel) -> np.ndarray:
     """(V,) the mean angle in degrees between a random face's normals and the mean's; 0 off the face."""
     face, count = np.flatnonzero(face_shares(model)[-1]), len(model.identity)

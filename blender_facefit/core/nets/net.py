@@ -66,8 +66,8 @@ def release_tflite() -> None:
 
 def planes(pixels: np.ndarray, mean: Sequence[float] = (0,), deviation: Sequence[float] = (1,)) -> np.ndarray:
     """(1, 3, h, w) from uint8 RGB, which counts from 0 to 1 before it is standardised."""
-    levels = (pixels / np.float32(255) - np.array(mean, np.float32)) / np.array(deviation, np.float32)
-    return levels.transpose(2, 0, 1)[None]
+    levels = ((np.arange(256)[:, None] / 255 - mean) / deviation * np.ones(3)).astype(np.float32)
+    return np.array([cv2.LUT(channel, table.copy()) for channel, table in zip(cv2.split(pixels), levels.T)])[None]
 
 
 def run_tflite(asset: assets.Asset, pixels: np.ndarray, outputs: Sequence[str]) -> list[np.ndarray]:

@@ -9,17 +9,23 @@ def obj_text(name: str, vertices: np.ndarray, faces: np.ndarray, uvs: np.ndarray
     """`name` is the object's and its material's. `faces` and `uvs` are as a model has them."""
     # Corners share a UV only if they share the vertex too, so that importers find the same islands.
     corners = np.column_stack([faces.ravel(), uvs.reshape(-1, 2)])[faces.ravel() >= 0]
-    unique, uv_of_corner = np.unique(corners, axis=0, return_inverse=True)
-    pairs = iter(f"{v + 1}/{t + 1}" for v, t in zip(corners[:, 0].astype(int).tolist(), uv_of_corner.ravel().tolist()))
-    lines = [f"# FaceFit {name}: metres, +Y up, looking along +Z"]
-    lines += [f"mtllib {material_file}"] if material_file else []
-    lines += [f"o {name}"]
-    lines += [f"v {x:.6f} {y:.6f} {z:.6f}" for x, y, z in vertices.tolist()]
-    lines += [f"vt {u:.6f} {v:.6f}" for _, u, v in unique.tolist()]
-    lines += [f"usemtl {name}"] if material_file else []
-    lines += ["s 1"]
-    lines += ["f " + " ".join(next(pairs) for _ in range(count)) for count in (faces >= 0).sum(1).tolist()]
-    return "\n".join(lines) + "\n"
+    order = np.lexsort(corners.T[::-1])
+    is_new = np.diff(corners[order], axis=0, prepend=-1).any(1)
+    pairs = np.c_[corners[:, 0].astype(int) + 1, np.cumsum(is_new)[np.argsort(order)]]
+    # One format for all the lines is five times as fast as one for each.
+    face_lines = "".join(np.where(faces[:, 3] < 0, "f" + " %d/%d" * 3 + "\n", "f" + " %d/%d" * 4 + "\n").tolist())
+    return "".join(
+        [
+            f"# FaceFit {name}: metres, +Y up, looking along +Z\n",
+            f"mtllib {material_file}\n" if material_file else "",
+            f"o {name}\n",
+            "v %.6f %.6f %.6f\n" * len(vertices) % tuple(vertices.ravel().tolist()),
+            "vt %.6f %.6f\n" * int(is_new.sum()) % tuple(corners[order[is_new], 1:].ravel().tolist()),
+            f"usemtl {name}\n" if material_file else "",
+            "s 1\n",
+            face_lines % tuple(pairs.ravel().tolist()),
+        ]
+    )
 
 
 def mtl_text(colour: str, normal: str, roughness: str) -> str:

@@ -29,7 +29,7 @@ def bald(pixels: np.ndarray, labels: np.ndarray) -> np.ndarray:
     forehead[round(np.median(brows)) if len(brows) else 0 :] = False
     if forehead.sum() < BESIDE**2 / 4:
         return np.zeros(labels.shape, np.float32)
-    logs = cv2.transform(LOGARITHM[pixels], HUES)
+    logs = cv2.transform(cv2.LUT(pixels, LOGARITHM), HUES)
     if not (lips := labels == Label.LIPS).any() or np.median(logs[lips, 0]) < np.median(logs[forehead, 0]) + COLOURLESS:
         return np.zeros(labels.shape, np.float32)
     values = np.dstack([logs, np.abs(logs[..., 2] - cv2.GaussianBlur(logs[..., 2], (0, 0), FINE))])
@@ -37,6 +37,6 @@ def bald(pixels: np.ndarray, labels: np.ndarray) -> np.ndarray:
     around = cv2.GaussianBlur(values * weights[..., None], (0, 0), PATCH)
     around /= cv2.GaussianBlur(weights, (0, 0), PATCH)[..., None] + 1e-6
     usual = np.median(around[forehead], 0)
-    hue, light = np.linalg.norm(around[..., :2] - usual[:2], axis=-1), around[..., 2] - usual[2]
+    hue, light = cv2.magnitude(*(around[..., axis] - usual[axis] for axis in (0, 1))), around[..., 2] - usual[2]
     smooth = smoothstep(*ROUGHER, around[..., 3] / max(usual[3], SMOOTHEST))
     return smoothstep(*OTHER_HUE, hue) * smoothstep(*DARKER, light) * smooth

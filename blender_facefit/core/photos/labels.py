@@ -64,7 +64,11 @@ def label_pixels(pixels: np.ndarray, kept: np.ndarray | None) -> tuple[np.ndarra
         return cv2.warpAffine(image, placing, onto.tolist(), flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
     def best(count: int) -> np.ndarray:
-        return cv2.resize(odds[:count].argmax(0).astype(np.uint8), size.tolist(), interpolation=cv2.INTER_NEAREST_EXACT)
+        """`argmax` is slow along a first axis."""
+        highest, winner = odds[:count].max(0), np.zeros(odds.shape[1:], np.uint8)
+        for label in range(count - 1, -1, -1):
+            winner[odds[label] == highest] = label
+        return cv2.resize(winner, size.tolist(), interpolation=cv2.INTER_NEAREST_EXACT)
 
     fine = np.ceil(size * min(1, FINEST_SIDE / size.max())).astype(int)
     odds = np.array([placed(chances[..., label] * WARINESS.get(label, 1), fine) for label in Label])

@@ -67,14 +67,15 @@ def observe(
     """
     check_count(len(photos))
     files, memo, needed = _Files(photos), memo or Memo(), range(len(photos)) if needed is None else needed
+    many = len(photos) > MOST_VIEWS
     first_part = GLANCE_SHARE * len(photos) / (GLANCE_SHARE * len(photos) + min(len(photos), MOST_VIEWS) or 1)
 
     def glance(index: int) -> survey.Glance | str:
         def afresh(wanted: tuple[float, float] | None) -> survey.Glance:
             with files.read(index, keep=True) as image:
-                return survey.glance(image, detector, wanted)
+                return survey.glance(image, detector, wanted, rated=many)
 
-        version, wanted = _version(photos[index]), survey.wanted_pixel(photos[index])
+        version, wanted = (_version(photos[index]), many), survey.wanted_pixel(photos[index])
         try:
             seen = memo.get((version, None), partial(afresh, None))
             return (

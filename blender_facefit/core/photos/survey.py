@@ -45,7 +45,8 @@ def wanted_pixel(photo: Photo) -> tuple[float, float] | None:
     )
 
 
-def glance(image: Decoded, detector: Detector, wanted: tuple[float, float] | None) -> Glance:
+def glance(image: Decoded, detector: Detector, wanted: tuple[float, float] | None, *, rated: bool) -> Glance:
+    """Only a choice among many photos needs them `rated`."""
     found = search.search(image.pixels, detector, None if wanted is None else np.array(wanted, float))
     upright = turn_image(image.pixels, found.turns)
     frame, boxes = copies.thumbnail(upright), []
@@ -55,7 +56,7 @@ def glance(image: Decoded, detector: Detector, wanted: tuple[float, float] | Non
         fingerprints[number] = copies.fingerprint(frame, head)
         boxes.append(tuple(turn_box(candidate.box, turn_size(image.size, found.turns), -found.turns).ravel().tolist()))
     descriptors = [descriptor.describe(upright, candidate.face) for candidate in found.candidates]
-    ratings = [views.rate(upright, candidate) for candidate in found.candidates]
+    ratings = [views.rate(upright, candidate) if rated else None for candidate in found.candidates]
     return Glance(image.size, found, tuple(boxes), descriptors, ratings, fingerprints)
 
 

@@ -71,7 +71,7 @@ def _portrait(seen: Observation, camera: Camera, vertices: np.ndarray) -> Portra
         f"{path.parent.name}/{path.stem}",
         pixels,
         look(np.full_like(crop.pixels[..., 0], 255), window, SIDE, cv2.BORDER_CONSTANT) == 255,
-        patch_features(pixels).astype(np.float16),
+        patch_features(pixels, merging={}).astype(np.float16),
         None if seen.landmarks is None or "profile" in path.stem else (seen.landmarks[:, :2] - origin) * scale,
         camera.cropped(origin, scale),
         vertices.astype(np.float32),

@@ -68,7 +68,7 @@ def _crop(example: Example, random: np.random.Generator) -> tuple[np.ndarray, np
     pixels = (cut(example.pixels, 16) * np.exp(random.normal(0, 0.12) + random.normal(0, 0.04, 3)).astype("f4")).clip(
         0, 255
     )
-    image = parts.planes(pixels, parts.IMAGENET_MEAN, parts.IMAGENET_DEVIATION)[0].transpose(1, 2, 0)
+    image = ((pixels / 255 - parts.IMAGENET_MEAN) / parts.IMAGENET_DEVIATION).astype(np.float32)
     return image, cut(whole["features"][0].transpose(1, 2, 0), 1), cut(example.labels, 16)
 
 

@@ -71,11 +71,14 @@ class Matches:
     def within(self, region: np.ndarray) -> Matches:
         return replace(self, trust=self.trust * self.sightings[0].points.at(region))
 
-    def term(self, state: State, weight: float, tolerance: float) -> Reprojection:
-        """`tolerance` widens the robust loss while the head is still far off."""
-        errors = np.linalg.norm(Reprojection(self.sightings).residuals(state).reshape(-1, 2), axis=1)
-        gains = np.sqrt(weight * self.trust) * cauchy(errors, OUTLIER_SIGMAS * tolerance)
-        return Reprojection(tuple(replace(s, directions=s.directions * gains[:, None, None]) for s in self.sightings))
+    @property
+    def plain(self) -> Reprojection:
+        return Reprojection(self.sightings)
+
+    def gains(self, residuals: np.ndarray, weight: float, tolerance: float) -> np.ndarray:
+        """For each match, from the `plain` residuals. `tolerance` widens the robust loss."""
+        errors = np.hypot(residuals[::2], residuals[1::2])
+        return np.sqrt(weight * self.trust) * cauchy(errors, OUTLIER_SIGMAS * tolerance)
 
 
 def _to_matches(state: State, pair: tuple[int, int], unwraps: Sequence[Unwrap], found: Flow) -> Matches:

@@ -10,6 +10,7 @@ from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 
 from ...geometry.mesh import smoothstep, spread_evenly, unit, vertex_areas, vertex_normals
+from ...model.derived import Arrays, kept_on_disk
 from ...model.morphable import MorphableModel, Part
 from ...system.parallel import each
 from ...values.landmarks import EYE_RINGS
@@ -37,8 +38,9 @@ FADE_FROM_NODES_M, FADE_AT_LIDS_M = (0.02, 0.006), (0.002, 0.01)
 MIDDLE_M, BELOW_EYES_M = (0.035, 0.015), (0.02, 0)  # across and up: where the nodes lie twice as close
 
 
-def _detail_modes(model: MorphableModel) -> np.ndarray:
-    """(V, 3, D) the leading modes of the displacement.
+@kept_on_disk
+def _detail_modes(model: MorphableModel) -> Arrays:
+    """The leading modes of the displacement: the N vertices that move, (N, 3) their ways, and (N, D) how far.
 
     It is a smooth field in space, along smoothed normals: lips that touch move together, and teeth with them, so
     nothing folds. It fades out around the eyes, so that the lids stay on the eyeballs.
@@ -77,13 +79,13 @@ def _detail_modes(model: MorphableModel) -> np.ndarray:
     nearness = np.exp((squares[0] / np.float32(-2 * DIRECTION_BLUR_M**2)).clip(LEAST_EXPONENT))
     facing = vertex_normals(points, model.triangles) * (vertex_areas(points, model.triangles) * face)[:, None]
     directions = unit(nearness @ unit(nearness.T @ facing[moving].astype(np.float32)))
-    modes = np.zeros((len(points), 3, DETAIL_MODES), np.float32)
-    modes[moving] = (directions * share[moving, None]).astype(np.float32)[..., None] * heights[:, None]
-    return modes
+    return moving, (directions * share[moving, None]).astype(np.float32), heights
 
 
 @lru_cache(maxsize=1)
 def detail_space(model: MorphableModel) -> ShapeSpace:
-    return ShapeSpace(
-        model, model.mean, np.hstack([identity_space(model).basis, _detail_modes(model).reshape(-1, DETAIL_MODES)])
-    )
+    (moving, ways, heights), count = _detail_modes(model), len(model.identity)
+    basis = np.zeros((*model.mean.shape, count + DETAIL_MODES), np.float32)
+    basis[..., :count] = identity_space(model).basis.reshape(*model.mean.shape, count)
+    basis[moving, :, count:] = ways[..., None] * heights[:, None]
+    return ShapeSpace(model, model.mean, basis.reshape(model.mean.size, -1))

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol, Self, TypeVar
+from weakref import ref
 
 import numpy as np
 
@@ -28,6 +29,7 @@ class Jacobian:
     shared: np.ndarray  # (R, n) for the first n shared parameters
     views: dict[int, np.ndarray]  # (R, view size)
     squares: np.ndarray | None = None  # JᵀJ, if it is known already
+    gains: np.ndarray | float = 1  # (R,) by which the blocks' rows have yet to be multiplied, but not `squares`
 
 
 def _squares(jacobian: Jacobian) -> np.ndarray:
@@ -67,23 +69,36 @@ Term = TermOf[State]
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 
-@dataclass(frozen=True)
 class Steadied:
     """A term with the Jacobian that it had in one state, for steps so short that it hardly changes."""
 
-    term: Term
-    kept: Jacobian
-
-    @staticmethod
-    def at(state: State, term: Term) -> Steadied:
+    def __init__(self, state: State, term: Term) -> None:
         jacobian = term.jacobian(state)
-        return Steadied(term, replace(jacobian, squares=_squares(jacobian)))
+        self._term, self._kept = term, replace(jacobian, squares=_squares(jacobian))
+        self._last = ref(state), term.residuals(state)  # one step ends in the state in which the next begins
 
     def residuals(self, state: State) -> np.ndarray:
-        return self.term.residuals(state)
+        if self._last[0]() is not state:
+            self._last = ref(state), self._term.residuals(state)
+        return self._last[1]
 
     def jacobian(self, state: State) -> Jacobian:
-        return self.kept
+        return self._kept
+
+
+@dataclass(frozen=True)
+class Reweighted:
+    """A steadied term whose rows have since got other weights. Its gradient follows them, and so the answer does. Its
+    curvature, which is the dear part, stays: that only sets the length of a step."""
+
+    term: Steadied
+    gains: np.ndarray  # (R,)
+
+    def residuals(self, state: State) -> np.ndarray:
+        return self.gains * self.term.residuals(state)
+
+    def jacobian(self, state: State) -> Jacobian:
+        return replace(self.term.jacobian(state), gains=self.gains)
 
 
 @dataclass(frozen=True)
@@ -100,7 +115,8 @@ NOTHING = Held()
 def _products(state: Solved, term: TermOf[Solved]) -> tuple[float, np.ndarray, np.ndarray, list[int]]:
     """The term's cost, JᵀJ and Jᵀr, and the views whose columns follow the shared ones."""
     residuals, jacobian = term.residuals(state), term.jacobian(state)
-    gradient = [residuals.astype(block.dtype) @ block for block in (jacobian.shared, *jacobian.views.values())]
+    pulls = jacobian.gains * residuals
+    gradient = [pulls.astype(block.dtype) @ block for block in (jacobian.shared, *jacobian.views.values())]
     return float(residuals @ residuals), _squares(jacobian), np.concatenate(gradient), list(jacobian.views)
 
 

@@ -15,6 +15,7 @@ import numpy as np
 from ...geometry.mesh import area_normals, smoothstep, spread_evenly, unit
 from ...imaging.lighting import LUMINANCE, harmonic_gradients, harmonics, to_linear
 from ...imaging.picture import Picture
+from ...model.derived import kept_on_disk
 from ...model.morphable import MorphableModel, Segment
 from ...values.observation import Observation
 from ..reach import reach_of
@@ -43,11 +44,16 @@ OUTLIER_SIGMAS = 1.5
 @lru_cache(maxsize=2)
 def skin_samples(model: MorphableModel) -> Points:
     """The centres of triangles spread over the face, more of them on the eyes, nose and mouth."""
+    corners = _sampled_triangles(model)
+    return Points(corners, np.full(corners.shape, 1 / 3))
+
+
+@kept_on_disk
+def _sampled_triangles(model: MorphableModel) -> np.ndarray:
     triangles = model.triangles[reach_of(model).shading[model.triangles].all(1)][::2]
     triangles = triangles[area_normals(model.mean, triangles)[:, 2] > 0]
     density = np.where(model.segments[triangles[:, 0]] == Segment.SURROUND, 1, FEATURE_DENSITY)
-    chosen, _ = spread_evenly(model.mean[triangles].mean(1), min(SAMPLES, len(triangles)), density)
-    return Points(triangles[chosen], np.full((len(chosen), 3), 1 / 3))
+    return triangles[spread_evenly(model.mean[triangles].mean(1), min(SAMPLES, len(triangles)), density)[0]]
 
 
 @lru_cache(maxsize=2)

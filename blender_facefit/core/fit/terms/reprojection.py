@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -52,10 +52,10 @@ class Sighting:
 
 def by_vertices(state: State, corners: np.ndarray, gradients: np.ndarray) -> sparse.csr_matrix:
     """(N * k, 3V) from the (N, k, 3, 3) gradients at (N, 3) corners."""
-    columns = np.broadcast_to((3 * corners[:, None, :, None] + np.arange(3)), gradients.shape)
+    columns = np.broadcast_to((3 * corners[:, None, :, None] + np.arange(3)).astype(np.int32), gradients.shape)
     rows = gradients.size // 9
     return sparse.csr_matrix(
-        (gradients.astype(np.float32).ravel(), columns.ravel(), 9 * np.arange(rows + 1)), (rows, len(state.space.basis))
+        (gradients.astype(np.float32).ravel(), columns.ravel(), 9 * np.arange(rows + 1, dtype=np.int32)), (rows, len(state.space.basis))
     )
 
 
@@ -79,7 +79,7 @@ class SharedErrors:
         return SharedErrors((modes @ turn).astype(np.float32), (1 / (root * (root + 1))).astype(np.float32))
 
     def whiten(self, values: np.ndarray) -> np.ndarray:
-        return values - (self.basis * self.shrink) @ (self.basis.T @ values)
+        return values - self.basis @ ((values.T.astype(np.float32, copy=False) @ self.basis) * self.shrink).T
 
 
 @dataclass(frozen=True)
@@ -88,6 +88,11 @@ class Reprojection:
 
     sightings: tuple[Sighting, ...]
     shared_errors: SharedErrors | None = None
+
+    def weighted(self, gains: np.ndarray) -> Reprojection:
+        """With each point's residuals multiplied by its gain."""
+        sightings = (replace(one, directions=one.directions * gains[:, None, None]) for one in self.sightings)
+        return replace(self, sightings=tuple(sightings))
 
     def _whiten(self, values: np.ndarray) -> np.ndarray:
         return self.shared_errors.whiten(values) if self.shared_errors else values

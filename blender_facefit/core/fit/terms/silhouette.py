@@ -81,9 +81,16 @@ class Outline:
     def within(self, region: np.ndarray) -> Outline:
         return replace(self, trust=self.trust * self.sighting.points.at(region))
 
+    @property
+    def plain(self) -> Reprojection:
+        return Reprojection((self.sighting,))
+
+    def gains(self, residuals: np.ndarray, weight: float, tolerance: float) -> np.ndarray:
+        """For each point, from the `plain` residuals. `tolerance` widens the robust loss."""
+        return np.sqrt(weight * self.trust) * cauchy(residuals, OUTLIER_SIGMAS * tolerance)
+
     def term(self, state: State, weight: float, tolerance: float) -> Reprojection:
-        gains = np.sqrt(weight * self.trust) * cauchy(self.sighting.residuals(state), OUTLIER_SIGMAS * tolerance)
-        return Reprojection((replace(self.sighting, directions=self.sighting.directions * gains[:, None, None]),))
+        return self.plain.weighted(self.gains(self.sighting.residuals(state), weight, tolerance))
 
 
 def face_contour(sight: Sight) -> Contour:

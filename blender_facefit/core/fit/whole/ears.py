@@ -17,6 +17,7 @@ from ...imaging.lighting import LUMINANCE
 from ...imaging.picture import LOGARITHM, Picture
 from ...imaging.shadows import light_transfer
 from ...model.auricles import auricles
+from ...model.derived import kept_on_disk
 from ...model.morphable import MorphableModel
 from ...values.observation import Crop, Label
 from ..terms.reprojection import Points, Sighting
@@ -35,6 +36,7 @@ POINTS, NOISE_M = 16, 0.001
 
 
 @lru_cache(maxsize=1)
+@kept_on_disk
 def _openness(model: MorphableModel) -> np.ndarray:
     """(V,) how much light reaches each vertex near an ear."""
     near = model.regions["ears"] > 0

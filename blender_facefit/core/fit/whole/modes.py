@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 
 from ...geometry.mesh import smoothstep, spread_evenly, unit, vertex_normals
 from ...model.auricles import auricles
+from ...model.derived import Arrays, kept_on_disk
 from ...model.morphable import MorphableModel, Part
 
 FROM_FACE_M, FROM_EAR_M = 0.028, (0.024, 0.002)  # over which skin comes to move with the skull, and with an ear
@@ -68,6 +69,15 @@ def _ear_modes(points: np.ndarray, ear: np.ndarray) -> np.ndarray:
 
 @lru_cache(maxsize=1)
 def modes_of(model: MorphableModel) -> Modes:
+    rows, moves, leans, freedom = _modes(model)
+    shape = np.zeros((model.mean.size, moves.shape[1]), np.float32)
+    shape[rows] = moves
+    return Modes(shape, leans, freedom)
+
+
+@kept_on_disk
+def _modes(model: MorphableModel) -> Arrays:
+    """The rows of `Modes.shape` that are not zero, their values, and the other fields."""
     points, skin = model.mean.astype(float), model.parts == Part.SKIN
     from_face = cKDTree(points[model.regions["face"] > 0.5][::3]).query(points, distance_upper_bound=1)[0]
     easing = FROM_FACE_M + OVER_BROWS_M * smoothstep(*BROW_HEIGHTS_M, points[:, 1])
@@ -76,7 +86,7 @@ def modes_of(model: MorphableModel) -> Modes:
     leans = below[:, None] * np.eye(3)[[0, 2], None]
     moving, folded = np.flatnonzero(freedom), auricles(model) > 0.5
     if len(moving) < BROAD[1] or not folded.any():  # a model of the face alone
-        return Modes(np.zeros((points.size, 0), np.float32), leans.astype(np.float32), 0 * freedom)
+        return np.zeros(0, int), np.zeros((0, 0)), leans.astype(np.float32), 0 * freedom
 
     # Outwards from the head's axis, since the neck's cut end has normals of no use.
     axis = np.c_[0 * points[:, 0], points[:, 1].clip(None, 0), 0 * points[:, 0]]
@@ -99,4 +109,6 @@ def modes_of(model: MorphableModel) -> Modes:
         freedom = np.maximum(freedom, near * (1 - model.regions["face"]))
     alike, unlike = np.sqrt([(1 + EAR_SYMMETRY) / 2, (1 - EAR_SYMMETRY) / 2])
     every = np.concatenate([shape, alike * (sides[0] + sides[1]), unlike * (sides[0] - sides[1])], -1, dtype=np.float32)
-    return Modes(every.reshape(points.size, -1), leans.astype(np.float32), freedom.astype(np.float32))
+    every = every.reshape(points.size, -1)
+    rows = np.flatnonzero(every.any(1))
+    return rows, every[rows], leans.astype(np.float32), freedom.astype(np.float32)
