@@ -8,6 +8,7 @@ each correlation peak says how well, and in which direction, the match is fixed.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -62,74 +63,78 @@ def describe(unwrap: Unwrap) -> Grain:
     return Grain(np.stack(channels, 1), trust, unwrap.zoom)
 
 
+@lru_cache(maxsize=256)
 def _gaussian(count: int, sigma: float) -> np.ndarray:
     """A blur along one axis, as a matrix."""
     steps = (np.arange(count)[:, None] - np.arange(count)) / sigma
     return np.exp(-0.5 * steps.clip(-6, 6) ** 2).astype(np.float32)
 
 
+def _smoothed(maps: np.ndarray, sigma: float) -> np.ndarray:
+    """Of (..., rows, columns), not normalised."""
+    rows, columns = maps.shape[-2:]
+    return _gaussian(rows, sigma) @ (maps.reshape(-1, columns) @ _gaussian(columns, sigma)).reshape(maps.shape)
+
+
 def _correlations(first: np.ndarray, second: np.ndarray, weight: np.ndarray, cell: int) -> np.ndarray:
-    """(rows, columns, side, side) for the window around each cell of `first`, at each shift that the margin of
+    """(side, side, rows, columns) for the window around each cell of `first`, at each shift that the margin of
     `second` allows."""
     height, _, width = first.shape
     rows, columns, side = height // cell, width // cell, len(second) - height + 1
     ours, ones = (first * weight[:, None]).reshape(rows, -1, width), np.ones(cell, np.float32)
-    tall, wide = _gaussian(rows, WINDOW_CELLS), _gaussian(columns, WINDOW_CELLS)
 
-    def by_cell(theirs: np.ndarray) -> np.ndarray:
-        return np.einsum("rcw,rcw->rw", ours, theirs).reshape(-1, cell) @ ones
+    def by_cell(sums: np.ndarray) -> np.ndarray:
+        return (sums.reshape(-1, cell) @ ones).reshape(-1, rows, columns)
 
-    def by_window(cells: np.ndarray) -> np.ndarray:
-        return wide @ (tall @ cells.reshape(rows, -1)).reshape(rows, columns, -1)
-
-    bands = [second[down : down + height].reshape(rows, 2 * cell, -1) for down in range(side)]
-    products = np.array([by_cell(band[..., right : right + width]) for band in bands for right in range(side)]).T
-    energy = cv2.blur((second**2).sum(1), (cell, cell))[cell // 2 :, cell // 2 :]
-    cover = weight.reshape(rows, cell, width).sum(1).reshape(rows, columns, cell) @ ones
-    energies = sliding_window_view(energy, (side, side))[:height:cell, :width:cell] * cover[..., None, None]
-    norms = by_window(by_cell(first.reshape(ours.shape))) * by_window(energies) + FLAT_ENERGY * cell**4
-    return (by_window(products) / np.sqrt(norms)).reshape(rows, columns, side, side)
+    products, sums = np.empty((side, side, rows, columns), np.float32), np.empty((side, rows, width), np.float32)
+    for down in range(side):
+        band = second[down : down + height].reshape(rows, 2 * cell, -1)
+        for right in range(side):
+            np.einsum("rcw,rcw->rw", ours, band[..., right : right + width], out=sums[right])
+        products[down] = by_cell(sums)
+    energy = cv2.blur(np.einsum("rcw,rcw->rw", second, second), (cell, cell))[cell // 2 :, cell // 2 :]
+    energies = sliding_window_view(energy, (height - cell + 1, width - cell + 1))[:side, :side, ::cell, ::cell]
+    norms = _smoothed(np.multiply(energies, by_cell(weight.reshape(rows, cell, width).sum(1)), order="C"), WINDOW_CELLS)
+    norms *= _smoothed(by_cell(np.einsum("rcw,rcw->rw", ours, first.reshape(ours.shape))), WINDOW_CELLS)
+    norms += FLAT_ENERGY * cell**4
+    return np.divide(_smoothed(products, WINDOW_CELLS), np.sqrt(norms, norms), norms)
 
 
 def _supported(volume: np.ndarray, overlap: np.ndarray) -> np.ndarray:
     """Each correlation averaged with the neighbouring windows', which may be shifted a little differently."""
-    rows, columns = overlap.shape
-    slack = np.ascontiguousarray(volume.transpose(2, 3, 0, 1))  # so that each step works on long runs
+    slack = volume.copy()
     for moved in (slack, slack.swapaxes(0, 1)):
         lower = moved - np.float32(SLACK)
         np.maximum(moved[1:], lower[:-1], out=moved[1:])
         np.maximum(moved[:-1], lower[1:], out=moved[:-1])
-    tall, wide = _gaussian(rows, NEIGHBOURHOOD_CELLS), _gaussian(columns, NEIGHBOURHOOD_CELLS)
-    weighted = (slack * overlap).transpose(2, 3, 0, 1).reshape(rows, -1)
-    around = wide @ (tall @ weighted).reshape(rows, columns, -1) / (tall @ overlap @ wide + FEW_NEIGHBOURS)[..., None]
-    return OWN_SHARE * volume + (1 - OWN_SHARE) * around.reshape(volume.shape)
+    slack *= overlap
+    around = _smoothed(slack, NEIGHBOURHOOD_CELLS)
+    around *= (1 - OWN_SHARE) / (_smoothed(overlap, NEIGHBOURHOOD_CELLS) + FEW_NEIGHBOURS)
+    return cv2.scaleAdd(volume.ravel(), OWN_SHARE, around.ravel()).reshape(volume.shape)
 
 
 def _peaks(tables: np.ndarray) -> np.ndarray:
-    """(2, N) the best row and column of each (N, side, side) table."""
-    steps = np.linspace(-1, 1, tables.shape[1], dtype=np.float32)
-    scores = tables - NEARER * (steps[:, None] ** 2 + steps**2)
-    return np.array(np.divmod(scores.reshape(len(scores), -1).argmax(1), len(steps)))
+    """(2, N) the best row and column of each (side, side, N) table."""
+    steps = np.linspace(-1, 1, len(tables), dtype=np.float32)
+    scores = (tables - NEARER * (steps[:, None] ** 2 + steps**2)[..., None]).reshape(len(steps) ** 2, -1)
+    return np.array(np.divmod(cv2.reduceArgMax(scores, 0)[0], len(steps)))
 
 
 def _leads_back(volume: np.ndarray, cells: np.ndarray, peaks: np.ndarray, cell: int) -> np.ndarray:
     """The check the other way: from where each match lands, the best way back has to lead to where it started."""
-    height, width, side, _ = volume.shape
-    shifts = np.arange(side)
-    rows, columns = np.round(cells[..., None] + (peaks[..., None] - shifts) / cell).astype(int)
-    down, right = (
-        (rows.clip(0, height - 1) * width * side + shifts) * side,
-        columns.clip(0, width - 1) * side**2 + shifts,
-    )
-    tables = volume.take(down[:, :, None] + right[:, None])
+    side, _, height, width = volume.shape
+    shifts = np.arange(side)[:, None]
+    rows, columns = np.round(cells[:, None] + (peaks[:, None] - shifts) / cell).astype(int)
+    down = (shifts * side * height + rows.clip(0, height - 1)) * width
+    tables = volume.take(down[:, None] + (shifts * height * width + columns.clip(0, width - 1)))
     return np.hypot(*(_peaks(tables) - peaks)) < RETURN_TEXELS
 
 
-def _summits(tables: np.ndarray, peaks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _summits(volume: np.ndarray, cells: np.ndarray, peaks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """From a quadratic around each peak: its height, its (N, 2) fraction of a texel, and its (N, 2, 2) covariance."""
     down, right = peaks[..., None, None]
     around = np.arange(-1, 2)
-    near = tables[np.arange(len(tables))[:, None, None], down + around[:, None], right + around].astype(float)
+    near = volume[(down + around[:, None], right + around, *cells[..., None, None])].astype(float)
     slope = np.stack([near[:, 1, 2] - near[:, 1, 0], near[:, 2, 1] - near[:, 0, 1]], 1) / 2
     xx, yy = 2 * near[:, 1, 1] - near[:, 1, 0] - near[:, 1, 2], 2 * near[:, 1, 1] - near[:, 0, 1] - near[:, 2, 1]
     xy = (near[:, 0, 2] + near[:, 2, 0] - near[:, 0, 0] - near[:, 2, 2]) / 4
@@ -156,11 +161,14 @@ def match(first: Grain, second: Grain, reach: int) -> Flow | None:
     supported = _supported(volume, overlap[low[0] : high[0], low[1] : high[1]])
 
     inner = cells - low[:, None]
-    peaks = _peaks(supported[tuple(inner)])
-    trust = smoothstep(*SUPPORT, supported[(*inner, *peaks)]) * overlap[tuple(cells)]
-    trust *= (np.abs(peaks - reach) < reach).all(0) * _leads_back(supported, inner, peaks, cell)
-    peak, fraction, covariances = _summits(volume[tuple(inner)], peaks.clip(1, 2 * reach - 1))
-    trust *= smoothstep(*PEAK, peak)
+    peaks = _peaks(supported[(..., *inner)])
+    trust = smoothstep(*SUPPORT, supported[(*peaks, *inner)]) * overlap[tuple(cells)]
+    likely = (trust > LEAST_TRUST) & (np.abs(peaks - reach) < reach).all(0)
+    if not likely.any():
+        return None
+    cells, inner, peaks = cells[:, likely], inner[:, likely], peaks[:, likely]
+    peak, fraction, covariances = _summits(volume, inner, peaks)
+    trust = trust[likely] * _leads_back(supported, inner, peaks, cell) * smoothstep(*PEAK, peak)
     kept, zoom = trust > LEAST_TRUST, first.zoom
     if not kept.any():
         return None

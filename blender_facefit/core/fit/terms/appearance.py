@@ -62,6 +62,11 @@ def _colour_modes(model: MorphableModel) -> np.ndarray:
     return np.ascontiguousarray(model.colour_modes.transpose(1, 2, 0))
 
 
+@lru_cache(maxsize=2)
+def _is_coloured(model: MorphableModel) -> np.ndarray:
+    return model.colour_modes.any(0).any(1, keepdims=True)
+
+
 @dataclass(frozen=True)
 class Appearance:
     """One photo's colour and light."""
@@ -197,7 +202,7 @@ def describe(model: MorphableModel, appearance: Appearance) -> tuple[np.ndarray,
     the skin the colour that the photo shows."""
     level = np.median(appearance.shading, axis=0).clip(1e-3)
     colours = model.colour_mean + np.tensordot(appearance.coefficients.astype(np.float32), model.colour_modes, 1)
-    colours = np.where(model.colour_modes.any((0, 2))[:, None], colours * level, colours)
+    colours = np.where(_is_coloured(model), colours * level, colours)
     squares, segments = (appearance.errors**2).mean(1), model.segments[appearance.points.corners[:, 0]]
     by_segment = [squares[segments == s].mean() if (segments == s).any() else squares.mean() for s in Segment]
     return colours.clip(0, 1).astype(np.float32), np.sqrt([*by_segment, squares.mean()])

@@ -118,7 +118,7 @@ def expected_offsets(seen: Offsets, landmarker: str) -> tuple[np.ndarray, np.nda
     # There are shared errors for a view from the right, the front and the left; a view between has some of two.
     shares = 1 - np.abs(np.clip(seen.features[1], -1, 1) - np.array([-1, 0, 1]))
     shared = [
-        np.sqrt(share) * modes[:, kind[0], kind[1]]
+        np.sqrt(share) * modes.reshape(len(modes), -1, 2).take(kind[0] * COUNT + kind[1], 1)
         for share, modes in zip(shares, table["shared"])
         if share > LEAST_VIEW_SHARE
     ]

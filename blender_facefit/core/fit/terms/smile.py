@@ -41,7 +41,12 @@ def upright(landmarks: np.ndarray, marks: np.ndarray) -> np.ndarray:
 
 def smile_in(landmarks: np.ndarray) -> float:
     """Its width, as the net's (478, 3) landmarks read."""
-    table = calibration.read("smile")
+    return _smile_in(landmarks.astype(float).tobytes())
+
+
+@lru_cache(maxsize=64)  # each step of a fit asks
+def _smile_in(coordinates: bytes) -> float:
+    table, landmarks = calibration.read("smile"), np.frombuffer(coordinates).reshape(-1, 3)
     return float(upright(landmarks, table["landmarks"]).ravel() @ table["weights"] + table["offset"])
 
 
