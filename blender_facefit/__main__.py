@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import shutil
 import sys
@@ -13,6 +14,7 @@ from .cli.program import main
 def run() -> None:
     status = main()
     leave_if_bpy_is_loaded(status)
+    gc.freeze()  # or Python would search all of the libraries' objects for garbage on its way out
     sys.exit(status)
 
 

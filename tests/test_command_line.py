@@ -79,12 +79,12 @@ def again(made, result, portraits, tmp_path, monkeypatch):
     shape = replace(result, textures=None, preview=None)
     monkeypatch.setattr(pipeline, "reconstruct", lambda *_, preview, **options: result if preview else shape)
 
-    def write_scene(result, folder, formats, home):
+    def blender(name, delivery, folder, formats, home):
         for kind in formats:
             (folder / f"head.{kind}").write_text("new")
 
-    def run(*options, write_scene=write_scene):
-        return main(["reconstruct", str(portraits[0]), "--out", str(tmp_path), *options], write_scene)
+    def run(*options, blender=blender):
+        return main(["reconstruct", str(portraits[0]), "--out", str(tmp_path), *options], blender)
 
     return run
 
@@ -175,7 +175,7 @@ def test_a_changed_file_is_replaced_only_when_asked(again, tmp_path, capsys):
 @pytest.mark.parametrize("writer", ["head.obj", "head.blend", "head.glb"])
 def test_a_full_disk_is_named_and_changes_nothing(again, tmp_path, monkeypatch, capsys, writer):
     from blender_facefit.core.output import folder
-    from blender_facefit.scene import export, files
+    from blender_facefit.scene import export
 
     def full(*arguments, **options):
         raise OSError(errno.ENOSPC, "No space left on device", str(arguments[-1]))
@@ -185,7 +185,7 @@ def test_a_full_disk_is_named_and_changes_nothing(again, tmp_path, monkeypatch, 
         monkeypatch.setattr(folder, "write_files", full)
     elif writer == "head.glb":
         monkeypatch.setitem(export.EXPORTERS, ".glb", full)
-    assert again(write_scene=full if writer == "head.blend" else files.write_scene) == 1
+    assert again(blender=full if writer == "head.blend" else requests.answer) == 1
     message = capsys.readouterr().err.splitlines()[-1]
     assert "No space left" in message and str(tmp_path) in message and ".facefit" not in message
     assert contents(tmp_path) == before
@@ -235,7 +235,7 @@ def test_a_second_run_on_a_folder_in_use_is_refused(again, portraits, tmp_path):
         call = [*COMMAND, "reconstruct", portraits[0], "--out", tmp_path, "--shape-only", "--overwrite"]
         second.append(subprocess.run(call, capture_output=True, text=True))
 
-    assert again(write_scene=meanwhile) == 0
+    assert again(blender=meanwhile) == 0
     assert second[0].returncode == 1 and "Another FaceFit run" in second[0].stderr
     assert again() == 0
 
@@ -243,15 +243,13 @@ def test_a_second_run_on_a_folder_in_use_is_refused(again, portraits, tmp_path):
 def test_ctrl_c_inside_an_exporter_stops_quietly(again, tmp_path, monkeypatch, capfd):
     from io_scene_gltf2.blender.exp import export
 
-    from blender_facefit.scene import files
-
     def interrupted(*arguments, save=export.save):
         signal.raise_signal(signal.SIGINT)
         return save(*arguments)
 
     before = contents(tmp_path)
     monkeypatch.setattr(export, "save", interrupted)
-    assert again(write_scene=files.write_scene) == 130
+    assert again(blender=requests.answer) == 130
     assert "Traceback" not in "".join(capfd.readouterr()) and contents(tmp_path) == before
 
 

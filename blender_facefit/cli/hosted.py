@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from ..core.values.errors import FaceFitError
-from ..core.values.results import Result
 from ..worker.tasks import Parent
 from .program import main
 
@@ -22,9 +20,4 @@ def command(parent: Parent, argv: Sequence[str]) -> int:
             raise FaceFitError(problem)
         return value
 
-    def write_scene(result: Result, folder: Path, formats: Sequence[str], home: Path) -> None:
-        from ..core.output.encode import delivery
-
-        blender("write_delivery", delivery(result, with_stand_ins="blend" in formats), folder, formats, home)
-
-    return main(list(argv), write_scene, blender)
+    return main(list(argv), blender)

@@ -15,12 +15,8 @@ from .console import WrongCall, say, unwinding_on_terminate
 INTERRUPTED = 128 + signal.SIGINT
 
 
-def main(
-    argv: Sequence[str] | None = None,
-    write_scene: reconstruct.SceneWriter | None = None,
-    blender: track.Blender | None = None,
-) -> int:
-    """The last two do what needs Blender; by default the bpy module does, in this process."""
+def main(argv: Sequence[str] | None = None, blender: reconstruct.Blender | None = None) -> int:
+    """`blender` does what needs Blender; by default the bpy module does, in this process."""
     try:
         arguments = make_parser().parse_args(argv)
     except SystemExit as stop:
@@ -31,7 +27,7 @@ def main(
             if arguments.command == "track":
                 track.run(arguments, blender)
             else:
-                reconstruct.run(arguments, write_scene)
+                reconstruct.run(arguments, blender)
     except FaceFitError as error:
         return _fail(str(error), 2 if isinstance(error, WrongCall) else 1)
     except KeyboardInterrupt:

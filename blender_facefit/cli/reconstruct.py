@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from ..core.system import assets
 from ..core.system.libraries import would_load
@@ -22,10 +23,10 @@ from ..core.values.observation import NOT_NEEDED
 from ..core.values.results import Result
 from .console import WrongCall, counting_seconds, interruption_put_off, list_files, progress_lines, say
 
-SceneWriter = Callable[[Result, Path, Sequence[str], Path], None]  # see `scene.files.write_scene`
+Blender = Callable[..., Any]  # as `scene.requests.answer`
 
 
-def run(arguments: Namespace, write_scene: SceneWriter | None) -> None:
+def run(arguments: Namespace, blender: Blender | None) -> None:
     from ..core.output import folder, staging
 
     if arguments.shape_only and arguments.format:
@@ -34,13 +35,13 @@ def run(arguments: Namespace, write_scene: SceneWriter | None) -> None:
     out = arguments.out.absolute()  # Blender 4.2's USD exporter can change the working folder
     folder.check_folder(out, names, overwrite=arguments.overwrite)
     with staging.claimed(out):
-        if formats and write_scene is None and "bpy" not in sys.modules and not would_load("bpy"):
-            from ..scene.files import write_scene  # now, so that a missing system library shows before the long wait
+        if formats and blender is None and "bpy" not in sys.modules and not would_load("bpy"):
+            blender = own_blender()  # now, so that a missing system library shows before the long wait
 
         progress = progress_lines(arguments.quiet)
         result = make_head(arguments, progress)
         with counting_seconds(partial(progress, 1.0), "Writing the files"):
-            written = _write(result, out, formats, write_scene or _write_scene, overwrite=arguments.overwrite)
+            written = _write(result, out, formats, blender, overwrite=arguments.overwrite)
     summarise(result)
     list_files(written)
 
@@ -83,26 +84,28 @@ def make_head(arguments: Namespace, progress: Progress) -> Result:
     return result
 
 
-def _write_scene(result: Result, folder: Path, formats: Sequence[str], home: Path) -> None:
-    from ..scene.files import write_scene  # only now, or Blender's memory would come on top of the fit's
+def own_blender() -> Blender:
+    from ..scene.requests import answer
 
-    write_scene(result, folder, formats, home)
+    return answer
 
 
 def _write(
-    result: Result, out: Path, formats: Sequence[str], write_scene: SceneWriter, *, overwrite: bool
+    result: Result, out: Path, formats: Sequence[str], blender: Blender | None, *, overwrite: bool
 ) -> list[Path]:
     from ..core.model.library import load_model
-    from ..core.output import folder, staging
+    from ..core.output import encode, folder, staging
     from ..core.output.report import report
 
     started, model = time.perf_counter(), load_model(result.settings.model)
     with staging.unfinished(out) as scratch, ThreadPoolExecutor(1) as spare_core:
-        plain_files = spare_core.submit(folder.write_files, result, model, scratch)
+        delivery = spare_core.submit(encode.delivery, result, with_stand_ins="blend" in formats)
+        plain_files = spare_core.submit(lambda: folder.write_files(result, delivery.result().maps, model, scratch))
         if formats:
             # Blender would print an interruption inside its exporters as a traceback, and call it their failure.
             with interruption_put_off(), silenced(STDOUT):
-                write_scene(result, scratch, formats, out)
+                blender = blender or own_blender()  # only now, or its memory would come on top of the fit's
+                blender("write_delivery", delivery.result(), scratch, formats, out)
         plain_files.result()
         result = replace(result, timings={**result.timings, "files": time.perf_counter() - started})
         with interruption_put_off():

@@ -6,7 +6,6 @@ import json
 import shutil
 import time
 from argparse import Namespace
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +15,8 @@ from ..core.system.written import REPORT, REPORT_VERSION, written_files
 from ..core.values.take import Performer
 from . import reconstruct
 from .console import WrongCall, interruption_put_off, list_files, progress_lines, say
+from .reconstruct import Blender, own_blender
 
-Blender = Callable[..., Any]  # calls the function of this name in `scene.take_files`
 TAKE, FILM = "take.csv", "preview.mp4"
 SHARES = {"head": (0, 0.25), "track": (0.25, 0.6), "film": (0.6, 0.95)}  # of the progress
 
@@ -36,7 +35,7 @@ def run(arguments: Namespace, blender: Blender | None) -> None:
     kept = _files_beside(arguments.head) if arguments.head else []
     names = [REPORT, *(path.name for path in kept)] if arguments.head else reconstruct.file_names(arguments)
     folder.check_folder(out, [*names, *scene_files, TAKE, FILM], overwrite=arguments.overwrite)
-    blender, show = blender or _own_blender(), progress_lines(arguments.quiet)
+    blender, show = blender or own_blender(), progress_lines(arguments.quiet)
 
     def progress(stage: str) -> Progress:
         start, end = SHARES[stage]
@@ -65,12 +64,6 @@ def run(arguments: Namespace, blender: Blender | None) -> None:
     list_files(written)
 
 
-def _own_blender() -> Blender:
-    from ..scene import take_files
-
-    return lambda function, *arguments: getattr(take_files, function)(*arguments)
-
-
 def _new_head(
     arguments: Namespace, video: Path, scratch: Path, blender: Blender, progress: Progress
 ) -> tuple[Performer, dict[str, Any]]:
@@ -81,10 +74,11 @@ def _new_head(
     if not (model := load_model(arguments.model)).has_arkit_keys:
         raise WrongCall(f"A take needs ARKit's shape keys, which {arguments.model} lacks.")
     result = reconstruct.make_head(arguments, progress)
-    folder.write_files(result, model, scratch)
+    delivery = encode.delivery(result, with_stand_ins=True)
+    folder.write_files(result, delivery.maps, model, scratch)
     reconstruct.summarise(result)
     with silenced(STDOUT):
-        return blender("open_head", encode.delivery(result, with_stand_ins=True), video), report(result, model)
+        return blender("open_head", delivery, video), report(result, model)
 
 
 def _given_head(blend: Path, video: Path, blender: Blender, *, with_report: bool) -> tuple[Performer, dict[str, Any]]:

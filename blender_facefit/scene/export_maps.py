@@ -71,17 +71,22 @@ def on_disk(
 
 @contextmanager
 def _from_green(node: bpy.types.Node) -> Iterator[None]:
-    """glTF has roughness in the green channel. Unless a material takes it from there, the exporter decodes the grey
-    map and encodes it again."""
+    """glTF has roughness in the green channel and metalness in the blue. Unless a material takes both from there, the
+    exporter decodes the grey map and encodes it again, for each material."""
     tree, colour = node.id_data, node.outputs["Color"]
     sockets = [link.to_socket for link in colour.links if link.to_socket.name == "Roughness"]
-    channels = tree.nodes.new("ShaderNodeSeparateColor")
+    channels, nothing = tree.nodes.new("ShaderNodeSeparateColor"), tree.nodes.new("ShaderNodeMath")
+    nothing.operation, nothing.inputs[1].default_value = "MULTIPLY", 0
     try:
         tree.links.new(colour, channels.inputs["Color"])
+        tree.links.new(channels.outputs["Blue"], nothing.inputs[0])
         for socket in sockets:
             tree.links.new(channels.outputs["Green"], socket)
+            if (metal := socket.node.inputs.get("Metallic")) and not (metal.is_linked or metal.default_value):
+                tree.links.new(nothing.outputs[0], metal)
         yield
     finally:
+        tree.nodes.remove(nothing)
         tree.nodes.remove(channels)
         for socket in sockets:
             tree.links.new(colour, socket)

@@ -13,20 +13,12 @@ from ..core.output.staging import check_room
 from ..core.system.parallel import release_memory
 from ..core.values.delivery import Delivery, StandIn
 from ..core.values.errors import FaceFitError
-from ..core.values.results import Result
 from . import events, export, photos, project, results, stored, viewport
 
 
-def write_scene(result: Result, folder: Path, formats: Sequence[str], home: Path | None = None) -> None:
-    """Write `folder`/head.<format> for each format. `home` is the folder that they will be moved to, if any.
-    Whatever Blender has open is closed."""
-    from ..core.output.encode import delivery  # needs Pillow, which Blender's own Python lacks
-
-    person = build_scene(delivery(result, with_stand_ins="blend" in formats))  # which frees the encoded maps
-    save_scene(person, folder, formats, home or folder)
-
-
 def write_delivery(delivery: Delivery, folder: Path, formats: Sequence[str], home: Path) -> None:
+    """Write `folder`/head.<format> for each format. `home` is the folder that they will be moved to. Whatever Blender
+    has open is closed."""
     save_scene(build_scene(delivery), folder, formats, home)
 
 

@@ -91,7 +91,10 @@ def pin_solver(person: Person, changed: dict[int, PinnedView] | None = None) -> 
         if entry.posed and shapes_head(entry) and project.pin_rows(entry)
     }
     freedom = 1 - adjust.lock_weights(model, _locks(person))
-    return PinSolver(model, fitted(person), views | (changed or {}), stiffness=person.stiffness, freedom=freedom)
+    neutral, views = fitted(person), views | (changed or {})
+    return PinSolver(
+        model, neutral, views, stiffness=person.stiffness, freedom=freedom, keys=keys.offsets(model, neutral)
+    )
 
 
 def settle(person: Person) -> None:

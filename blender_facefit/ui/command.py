@@ -15,17 +15,15 @@ _handles: list[Any] = []
 
 def execute(argv: list[str]) -> int:
     from .. import errands
-    from ..scene.files import write_delivery
-    from ..scene.take_files import open_head, save_take
+    from ..scene.requests import answer
 
-    functions = {function.__name__: function for function in (write_delivery, open_head, save_take)}
     child = errands.start("cli.hosted.command", {"argv": argv}, quiet=False)
     try:
         for kind, *values in child.wait():
             if kind == "scene":
                 try:
                     with silenced(STDOUT):
-                        child.reply("", functions[values[0]](*values[1]))
+                        child.reply("", answer(values[0], *values[1]))
                 except FaceFitError as error:
                     child.reply(str(error), None)
         return values[0]

@@ -14,7 +14,7 @@ from typing import Any
 from ..core.values.errors import FaceFitError
 from .mailbox import Mailbox
 
-POLL_S = 0.02
+POLL_S = 0.01
 IDLE_S = 600  # a child that gets no call for this long leaves, and gives its memory back
 LAST_WORDS = ("done", "error", "dropped")  # each call ends with one of these messages
 

@@ -6,14 +6,14 @@ import pytest
 import blender_facefit
 from blender_facefit import api, errands
 from blender_facefit.core.output.encode import delivery
-from blender_facefit.scene.files import write_scene
+from blender_facefit.scene.files import write_delivery
 
 
 @pytest.fixture(scope="session")
 def blend(result, tmp_path_factory):
     """The path of the portraits' whole project."""
     folder = tmp_path_factory.mktemp("scene")
-    write_scene(result, folder, ["blend"])
+    write_delivery(delivery(result, with_stand_ins=True), folder, ["blend"], folder)
     return folder / "head.blend"
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.spatial import cKDTree
@@ -34,6 +35,12 @@ class Solution:
     face: Head
     whole: Head  # with ears, skull and neck, before the pins on those
     head: Head
+
+    @cached_property
+    def roots(self) -> np.ndarray:
+        """(H, ROOTS) for each vertex of the hair."""
+        assert self.head.hair is not None
+        return cKDTree(self.head.vertices).query(self.head.hair.vertices, ROOTS)[1]
 
     def is_of(self, as_read: Sequence[Observation | None]) -> bool:
         """Whether these are the photos that it was fitted to, with nothing changed but pins."""
@@ -99,5 +106,4 @@ def hair_on(last: Solution, vertices: np.ndarray) -> Hair | None:
     """The last fit's hair, moved with the skin under it."""
     if (hair := last.head.hair) is None:
         return None
-    nearest = cKDTree(last.head.vertices).query(hair.vertices, ROOTS)[1]
-    return replace(hair, vertices=hair.vertices + (vertices - last.head.vertices)[nearest].mean(1))
+    return replace(hair, vertices=hair.vertices + (vertices - last.head.vertices)[last.roots].mean(1))

@@ -158,8 +158,9 @@ class PinSolver:
         *,
         stiffness: float = 1.0,
         freedom: np.ndarray | None = None,
+        keys: np.ndarray | None = None,
     ) -> None:
-        """`freedom` (V,) is 0 where the head is locked."""
+        """`freedom` (V,) is 0 where the head is locked. `keys` are its shape keys, if the caller has them."""
         self._neutral, self._views = neutral, dict(views)
         self._freedom = np.ones(len(neutral)) if freedom is None else freedom
         self._identity = model.identity
@@ -175,8 +176,10 @@ class PinSolver:
         self._stiffness = _Stiffness(np.linalg.cholesky(stiffness * (np.eye(tied.shape[1]) + dots(tied.T, tied.T))).T)
 
         self._points, self._bases = {}, {}  # for each view: its pins, then the anchors
+        keys = rig.shape_keys(model, neutral) if keys is None else keys
         for key, view in views.items():
-            posed, pins = rig.posed(model, neutral, view.pose.expression), pin_points(view.pins)
+            posed = neutral + np.einsum("e,evc->vc", view.pose.expression.astype(np.float32), keys)
+            pins = pin_points(view.pins)
             self._points[key] = np.concatenate([pins.at(posed, triangles), anchors.at(posed, triangles)])
             self._bases[key] = np.concatenate([self._basis(pins, triangles), anchor_basis])
 

@@ -5,6 +5,7 @@ A gain on the light is then a gain on the values, so the full-size photos never 
 
 from __future__ import annotations
 
+import cv2
 import numpy as np
 
 from ..geometry.mesh import smoothstep
@@ -58,4 +59,4 @@ def without_sheen(colour: np.ndarray) -> np.ndarray:
     """A uint8 map less the light that a renderer will add again. Left in, it greys brows, beards and dark skin."""
     light = (np.arange(256) / 255) ** GAMMA
     left = light - SHEEN * (1 - np.exp(-light * DARKEST_SHARE / SHEEN))
-    return np.ceil(255 * left ** (1 / GAMMA) - 0.4).astype(np.uint8)[colour]
+    return cv2.LUT(colour, np.ceil(255 * left ** (1 / GAMMA) - 0.4).astype(np.uint8))

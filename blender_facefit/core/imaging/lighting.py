@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 import numpy as np
 
 LUMINANCE = np.array([0.2126, 0.7152, 0.0722], np.float32)
+SRGB_STEPS = 2**15  # of linear light, in a table: ten for each of the darkest levels
 
 
 def harmonics(normals: np.ndarray) -> np.ndarray:
@@ -29,7 +32,10 @@ def to_linear(srgb: np.ndarray) -> np.ndarray:
 
 def to_srgb(linear: np.ndarray) -> np.ndarray:
     """To uint8."""
-    linear = linear.clip(0, 1)
-    return (255 * np.where(linear < 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055) + 0.5).astype(
-        np.uint8
-    )
+    return _levels().take((linear * np.float32(SRGB_STEPS) + np.float32(0.5)).clip(0, SRGB_STEPS).astype(np.int32))
+
+
+@cache
+def _levels() -> np.ndarray:
+    linear = np.linspace(0, 1, SRGB_STEPS + 1)
+    return np.rint(255 * np.where(linear < 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)).astype("u1")

@@ -59,7 +59,10 @@ def segment_weights(model: MorphableModel) -> np.ndarray:
 def blend_segments(model: MorphableModel, values: np.ndarray) -> np.ndarray:
     """(V, C) from one (V, C) array for each Segment. Only their differences are filtered, so equal inputs come back."""
     coarse, wide, narrow = _bands(model)
-    differences = (values - values[Segment.SURROUND]).astype(np.float32).transpose(1, 0, 2)
-    low = coarse(differences.reshape(len(differences), -1)).reshape(differences.shape)
-    mixed = np.einsum("vs,vsc->vc", wide, low) + np.einsum("vs,vsc->vc", narrow, differences - low)
-    return values[Segment.SURROUND] + mixed
+    # With the vertices along the last axis, which is quick without BLAS too.
+    blended = values[Segment.SURROUND].T.astype(values.dtype, order="C")
+    for segment in (Segment.EYES, Segment.NOSE, Segment.MOUTH):
+        if (difference := (values[segment] - values[Segment.SURROUND]).astype(np.float32)).any():
+            low = coarse(difference).T
+            blended += narrow[:, segment] * difference.T + (wide - narrow)[:, segment] * low
+    return np.ascontiguousarray(blended.T)

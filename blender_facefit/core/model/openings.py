@@ -57,9 +57,11 @@ class Opening:
 
 def _crossings(x: np.ndarray, y: np.ndarray, edges: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Wherever an edge crosses a column: which column, and at what height."""
-    first, second = x[edges.T]
-    between = (columns[:, None] >= np.minimum(first, second)) & (columns[:, None] <= np.maximum(first, second))
-    column, edge = np.divmod(np.flatnonzero(between), len(edges))
+    ends = x[edges.T]
+    first = np.searchsorted(columns, ends.min(0))
+    counts = np.searchsorted(columns, ends.max(0), "right") - first
+    edge = np.repeat(np.arange(len(edges)), counts)
+    column = np.arange(len(edge)) + (first + counts - np.cumsum(counts))[edge]
     start, end = edges[edge].T
     along = (columns[column] - x[start]) / (x[end] - x[start] + 1e-12)
     return column, y[start] + along * (y[end] - y[start])
@@ -89,6 +91,7 @@ def _opening(model: MorphableModel, ring: np.ndarray, opened: np.ndarray, reach:
     return Opening(rows, (upper_edges, lower_edges), (upper, lower), corners, nearness)
 
 
+@lru_cache(maxsize=2)
 def _opened(model: MorphableModel) -> np.ndarray:
     upper, lower = model.landmarks.at(model.expressions, model.triangles)[:, INNER_LIPS[[15, 5]], 1].T
     return model.express(model.mean, mouth_opening(model.expression_names, upper - lower, WIDE_OPEN_M))
@@ -110,9 +113,14 @@ def eye_centres(model: MorphableModel, neutral: np.ndarray) -> np.ndarray:
     return np.array([sphere(neutral[model.parts == eye])[0] for eye in EYES])
 
 
+@lru_cache(maxsize=2)
+def _lips_of(model: MorphableModel) -> Opening:
+    return _opening(model, INNER_LIPS, _opened(model), LIP_REACH_M)
+
+
 def close_lips(model: MorphableModel, neutral: np.ndarray) -> np.ndarray:
     """The head with its lips together. Identity modes alone leave them up to a few millimetres ajar."""
-    lips, closed = _opening(model, INNER_LIPS, _opened(model), LIP_REACH_M), neutral.copy()
+    lips, closed = _lips_of(model), neutral.copy()
     closed[lips.rows, 1] += lips.closing(neutral[lips.rows], 0.4)
     return closed
 

@@ -47,7 +47,7 @@ def shape_keys(model: MorphableModel, neutral: np.ndarray) -> np.ndarray:
 
     They are the model's own, at this head's size. Those with ARKit's names also turn this head's eyeballs about their
     centres, keep its lids outside them, and close the lids in a blink."""
-    size = np.float32(np.sqrt(neutral.var(0).sum() / model.mean.var(0).sum()))
+    size = np.float32(np.sqrt(sum(map(np.var, neutral.T)) / sum(map(np.var, model.mean.T))))
     offsets = model.expressions * (size * key_gains(model))[:, None, None]
     keys = dict(zip(model.expression_names, offsets))
     for eye, side, outwards in zip(EYES, ("Left", "Right"), (1, -1)):
@@ -59,7 +59,8 @@ def shape_keys(model: MorphableModel, neutral: np.ndarray) -> np.ndarray:
         _shut(keys[f"eyeBlink{side}"], lids, rest)
         for start, share in LID_DROPS.items():
             key = keys[start + side]
-            key *= 1 - (1 - share) * smoothstep(0, -LID_THICKNESS_M / 10, key[:, 1:2]).astype(np.float32)
+            falling = np.flatnonzero(key[:, 1] < 0)
+            key[falling] *= 1 - (1 - share) * smoothstep(0, -LID_THICKNESS_M / 10, key[falling, 1:2])
         for name, key in keys.items():
             if name.startswith("eye") and name.endswith(side):
                 pitch, yaw = GAZES.get(name.removeprefix("eyeLook").removesuffix(side), (0, 0))
@@ -83,9 +84,9 @@ def _shut(blink: np.ndarray, lids: Opening, rest: np.ndarray) -> None:
 
 def _clearance(rest: np.ndarray, moves: np.ndarray, radius: float) -> np.ndarray:
     """(N,) how far forwards the lids, measured from the eyeball's centre, must go to slide over it."""
-    before, moved = np.linalg.norm(rest, axis=1), rest + moves
-    travel = smoothstep(0, 0.004, np.linalg.norm(moves, axis=1))
+    before, length = (np.sqrt(np.einsum("nc,nc->n", vectors, vectors)) for vectors in (rest, moves))
+    moved, travel = rest + moves, smoothstep(0, 0.004, length)
     # Half way through, a key follows the chord and not the arc, so a lid that travels far needs room to spare.
     wanted = np.minimum(before + 0.6 * LID_THICKNESS_M * travel, radius + LID_THICKNESS_M * (1 + travel))
-    depth = np.sqrt((wanted**2 - (moved[:, :2] ** 2).sum(1)).clip(0))
+    depth = np.sqrt((wanted**2 - moved[:, 0] ** 2 - moved[:, 1] ** 2).clip(0))
     return (depth - moved[:, 2]).clip(0) * smoothstep(0.2 * radius, 0.5 * radius, rest[:, 2])

@@ -34,7 +34,9 @@ _loading = Lock()  # or each thread would load a copy
 @cache
 def _weights() -> dict[str, np.ndarray]:
     stored = load_file(assets.fetch(assets.DINO)).items()  # in half precision, which OpenCV widens five times as fast
-    weights = {name: cv2.convertFp16(values.view(np.int16).reshape(1, -1)).reshape(values.shape) for name, values in stored}
+    weights = {
+        name: cv2.convertFp16(values.view(np.int16).reshape(1, -1)).reshape(values.shape) for name, values in stored
+    }
     first, grid = weights[PLACES][0, :1], weights[PLACES][0, 1:].T.reshape(WIDTH, PUBLISHED_PATCHES, -1)
     grid = np.array([cv2.resize(plane, (PATCHES, PATCHES), interpolation=cv2.INTER_CUBIC) for plane in grid])
     return weights | {PLACES: np.vstack([first, grid.reshape(WIDTH, -1).T])}

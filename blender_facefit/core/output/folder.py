@@ -27,21 +27,21 @@ SHAPE_FILES = (MESH, REPORT)
 TEXTURE_FILES = (MATERIAL, *MAPS.values(), PREVIEW)
 
 
-def write_files(result: Result, model: MorphableModel, scratch: Path) -> None:
-    """The meshes, and the maps and the preview if the result has them."""
+def write_files(result: Result, maps: Mapping[str, bytes], model: MorphableModel, scratch: Path) -> None:
+    """The meshes, and the maps and the preview if the result has them. `maps` are its `encode.maps`."""
     mesh = obj_text("head", result.head.vertices, model.faces, model.uvs, MATERIAL if result.textures else None)
     (scratch / MESH).write_bytes(mesh.encode())
     if result.textures:
         (scratch / MATERIAL).write_bytes(mtl_text(**MAPS).encode())
         for field, name in MAPS.items():
-            (scratch / name).write_bytes(png(getattr(result.textures, field)))
+            (scratch / name).write_bytes(maps[field])
     if hair := result.head.hair:
-        image = result.textures.hair if result.textures else None
+        image = maps.get("hair")
         mesh = obj_text("hair", hair.vertices, hair.faces, hair.uvs, None if image is None else HAIR_MATERIAL)
         (scratch / HAIR_MESH).write_bytes(mesh.encode())
         if image is not None:
             (scratch / HAIR_MATERIAL).write_bytes(hair_mtl_text(HAIR_MAP).encode())
-            (scratch / HAIR_MAP).write_bytes(png(image))
+            (scratch / HAIR_MAP).write_bytes(image)
     if result.preview is not None:
         (scratch / PREVIEW).write_bytes(png(result.preview))
 

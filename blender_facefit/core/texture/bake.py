@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import cv2
@@ -12,6 +13,7 @@ from ..hair.paint import paint_hair
 from ..hair.photo import Source
 from ..hair.sheet import Sheet
 from ..imaging.colour import logarithm, without_sheen
+from ..imaging.kernels import times
 from ..imaging.lighting import to_srgb
 from ..imaging.picture import sample
 from ..model.morphable import MorphableModel
@@ -23,7 +25,7 @@ from ..values.results import Textures
 from .atlas import GRID
 from .choose import Posed, choose_views
 from .compose import complete, project_photos
-from .fill import BROWN, expected_colours, hair_colour, make_fill, stubble_colour
+from .fill import BROWN, Fill, expected_colours, hair_colour, make_fill, stubble_colour
 from .photos import Blend, blend_photos
 from .relief import make_relief
 from .surface import Surface
@@ -55,29 +57,6 @@ def make_textures(
     """`colours` are the head's (V, 3) linear albedo. `views` are by photo, with None for one that is not to be used.
     `sheets` are the hair, which gets a map of its own. A `cropped` head has stubble at most, and a `shaven` one has
     no hair painted on."""
-    textures, sources, usual = _skin(
-        model, vertices, colours, views, settings, progress, cropped=cropped, shaven=shaven
-    )
-    if not sheets:
-        return textures
-    release_memory()
-    step = part(saying(progress, "Painting the hair"), 0.85, 1)
-    hair = paint_hair(model, vertices, sheets, sources, usual, settings.size, settings.keep_light, step)
-    return replace(textures, hair=hair)
-
-
-def _skin(
-    model: MorphableModel,
-    vertices: np.ndarray,
-    colours: np.ndarray,
-    views: Sequence[Posed | None],
-    settings: TextureSettings,
-    progress: Progress,
-    *,
-    cropped: bool,
-    shaven: bool,
-) -> tuple[Textures, list[Source], np.ndarray]:
-    """The head's own maps; and for the hair's, the photos and the log colour to fall back on."""
     surface = Surface(model, vertices)
     expected = expected_colours(surface, colours)
     expected_tone = skin_tone(surface, expected, surface.skin)
@@ -91,22 +70,42 @@ def _skin(
         dye = logarithm(_levels(settings.hair_colour)) - hair[:3].astype(np.float32)
         dyed = [layer.brightened(dye * layer.share(Label.HAIR)[..., None]) for layer in blend.layers]
         blend, hair = replace(blend, layers=dyed), hair + np.r_[dye, 0]
-    own, mix = blend.trust, blend.colours()
-
-    progress(0.55, "Filling what no photo shows")
-    mirrored = (1 - own) * sample(own, surface.atlas.twins)
-    mix += (mirrored / (own + mirrored + 1e-9))[..., None] * (sample(mix, surface.atlas.twins) - mix)
-    fill = make_fill(surface, blend, hair, expected + blend.tone - expected_tone, mix, own + mirrored)
-
-    step = saying(progress, "Painting the texture")
-    iris = _levels(settings.iris_colour) if settings.iris_colour else None
-    photos = project_photos(blend.layers, blend.parts, fill, -(-settings.size // GRID), part(step, 0.6, 0.7))
-    colour = complete(surface, photos, own, mirrored, fill, blend, iris, part(step, 0.7, 0.8))
-    step = part(saying(progress, "Making the normal and roughness maps"), 0.8, 0.85)
-    maps = (colour if settings.keep_light else without_sheen(colour), *make_relief(surface, colour, fill.hair, step))
-    textures = Textures(*(cv2.resize(image, (settings.size,) * 2, interpolation=cv2.INTER_AREA) for image in maps))
     sources = [
         Source(layer.shot.observation.hair_crop, layer.shot.photo_camera, exposure, np.exp(dye))
         for layer, exposure in blend.in_colour()
     ]
-    return textures, sources, BROWN if hair is None else hair[:3]
+    textures = _skin(surface, blend, hair, expected + blend.tone - expected_tone, settings, progress)
+    if not sheets:
+        return textures
+    del surface, blend
+    release_memory()
+    usual, step = BROWN if hair is None else hair[:3], part(saying(progress, "Painting the hair"), 0.85, 1)
+    image = paint_hair(model, vertices, sheets, sources, usual, settings.size, settings.keep_light, step)
+    return replace(textures, hair=image)
+
+
+def _skin(
+    surface: Surface,
+    blend: Blend,
+    hair: np.ndarray | None,
+    expected: np.ndarray,
+    settings: TextureSettings,
+    progress: Progress,
+) -> Textures:
+    """The head's own maps. `hair` and `expected` are as `make_fill` takes them."""
+    own, twins, step = blend.trust, surface.atlas.twins, saying(progress, "Painting the texture")
+    mirrored = (1 - own) * sample(own, twins)
+
+    def fill_in() -> Fill:
+        mix = blend.colours()
+        mix += times(sample(mix, twins) - mix, mirrored / (own + mirrored + 1e-9))
+        return make_fill(surface, blend, hair, expected, mix, own + mirrored)
+
+    with ThreadPoolExecutor(1) as spare_core:
+        filling = spare_core.submit(fill_in)
+        photos = project_photos(blend.layers, blend.parts, -(-settings.size // GRID), part(step, 0.55, 0.7))
+    fill, iris = filling.result(), _levels(settings.iris_colour) if settings.iris_colour else None
+    colour = complete(surface, photos, own, mirrored, fill, blend, iris, part(step, 0.7, 0.8))
+    step = part(saying(progress, "Making the normal and roughness maps"), 0.8, 0.85)
+    maps = (colour if settings.keep_light else without_sheen(colour), *make_relief(surface, colour, fill.hair, step))
+    return Textures(*(cv2.resize(image, (settings.size,) * 2, interpolation=cv2.INTER_AREA) for image in maps))

@@ -17,6 +17,7 @@ from ..model.morphable import Part
 from ..model.openings import EYES, eye_centres
 from ..system.progress import Step
 from ..values.landmarks import EYE_RINGS
+from .atlas import GRID
 from .eyes import measure_eyes, paint_eye
 from .fill import Fill
 from .layer import Layer
@@ -36,15 +37,14 @@ def _around(mask: np.ndarray) -> tuple[slice, slice]:
     return slice(top, top + height), slice(left, left + width)
 
 
-def project_photos(
-    layers: Sequence[Layer], parts: Sequence[np.ndarray], fill: Fill, zoom: int, progress: Step
-) -> np.ndarray:
-    """The layers in their shares, sampled from the photos at their own resolution."""
+def project_photos(layers: Sequence[Layer], parts: Sequence[np.ndarray], zoom: int, progress: Step) -> np.ndarray:
+    """The layers in their shares, sampled from the photos at their own resolution. Black where none has a share."""
     factors = [times(layer.gain, part) for layer, part in zip(layers, parts)]
-    rest = 255 * fill.colours * (1 - sum(parts, np.zeros_like(fill.colours[..., 0])))[..., None]
+    total = sum(parts, np.full((GRID, GRID), 1e-6, np.float32))
 
     def paint(tile: Tile) -> np.ndarray:
-        colours = tile.enlarge(rest)
+        shares = tile.enlarge(total)
+        colours = np.zeros((*shares.shape, 3), np.float32)
         for layer, part, factor in zip(layers, parts, factors):
             if tile.cut(part).any():
                 # Only where it has a share: most photos have but a corner of a tile.
@@ -53,7 +53,7 @@ def project_photos(
                 x, y = (axis / shot.zoom + float(start - 0.5) for axis, start in zip((x, y), shot.origin))
                 photo = cv2.remap(shot.observation.crop.pixels, x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
                 colours[box] += photo * tile.enlarge(factor)[box]
-        return colours
+        return times(colours, 1 / shares)
 
     return by_tiles(paint, zoom, 3, progress)
 

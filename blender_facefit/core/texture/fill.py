@@ -74,7 +74,7 @@ def _labelled_colour(
     if len(values) * PIXEL_M**2 < LEAST_PATCH_M2:
         return None
     # Skin shows through hair and lights it, so the half least like skin has the truer colour.
-    unlike = np.ptp(values[:, :3] - blend.tone, axis=1)
+    unlike = np.ptp(np.ascontiguousarray(values.T[:3]) - blend.tone[:, None], axis=0)
     return np.quantile(values[unlike >= np.median(unlike)][::2], quantile, axis=0)
 
 

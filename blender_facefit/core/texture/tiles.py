@@ -43,7 +43,7 @@ def by_tiles(paint: Callable[[Tile], np.ndarray], zoom: int, channels: int, prog
     def place(tile: Tile) -> None:
         top, left = (min(start, MARGIN_CELLS) * zoom for start in (tile.row, tile.column))
         values = paint(tile)[top : top + side, left : left + side]
-        image[tile.row * zoom :, tile.column * zoom :][:side, :side] = values.clip(0, 255) + np.float32(0.5)
+        image[tile.row * zoom :, tile.column * zoom :][:side, :side] = cv2.convertScaleAbs(np.maximum(values, 0))
 
     starts = range(0, GRID, TILE_CELLS)
     each(place, [Tile(row, column, zoom) for row in starts for column in starts], progress)

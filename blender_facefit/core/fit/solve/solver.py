@@ -220,6 +220,8 @@ def solve(
             trial = state.stepped(*equations.step(damping))
             if (reached := cost(trial, terms, mapper)) < equations.cost:
                 break
+            if reached < (1 + CONVERGED) * equations.cost:  # no shorter step would gain more than that
+                return state
         else:
             return state
         state = trial

@@ -55,7 +55,8 @@ def by_vertices(state: State, corners: np.ndarray, gradients: np.ndarray) -> spa
     columns = np.broadcast_to((3 * corners[:, None, :, None] + np.arange(3)).astype(np.int32), gradients.shape)
     rows = gradients.size // 9
     return sparse.csr_matrix(
-        (gradients.astype(np.float32).ravel(), columns.ravel(), 9 * np.arange(rows + 1, dtype=np.int32)), (rows, len(state.space.basis))
+        (gradients.astype(np.float32).ravel(), columns.ravel(), 9 * np.arange(rows + 1, dtype=np.int32)),
+        (rows, len(state.space.basis)),
     )
 
 
