@@ -175,7 +175,7 @@ def test_a_changed_file_is_replaced_only_when_asked(again, tmp_path, capsys):
 @pytest.mark.parametrize("writer", ["head.obj", "head.blend", "head.glb"])
 def test_a_full_disk_is_named_and_changes_nothing(again, tmp_path, monkeypatch, capsys, writer):
     from blender_facefit.core.output import folder
-    from blender_facefit.scene import export
+    from blender_facefit.scene import export, requests
 
     def full(*arguments, **options):
         raise OSError(errno.ENOSPC, "No space left on device", str(arguments[-1]))
@@ -242,6 +242,8 @@ def test_a_second_run_on_a_folder_in_use_is_refused(again, portraits, tmp_path):
 
 def test_ctrl_c_inside_an_exporter_stops_quietly(again, tmp_path, monkeypatch, capfd):
     from io_scene_gltf2.blender.exp import export
+
+    from blender_facefit.scene import requests
 
     def interrupted(*arguments, save=export.save):
         signal.raise_signal(signal.SIGINT)

@@ -15,6 +15,7 @@ from blender_facefit.core.fit.solve.state import State
 from blender_facefit.core.fit.terms.appearance import Look, fit_appearance, image_term
 from blender_facefit.core.fit.terms.landmarks import landmark_term, measure_offsets, pin_terms
 from blender_facefit.core.fit.terms.priors import ShapePrior, ties, view_prior
+from blender_facefit.core.fit.terms.reprojection import Reprojection
 from blender_facefit.core.fit.terms.sight import Sight
 from blender_facefit.core.fit.terms.silhouette import Edges, find_outline
 from blender_facefit.core.photos.observe import observe
@@ -37,7 +38,7 @@ def scene(model, portraits):
         "pins": pin_terms(state, 0, pinned)[0],
         "silhouette": find_outline(0, sights[0], Edges(seen.crop, sights[0]), 0.005).term(state, 1, 2),
         "image": image_term(state, 0, look, fit_appearance(model, look, sights[0]), 0.3),
-        "matches": matches[0].plain,
+        "matches": Reprojection(matches[0].sightings),
         "shape": ShapePrior(np.full(state.space.size, 2.0)),
         "view": view_prior(state, 2, observations[2]),
         "tie": ties(state, observations, same_camera=True, same_expression=False)[1],

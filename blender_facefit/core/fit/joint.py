@@ -38,10 +38,10 @@ from .terms.smile import all_smiling, relaxed
 # reach far: no landmark holds the forehead or the cheeks, which can start far off.
 PLANS = (
     Plan(landmarks=0.2),
-    Plan(landmarks=0.1, outline_m=0.005, tolerance=4, zoom=1.7, reach=12, shading=True, steps=6),
-    Plan(landmarks=0.06, outline_m=0.004, tolerance=2, zoom=2, reach=9, shading=True, steps=6),
-    Plan(landmarks=0.06, outline_m=0.003, tolerance=1.5, zoom=2, reach=6, shading=True, detail=True, steps=6),
-    Plan(landmarks=0.06, outline_m=0.002, tolerance=1, zoom=2.5, reach=4, shading=True, detail=True, steps=5),
+    Plan(landmarks=0.1, outline_m=0.005, tolerance=4, zoom=1.7, reach=12, shading=True, steps=4),
+    Plan(landmarks=0.06, outline_m=0.004, tolerance=2, zoom=2, reach=9, shading=True, steps=4),
+    Plan(landmarks=0.06, outline_m=0.003, tolerance=1.5, zoom=2, reach=6, shading=True, detail=True, steps=4),
+    Plan(landmarks=0.06, outline_m=0.002, tolerance=1, zoom=2.5, reach=4, shading=True, detail=True, steps=3),
 )
 BEFORE_PROFILES = 2
 LINING_UP = (Plan(landmarks=0.2), Plan(landmarks=0.2, outline_m=0.004, tolerance=4))
@@ -91,9 +91,10 @@ def fit_views(
             for key, view in zip(rest, placed):
                 if view and view.pose:
                     used[key], state = view, replace(state, poses=(*state.poses, view.pose))
-            if used.keys() & rest:  # their outlines start as far off as the others' did
-                plan = replace(plan, outline_m=plans[number - 1].outline_m, tolerance=plans[number - 1].tolerance)
-            step = part(step, 0.3, 1)
+            if used.keys() & rest:  # they need the wide search that the others have had
+                wide = plans[number - 1]
+                state = run_round(state, list(used.values()), settings, wide, bare, part(step, 0.3, 0.6))[0]
+            step = part(step, 0.6, 1)
         if plan.detail and state.space is identity_space(space.model):
             state = replace(State.start(detail_space(space.model), state.shape, state.poses), common=state.common)
         if plan.detail and number == len(plans) - 1:

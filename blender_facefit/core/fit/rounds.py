@@ -14,8 +14,8 @@ from ..values.job import Settings
 from ..values.observation import Observation
 from ..values.results import Pose
 from .hair import clear_outline
-from .matching.matches import MATCHERS, Matches, find_matches
-from .solve.solver import Reweighted, Steadied, Term, solve
+from .matching.matches import MATCHERS, SteadiedMatches, find_matches
+from .solve.solver import Steadied, Term, solve
 from .solve.state import State
 from .terms.appearance import Look, fit_appearance, image_term
 from .terms.landmarks import landmark_term, measure_offsets, pin_terms
@@ -61,26 +61,13 @@ class Plan:
     steps: int = 2
 
 
-class Robust:
-    """Evidence under a Cauchy loss, which `slack` widens. Its weights are set afresh for each step."""
-
-    def __init__(self, state: State, found: Matches | Outline, weight: float, slack: float, tolerance: float) -> None:
-        self._found, self._weight, self._slack = found, weight, slack
-        self._first = found.gains(found.plain.residuals(state), weight, slack * tolerance).clip(1e-6)
-        self._term = Steadied(state, found.plain.weighted(self._first))
-
-    def term(self, state: State, tolerance: float) -> Term:
-        residuals = self._term.residuals(state).reshape(len(self._first), -1) / self._first[:, None]
-        gains = self._found.gains(residuals.ravel(), self._weight, self._slack * tolerance)
-        return Reweighted(self._term, np.repeat(gains / self._first, residuals.shape[1]))
-
-
 @dataclass(frozen=True)
 class Evidence:
     """What the photos say of a head that stands about where it was when they were asked."""
 
     terms: list[Term]
-    robust: list[Robust]
+    outlines: list[tuple[Outline, float, float]]  # each with its weight, and the slack of its robust loss
+    matches: list[SteadiedMatches]
 
 
 def _landmarks(state: State, index: int, view: View, sight: Sight, landmarker: str, weight: float) -> Term:
@@ -114,17 +101,18 @@ def gather_evidence(
         return sight, terms, outline and outline.within(bare * clear_outline(state.space.model))
 
     sights, by_view, outlines = zip(*each(gather, range(len(views)), part(progress, 0, 0.4)))
-    robust: list[tuple[Matches | Outline, float, float]] = [
+    weighted: list[tuple[Outline, float, float]] = [
         (outline, PROFILE_WEIGHT, PROFILE_TOLERANCE) if is_profile(sight.camera) else (outline, OUTLINE_WEIGHT, 1)
         for sight, outline in zip(sights, outlines)
         if outline
     ]
+    matches = []
     if plan.zoom:
         crops, matcher = [view.observation.crop for view in views], MATCHERS[settings.matcher]
         found = find_matches(state, crops, sights, matcher, plan.zoom, plan.reach, part(progress, 0.4, 1))
-        robust += [(matches.within(bare), MATCH_WEIGHT, 1) for matches in found]
-    steadied = each(lambda entry: Robust(state, *entry, EASING[0] * plan.tolerance), robust)
-    return Evidence([term for terms in by_view for term in terms], steadied)
+        tolerance = EASING[0] * plan.tolerance
+        matches = each(lambda pair: SteadiedMatches(state, pair.within(bare), MATCH_WEIGHT, tolerance), found)
+    return Evidence([term for terms in by_view for term in terms], weighted, matches)
 
 
 def settle(
@@ -141,7 +129,8 @@ def settle(
     for number, easing in enumerate(np.linspace(*EASING, plan.steps)):
         progress(number / plan.steps)
         tolerance = easing * plan.tolerance
-        terms = [*fixed, *(item.term(state, tolerance) for item in evidence.robust)]
+        terms = [*fixed, *(matches.term(state, tolerance) for matches in evidence.matches)]
+        terms += [outline.term(state, weight, slack * tolerance) for outline, weight, slack in evidence.outlines]
         terms += [view_prior(state, index, observation) for index, observation in enumerate(observations)]
         terms += ties(state, observations, settings.same_camera, settings.same_expression)
         state = solve(state, terms, mapper=map if plan.shading else each)

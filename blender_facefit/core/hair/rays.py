@@ -7,8 +7,8 @@ from functools import cache
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import solveh_banded
 from scipy.ndimage import distance_transform_edt, gaussian_filter
-from scipy.sparse.linalg import splu
 from scipy.spatial import cKDTree
 
 from ..geometry.raster import rasterise
@@ -106,5 +106,9 @@ def relaxed(goals: np.ndarray, weights: np.ndarray, slope_m: float, bend_m: floa
     pull = areas * weights.ravel()
     matrix = sparse.diags(pull + 1e-9) + (slope_m / STEP_M) ** 2 * slope
     matrix += (bend_m / STEP_M) ** 4 * bending if bend_m else 0
-    factors = splu(matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
-    return factors.solve(pull[:, None] * goals.reshape(len(pull), -1)).reshape(goals.shape)
+    # The cells are in rows, so the matrix is a band one row wide for the slope, and two for the bending.
+    lower = sparse.tril(matrix, format="coo")
+    band = np.zeros(((lower.row - lower.col).max() + 1, len(pull)), order="F")
+    band[lower.row - lower.col, lower.col] = lower.data
+    solved = solveh_banded(band, pull[:, None] * goals.reshape(len(pull), -1), True, lower=True, check_finite=False)
+    return solved.reshape(goals.shape)

@@ -17,6 +17,7 @@ from ...system.parallel import each
 from ...system.progress import Step, quietly
 from ...values.observation import Crop
 from ..reach import reach_of
+from ..solve.solver import Reweighted, Steadied, Term
 from ..solve.state import State
 from ..terms.reprojection import Reprojection, Sighting, cauchy
 from ..terms.sight import Sight
@@ -71,14 +72,23 @@ class Matches:
     def within(self, region: np.ndarray) -> Matches:
         return replace(self, trust=self.trust * self.sightings[0].points.at(region))
 
-    @property
-    def plain(self) -> Reprojection:
-        return Reprojection(self.sightings)
 
-    def gains(self, residuals: np.ndarray, weight: float, tolerance: float) -> np.ndarray:
-        """For each match, from the `plain` residuals. `tolerance` widens the robust loss."""
-        errors = np.hypot(residuals[::2], residuals[1::2])
-        return np.sqrt(weight * self.trust) * cauchy(errors, OUTLIER_SIGMAS * tolerance)
+class SteadiedMatches:
+    """Matches under a Cauchy loss. They are many, so their Jacobian is taken once, and only their weights change."""
+
+    def __init__(self, state: State, matches: Matches, weight: float, tolerance: float) -> None:
+        plain, self._trust = Reprojection(matches.sightings), np.sqrt(weight * matches.trust)
+        self._first = _doubted(plain.residuals(state), tolerance)
+        self._term = Steadied(state, plain.weighted(self._trust * self._first))
+
+    def term(self, state: State, tolerance: float) -> Term:
+        """`tolerance` widens the loss while the head is still far off."""
+        residuals = self._term.residuals(state) / np.repeat(self._trust * self._first + 1e-30, 2)
+        return Reweighted(self._term, np.repeat(_doubted(residuals, tolerance) / self._first, 2))
+
+
+def _doubted(residuals: np.ndarray, tolerance: float) -> np.ndarray:
+    return cauchy(np.hypot(residuals[::2], residuals[1::2]), OUTLIER_SIGMAS * tolerance)
 
 
 def _to_matches(state: State, pair: tuple[int, int], unwraps: Sequence[Unwrap], found: Flow) -> Matches:

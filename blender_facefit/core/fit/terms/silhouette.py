@@ -81,16 +81,9 @@ class Outline:
     def within(self, region: np.ndarray) -> Outline:
         return replace(self, trust=self.trust * self.sighting.points.at(region))
 
-    @property
-    def plain(self) -> Reprojection:
-        return Reprojection((self.sighting,))
-
-    def gains(self, residuals: np.ndarray, weight: float, tolerance: float) -> np.ndarray:
-        """For each point, from the `plain` residuals. `tolerance` widens the robust loss."""
-        return np.sqrt(weight * self.trust) * cauchy(residuals, OUTLIER_SIGMAS * tolerance)
-
     def term(self, state: State, weight: float, tolerance: float) -> Reprojection:
-        return self.plain.weighted(self.gains(self.sighting.residuals(state), weight, tolerance))
+        gains = np.sqrt(weight * self.trust) * cauchy(self.sighting.residuals(state), OUTLIER_SIGMAS * tolerance)
+        return Reprojection((self.sighting,)).weighted(gains)
 
 
 def face_contour(sight: Sight) -> Contour:
