@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from blender_facefit.core.fit.matching import flow
-from blender_facefit.core.fit.matching.matches import find_matches
+from blender_facefit.core.fit.matching.matches import SteadiedMatches, find_matches
 from blender_facefit.core.fit.profile import Steady
 from blender_facefit.core.fit.single import fit_landmarks
 from blender_facefit.core.fit.solve.detail import detail_space
@@ -44,7 +44,7 @@ def scene(model, portraits):
         "tie": ties(state, observations, same_camera=True, same_expression=False)[1],
         "steady": Steady(poses[1].camera.rotation),
     }
-    return state, observations, terms
+    return state, observations, terms | {"found": matches[0]}
 
 
 @pytest.mark.parametrize("part", ["shared", "camera", "expression"])
@@ -93,6 +93,16 @@ def test_eliminating_views_gives_the_step_of_the_whole_system(scene):
 def test_solving_lowers_the_cost(scene):
     state, terms = scene[0], all_terms(scene)
     assert cost(solve(state, terms, steps=2), terms) < 0.8 * cost(state, terms)
+
+
+def test_steadied_matches_lead_to_the_head_that_fresh_ones_do(scene):
+    start, found = scene[0], scene[2]["found"]
+    others = [term for term in all_terms(scene) if term is not scene[2]["matches"]]
+    kept, steadied, fresh = SteadiedMatches(start, found, 0.15, 3), start, start
+    for tolerance in (3, 2.5, 2, 2, 2):
+        steadied = solve(steadied, [*others, kept.term(steadied, tolerance)])
+        fresh = solve(fresh, [*others, SteadiedMatches(fresh, found, 0.15, tolerance).term(fresh, tolerance)])
+    assert np.linalg.norm(steadied.neutral - fresh.neutral) < 0.1 * np.linalg.norm(fresh.neutral - start.neutral)
 
 
 def test_held_parameters_stay_while_the_others_move(scene):

@@ -52,7 +52,7 @@ Mesh = tuple[np.ndarray, np.ndarray]
 
 
 @cache
-def _benchmark() -> ModuleType:
+def shared_benchmark() -> ModuleType:
     sys.path.append(str(london.SHARED / "bench"))
     return import_module("run")
 
@@ -86,7 +86,7 @@ def _observations(photos: tuple[Path, ...], options: Namespace) -> list[Observat
 
 def measure(options: Namespace, case: Path) -> dict[tuple[str, str], Any]:
     """By variant and suite: the figure for one scan or one person. For `identity`, the two heads."""
-    model, benchmark = load_model(options.model), _benchmark()
+    model, benchmark = load_model(options.model), shared_benchmark()
     settings = Settings(model=options.model, landmarker=options.landmarker, matcher=options.matcher)
 
     @cache
@@ -127,7 +127,7 @@ def measure(options: Namespace, case: Path) -> dict[tuple[str, str], Any]:
 
 def _print(variant: str, suite: str, figures: dict[Path, Any]) -> None:
     if suite == "identity":
-        benchmark, heads = _benchmark(), figures
+        benchmark, heads = shared_benchmark(), figures
         bench = benchmark.Bench(lambda photos: heads[photos[0].parent][photos[0].stem.split("_")[0]], [], list(heads))
         figures = dict(zip(heads, benchmark.identity(bench).values()))
     development = [figures[person] for person in london.people(development=True) if person in figures]

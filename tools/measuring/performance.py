@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
@@ -47,38 +47,48 @@ def truth(step: int) -> Take:
     return replace(take, times=times, weights=take.weights[rows], rotations=turns, shifts=NECK - turns @ NECK)
 
 
-def film(person: Path, step: int, folder: Path) -> None:
-    """Writes `video.mp4`, and three photos of the same head at rest."""
-    model, take = load_model("ict"), truth(step)
-    photos = [Photo(person / f"neutral_{side}.jpg") for side in london.SIDES[:3]]
-    made = pipeline.reconstruct(photos, Settings(model="ict", texture=TextureSettings(1024), hair="painted"))
-    assert made.textures
-    painter, rest = Painter(model, made.head, made.textures), made.head.vertices
-    weights = take.weights[:, [take.names.index(name) for name in model.expression_names]]
+class Actor:
+    """An ICT-FaceKit head with a London person's face."""
 
-    # The kit's eyeLook shapes move the lids alone.
-    eyeballs = np.isin(model.parts, EYES)[:, None]
-    keys = np.where(eyeballs, rig.shape_keys(model, rest), model.expressions)
+    def __init__(self, person: Path) -> None:
+        self.model = model = load_model("ict")
+        photos = [Photo(person / f"neutral_{side}.jpg") for side in london.SIDES[:3]]
+        made = pipeline.reconstruct(photos, Settings(model="ict", texture=TextureSettings(1024), hair="painted"))
+        assert made.textures
+        self._painter, self.rest = Painter(model, made.head, made.textures), made.head.vertices
+        # The kit's eyeLook shapes move the lids alone.
+        eyeballs = np.isin(model.parts, EYES)[:, None]
+        self._keys = np.where(eyeballs, rig.shape_keys(model, self.rest), model.expressions)
 
-    def draw(vertices: np.ndarray, turn: np.ndarray, side: int = SIDE) -> np.ndarray:
+    def draw(self, turn: np.ndarray, weights: np.ndarray | None = None, side: int = SIDE) -> np.ndarray:
+        vertices = self.rest if weights is None else self.rest + np.tensordot(weights, self._keys, 1)
         camera = replace(CAMERA, rotation=turn, translation=CAMERA.translation + NECK - turn @ NECK)
-        return painter.draw(vertices, camera.cropped(np.zeros(2), side / SIDE), side, in_clay=False)[0]
+        return self._painter.draw(vertices, camera.cropped(np.zeros(2), side / SIDE), side, in_clay=False)[0]
 
-    def frames() -> Iterator[np.ndarray]:
+    def frames(self, turns: np.ndarray, weights: np.ndarray, side: int = SIDE) -> Iterator[np.ndarray]:
         for rows in np.array_split(np.arange(len(weights)), len(weights) // 16):
-            yield from each(lambda row: draw(rest + np.tensordot(weights[row], keys, 1), take.rotations[row]), rows)
+            yield from each(lambda row: self.draw(turns[row], weights[row], side), rows)
 
-    folder.mkdir(parents=True, exist_ok=True)
-    for yaw in STILLS_DEG:
-        Image.fromarray(draw(rest, Rotation.from_euler("Y", yaw, degrees=True).as_matrix(), 2 * SIDE)).save(
-            folder / f"rest_{yaw}.png"
-        )
-    random = np.random.default_rng(0)
-    with av.open(str(folder / "draft.mp4"), "w") as container:
-        stream = container.add_stream("libx264", Fraction(TAKE_RATE, step), {"crf": "20", "preset": "veryfast"})
-        stream.width = stream.height = SIDE
-        for pixels in frames():
+
+def record(frames: Iterable[np.ndarray], side: int, rate: Fraction, path: Path) -> None:
+    """With a sensor's noise. The file is there only once it is whole."""
+    random, draft = np.random.default_rng(0), path.with_stem("draft")
+    with av.open(str(draft), "w") as container:
+        stream = container.add_stream("libx264", rate, {"crf": "20", "preset": "veryfast"})
+        stream.width = stream.height = side
+        for pixels in frames:
             noisy = (pixels + random.normal(0, NOISE_LEVELS, pixels.shape)).round().clip(0, 255).astype(np.uint8)
             container.mux(stream.encode(av.VideoFrame.from_ndarray(noisy)))
         container.mux(stream.encode())
-    (folder / "draft.mp4").replace(folder / "video.mp4")
+    draft.replace(path)
+
+
+def film(person: Path, step: int, folder: Path) -> None:
+    """Writes `video.mp4`, and three photos of the same head at rest."""
+    actor, take = Actor(person), truth(step)
+    weights = take.weights[:, [take.names.index(name) for name in actor.model.expression_names]]
+    folder.mkdir(parents=True, exist_ok=True)
+    for yaw in STILLS_DEG:
+        still = actor.draw(Rotation.from_euler("Y", yaw, degrees=True).as_matrix(), side=2 * SIDE)
+        Image.fromarray(still).save(folder / f"rest_{yaw}.png")
+    record(actor.frames(take.rotations, weights), SIDE, Fraction(TAKE_RATE, step), folder / "video.mp4")
