@@ -89,7 +89,7 @@ class Baked:
         self.texels, self.points = raster.pixels, raster.interpolate(model.mean[model.triangles])
         self.parts = model.parts[model.triangles].max(1)[raster.triangles]
         # The drawn photos are matte, so the sheen that the bake takes out of a photo is put back.
-        levels = np.arange(256) if settings.get("keep_light") else without_sheen(np.arange(256))
+        levels = np.arange(256) if settings.get("keep_light") else without_sheen(np.arange(256, dtype=np.uint8)).ravel()
         self.colours = to_linear(np.searchsorted(levels, self.maps.colour)).reshape(-1, 3)[raster.pixels]
 
     def near(self, place, radius=0.008, part=Part.SKIN):

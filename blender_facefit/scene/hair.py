@@ -25,6 +25,7 @@ COLOUR = (0.06, 0.045, 0.035)  # where its map is not shown
 STILL_M = 2e-4  # a shape key that moves no root further than this is left off the hair
 SAME_M = 1e-5
 CLOSE_M, CLEARANCE_M = 0.005, 0.0003  # hair this near the skin is kept out of it, by so much
+LIFTS = 4  # at most: the way out of one wall of a groove can end inside the other
 BATCHES = 4  # in which the skin under the hair is looked for
 
 
@@ -175,11 +176,13 @@ def _outside(model: MorphableModel, vertices: np.ndarray, points: np.ndarray) ->
     tree = BVHTree.FromPolygons(vertices[used].tolist(), triangles, all_triangles=True)
     lifted = points.copy()
     for row, point in enumerate(map(Vector, points.tolist())):
-        on, up, *_ = tree.find_nearest(point, CLOSE_M)
-        if on and (point - on).dot(up) < 0:
+        for _ in range(LIFTS):
+            on, up, *_ = tree.find_nearest(point, CLOSE_M)
+            if not on or (point - on).dot(up) >= 0:
+                break
             # In the groove behind an ear, the way out is between the normals of its two walls.
             ups = [hit[1] for hit in tree.find_nearest_range(on, SAME_M)]
-            lifted[row] = on + CLEARANCE_M * sum(ups, Vector()).normalized()
+            lifted[row] = point = on + CLEARANCE_M * sum(ups, Vector()).normalized()
     return lifted
 
 

@@ -19,12 +19,11 @@ from ..system.progress import Step, part, quietly
 from ..values.errors import FaceFitError
 from ..values.job import Photo
 from ..values.observation import NO_FACE, Label, Observation, Skipped
-from . import search, survey
+from . import search, survey, views
 from .crop import crop_hair, crop_head
 from .decode import Decoded, pixel_count, read_photo
 from .search import Candidate
 from .turning import turn_image, turn_points, turn_size
-from .views import MOST_VIEWS
 
 MAX_PHOTOS = 500
 PIXELS_AT_ONCE = 100_000_000  # of whole photos in memory
@@ -39,7 +38,7 @@ class _Files:
     def __init__(self, photos: Sequence[Photo]) -> None:
         at_once = max(1, PIXELS_AT_ONCE // max([1, *map(pixel_count, photos)]))
         self._photos, self._room = photos, Semaphore(at_once)
-        self._all_fit = len(photos) <= min(at_once, MOST_VIEWS)
+        self._all_fit = len(photos) <= min(at_once, views.MOST_VIEWS)
         self._kept: dict[int, Decoded] = {}
 
     @contextmanager
@@ -67,8 +66,9 @@ def observe(
     """
     check_count(len(photos))
     files, memo, needed = _Files(photos), memo or Memo(), range(len(photos)) if needed is None else needed
-    many = len(photos) > MOST_VIEWS
-    first_part = GLANCE_SHARE * len(photos) / (GLANCE_SHARE * len(photos) + min(len(photos), MOST_VIEWS) or 1)
+    closely = min(len(photos), views.MOST_VIEWS)
+    many = closely < len(photos)
+    first_part = GLANCE_SHARE * len(photos) / (GLANCE_SHARE * len(photos) + closely or 1)
 
     def glance(index: int) -> survey.Glance | str:
         def afresh(wanted: tuple[float, float] | None) -> survey.Glance:

@@ -30,6 +30,8 @@ STATISTICAL = 1.0  # of a mode that is no ARKit key
 
 LIDS = np.stack([EYE_RINGS[:, :INNER_CORNER:-1], EYE_RINGS[:, 1:INNER_CORNER]])[..., 2:-2].reshape(2, -1)
 LIPS = np.array([INNER_LIPS[:10:-1], INNER_LIPS[1:10]])[:, 2:-2]
+# The lips' middle pair lies on the line where they meet. Those beside it lie up to 5 mm out on the lip's roll.
+GAP_GAINS = np.r_[np.ones(LIDS.shape[1]), 0.5, 0.5, 2, 0.5, 0.5]
 UPPER, LOWER = np.hstack([LIDS, LIPS])
 EDGES = np.r_[EYE_RINGS.ravel(), INNER_LIPS, OUTER_LIPS]
 
@@ -74,7 +76,7 @@ class Mimic:
         goal, lips = gaps(rims.places), slice(LIDS.shape[1], None)
         shut = gaps(rims.project(self._marks))[lips]
         goal[lips] = shut + np.interp(goal[lips].max(), SHUT_LIPS_M, [0, 1]) * (goal[lips] - shut)
-        sure = np.minimum(rims.trust[UPPER], rims.trust[LOWER]) / GAP_M
+        sure = GAP_GAINS * np.minimum(rims.trust[UPPER], rims.trust[LOWER]) / GAP_M
         design = np.vstack([(slopes * gains[:, None]).reshape(len(start), -1).T, (gaps(slopes) * sure).T, self._prior])
         misses = np.r_[((wanted - now) * gains[:, None]).ravel(), (goal - gaps(now)) * sure, np.zeros(len(self._prior))]
         return replace(
