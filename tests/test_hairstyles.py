@@ -183,6 +183,12 @@ def test_glare_on_a_bare_head_gives_it_no_white_hair(model, london, person):
     assert result.head.hair is None and 0.6 * face < scalp < 1.1 * face
 
 
+@pytest.mark.parametrize(("person", "hair"), [("100", True), ("099", True), ("042", False), ("172", False)])
+def test_hair_that_is_tied_tightly_back_is_not_taken_for_stubble(london, person, hair):
+    result = reconstruct([Photo(london / person / "smiling_front.jpg")], Settings(), stop_after="shape")
+    assert (result.head.hair is not None) == hair
+
+
 def test_a_close_cap_with_no_hair_showing_gives_short_hair(model):
     (shell,) = grown(model, [cap(model, 0.002, Label.THING, above_m=0.01)], FRONT)
     assert (shell.cover[:10] > 0.5).all()

@@ -28,10 +28,21 @@ ABSENT = 3  # the same for a ray with no hair along it; on the scalp it may be c
 MOVED_M, BARRED = 0.008, 3  # how far hair moves between photos; and the cost of going further than another allows
 THICK = 0.7  # the cost of thickness: a ray that runs nearly along the view can touch any outline, if it is long enough
 DENSE = 0.55  # hair that is darker than this share of the skin's sRGB level hides the scalp, however flat it lies
+# So does hair with locks: a mean contrast in log brightness between two blurs, over at least an area. From the front,
+# the London set's stubble has at most 0.041, and its longer hair that lies as flat at least 0.05.
+LOCKS, LOCK_M, LOCKS_M2, CLEAR_OF_EDGES_M = 0.045, (0.0012, 0.003), 0.0015, 0.003
 NEIGHBOURS = np.array([0.5, 1, 0.5])
 SAME_PLACE_M, TOUCHING_M = 0.003, 0.002
 IN_THE_WAY = (Label.GLASSES, Label.THING, Label.HAIR)  # of a beard
 OWN = (Label.SKIN, Label.LIPS, Label.EYES, Label.TEETH, Label.BROWS, Label.BEARD, Label.EARS, Label.NECK)
+
+
+def _has_locks(grey: np.ndarray, share: np.ndarray, pixel_m: float) -> bool:
+    hair = (share > 0.9).astype(np.float32)
+    logs = np.dstack([np.log(grey + 8, dtype=np.float32) * hair, hair])
+    within = cv2.erode(hair, np.ones((2 * round(CLEAR_OF_EDGES_M / pixel_m) + 1,) * 2)) > 0
+    fine, broad = (np.divide(*cv2.GaussianBlur(logs, (0, 0), blur / pixel_m)[within].T) for blur in LOCK_M)
+    return bool(np.abs(fine - broad).sum() > LOCKS * max(len(fine), LOCKS_M2 / pixel_m**2))
 
 
 class Witness:
@@ -51,7 +62,7 @@ class Witness:
         self._beard = np.dstack([picture.share(Label.BEARD), picture.share(*set(Label) - {Label.BEARD, *IN_THE_WAY})])
         grey = picture.pixels.mean(2)
         levels = [np.median(grey[share > 0.5]) if (share > 0.5).any() else np.nan for share in (hair, own)]
-        self.dense = bool(levels[0] < DENSE * levels[1])
+        self.dense = bool(levels[0] < DENSE * levels[1]) or _has_locks(grey, picture.share(Label.HAIR), self._pixel_m)
         self.size = hair.shape[1], hair.shape[0]
         raster = render(vertices, model.triangles, self.camera, self.size)
         self._depths = cv2.erode(raster.image(raster.depth, FAR_M), np.ones((2, 2)))
