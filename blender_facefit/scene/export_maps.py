@@ -47,19 +47,19 @@ def on_disk(
     see_through = {node.image for node in nodes if node.outputs["Alpha"].is_linked}
     with ExitStack() as undo:
         for image in sorted(unsaved, key=lambda image: image.name_full):
-            packed = None if edits.is_painted(image) and image in see_through else packing  # it may have any colours
+            packed = None if image in see_through and edits.is_painted(image) else packing  # it may have any colours
             is_jpeg = packed and image not in see_through
             path = folder / f"{prefix}_{bpy.path.clean_name(image.name)}.{'jpg' if is_jpeg else 'png'}"
             while path.exists() or path.name in taken:
                 path = path.with_stem(f"{path.stem}_")
             was_loaded = image.has_data
             _write(image, path, packed, rebase if image in changed else None, is_normal=image in normals)
-            if not was_loaded:
-                image.buffers_free()
             copy = bpy.data.images.load(str(path))
             undo.callback(bpy.data.images.remove, copy)
             if image.colorspace_settings.is_data or not image.is_float:  # linear floats were saved as sRGB
                 copy.colorspace_settings.name = image.colorspace_settings.name
+            if not was_loaded:  # only now: `is_float` would decode it again
+                image.buffers_free()
             for node in nodes:
                 if node.image == image:
                     undo.callback(setattr, node, "image", image)

@@ -54,13 +54,14 @@ def paletted_png(pixels: np.ndarray) -> bytes:
 def _centres(points: np.ndarray, count: int) -> np.ndarray:
     """By k-means, from a start in which each is likely to lie far from those before (Arthur and Vassilvitskii 2007)."""
     random, gaps, chosen = np.random.default_rng(0), np.full(len(points), 1e6), list[int]()
+    channels = np.ascontiguousarray(points.T)  # sums along the last axis are slow where it is short
     while len(chosen) < count and gaps.any():
         chosen.append(random.choice(len(points), p=gaps / gaps.sum()))
-        gaps = np.minimum(gaps, ((points - points[chosen[-1]]) ** 2).sum(1))
+        gaps = np.minimum(gaps, ((channels - points[chosen[-1], :, None]) ** 2).sum(0))
     centres = points[chosen]
     for _ in range(ROUNDS):
         nearest = squared_distances(centres, points).argmin(0)
         sizes = np.bincount(nearest, minlength=len(centres))[:, None]
-        sums = np.stack([np.bincount(nearest, channel, len(centres)) for channel in points.T], 1)
+        sums = np.stack([np.bincount(nearest, channel, len(centres)) for channel in channels], 1)
         centres = np.where(sizes > 0, sums / sizes.clip(1), centres)
     return centres

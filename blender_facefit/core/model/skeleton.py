@@ -95,7 +95,8 @@ def carried(model: MorphableModel, neutral: np.ndarray, points: np.ndarray, root
     skin = np.flatnonzero(model.parts == Part.SKIN)
     skin = skin[model.regions["face"][skin] < 0.5]
     skin = skin[:: len(skin) // CARRIERS + 1]
-    pulls = (squared_distances(neutral[skin], points).clip(0) / CARRY_SOFTNESS_M**2 + 1) ** -3
+    pulls = CARRY_SOFTNESS_M**2 / (squared_distances(neutral[skin], points) + CARRY_SOFTNESS_M**2)
+    pulls *= pulls * pulls
     neck = mix(bones.weights[None, bones.names.index(NECK), skin].astype(np.float32), pulls)[0] / pulls.sum(0)
     free = np.array([{NECK: neck, HEAD: 1 - neck}.get(name, 0 * neck) for name in bones.names])
     return np.where(roots >= 0, bones.weights[:, roots], free)
