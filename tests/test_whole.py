@@ -1,5 +1,7 @@
 """The ears, skull and neck, in drawn photos of heads whose shape is known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from drawn import camera_at, photographs
@@ -55,6 +57,24 @@ def test_a_bare_neck_and_skull_follow_their_outlines(model, part, swell_m):
     truth = model.mean + swell_m * weights * normals
     errors = ((fitted(model, truth).vertices - truth) * normals).sum(1)[chosen]
     assert np.abs(errors).mean() < abs(swell_m) / 3
+
+
+def test_a_skull_that_the_frame_cuts_is_not_flattened_where_the_net_loses_it(model):
+    camera, scalp = camera_at(85), model.regions["scalp"] > 0.9
+    (seen,) = photographs(model, model.mean, (85,), ())
+    back = model.mean[scalp][model.mean[scalp, 2].argmin()]
+    cut, lost = ((camera.project(back + np.outer([0.003, 0.015], [0, 0, 1])) - seen.crop.origin) * seen.crop.scale)[
+        :, 0
+    ]
+    assert lost < cut
+    pixels, labels, person = (
+        image[:, : int(cut)].copy() for image in (seen.crop.pixels, seen.crop.labels, seen.crop.person)
+    )
+    labels[:, int(lost) :] = Label.BACKGROUND
+    seen = replace(seen, crop=replace(seen.crop, pixels=pixels, labels=labels, person=person))
+    pose = Pose(camera, np.zeros(len(model.expressions)))
+    head = fit_whole(model, Head(model.mean, 0 * model.mean, (pose,), np.zeros(len(model.mean))), {0: seen}, 1.0)
+    assert head.vertices[scalp, 2].min() == pytest.approx(back[2], abs=0.003)
 
 
 def test_a_skull_does_not_swell_to_fill_its_hair(model):

@@ -21,6 +21,8 @@ NOISE_M = 0.001
 THINNEST_HAIR_M, STUBBLE_M = 0.004, 0.001
 CROPPED_M = 0.0075  # hair that is mostly nearer to the skull than this is cropped, and has the skull's own outline
 FAINT_EDGE = 3.0  # sRGB levels for each pixel. Where the photo's edge is fainter, the labels place the border.
+# Where the frame cuts a head, the net calls up to this much of it background. A border there needs an edge too.
+BY_THE_FRAME_M = 0.025
 CLEAR = (0.25, 0.6)  # how well the labels on both sides agree, between which a border fades in
 BEHIND_OR_OVER = 0.6  # the trust in a border with hair, which may as well be covering the skin
 # Below the chin, the outline at the neck's sides runs out into the shoulders, which the mesh lacks.
@@ -31,6 +33,7 @@ DOWNWARDS, UNDER_JAW_M = -0.3, (0.03, 0.085)  # a normal's y; how far the jaw's 
 class Borders:
     def __init__(self, crop: Crop, sight: Sight) -> None:
         self._picture = picture = Picture(crop, 1 / (PIXEL_M * sight.pixels_per_metre))
+        self._crop = crop
         groups = (Label.EARS,), (Label.SKIN, Label.NECK), (Label.BACKGROUND,), (Label.HAIR,)
         self._shares = [picture.share(*labels) for labels in groups]
         self._colours = cv2.GaussianBlur(picture.pixels, (0, 0), 0.8).astype(np.float32)
@@ -86,6 +89,9 @@ class Borders:
         )
         shoulder = smoothstep(*SHOULDERS_M, chin[1] - places[:, 1]) * (gaps > 0) * (np.abs(places[:, 0]) > SIDE_M)
         trust = trust * (1 - (1 - ON_SHOULDERS) * shoulder) * smoothstep(*CLEAR, scores.max(1))
+        found = (rays[best] - self._crop.origin) * self._crop.scale
+        from_frame = np.minimum(found, self._crop.size - found).min(1) / self._crop.scale / sight.pixels_per_metre
+        trust *= (from_frame > BY_THE_FRAME_M) | (edges[best] > FAINT_EDGE)
         if not (kept := trust > 0).any():
             return None
         pixels = contour.pixels + (gaps * sight.pixels_per_metre)[:, None] * contour.outwards
