@@ -65,7 +65,7 @@ CASES = {
     "five-hundred": Case(500, 2),
     "fifty-large": Case(50, 24),
 }
-USUAL_CASES = list(CASES)[:5]
+USUAL_CASES = [name for name in CASES if name != "fifty-large"]
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import argparse
 import importlib.metadata
-import os
 import shutil
 import sys
 import time
@@ -25,28 +24,26 @@ from tools.driving.bare_bpy import NUMPY_WITHOUT_BLAS, BareBpy
 TARGET = 1.2
 
 
-def timed(blender: BareBpy, photos: Path) -> tuple[float, float]:
-    """Seconds on the clock, and of the CPU in Blender and its child processes."""
+def timed(blender: BareBpy, photos: Path) -> float:
     with TemporaryDirectory() as out:
-        started, before = time.perf_counter(), os.times()
+        started = time.perf_counter()
         blender.job(photos, Path(out, "head.glb"))
-        seconds, after = time.perf_counter() - started, os.times()
-    return seconds, after.children_user + after.children_system - before.children_user - before.children_system
+        return time.perf_counter() - started
 
 
 def compare(blender: BareBpy, photos: Path, wheel: Path, runs: int) -> float:
     builds: dict[str, str | Path] = {"PyPI's": f"numpy=={wheel.name.split('-')[1]}", "without BLAS": wheel.resolve()}
-    times: dict[str, list[tuple[float, float]]] = {name: [] for name in builds}
+    times: dict[str, list[float]] = {name: [] for name in builds}
     timed(blender, photos)  # unpacks the libraries
     for _ in range(runs):  # in turn, so that a busy machine slows both
         for name, numpy in builds.items():
             blender.install("--reinstall", numpy)
             times[name].append(timed(blender, photos))
-    medians = [[median(column) for column in zip(*rows)] for rows in times.values()]
-    print("| Blender's numpy | seconds | CPU seconds |\n|---|---|---|")
-    for name, (seconds, cpu) in zip(builds, medians):
-        print(f"| {name} | {seconds:.1f} | {cpu:.1f} |")
-    return medians[1][0] / medians[0][0]
+    medians = [median(seconds) for seconds in times.values()]
+    print("| Blender's numpy | seconds |\n|---|---|")
+    for name, seconds in zip(builds, medians):
+        print(f"| {name} | {seconds:.1f} |")
+    return medians[1] / medians[0]
 
 
 def main() -> None:
@@ -57,7 +54,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3, choices=range(1, 10))
     arguments = parser.parse_args()
     if not arguments.numpy.is_file():
-        parser.error(f"{arguments.numpy} is missing: docs/install.md says how to build it")
+        parser.error(f"{arguments.numpy} is missing: docs/speed.md says how to build it")
     with TemporaryDirectory(prefix="facefit-") as scratch:
         examples = Path(scratch, "photos")
         examples.mkdir()
