@@ -12,6 +12,7 @@ import numpy as np
 from mathutils import Vector
 from mathutils.bvhtree import BVHTree
 
+from ..core.geometry.mesh import unit
 from ..core.model import skeleton
 from ..core.model.morphable import MorphableModel, Part, SurfacePoints
 from . import armature, bones, followers, head, materials, objects, schema
@@ -24,8 +25,10 @@ TAKEN_OFF = "facefit_taken_off"  # on the object, while the head is to have no h
 COLOUR = (0.06, 0.045, 0.035)  # where its map is not shown
 STILL_M = 2e-4  # a shape key that moves no root further than this is left off the hair
 SAME_M = 1e-5
+OVER_A_FACE = 0.9999  # a cosine with its normal, above which no other face is as near
 CLOSE_M, CLEARANCE_M = 0.005, 0.0003  # hair this near the skin is kept out of it, by so much
-LIFTS = 4  # at most: the way out of one wall of a groove can end inside the other
+# The skin folds behind an ear, and can close over hair that lay further off it. That slides out, away from the ear.
+BY_EAR_M, FOLD_M, SLIDE_M, SLIDES = 0.05, 0.012, 0.001, 20
 BATCHES = 4  # in which the skin under the hair is looked for
 
 
@@ -140,7 +143,8 @@ def _regrow(owner: bpy.types.Object, model: MorphableModel, grown: str, thing: b
         rest = rest + below.at(change, model.triangles).astype(np.float32)
         # Two points of the skin part by at most twice the longest move, which cannot bury hair that is further off.
         reach = 2 * np.linalg.norm(change[_scalp(model)[0]], axis=1).max(initial=0)
-        if (close := gaps < min(reach, CLOSE_M)).any():
+        by_ear = np.linalg.norm(_from_ear(model, scalp, hair.vertices), axis=1) < BY_EAR_M
+        if (close := gaps < np.minimum(reach, np.where(by_ear, FOLD_M, CLOSE_M))).any():
             rest[close] = _outside(model, scalp + change, rest[close])
     ids = np.empty(len(mesh.vertices), np.int32)
     mesh.attributes[IDS].data.foreach_get("value", ids)
@@ -174,16 +178,25 @@ def _outside(model: MorphableModel, vertices: np.ndarray, points: np.ndarray) ->
     """The points, with those under the scalp lifted out. Skin that stretches can slide over the hair's edge."""
     used, triangles = _scalp(model)
     tree = BVHTree.FromPolygons(vertices[used].tolist(), triangles, all_triangles=True)
-    lifted = points.copy()
+    lifted, aways = points.copy(), SLIDE_M * unit(_from_ear(model, vertices, points) * [0, 1, 1])
     for row, point in enumerate(map(Vector, points.tolist())):
-        for _ in range(LIFTS):
-            on, up, *_ = tree.find_nearest(point, CLOSE_M)
-            if not on or (point - on).dot(up) >= 0:
+        for slide in range(SLIDES):
+            on, up, _, gap = tree.find_nearest(point, FOLD_M)
+            if not on or (point - on).dot(up) > OVER_A_FACE * gap:
                 break
-            # In the groove behind an ear, the way out is between the normals of its two walls.
-            ups = [hit[1] for hit in tree.find_nearest_range(on, SAME_M)]
-            lifted[row] = point = on + CLEARANCE_M * sum(ups, Vector()).normalized()
+            ups = [hit[1] for hit in tree.find_nearest_range(point, gap + SAME_M)]  # in a groove, both walls
+            if min((point - on).dot(up) for up in ups) > SAME_M:
+                break
+            point = on + CLEARANCE_M * sum(ups, Vector()).normalized() + slide * Vector(aways[row])
+            lifted[row] = point
     return lifted
+
+
+def _from_ear(model: MorphableModel, vertices: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """(N, 3) from the middle of the ear on each point's side."""
+    ears = vertices[model.regions["ears"] > 0]
+    middle = np.r_[np.abs(ears[:, 0]).mean(), ears[:, 1:].mean(0)]
+    return points - np.where(points[:, :1] > 0, middle, middle * [-1, 1, 1])
 
 
 @lru_cache(maxsize=1)
