@@ -143,8 +143,7 @@ def _regrow(owner: bpy.types.Object, model: MorphableModel, grown: str, thing: b
         rest = rest + below.at(change, model.triangles).astype(np.float32)
         # Two points of the skin part by at most twice the longest move, which cannot bury hair that is further off.
         reach = 2 * np.linalg.norm(change[_scalp(model)[0]], axis=1).max(initial=0)
-        by_ear = np.linalg.norm(_from_ear(model, scalp, hair.vertices), axis=1) < BY_EAR_M
-        if (close := gaps < np.minimum(reach, np.where(by_ear, FOLD_M, CLOSE_M))).any():
+        if (close := (gaps < reach) & _in_danger(model, grown)).any():
             rest[close] = _outside(model, scalp + change, rest[close])
     ids = np.empty(len(mesh.vertices), np.int32)
     mesh.attributes[IDS].data.foreach_get("value", ids)
@@ -190,6 +189,14 @@ def _outside(model: MorphableModel, vertices: np.ndarray, points: np.ndarray) ->
             point = on + CLEARANCE_M * sum(ups, Vector()).normalized() + slide * Vector(aways[row])
             lifted[row] = point
     return lifted
+
+
+@lru_cache(maxsize=2)
+def _in_danger(model: MorphableModel, grown: str) -> np.ndarray:
+    """For each vertex of the hair, whether it is near enough to the skin to be kept out of it."""
+    hair, scalp = schema.read_hair(grown)
+    by_ear = np.linalg.norm(_from_ear(model, scalp, hair.vertices), axis=1) < BY_EAR_M
+    return _skin_below(model, grown)[1] < np.where(by_ear, FOLD_M, CLOSE_M)
 
 
 def _from_ear(model: MorphableModel, vertices: np.ndarray, points: np.ndarray) -> np.ndarray:
