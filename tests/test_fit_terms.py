@@ -5,20 +5,20 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from blender_facefit.core.fit.detail import detail_space
 from blender_facefit.core.fit.matching import flow
 from blender_facefit.core.fit.matching.matches import SteadiedMatches, find_matches
 from blender_facefit.core.fit.profile import Steady
 from blender_facefit.core.fit.single import fit_landmarks
-from blender_facefit.core.fit.solve.detail import detail_space
-from blender_facefit.core.fit.solve.solver import Held, NormalEquations, cost, solve
-from blender_facefit.core.fit.solve.state import State
-from blender_facefit.core.fit.terms.appearance import Look, fit_appearance, image_term
+from blender_facefit.core.fit.terms.appearance import BlurredPhoto, fit_appearance, image_term
 from blender_facefit.core.fit.terms.landmarks import landmark_term, measure_offsets, pin_terms
 from blender_facefit.core.fit.terms.priors import ShapePrior, ties, view_prior
 from blender_facefit.core.fit.terms.reprojection import Reprojection
-from blender_facefit.core.fit.terms.sight import Sight
 from blender_facefit.core.fit.terms.silhouette import Edges, find_outline
+from blender_facefit.core.fit.visibility import VisibilityBuffer
 from blender_facefit.core.photos.observe import observe
+from blender_facefit.core.solve.solver import Held, NormalEquations, cost, solve
+from blender_facefit.core.solve.state import State
 from blender_facefit.core.values.job import Photo, Pin, Settings
 
 LANDMARKER = Settings().landmarker
@@ -29,16 +29,16 @@ def scene(model, portraits):
     observations = observe([Photo(path) for path in portraits], LANDMARKER, crop_side=700)
     poses = tuple(fit_landmarks(model, seen, Settings()).poses[0] for seen in observations)
     state = State.start(detail_space(model), np.zeros(0), poses)
-    sights, seen = [Sight(state, view) for view in range(3)], observations[0]
-    look = Look(seen, sights[0])
+    buffers, seen = [VisibilityBuffer(state, view) for view in range(3)], observations[0]
+    blurred = BlurredPhoto(seen, buffers[0])
     pinned = replace(seen, pins=(Pin(4000, (0.2, 0.3, 0.5), (400.0, 300.0)),))
-    matches = find_matches(state, [o.crop for o in observations], sights, flow, 1.5, 4)
+    matches = find_matches(state, [o.crop for o in observations], buffers, flow, 1.5, 4)
     terms = {
-        "landmarks": landmark_term(1, measure_offsets(state, 1, observations[1], sights[1]), LANDMARKER, 0.5),
+        "landmarks": landmark_term(1, measure_offsets(state, 1, observations[1], buffers[1]), LANDMARKER, 0.5),
         "pins": pin_terms(state, 0, pinned)[0],
-        "silhouette": find_outline(0, sights[0], Edges(seen.crop, sights[0]), 0.005).term(state, 1, 2),
-        "image": image_term(state, 0, look, fit_appearance(model, look, sights[0]), 0.3),
-        "matches": Reprojection(matches[0].sightings),
+        "silhouette": find_outline(0, buffers[0], Edges(seen.crop, buffers[0]), 0.005).term(state, 1, 2),
+        "image": image_term(state, 0, blurred, fit_appearance(model, blurred, buffers[0]), 0.3),
+        "matches": Reprojection(matches[0].observed),
         "shape": ShapePrior(np.full(state.space.size, 2.0)),
         "view": view_prior(state, 2, observations[2]),
         "tie": ties(state, observations, same_camera=True, same_expression=False)[1],

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from blender_facefit.core.fit.detail import detail_space
 from blender_facefit.core.fit.finish.scale import eye_distance
-from blender_facefit.core.fit.solve.detail import detail_space
 from blender_facefit.core.geometry.mesh import area_normals
 from blender_facefit.core.model.library import load_model
 from blender_facefit.core.model.morphable import Part, Segment

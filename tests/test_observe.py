@@ -220,7 +220,7 @@ def test_a_memo_keeps_a_crop_through_new_pins_but_not_through_a_new_mask_or_file
 @given(st.lists(st.sets(st.integers(0, 3), min_size=1), min_size=1, max_size=8))
 def test_the_person_is_whoever_is_in_the_most_photos(photos):
     who = [(photo, person) for photo, people in enumerate(photos) for person in people]
-    faces = [identity.Seen(photo, np.eye(128)[person], 100, True) for photo, person in who]
+    faces = [identity.DescribedFace(photo, np.eye(128)[person], 100, True) for photo, person in who]
     counts = np.bincount([person for _, person in who])
     found = [{who[index][1] for index in group} for group in identity.people(faces)]
     assert sorted(map(tuple, found)) == [(person,) for person in np.flatnonzero(counts == counts.max())]

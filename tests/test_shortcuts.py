@@ -74,7 +74,7 @@ def test_merged_tokens_change_the_map_of_parts_about_as_a_shift_by_one_of_its_pi
 
     def labels(start):
         cut = slice(start, start + parts.SIDE)
-        return np.array([parts.chances(np.ascontiguousarray(square[cut, cut])).argmax(2) for square in squares])
+        return np.array([parts.probabilities(np.ascontiguousarray(square[cut, cut])).argmax(2) for square in squares])
 
     merged, features = labels(0), dino.patch_features
     monkeypatch.setattr(dino, "patch_features", lambda pixels: features(pixels, {}))

@@ -24,17 +24,17 @@ from threadpoolctl import threadpool_limits
 
 from blender_facefit.core.fit.joint import PLANS
 from blender_facefit.core.fit.single import fit_landmarks, fit_photo
-from blender_facefit.core.fit.solve.solver import Term, solve
-from blender_facefit.core.fit.solve.space import identity_space
-from blender_facefit.core.fit.solve.state import State
 from blender_facefit.core.fit.terms.landmarks import landmark_term, measure_offsets
 from blender_facefit.core.fit.terms.priors import ShapePrior, ties, view_prior
-from blender_facefit.core.fit.terms.sight import Sight
+from blender_facefit.core.fit.visibility import VisibilityBuffer
 from blender_facefit.core.job.shape import SHAPE_CROP_SIDE, complete_head, make_head, mend_hard_views
 from blender_facefit.core.merge.ranking import merge
 from blender_facefit.core.model.library import load_model
 from blender_facefit.core.model.morphable import MorphableModel
 from blender_facefit.core.photos.observe import observe
+from blender_facefit.core.solve.solver import Term, solve
+from blender_facefit.core.solve.space import identity_space
+from blender_facefit.core.solve.state import State
 from blender_facefit.core.values.job import LANDMARKERS, MATCHERS, METHODS, Photo, Settings
 from blender_facefit.core.values.observation import Observation
 from tools.measuring import london
@@ -64,7 +64,7 @@ def least_squares(model: MorphableModel, observations: list[Observation], settin
     for _ in range(3):
         terms: list[Term] = [ShapePrior(np.ones(state.space.size)), *ties(state, observations, False, False)]
         for view, seen in enumerate(observations):
-            offsets = measure_offsets(state, view, seen, Sight(state, view))
+            offsets = measure_offsets(state, view, seen, VisibilityBuffer(state, view))
             terms.append(landmark_term(view, offsets, settings.landmarker, PLANS[0].landmarks, robust=False))
             terms.append(view_prior(state, view, seen))
         state = solve(state, terms)

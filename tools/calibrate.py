@@ -22,11 +22,9 @@ from blender_facefit.core.fit.finish.scale import eye_distance, iris_widths
 from blender_facefit.core.fit.joint import PLANS, fit_views
 from blender_facefit.core.fit.rounds import Plan, View
 from blender_facefit.core.fit.single import first_pose, fit_landmarks
-from blender_facefit.core.fit.solve.space import fixed_space, identity_space
-from blender_facefit.core.fit.solve.state import State
 from blender_facefit.core.fit.terms.landmarks import ON_OUTLINE, ON_RIMS, Offsets, landmark_points, measure_offsets
-from blender_facefit.core.fit.terms.sight import Sight
 from blender_facefit.core.fit.terms.smile import all_smiling, usual_smile
+from blender_facefit.core.fit.visibility import VisibilityBuffer
 from blender_facefit.core.geometry.mesh import similarity
 from blender_facefit.core.model import calibration
 from blender_facefit.core.model.importers import ict, makehuman
@@ -35,6 +33,8 @@ from blender_facefit.core.model.importers.registration import seen_landmarks
 from blender_facefit.core.model.importers.source import Source
 from blender_facefit.core.model.library import load_model
 from blender_facefit.core.model.morphable import MorphableModel
+from blender_facefit.core.solve.space import fixed_space, identity_space
+from blender_facefit.core.solve.state import State
 from blender_facefit.core.system import assets
 from blender_facefit.core.values.job import LANDMARKERS, Settings
 from blender_facefit.core.values.landmarks import OUTER_LIPS
@@ -146,7 +146,7 @@ def offsets(model: MorphableModel, surveys: list[Survey], landmarker: str) -> li
         for name, seen in london.observations(head.person, landmarker).items():
             if name in head.poses and seen.landmarks is not None:
                 state = head.state(model, name)
-                samples.append(measure_offsets(state, 0, seen, Sight(state, 0)))
+                samples.append(measure_offsets(state, 0, seen, VisibilityBuffer(state, 0)))
     return samples
 
 
@@ -171,7 +171,11 @@ def learn(source: Source, model: MorphableModel, surveys: list[Survey]) -> Morph
     points, albedos = skin_colour.colour_points(model), []
     for head in surveys:
         found = london.observations(head.person, SETTINGS.landmarker)
-        views = [(found[name], Sight(head.state(model, name), 0)) for name in head.poses if name.startswith("neutral")]
+        views = [
+            (found[name], VisibilityBuffer(head.state(model, name), 0))
+            for name in head.poses
+            if name.startswith("neutral")
+        ]
         albedos.append(skin_colour.albedo(points, views))
     positions = points.at(model.mean)
     colours = skin_colour.colour_model(positions, np.array(albedos)).astype(np.float16)

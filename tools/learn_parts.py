@@ -1,4 +1,4 @@
-"""Learns the U-Net behind the map of parts, in about half an hour on one core.
+"""Learns the U-Net behind the segmentation, in about half an hour on one core.
 
     uv run --with torch python -m tools.learn_parts member_photos/ Sign-Language-Digits-Dataset/
 

@@ -9,10 +9,9 @@ from types import MappingProxyType
 
 from threadpoolctl import threadpool_limits
 
-from .fit.again import Solution, hair_on, solve_again, with_the_rest
+from .fit.detail import detail_space
 from .fit.joint import head_of
-from .fit.solve.detail import detail_space
-from .fit.solve.space import expression_columns, identity_space
+from .fit.refit import Solution, hair_on, solve_again, with_the_rest
 from .fit.whole.fitting import fit_whole
 from .fit.whole.modes import modes_of
 from .fit.whole.pins import meet_pins
@@ -36,6 +35,7 @@ from .job.texturing import is_cropped, paint
 from .merge.grade import best_for_texture
 from .model.library import load_model
 from .nets.net import release_tflite
+from .solve.space import expression_columns, identity_space
 from .system.progress import Progress, part, quietly
 from .texture.atlas import atlas_of
 from .values.errors import FaceFitError

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.spatial import cKDTree
 
-from blender_facefit.core.fit.terms.appearance import Look
+from blender_facefit.core.fit.terms.appearance import BlurredPhoto
 from blender_facefit.core.fit.terms.reprojection import Points
-from blender_facefit.core.fit.terms.sight import Sight
+from blender_facefit.core.fit.visibility import VisibilityBuffer
 from blender_facefit.core.geometry.mesh import spread_evenly, unit
 from blender_facefit.core.imaging.lighting import LUMINANCE, harmonics
 from blender_facefit.core.model.morphable import MorphableModel, Segment
@@ -26,13 +26,13 @@ def colour_points(model: MorphableModel) -> Points:
     return Points(np.repeat(chosen[:, None], 3, axis=1), np.full((POINTS, 3), 1 / 3))
 
 
-def albedo(points: Points, views: Sequence[tuple[Observation, Sight]]) -> np.ndarray:
+def albedo(points: Points, views: Sequence[tuple[Observation, VisibilityBuffer]]) -> np.ndarray:
     """(N, 3) one person's colours with each photo's shading divided out; NaN where no photo shows them."""
     total, weight = np.zeros((len(points), 3)), np.zeros((len(points), 1))
-    for observation, sight in views:
-        positions, normals = points.at(sight.vertices), unit(points.at(sight.normals))
-        colours = Look(observation, sight).colours(sight.camera.project(positions))
-        facing = sight.clear_view(positions, normals)
+    for observation, visibility in views:
+        positions, normals = points.at(visibility.vertices), unit(points.at(visibility.normals))
+        colours = BlurredPhoto(observation, visibility).colours(visibility.camera.project(positions))
+        facing = visibility.clear_view(positions, normals)
         brightness, bands, trust = colours @ LUMINANCE, harmonics(normals), 1.0 * (facing > 0.3)
         for _ in range(4):
             shading = bands @ np.linalg.lstsq(bands * trust[:, None], brightness * trust, rcond=None)[0]

@@ -8,15 +8,15 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial import cKDTree
 
-from blender_facefit.core.fit.solve.solver import solve
-from blender_facefit.core.fit.solve.state import State
 from blender_facefit.core.fit.terms.expression import ANY_EXPRESSION, NEGATIVE
 from blender_facefit.core.fit.terms.landmarks import ON_OUTLINE, landmark_points, measure_offsets
 from blender_facefit.core.fit.terms.priors import LOCKED, ViewPrior, view_values
-from blender_facefit.core.fit.terms.reprojection import Reprojection, Sighting
-from blender_facefit.core.fit.terms.sight import Sight
+from blender_facefit.core.fit.terms.reprojection import Observation2D, Reprojection
 from blender_facefit.core.fit.terms.smile import alignment_weights, upright
+from blender_facefit.core.fit.visibility import VisibilityBuffer
 from blender_facefit.core.model.morphable import MorphableModel
+from blender_facefit.core.solve.solver import solve
+from blender_facefit.core.solve.state import State
 from blender_facefit.core.values.observation import Observation
 from blender_facefit.core.values.results import Pose
 from tools.learning.landmark_errors import twins
@@ -33,7 +33,7 @@ LEAK_MODES = 24
 def smiling_pose(rest: State, neutral: Observation, smiling: Observation, start: Pose) -> Pose:
     """From how the landmarks moved since the photo at rest from the same side. No calibration enters: one that has
     learned a smile as the landmarker's error would hide it from the next."""
-    at_rest, usual = measure_offsets(rest, 0, neutral, Sight(rest, 0)), view_values(rest, 0)
+    at_rest, usual = measure_offsets(rest, 0, neutral, VisibilityBuffer(rest, 0)), view_values(rest, 0)
     state = replace(rest, poses=(replace(start, expression=0 * start.expression),))
     usual[3:] = 0
     for _ in range(4):
@@ -41,7 +41,7 @@ def smiling_pose(rest: State, neutral: Observation, smiling: Observation, start:
         pixels = seen.pixels - np.einsum("nkc,nk->nc", seen.axes, at_rest.offsets) / (seen.axes[0, 0] ** 2).sum()
         gains = seen.trust * at_rest.trust * ~at_rest.sliding / CHANGE_NOISE_M
         spread = np.where(state.poses[0].expression < 0, NEGATIVE, ANY_EXPRESSION)
-        moved = Reprojection((Sighting(0, seen.points, pixels, gains[:, None, None] * seen.axes),))
+        moved = Reprojection((Observation2D(0, seen.points, pixels, gains[:, None, None] * seen.axes),))
         prior = ViewPrior(0, np.diag([1 / LOCKED, 1, 1, *1 / spread]), usual)
         state = solve(state, [moved, prior], steps=2)
     return state.poses[0]

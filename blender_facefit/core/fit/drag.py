@@ -17,11 +17,11 @@ from ..geometry.mesh import vertex_normals
 from ..geometry.products import dots, mix, squared_distances
 from ..model import rig
 from ..model.morphable import MorphableModel, SurfacePoints
+from ..solve.solver import Held, Jacobian, TermOf, solve
+from ..solve.state import CAMERA_SIZE, ZOOM, projection_derivatives, stepped_camera
 from ..values.job import Pin
 from ..values.results import Pose
 from .reach import reach_of
-from .solve.solver import Held, Jacobian, TermOf, solve
-from .solve.state import CAMERA_SIZE, ZOOM, projection_derivatives, stepped_camera
 
 PINS_TO_PLACE = 4
 NEAREST_M = 0.16  # from the camera to the middle of the head: any nearer, and it would be inside the nose

@@ -11,11 +11,11 @@ import numpy as np
 from ..geometry.mesh import smoothstep
 from ..imaging.picture import Picture
 from ..model.morphable import MorphableModel
+from ..solve.state import State
 from ..system.parallel import each
 from ..values.landmarks import BROW_TOPS
 from ..values.observation import Crop, Label
-from .solve.state import State
-from .terms.sight import Sight
+from .visibility import VisibilityBuffer
 
 PIXEL_M = 0.0015
 ENDS_M = 0.005  # how far a fringe's thin ends and its shadow reach past the rest of it
@@ -36,12 +36,14 @@ def bare_skin(state: State, crops: Sequence[Crop]) -> np.ndarray:
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * round(ENDS_M / PIXEL_M) + 1,) * 2)
 
     def vote(view: int) -> np.ndarray:
-        sight = Sight(state, view)
+        visibility = VisibilityBuffer(state, view)
         picture, pixels = (
-            Picture(crops[view], 1 / (PIXEL_M * sight.pixels_per_metre)),
-            sight.camera.project(sight.vertices),
+            Picture(crops[view], 1 / (PIXEL_M * visibility.pixels_per_metre)),
+            visibility.camera.project(visibility.vertices),
         )
-        trust = smoothstep(*GRAZING, sight.clear_view(sight.vertices, sight.normals)) * picture.usable(pixels)
+        trust = smoothstep(*GRAZING, visibility.clear_view(visibility.vertices, visibility.normals)) * picture.usable(
+            pixels
+        )
         return np.array([picture.sample(cv2.dilate(picture.share(Label.HAIR), disc), pixels) * trust, trust])
 
     hair, seen = np.sum(each(vote, range(len(crops))), axis=0)

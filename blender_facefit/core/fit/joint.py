@@ -14,24 +14,24 @@ from ..geometry.mesh import similarity
 from ..merge.ranking import default_thresholds
 from ..model.morphable import MorphableModel, Segment
 from ..model.openings import close_lips, seat_teeth
+from ..solve.solver import Term
+from ..solve.space import ShapeSpace, fixed_space, identity_space
+from ..solve.state import State
 from ..system.parallel import each
 from ..system.progress import Step, part, quietly
 from ..values.job import Settings
 from ..values.results import Head, Merged, Pose
+from .detail import detail_space
 from .finish.advice import advice, filled_in
+from .finish.blendshapes import BlendshapeSolver
 from .finish.confidence import confidence
 from .finish.lids import fit_lids
-from .finish.mimic import Mimic
 from .finish.rest import unsmirk
 from .finish.scale import eye_distance, life_size
 from .hair import bare_skin
 from .markings import markings_of
 from .profile import place
 from .rounds import Evidence, Plan, View, run_round
-from .solve.detail import detail_space
-from .solve.solver import Term
-from .solve.space import ShapeSpace, fixed_space, identity_space
-from .solve.state import State
 from .terms.smile import all_smiling, relaxed
 
 # Profiles join after the first two rounds, when the head is close enough to search for. The first matches have to
@@ -183,9 +183,9 @@ def _finish(
         scale = life_size(model, vertices, cameras, settings.landmarker)
     scaled = {key: enlarged(pose, scale) for key, pose in poses.items()}
     neutral = seat_teeth(model, close_lips(model, (scale * vertices).astype(np.float32)))
-    mimic = Mimic(model, neutral)
+    blendshapes = BlendshapeSolver(model, neutral)
     posed = {
-        key: (view.observation, mimic(view.observation, scaled[key]))
+        key: (view.observation, blendshapes(view.observation, scaled[key]))
         for key, view in enumerate(views)
         if view and key in scaled
     }

@@ -11,11 +11,11 @@ from ..geometry.mesh import smoothstep, unit
 from ..imaging.lighting import harmonics
 from ..imaging.picture import matte
 from ..model.morphable import MorphableModel
+from ..solve.state import State
 from ..system.parallel import each
 from ..values.observation import Observation
-from .solve.state import State
-from .terms.appearance import GRAZING, Look, skin_samples
-from .terms.sight import Sight
+from .terms.appearance import GRAZING, BlurredPhoto, skin_samples
+from .visibility import VisibilityBuffer
 
 CHANNELS = np.array([[0, 1], [2, -2]])  # of red less green and red less blue: brightness, and the redness of lips
 STRONGEST = 0.5  # in log colour: clipped here, so that no one dark patch decides the likeness
@@ -28,12 +28,14 @@ class Markings:
     trust: np.ndarray  # (N, 1)
 
     @staticmethod
-    def seen(observation: Observation, sight: Sight) -> Markings:
-        points, look = skin_samples(sight.space.model), Look(observation, sight)
-        positions, normals = points.at(sight.vertices), unit(points.at(sight.normals))
-        pixels = sight.camera.project(positions)
-        trust = (smoothstep(*GRAZING, sight.clear_view(positions, normals)) * look.picture.usable(pixels))[:, None]
-        seen = look.colours(pixels)  # on dark skin, highlights outshine all markings
+    def seen(observation: Observation, visibility: VisibilityBuffer) -> Markings:
+        points, blurred = skin_samples(visibility.space.model), BlurredPhoto(observation, visibility)
+        positions, normals = points.at(visibility.vertices), unit(points.at(visibility.normals))
+        pixels = visibility.camera.project(positions)
+        trust = (smoothstep(*GRAZING, visibility.clear_view(positions, normals)) * blurred.picture.usable(pixels))[
+            :, None
+        ]
+        seen = blurred.colours(pixels)  # on dark skin, highlights outshine all markings
         colours, light = np.log(matte(seen[:, :1], seen[:, 1:]) + DARKEST) @ CHANNELS.T, harmonics(normals)
         shading = light @ np.linalg.lstsq(light * trust, colours * trust, rcond=None)[0]
         return Markings((colours - shading).clip(-STRONGEST, STRONGEST), trust)
@@ -50,7 +52,9 @@ class Markings:
 
 def markings_of(state: State, observations: Sequence[Observation]) -> Markings:
     """What the state's views show together."""
-    views = each(lambda view: Markings.seen(observations[view], Sight(state, view)), range(len(observations)))
+    views = each(
+        lambda view: Markings.seen(observations[view], VisibilityBuffer(state, view)), range(len(observations))
+    )
     trust = np.sum([view.trust for view in views], axis=0)
     return Markings(np.sum([view.values * view.trust for view in views], axis=0) / trust.clip(1e-6), trust.clip(0, 1))
 

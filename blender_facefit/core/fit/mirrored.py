@@ -15,6 +15,8 @@ from scipy.spatial.distance import cdist
 
 from ..geometry.camera import is_steep, view_direction
 from ..model.morphable import MorphableModel, mouth_opening
+from ..solve.space import fixed_space
+from ..solve.state import State
 from ..system.parallel import each
 from ..system.progress import Step, quietly
 from ..values.landmarks import LOWER_LIP_MIDDLE, UPPER_LIP_MIDDLE
@@ -22,9 +24,7 @@ from ..values.observation import Crop, Observation
 from ..values.results import PhotoFit, Pose
 from .matching import flow
 from .matching.unwrap import Unwrap, face_chart
-from .solve.space import fixed_space
-from .solve.state import State
-from .terms.sight import Sight
+from .visibility import VisibilityBuffer
 
 ZOOM, REACH = 1.7, 10  # of the unwraps, and of a match in their texels
 LEAST_TRUST = 25  # of all the matches together; less tells nothing
@@ -40,7 +40,9 @@ def _handedness(
     chart, space = face_chart(model), fixed_space(model, vertices)
 
     def described(seen: Observation, pose: Pose) -> flow.Grain:
-        return flow.describe(Unwrap(chart, Sight(State.start(space, np.zeros(0), (pose,)), 0), seen.crop, ZOOM))
+        return flow.describe(
+            Unwrap(chart, VisibilityBuffer(State.start(space, np.zeros(0), (pose,)), 0), seen.crop, ZOOM)
+        )
 
     first = max(views, key=lambda key: view_direction(views[key][1].camera)[2])
     seen, pose = views[first]

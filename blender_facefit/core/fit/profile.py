@@ -15,17 +15,17 @@ from ..geometry.mesh import unit
 from ..imaging.picture import LOGARITHM, Picture
 from ..imaging.resample import reduced, shrink
 from ..model.morphable import MorphableModel
+from ..solve.solver import Held, Jacobian, Term, solve
+from ..solve.space import fixed_space
+from ..solve.state import TURN, ZOOM, State
 from ..values.observation import Crop, Label, Observation
 from ..values.results import PhotoFit, Pose
 from .hair import clear_outline
 from .markings import Markings, usual_markings
 from .rounds import View
-from .solve.solver import Held, Jacobian, Term, solve
-from .solve.space import fixed_space
-from .solve.state import TURN, ZOOM, State
 from .terms.priors import ShapePrior, expected_focal, view_prior
-from .terms.sight import Sight
 from .terms.silhouette import OPPONENTS, Edges, face_contour, find_outline
+from .visibility import VisibilityBuffer
 
 YAW_DEG = 85  # of the side view that is searched for
 SHORT_DEG = 11  # many profiles fall this short. An outline hardly tells, but the markings do.
@@ -92,13 +92,13 @@ def candidates(head: State, observation: Observation, bare: np.ndarray, count: i
     level = _side_camera(
         1, 0, np.array(observation.size) / 2, max(crop.size) / crop.scale / TEMPLATE_SPAN_M, observation
     )
-    sight = Sight(State(head.space, head.shape, (Pose(level, expression),), head.common), 0)
-    contour = face_contour(sight)
+    visibility = VisibilityBuffer(State(head.space, head.shape, (Pose(level, expression),), head.common), 0)
+    contour = face_contour(visibility)
     contour = contour[contour.against_background & (contour.points.at(bare) > 0.5)]
     contour = contour[
         np.argsort(contour.pixels[:, 1])[np.linspace(0, len(contour.pixels) - 1, LINE_POINTS).astype(int)]
     ]
-    line = ((contour.pixels - level.project(FACE_CENTRE)) / sight.pixels_per_metre) @ [1, 1j]
+    line = ((contour.pixels - level.project(FACE_CENTRE)) / visibility.pixels_per_metre) @ [1, 1j]
     normals = unit(contour.outwards) @ [1, 1j]
 
     found, person = [], shrink(crop.person, MASK_SIDE)
@@ -146,22 +146,24 @@ class Steady:
         return Jacobian(np.zeros((2, 0)), {0: by_view})
 
 
-def _settle(head: State, observation: Observation, bare: np.ndarray, pose: Pose) -> tuple[float, Pose, Sight]:
+def _settle(
+    head: State, observation: Observation, bare: np.ndarray, pose: Pose
+) -> tuple[float, Pose, VisibilityBuffer]:
     """Draw a pose onto the photo's edges. Gives first the share of the outline that then has an edge under it."""
     state = replace(head, poses=(pose,))
-    sight = Sight(state, 0)
-    edges = Edges(observation.crop, sight)
+    visibility = VisibilityBuffer(state, 0)
+    edges = Edges(observation.crop, visibility)
     for reach in SETTLING_REACHES_M:
-        outline = find_outline(0, sight, edges, reach)
+        outline = find_outline(0, visibility, edges, reach)
         if outline is None:
-            return 0, state.poses[0], sight
+            return 0, state.poses[0], visibility
         outline = outline.within(bare)
         terms: list[Term] = [ShapePrior(np.ones(1)), view_prior(state, 0, observation), Steady(pose.camera.rotation)]
         state = solve(state, [*terms, outline.term(state, SETTLING_WEIGHT, reach / TOLERANCE_M)], held=LENS)
-        contour, sight = face_contour(sight), Sight(state, 0)
+        contour, visibility = face_contour(visibility), VisibilityBuffer(state, 0)
     assert outline is not None
-    near = outline.trust / (1 + (outline.sighting.residuals(state) / ON_EDGE_SIGMAS) ** 2)
-    return float(near.sum() / contour.points.at(bare).sum()), state.poses[0], sight
+    near = outline.trust / (1 + (outline.observed.residuals(state) / ON_EDGE_SIGMAS) ** 2)
+    return float(near.sum() / contour.points.at(bare).sum()), state.poses[0], visibility
 
 
 def _turned_back(pose: Pose) -> Pose:
@@ -176,8 +178,8 @@ def _rated(
 ) -> tuple[float, float, Pose]:
     """The score, the likeness of the markings, and the pose that `start` settles into."""
     # Any arm or collar has an edge that is somewhat like a profile, but not this face's brows and lips beside it.
-    support, pose, sight = _settle(head, observation, bare, start)
-    likeness = known.likeness(Markings.seen(observation, sight))
+    support, pose, visibility = _settle(head, observation, bare, start)
+    likeness = known.likeness(Markings.seen(observation, visibility))
     return support + likeness, likeness, pose
 
 

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ..geometry.camera import is_profile
+from ..solve.solver import Steadied, Term, solve
+from ..solve.state import State
 from ..system.parallel import each
 from ..system.progress import Step, part, quietly
 from ..values.job import Settings
@@ -15,13 +17,11 @@ from ..values.observation import Observation
 from ..values.results import Pose
 from .hair import clear_outline
 from .matching.matches import MATCHERS, SteadiedMatches, find_matches
-from .solve.solver import Steadied, Term, solve
-from .solve.state import State
-from .terms.appearance import Look, fit_appearance, image_term
+from .terms.appearance import BlurredPhoto, fit_appearance, image_term
 from .terms.landmarks import landmark_term, measure_offsets, pin_terms
 from .terms.priors import ShapePrior, ties, view_prior
-from .terms.sight import Sight
 from .terms.silhouette import Edges, Outline, find_outline
+from .visibility import VisibilityBuffer
 
 # Neighbouring residuals err alike, so each counts for less than its noise alone would say.
 SHADING_WEIGHT, MATCH_WEIGHT, OUTLINE_WEIGHT, PROFILE_WEIGHT = 0.45, 0.15, 0.2, 3.0
@@ -41,9 +41,9 @@ class View:
     doubtful: bool = False  # the pose came from landmarks that may belong to a true profile
     _edges: list[Edges] = field(default_factory=list)
 
-    def edges(self, sight: Sight) -> Edges:
+    def edges(self, visibility: VisibilityBuffer) -> Edges:
         if not self._edges:
-            self._edges.append(Edges(self.observation.crop, sight))
+            self._edges.append(Edges(self.observation.crop, visibility))
         return self._edges[0]
 
 
@@ -70,10 +70,12 @@ class Evidence:
     matches: list[SteadiedMatches]
 
 
-def _landmarks(state: State, index: int, view: View, sight: Sight, landmarker: str, weight: float) -> Term:
-    seen = measure_offsets(state, index, view.observation, sight)
+def _landmarks(
+    state: State, index: int, view: View, visibility: VisibilityBuffer, landmarker: str, weight: float
+) -> Term:
+    seen = measure_offsets(state, index, view.observation, visibility)
     trust = np.where(view.kept, 1, REJECTED)[state.space.model.segments[seen.points.corners[:, 0]]]
-    if is_profile(sight.camera):
+    if is_profile(visibility.camera):
         trust = np.full(len(trust), PROFILE_LANDMARKS)
     return landmark_term(index, replace(seen, trust=seen.trust * trust), landmarker, weight)
 
@@ -84,32 +86,32 @@ def gather_evidence(
     """The pixels count only as far as the (V,) skin is `bare`."""
     crowd = max(1, len(views) / FEW_PHOTOS)
 
-    def gather(index: int) -> tuple[Sight, list[Term], Outline | None]:
-        view, sight = views[index], Sight(state, index)
+    def gather(index: int) -> tuple[VisibilityBuffer, list[Term], Outline | None]:
+        view, visibility = views[index], VisibilityBuffer(state, index)
         terms: list[Term] = []
         if view.observation.landmarks is not None:
             weight = plan.landmarks / crowd**LANDMARK_FALL
-            terms.append(_landmarks(state, index, view, sight, settings.landmarker, weight))
+            terms.append(_landmarks(state, index, view, visibility, settings.landmarker, weight))
         if plan.shading:
-            look = Look(view.observation, sight)
-            appearance = fit_appearance(state.space.model, look, sight, bare)
-            terms.append(image_term(state, index, look, appearance, SHADING_WEIGHT / crowd**SHADING_FALL))
+            blurred = BlurredPhoto(view.observation, visibility)
+            appearance = fit_appearance(state.space.model, blurred, visibility, bare)
+            terms.append(image_term(state, index, blurred, appearance, SHADING_WEIGHT / crowd**SHADING_FALL))
             # By now the steps are short, and these two Jacobians would be half of what each step costs.
             terms = [Steadied(state, term) for term in terms]
-        reach = plan.outline_m * (PROFILE_REACH if is_profile(sight.camera) else 1)
-        outline = find_outline(index, sight, view.edges(sight), reach) if reach else None
-        return sight, terms, outline and outline.within(bare * clear_outline(state.space.model))
+        reach = plan.outline_m * (PROFILE_REACH if is_profile(visibility.camera) else 1)
+        outline = find_outline(index, visibility, view.edges(visibility), reach) if reach else None
+        return visibility, terms, outline and outline.within(bare * clear_outline(state.space.model))
 
-    sights, by_view, outlines = zip(*each(gather, range(len(views)), part(progress, 0, 0.4)))
+    buffers, by_view, outlines = zip(*each(gather, range(len(views)), part(progress, 0, 0.4)))
     weighted: list[tuple[Outline, float, float]] = [
-        (outline, PROFILE_WEIGHT, PROFILE_TOLERANCE) if is_profile(sight.camera) else (outline, OUTLINE_WEIGHT, 1)
-        for sight, outline in zip(sights, outlines)
+        (outline, PROFILE_WEIGHT, PROFILE_TOLERANCE) if is_profile(visibility.camera) else (outline, OUTLINE_WEIGHT, 1)
+        for visibility, outline in zip(buffers, outlines)
         if outline
     ]
     matches = []
     if plan.zoom:
         crops, matcher = [view.observation.crop for view in views], MATCHERS[settings.matcher]
-        found = find_matches(state, crops, sights, matcher, plan.zoom, plan.reach, part(progress, 0.4, 1))
+        found = find_matches(state, crops, buffers, matcher, plan.zoom, plan.reach, part(progress, 0.4, 1))
         tolerance = EASING[0] * plan.tolerance
         matches = each(lambda pair: SteadiedMatches(state, pair.within(bare), MATCH_WEIGHT, tolerance), found)
     return Evidence([term for terms in by_view for term in terms], weighted, matches)

@@ -9,13 +9,13 @@ import numpy as np
 from ..geometry.camera import Camera, is_steep, pixels_per_metre
 from ..geometry.mesh import similarity
 from ..model.morphable import MorphableModel
+from ..solve.solver import NOTHING, Held, Term, solve
+from ..solve.space import identity_space
+from ..solve.state import TURN, State
 from ..values.job import Settings
 from ..values.observation import Observation
 from ..values.results import PhotoFit, Pose
-from .solve.solver import NOTHING, Held, Term, solve
-from .solve.space import identity_space
-from .solve.state import TURN, State
-from .terms.appearance import Look, describe, fit_appearance, image_term
+from .terms.appearance import BlurredPhoto, describe, fit_appearance, image_term
 from .terms.landmarks import (
     LEAST_TRUST,
     ON_OUTLINE,
@@ -26,8 +26,8 @@ from .terms.landmarks import (
     pin_terms,
 )
 from .terms.priors import ShapePrior, expected_focal, view_prior
-from .terms.sight import Sight
 from .terms.smile import smile_width, usual_smile
+from .visibility import VisibilityBuffer
 
 
 class Weights(NamedTuple):
@@ -77,26 +77,26 @@ def fit_landmarks(model: MorphableModel, observation: Observation, settings: Set
 
 def fit_photo(model: MorphableModel, observation: Observation, settings: Settings) -> PhotoFit:
     state = fit_landmarks(model, observation, settings)
-    sight = Sight(state, 0)
-    look = Look(observation, sight)
+    visibility = VisibilityBuffer(state, 0)
+    blurred = BlurredPhoto(observation, visibility)
     # A true profile's stray landmarks would be bent into a plausible, wrong turn, which would hide that it is one.
-    held = Held(view=TURN) if is_steep(sight.camera) and not observation.pins else NOTHING
+    held = Held(view=TURN) if is_steep(visibility.camera) and not observation.pins else NOTHING
     for landmark_weight, image_weight in ROUNDS:
         terms: list[Term] = [
             ShapePrior(np.full(state.space.size, np.sqrt(settings.stiffness))),
             view_prior(state, 0, observation),
-            landmark_term(0, measure_offsets(state, 0, observation, sight), settings.landmarker, landmark_weight),
+            landmark_term(0, measure_offsets(state, 0, observation, visibility), settings.landmarker, landmark_weight),
             *pin_terms(state, 0, observation),
         ]
         if image_weight:
-            terms.append(image_term(state, 0, look, fit_appearance(model, look, sight), image_weight))
+            terms.append(image_term(state, 0, blurred, fit_appearance(model, blurred, visibility), image_weight))
         state = solve(state, terms, held=held)
-        sight = Sight(state, 0)
+        visibility = VisibilityBuffer(state, 0)
 
-    seen = measure_offsets(state, 0, observation, sight)
+    seen = measure_offsets(state, 0, observation, visibility)
     errors = seen.offsets - expected_offsets(seen, settings.landmarker)[0]
     fitted = seen.pixels - np.einsum("nkc,nk->nc", seen.axes, errors) / (seen.axes[0, 0] ** 2).sum()
-    appearance = describe(model, fit_appearance(model, look, sight))
+    appearance = describe(model, fit_appearance(model, blurred, visibility))
     return PhotoFit(
         observation.size, state.poses[0], state.shape, *appearance, seen.pixels, fitted, seen.trust > LEAST_TRUST
     )

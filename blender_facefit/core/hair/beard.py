@@ -17,7 +17,7 @@ from ..model.morphable import MorphableModel, Part
 from ..values.landmarks import CHIN, OUTER_LIPS
 from .rays import ACROSS, ROWS, SHAPE, TURNS, blurred, cast, filled
 from .sheet import Piece, Sheet, depths
-from .witness import Witness
+from .view import HairView
 
 MIDDLE_M = np.array([0, 0.025, -0.035])  # of the rays and of the egg, from the chin
 PLUMB_M = np.array([0, 0, -0.018])  # from the chin: the top of the line along which the length is measured
@@ -45,18 +45,18 @@ def _skin(model: MorphableModel, vertices: np.ndarray, middle: np.ndarray) -> np
     return filled(found[..., 0], hit)
 
 
-def _reach(witnesses: Sequence[Witness], roots: np.ndarray, steps: np.ndarray) -> np.ndarray:
+def _reach(hair_views: Sequence[HairView], roots: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """(ROWS, COLUMNS) how far the beard goes along each ray before the photos deny it."""
     points = roots.reshape(-1, 1, 3) + steps[:, None] * WAYS.reshape(-1, 1, 3)
-    yes, no = np.sum([witness.beard(points) for witness in witnesses], 0).reshape(2, *SHAPE, -1)
+    yes, no = np.sum([hair_view.beard(points) for hair_view in hair_views], 0).reshape(2, *SHAPE, -1)
     denial = no - yes + MIRRORED * (no - yes)[:, ACROSS]
     return np.asarray(STEP_M * np.cumprod(ndimage.uniform_filter1d(denial, 3) < DENIED, -1).sum(-1))
 
 
-def find_beard(model: MorphableModel, vertices: np.ndarray, witnesses: Sequence[Witness]) -> Sheet | None:
+def find_beard(model: MorphableModel, vertices: np.ndarray, hair_views: Sequence[HairView]) -> Sheet | None:
     marks, steps = model.landmarks.at(vertices, model.triangles), np.arange(0, LONGEST_M, STEP_M)
     plumb = marks[CHIN] + PLUMB_M - steps[:, None] * np.eye(3)[1]
-    yes, no = np.sum([witness.beard(plumb) for witness in witnesses], 0)
+    yes, no = np.sum([hair_view.beard(plumb) for hair_view in hair_views], 0)
     length = steps[(np.cumsum(no > yes + DENIED) < 2) & (yes > 0.5)].max(initial=0)
     if length < SHORTEST_M:
         return None
@@ -68,7 +68,7 @@ def find_beard(model: MorphableModel, vertices: np.ndarray, witnesses: Sequence[
     wanted = np.maximum(egg - skin, full * ahead)
     wanted *= smoothstep(*CHEEKS_M, roots[..., 1] - marks[OUTER_LIPS, 1].mean())
     wanted *= smoothstep(*LIPS_M, cKDTree(marks[OUTER_LIPS]).query(roots)[0])
-    thickness = np.minimum(wanted, _reach(witnesses, roots, steps[steps <= wanted.max() + STEP_M]))
+    thickness = np.minimum(wanted, _reach(hair_views, roots, steps[steps <= wanted.max() + STEP_M]))
     radii = np.maximum(blurred(skin + thickness, (1.2, 2.5)), skin)
     thickness = np.minimum(radii - skin, 2 * blurred(thickness, (1.2, 2.5)))
     radii = skin + np.maximum(thickness, OFF_SKIN_M[0])

@@ -16,7 +16,7 @@ from .rays import Rays
 from .sheet import Sheet
 from .shell import find_shell
 from .tail import find_tail
-from .witness import Witness
+from .view import HairView
 
 CROWN_ABOVE_EYES_M = 0.08  # a model that ends lower is of the face alone
 
@@ -28,6 +28,6 @@ def grow(
     if model.mean[:, 1].max() < CROWN_ABOVE_EYES_M or not (model.regions["ears"].any() and views):
         return ()
     rays = Rays(model, vertices)
-    witnesses = each(lambda view: Witness(model, vertices, rays, *view), views, progress)
-    shell = find_shell(rays, witnesses)
-    return tuple(filter(None, (shell, shell and find_tail(witnesses, shell), find_beard(model, vertices, witnesses))))
+    hair_views = each(lambda view: HairView(model, vertices, rays, *view), views, progress)
+    shell = find_shell(rays, hair_views)
+    return tuple(filter(None, (shell, shell and find_tail(hair_views, shell), find_beard(model, vertices, hair_views))))

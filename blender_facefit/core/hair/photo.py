@@ -17,7 +17,7 @@ from ..imaging.picture import Picture, sample
 from ..values.observation import Crop, Label
 from .sheet import normals_of
 from .strands import Swatch, directions
-from .witness import FAR_M, OWN
+from .view import FAR_M, OWN
 
 PIXEL_M, DEPTH_PIXEL_M = 0.0005, 0.002
 BROAD_M, BROAD_STEP = 0.01, 4  # what is finer is detail; and so the broad colour is kept at every few pixels only

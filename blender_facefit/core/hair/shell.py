@@ -12,7 +12,7 @@ from scipy.spatial import cKDTree
 from ..geometry.mesh import smoothstep
 from .rays import ACROSS, AREAS_M2, FAN_ROWS, ROWS, TURNS, Rays, blurred, relaxed
 from .sheet import Sheet, depths
-from .witness import BACKWARDS, THICKEST_M, Witness
+from .view import BACKWARDS, THICKEST_M, HairView
 
 MIRRORED, GUESS = 0.1, 0.03  # the weights of the other side's votes and of the prior, against a photo's 1
 HAIRLINE_M = 0.003  # how smooth the coverage is
@@ -71,14 +71,14 @@ def _coverage(rays: Rays, votes: np.ndarray) -> np.ndarray:
     return np.where(kept, cover, np.minimum(cover, 0.45) * ndimage.binary_dilation(kept, iterations=2))
 
 
-def _radii(rays: Rays, witnesses: Sequence[Witness], cover: np.ndarray, hangs: np.ndarray) -> np.ndarray:
+def _radii(rays: Rays, hair_views: Sequence[HairView], cover: np.ndarray, hangs: np.ndarray) -> np.ndarray:
     covered, points = cover > 0.5, rays.at(rays.drape)
     bare = ~covered & (hangs < 0.5)
     gaps = cKDTree(points[bare]).query(points)[0]
     from_edge = (blurred(gaps, 0.7) - FLAT_EDGE_M).clip(0)
     floor = np.maximum(rays.skull, blurred(ndimage.grey_dilation(rays.ear_tops * rays.on_ear * covered, 3), 0.5))
     lying, thickness = rays.drape - rays.skull, np.full(cover.shape, USUAL_M)
-    bounds, limits, sideways = np.swapaxes([(one.bound, one.limit, one.sideways) for one in witnesses], 0, 1)
+    bounds, limits, sideways = np.swapaxes([(one.bound, one.limit, one.sideways) for one in hair_views], 0, 1)
     beyond, room = np.zeros(bounds.shape), bounds.min(0)
     # What stands out behind much further than the hair does at the sides is tied, and a piece of its own.
     sides = (np.abs(np.abs(TURNS) - np.pi / 2) < SIDE_RAD) & (room < rays.skull + THICKEST_M)
@@ -88,7 +88,7 @@ def _radii(rays: Rays, witnesses: Sequence[Witness], cover: np.ndarray, hangs: n
         span = np.maximum(RISE * blurred(thickness + lying, 3), SHORTEST_RISE_M)
         risen = np.sqrt(1 - (1 - (from_edge / span).clip(0, 1)) ** 2) * ~bare
         radii = rays.skull + risen * (lying + thickness)
-        pulls = np.array([witness.pull(radii, room) for witness in witnesses])
+        pulls = np.array([hair_view.pull(radii, room) for hair_view in hair_views])
         # A bound that has held a ray lets go slowly, or the ray would swing in and out.
         beyond = np.maximum(
             LETTING_GO * beyond * (radii > bounds - NEAR_BOUND_M), covered * sideways**2 * (radii > bounds)
@@ -104,24 +104,24 @@ def _radii(rays: Rays, witnesses: Sequence[Witness], cover: np.ndarray, hangs: n
     return np.maximum(rays.skull + risen * (lying + thickness), floor + THINNEST_M * (0.4 + risen))
 
 
-def _is_stubble(witnesses: Sequence[Witness], covered: np.ndarray) -> bool:
+def _is_stubble(hair_views: Sequence[HairView], covered: np.ndarray) -> bool:
     """Whether the hair's outline is the skull's on the rays that lie across a view, and the scalp shows through."""
-    runs = np.concatenate([one.run[covered & one.known & (one.sideways > OUTLINE)] for one in witnesses])
+    runs = np.concatenate([one.run[covered & one.known & (one.sideways > OUTLINE)] for one in hair_views])
     flat = (runs > 0).sum() > OUTLINE_CELLS and np.quantile(runs, 0.75) < STUBBLE_M
-    return bool(flat) and not any(one.dense for one in witnesses)
+    return bool(flat) and not any(one.dense for one in hair_views)
 
 
-def find_shell(rays: Rays, witnesses: Sequence[Witness]) -> Sheet | None:
-    votes = np.sum([witness.votes(rays.ear_tops + ROOTS_M * rays.scalp) for witness in witnesses], 0)
+def find_shell(rays: Rays, hair_views: Sequence[HairView]) -> Sheet | None:
+    votes = np.sum([hair_view.votes(rays.ear_tops + ROOTS_M * rays.scalp) for hair_view in hair_views], 0)
     hair, bare = (np.sum(AREAS_M2 * (vote > 0.5) * (rays.scalp > 0.5)) for vote in votes)
     if hair < BALD_SHARE * bare and bare > BARE_CROWN_M2:
         return None
     cover = _coverage(rays, votes)
-    if not (covered := cover > 0.5).any() or _is_stubble(witnesses, covered):
+    if not (covered := cover > 0.5).any() or _is_stubble(hair_views, covered):
         return None
     loose = covered & (blurred(rays.scalp, 1) < 0.2) & (rays.at(rays.skull)[..., 1] < rays.brows - 0.06)
     hangs = np.maximum.accumulate(ndimage.binary_opening(loose, np.ones((3, 1))), 0).astype(float)
-    radii = _radii(rays, witnesses, cover, hangs)
+    radii = _radii(rays, hair_views, cover, hangs)
     layers = rays.at(radii - depths(radii - np.where(covered, rays.ear_tops, rays.skull)))
     cover *= np.minimum(np.arange(ROWS)[::-1, None] / ENDS_ROWS, 1)
     roots = np.where((rays.face > 0) & (hangs == 0), rays.nearest, -1)

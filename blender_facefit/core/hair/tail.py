@@ -15,7 +15,7 @@ from ..geometry.mesh import smoothstep, unit
 from ..geometry.raster import render
 from .rays import ROWS, SHAPE, TURNS
 from .sheet import Piece, Sheet, coats, depths
-from .witness import FAR_M, Witness
+from .view import FAR_M, HairView
 
 CELL_M = 0.003
 HEIGHTS_M, BEHIND_M = (0.2, -0.3), (0.03, 0.3)  # the part of the plane that is searched, from the middle of the skull
@@ -25,11 +25,13 @@ ROOTED_M = 0.02  # how far it goes on into the shell
 FLATNESS, SMOOTH_ROWS, TIP_ROWS, STEP = 0.85, 1.5, 14, 4
 
 
-def _outline(witness: Witness, shell: Sheet, plane: np.ndarray) -> np.ndarray:
+def _outline(hair_view: HairView, shell: Sheet, plane: np.ndarray) -> np.ndarray:
     vertices, triangles = coats([shell])
-    raster = render(vertices, np.vstack([triangles, triangles[:, ::-1]]), witness.camera, witness.size)
-    shares, behind = witness.read(plane)
-    columns, rows = np.moveaxis(witness.camera.project(plane).clip(0, np.array(witness.size) - 1).astype(int), -1, 0)
+    raster = render(vertices, np.vstack([triangles, triangles[:, ::-1]]), hair_view.camera, hair_view.size)
+    shares, behind = hair_view.read(plane)
+    columns, rows = np.moveaxis(
+        hair_view.camera.project(plane).clip(0, np.array(hair_view.size) - 1).astype(int), -1, 0
+    )
     hair = shares[..., 0] > 0.5
     free = hair & (behind < -FAR_M / 2) & ~raster.image(np.ones(len(raster.pixels), bool))[rows, columns]
     pieces = ndimage.label(ndimage.binary_opening(free, iterations=round(NARROWEST_M / CELL_M / 2)))[0]
@@ -38,12 +40,12 @@ def _outline(witness: Witness, shell: Sheet, plane: np.ndarray) -> np.ndarray:
     return ndimage.binary_dilation(largest, iterations=round(ROOTED_M / CELL_M), mask=hair)
 
 
-def find_tail(witnesses: Sequence[Witness], shell: Sheet) -> Sheet | None:
-    witness = max(witnesses, key=lambda one: abs(view_direction(one.camera)[0]))
-    if abs(view_direction(witness.camera)[0]) < LEAST_TURN:
+def find_tail(hair_views: Sequence[HairView], shell: Sheet) -> Sheet | None:
+    hair_view = max(hair_views, key=lambda one: abs(view_direction(one.camera)[0]))
+    if abs(view_direction(hair_view.camera)[0]) < LEAST_TURN:
         return None
-    heights, backs, centre = np.arange(*HEIGHTS_M, -CELL_M), np.arange(*BEHIND_M, CELL_M), witness.rays.centre
-    outline = _outline(witness, shell, centre + heights[:, None, None] * [0, 1, 0] + backs[:, None] * [0, 0, -1])
+    heights, backs, centre = np.arange(*HEIGHTS_M, -CELL_M), np.arange(*BEHIND_M, CELL_M), hair_view.rays.centre
+    outline = _outline(hair_view, shell, centre + heights[:, None, None] * [0, 1, 0] + backs[:, None] * [0, 0, -1])
     if not len(rows := np.flatnonzero(outline.any(1))):
         return None
     levels = np.linspace(rows[0], rows[-1], ROWS)

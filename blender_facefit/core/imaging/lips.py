@@ -14,7 +14,7 @@ PARTED = (0.1, 0.75)  # shares of the way between the landmarks that show the mo
 
 
 def traced_landmarks(seen: Observation) -> np.ndarray:
-    """(478, 2) with the lips only as far apart as the map of parts has them."""
+    """(478, 2) with the lips only as far apart as the segmentation has them."""
     assert seen.landmarks is not None
     marks, crop = seen.landmarks[:, :2].copy(), seen.crop
     between = (np.linspace(marks[UPPER[MIDDLE]], marks[LOWER[MIDDLE]], STEPS) - crop.origin) * crop.scale

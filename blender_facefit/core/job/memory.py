@@ -7,7 +7,7 @@ from dataclasses import astuple, dataclass, field
 
 import numpy as np
 
-from ..fit.again import Solution
+from ..fit.refit import Solution
 from ..system.memo import Memo
 from ..values.job import Settings
 from ..values.observation import Observation

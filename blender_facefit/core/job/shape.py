@@ -8,6 +8,7 @@ from threading import Lock
 
 import numpy as np
 
+from ..fit.detail import detail_space
 from ..fit.finish.confidence import confidence
 from ..fit.framing import fit_onto_file, pose_from_file
 from ..fit.joint import PLANS, Fitted, head_of, line_up, refine
@@ -16,8 +17,6 @@ from ..fit.mirrored import find_mirrored, mirror_observation
 from ..fit.profile import fit_lone_profile, shows_one_eye
 from ..fit.rounds import Plan, View
 from ..fit.single import fit_photo, is_doubtful
-from ..fit.solve.detail import detail_space
-from ..fit.solve.space import identity_space
 from ..fit.terms.appearance import skin_samples
 from ..fit.whole.fitting import fit_whole, spread_views
 from ..fit.whole.modes import modes_of
@@ -29,6 +28,7 @@ from ..merge.ranking import merge, prepare_merge
 from ..model.morphable import MorphableModel
 from ..photos.observe import observe
 from ..photos.turning import turn_fit
+from ..solve.space import identity_space
 from ..system.parallel import each
 from ..system.progress import Step, quietly
 from ..texture.atlas import atlas_of

@@ -23,7 +23,7 @@ SIDE = PATCH * PATCHES
 WIDTH, HEADS, LAYERS = 384, 6, 12
 PUBLISHED_PATCHES = 37  # along the grid of the published position embeddings
 LEAST_EXPONENT = -60  # further down, single precision meets numbers so small that they are slow
-# By layer: up to which cost two tokens merge. These change the map of parts about as a shift by one of its pixels does.
+# By layer: up to which cost two tokens merge. These change the segmentation about as a shift by one of its pixels does.
 # In the first layer a token has not yet learned where it is, and merging there would be ruinous.
 MERGING = {1: 0.1, 2: 0.2, 3: 0.2, 4: 0.2, 6: 0.2}
 FACE_WORTH, FACE_RADIUS = 2, 0.63  # what a patch in the middle counts extra, and how far of the half side that reaches

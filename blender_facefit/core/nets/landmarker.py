@@ -63,11 +63,11 @@ def find_landmarks(pixels: np.ndarray, landmarker: str) -> np.ndarray | None:
 
 def locate(pixels: np.ndarray, window: Window, landmarker: str) -> Face | None:
     """The face in a roughly placed window, if the net still sees one after it has centred the window itself."""
-    face = settle(pixels, window, landmarker)
+    face = read_centred(pixels, window, landmarker)
     return face if face.presence > 0 else None
 
 
-def settle(pixels: np.ndarray, window: Window, landmarker: str) -> Face:
+def read_centred(pixels: np.ndarray, window: Window, landmarker: str) -> Face:
     return read_face(pixels, read_face(pixels, window, landmarker).window, landmarker)
 
 

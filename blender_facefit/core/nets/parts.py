@@ -81,7 +81,7 @@ def inputs(pixels: np.ndarray, features: np.ndarray) -> dict[str, np.ndarray]:
     return {"image": planes(pixels, IMAGENET_MEAN, IMAGENET_DEVIATION), "features": cells.transpose(2, 0, 1)[None]}
 
 
-def chances(pixels: np.ndarray) -> np.ndarray:
+def probabilities(pixels: np.ndarray) -> np.ndarray:
     """(SIDE / 2, SIDE / 2, labels) for a (SIDE, SIDE, 3) uint8 square around a head."""
     logits = _NET.run(inputs(pixels, dino.patch_features(pixels)), ["logits"])[0][0]
     odds = np.exp(logits - logits.max(0))

@@ -1,4 +1,4 @@
-"""The part of a photo that later stages keep, with its map of parts."""
+"""The part of a photo that later stages keep, with its segmentation."""
 
 from __future__ import annotations
 

@@ -29,25 +29,25 @@ OPEN = 0.85  # of the usual height of the eyes
 
 
 @dataclass(frozen=True)
-class _Sighting:
+class _FrameFace:
     frame: int
-    seen: identity.Seen
+    seen: identity.DescribedFace
     rating: views.Rating
 
 
 def choose_frames(path: Path, progress: Callable[[float], None]) -> list[int]:
     """Frame numbers in rising order; none if the video shows no face."""
-    sightings: list[_Sighting] = []
+    frame_faces: list[_FrameFace] = []
     with closing(Video(path)) as video, closing(Detector()) as detector:
         moments = _moments(video)
         while batch := list(itertools.islice(moments, BATCH)):
-            sightings += itertools.chain(*each(lambda moment: _sight(*moment, detector), batch))
+            frame_faces += itertools.chain(*each(lambda moment: _faces_in(*moment, detector), batch))
             progress(min(batch[-1][0] / video.length, 1) if video.length else 0)
-    faces = [sighting.seen for sighting in sightings]
+    faces = [frame_face.seen for frame_face in frame_faces]
     # People who tie each get their frames, so that the user is asked who is meant.
     people = identity.people(faces)[:2]
     frames = [
-        _spread([sightings[face] for face in identity.verdicts(faces, person).values() if not isinstance(face, str)])
+        _spread([frame_faces[face] for face in identity.verdicts(faces, person).values() if not isinstance(face, str)])
         for person in people or [[]]
     ]
     return sorted({frame for group in zip(*frames) for frame in group})
@@ -68,26 +68,29 @@ def _moments(video: Video) -> Iterator[tuple[int, np.ndarray]]:
         yield max(burst, key=lambda found: views.sharpness(found[1]))
 
 
-def _sight(frame: int, pixels: np.ndarray, detector: Detector) -> list[_Sighting]:
+def _faces_in(frame: int, pixels: np.ndarray, detector: Detector) -> list[_FrameFace]:
     found = search.search(pixels, detector, zooms=1)
-    pixels, sightings = turn_image(pixels, found.turns), []
+    pixels, frame_faces = turn_image(pixels, found.turns), []
     for candidate in found.candidates:
         if rating := views.rate(pixels, candidate):
             described = descriptor.describe(pixels, candidate.face)
-            seen = identity.Seen(frame, described, candidate.window.side, candidate.is_recognisable)
-            sightings.append(_Sighting(frame, seen, rating))
-    return sightings
+            seen = identity.DescribedFace(frame, described, candidate.window.side, candidate.is_recognisable)
+            frame_faces.append(_FrameFace(frame, seen, rating))
+    return frame_faces
 
 
-def _spread(sightings: list[_Sighting]) -> list[int]:
+def _spread(frame_faces: list[_FrameFace]) -> list[int]:
     """The best frame of each pose. They come frontal one first, then each the furthest from those before."""
-    if not sightings:
+    if not frame_faces:
         return []
-    ratings = [sighting.rating for sighting in sightings]
-    chosen, span = [sightings[index].frame for index in views.spread(ratings)], np.ptp([one.frame for one in sightings])
+    ratings = [frame_face.rating for frame_face in frame_faces]
+    chosen, span = (
+        [frame_faces[index].frame for index in views.spread(ratings)],
+        np.ptp([one.frame for one in frame_faces]),
+    )
     # Several moments of one pose average out the expression and the noise of each.
     least_eyes = OPEN * np.median([rating.eyes for rating in ratings])
-    for sighting in (sightings[index] for index in views.sharp_ones(ratings) if ratings[index].eyes >= least_eyes):
-        if len(chosen) < FEW_FRAMES and min(abs(sighting.frame - frame) for frame in chosen) > APART * span:
-            chosen.append(sighting.frame)
+    for frame_face in (frame_faces[index] for index in views.sharp_ones(ratings) if ratings[index].eyes >= least_eyes):
+        if len(chosen) < FEW_FRAMES and min(abs(frame_face.frame - frame) for frame in chosen) > APART * span:
+            chosen.append(frame_face.frame)
     return chosen

@@ -17,7 +17,7 @@ UNCERTAIN = f"cannot tell whose face this is; to use it, {_HOW}"
 
 
 @dataclass(frozen=True)
-class Seen:
+class DescribedFace:
     """One face."""
 
     photo: int
@@ -27,7 +27,7 @@ class Seen:
     picked: bool = False  # by the user, as the person
 
 
-def people(faces: Sequence[Seen], silent: Container[int] = ()) -> list[list[int]]:
+def people(faces: Sequence[DescribedFace], silent: Container[int] = ()) -> list[list[int]]:
     """The person whom the user picked, or who is in the most photos; several if they tie. Each is a list of faces.
 
     The `silent` photos have no vote.
@@ -54,7 +54,7 @@ def people(faces: Sequence[Seen], silent: Container[int] = ()) -> list[list[int]
     return [sorted(chosen)]
 
 
-def verdicts(faces: Sequence[Seen], person: Sequence[int]) -> dict[int, int | str]:
+def verdicts(faces: Sequence[DescribedFace], person: Sequence[int]) -> dict[int, int | str]:
     """For each photo with a face: the index of the person's, or why the photo is left out."""
     distances = _distances(faces)
     matched = {faces[index].photo: index for index in person}
@@ -78,13 +78,13 @@ def verdicts(faces: Sequence[Seen], person: Sequence[int]) -> dict[int, int | st
     return {photo: matched[photo] if photo in matched else verdict(photo) for photo in {face.photo for face in faces}}
 
 
-def _distances(faces: Sequence[Seen]) -> np.ndarray:
+def _distances(faces: Sequence[DescribedFace]) -> np.ndarray:
     descriptors = np.array([face.descriptor for face in faces], float).reshape(len(faces), 128)
     squares = (descriptors**2).sum(1)
     return np.sqrt((squares[:, None] + squares - 2 * descriptors @ descriptors.T).clip(0))
 
 
-def _grow(seed: int, among: Sequence[int], faces: Sequence[Seen], distances: np.ndarray) -> list[int]:
+def _grow(seed: int, among: Sequence[int], faces: Sequence[DescribedFace], distances: np.ndarray) -> list[int]:
     """Add the face that is nearest on average, while it is near enough. A photo gives one face at most."""
     others, photos = np.array(among, int), np.array([faces[index].photo for index in among])
     group, total = [seed], np.zeros(len(others))
@@ -95,6 +95,6 @@ def _grow(seed: int, among: Sequence[int], faces: Sequence[Seen], distances: np.
         group.append(int(others[total.argmin()]))
 
 
-def _is_bystander(index: int, faces: Sequence[Seen]) -> bool:
+def _is_bystander(index: int, faces: Sequence[DescribedFace]) -> bool:
     face = faces[index]
     return any(other.photo == face.photo and other.side > PROMINENT * face.side for other in faces)

@@ -1,4 +1,4 @@
-"""The map of parts: what each pixel of a crop shows."""
+"""The segmentation: what each pixel of a crop shows."""
 
 from __future__ import annotations
 
@@ -16,24 +16,24 @@ from .whiskers import hanging_beard
 FINEST_SIDE = 672  # labels are drawn at most this fine, which is three times the net's own grid
 # To leave some skin out does less harm than to paint a frame or a finger on, so these odds are multiplied.
 WARINESS = {Label.GLASSES: 2.0, Label.THING: 1.3}
-DOUBTFUL, SURE_SHARE, HOLE = 0.12, 0.3, 11  # a chance; a share of a piece; the net's pixels, of about 2 mm
+DOUBTFUL, SURE_SHARE, HOLE = 0.12, 0.3, 11  # a probability; a share of a piece; the net's pixels, of about 2 mm
 HAT_HOLE = 27  # above the brows
-SURE, LEAST_GLASSES = 0.8, 0.012  # a chance; and an area with that chance, as a share of the skin's
+SURE, LEAST_GLASSES = 0.8, 0.012  # a probability; and an area with that probability, as a share of the skin's
 SPECK = 0.002  # a share of the crop, too small to be worth naming
 
 
-def _whole_things(chances: np.ndarray) -> np.ndarray:
-    """The chance of a thing. It is 1 on what surely is one, on the doubtful pixels that hang together with it, and in
-    its holes: the net is less sure of a badge on a hat, or of the dark under its brim. Off the person it is 0."""
-    chance, labels = chances[..., Label.THING], chances.argmax(-1)
-    pieces = cv2.connectedComponents((chance > DOUBTFUL).view(np.uint8))[1]
+def _whole_occluders(probabilities: np.ndarray) -> np.ndarray:
+    """The probability of an occluder. It is 1 on what surely is one, on the doubtful pixels connected to that, and in
+    its holes, because the net is less sure of a badge on a hat or of the dark under a brim. Off the person it is 0."""
+    probability, labels = probabilities[..., Label.THING], probabilities.argmax(-1)
+    pieces = cv2.connectedComponents((probability > DOUBTFUL).view(np.uint8))[1]
     person = cv2.dilate(((labels > Label.BACKGROUND) & (labels < Label.CLOTHES)).view(np.uint8), _disc(HOLE)) > 0
-    sure, near = (np.bincount(pieces[where], minlength=pieces.max() + 1) for where in (chance > SURE, person))
+    sure, near = (np.bincount(pieces[where], minlength=pieces.max() + 1) for where in (probability > SURE, person))
     whole = ((sure > SURE_SHARE * np.bincount(pieces.ravel())) & (near > 0))[pieces] & (pieces > 0)
     closed, hat = (cv2.morphologyEx(whole.view(np.uint8), cv2.MORPH_CLOSE, _disc(side)) for side in (HOLE, HAT_HOLE))
     if len(brows := np.nonzero(labels == Label.BROWS)[0]):
         closed[: brows.min()] = hat[: brows.min()]
-    return chance * (near > 0)[pieces] + closed
+    return probability * (near > 0)[pieces] + closed
 
 
 def _disc(side: int) -> np.ndarray:
@@ -44,18 +44,18 @@ def label_pixels(pixels: np.ndarray, kept: np.ndarray | None) -> tuple[np.ndarra
     """Each pixel's Label, and from 0 to 255 how surely it is on a person. Nothing is in the way where `kept`."""
     size = np.array(pixels.shape[1::-1])
     square = look(pixels, Window(size / 2, size.max()), parts.SIDE, cv2.BORDER_CONSTANT)
-    chances = parts.chances(square)
-    named = chances.argmax(-1).repeat(2, 0).repeat(2, 1)
+    probabilities = parts.probabilities(square)
+    named = probabilities.argmax(-1).repeat(2, 0).repeat(2, 1)
     for rule, taken_for, truly in ((bald, Label.HAIR, Label.SKIN), (hanging_beard, Label.NECK, Label.BEARD)):
-        moved = chances[..., taken_for] * rule(square, named)[::2, ::2]
-        chances[..., taken_for] -= moved
-        chances[..., truly] += moved
+        moved = probabilities[..., taken_for] * rule(square, named)[::2, ::2]
+        probabilities[..., taken_for] -= moved
+        probabilities[..., truly] += moved
 
     # Narrow eyes and deep wrinkles look a little like frames. Real glasses are long, and leave no doubt.
-    if (chances[..., Label.GLASSES] > SURE).sum() < LEAST_GLASSES * (chances[..., Label.SKIN] > 0.5).sum():
-        chances[..., Label.GLASSES] = 0
+    if (probabilities[..., Label.GLASSES] > SURE).sum() < LEAST_GLASSES * (probabilities[..., Label.SKIN] > 0.5).sum():
+        probabilities[..., Label.GLASSES] = 0
 
-    chances[..., Label.THING] = _whole_things(chances)
+    probabilities[..., Label.THING] = _whole_occluders(probabilities)
 
     def placed(image: np.ndarray, onto: np.ndarray) -> np.ndarray:
         steps = size / onto * len(image) / size.max()
@@ -71,9 +71,9 @@ def label_pixels(pixels: np.ndarray, kept: np.ndarray | None) -> tuple[np.ndarra
         return cv2.resize(winner, size.tolist(), interpolation=cv2.INTER_NEAREST_EXACT)
 
     fine = np.ceil(size * min(1, FINEST_SIDE / size.max())).astype(int)
-    odds = np.array([placed(chances[..., label] * WARINESS.get(label, 1), fine) for label in Label])
+    odds = np.array([placed(probabilities[..., label] * WARINESS.get(label, 1), fine) for label in Label])
     labels = best(len(Label)) if kept is None else np.where(kept, best(Label.GLASSES), best(len(Label)))
-    return labels, placed(np.round(255 * (1 - chances[..., Label.BACKGROUND])).astype(np.uint8), size)
+    return labels, placed(np.round(255 * (1 - probabilities[..., Label.BACKGROUND])).astype(np.uint8), size)
 
 
 def hidden_in(seen: Observation) -> Hidden | None:

@@ -29,7 +29,7 @@ MAX_PHOTOS = 500
 PIXELS_AT_ONCE = 100_000_000  # of whole photos in memory
 CROP_PIXELS = 8e7  # all the photos' crops together
 FACE_SHARE = 0.003  # with this much of it on the skin of a face, a photo with no detected face may still be a profile
-GLANCE_SHARE = 0.15  # of the time that a closer look takes
+SURVEY_SHARE = 0.15  # of the time that a closer look takes
 
 
 class _Files:
@@ -68,12 +68,12 @@ def observe(
     files, memo, needed = _Files(photos), memo or Memo(), range(len(photos)) if needed is None else needed
     closely = min(len(photos), views.MOST_VIEWS)
     many = closely < len(photos)
-    first_part = GLANCE_SHARE * len(photos) / (GLANCE_SHARE * len(photos) + closely or 1)
+    first_part = SURVEY_SHARE * len(photos) / (SURVEY_SHARE * len(photos) + closely or 1)
 
-    def glance(index: int) -> survey.Glance | str:
-        def afresh(wanted: tuple[float, float] | None) -> survey.Glance:
+    def surveyed(index: int) -> survey.PhotoSurvey | str:
+        def afresh(wanted: tuple[float, float] | None) -> survey.PhotoSurvey:
             with files.read(index, keep=True) as image:
-                return survey.glance(image, detector, wanted, rated=many)
+                return survey.survey_photo(image, detector, wanted, rated=many)
 
         version, wanted = (_version(photos[index]), many), survey.wanted_pixel(photos[index])
         try:
@@ -89,24 +89,24 @@ def observe(
             with files.read(index) as image:
                 return _observe(photo, image, found.turns, candidate, landmarker, side)
 
-        photo, found, face = photos[index], glances[index].search, faces[index]
+        photo, found, face = photos[index], surveys[index].search, faces[index]
         candidate = None if face is None else found.candidates[face]
         masks = tuple(None if mask is None else (mask.shape, mask.tobytes()) for mask in (photo.mask, photo.unmask))
         place = candidate and candidate.face.points.tobytes()
         seen = memo.get((_version(photo), found.turns, place, masks, landmarker, side), afresh)
         if seen.landmarks is None and not photo.pins and not _shows_a_face(seen.crop.labels):
             return NO_FACE
-        pixels = (turn_points(np.array(pin.pixel), glances[index].size, found.turns) for pin in photo.pins)
+        pixels = (turn_points(np.array(pin.pixel), surveys[index].size, found.turns) for pin in photo.pins)
         pins = tuple(replace(pin, pixel=tuple(pixel)) for pin, pixel in zip(photo.pins, pixels))
-        return replace(seen, photo=photo, pins=pins, faces=glances[index].boxes)
+        return replace(seen, photo=photo, pins=pins, faces=surveys[index].boxes)
 
     with closing(Detector()) as detector:
-        looks = each(glance, range(len(photos)), part(progress, 0, first_part))
-    glances = {index: seen for index, seen in enumerate(looks) if not isinstance(seen, str)}
+        looks = each(surveyed, range(len(photos)), part(progress, 0, first_part))
+    surveys = {index: seen for index, seen in enumerate(looks) if not isinstance(seen, str)}
     dlib_resnet.release()
-    verdicts = survey.choose_faces(photos, glances)
+    verdicts = survey.choose_faces(photos, surveys)
     faces = {index: face for index, face in verdicts.items() if not isinstance(face, str)}
-    spare = survey.surplus(photos, glances, faces, needed)
+    spare = survey.surplus(photos, surveys, faces, needed)
     wanted = [index for index in faces if index not in spare]
     side = int(min(crop_side, np.sqrt(CROP_PIXELS / max(len(wanted), 1))))
     closer = each(look_closer, wanted, part(progress, first_part, 1))
@@ -114,11 +114,11 @@ def observe(
     parts.release()
 
     observed = {index: seen for index, seen in zip(wanted, closer) if isinstance(seen, Observation)}
-    copies = survey.find_copies(photos, glances, {index: faces[index] for index in observed})
+    copies = survey.find_copies(photos, surveys, {index: faces[index] for index in observed})
     # Each step has the last word on the photos that came as far as it.
     outcomes = {**dict(enumerate(looks)), **verdicts, **spare, **dict(zip(wanted, closer)), **copies}
     return [
-        Skipped(photo, reason, glances[index].boxes if index in glances else ())
+        Skipped(photo, reason, surveys[index].boxes if index in surveys else ())
         if isinstance(reason := outcomes[index], str)
         else observed[index]
         for index, photo in enumerate(photos)

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..imaging.resample import Window, look, shrink
 from ..nets.detector import Detection, Detector
-from ..nets.landmarker import Face, settle
+from ..nets.landmarker import Face, read_centred
 from ..nets.net import run_tflite
 from ..system import assets
 from .crop import head_window
@@ -133,9 +133,9 @@ def _from_closer(pixels: np.ndarray, detector: Detector, detection: Detection) -
 
 def _examine(pixels: np.ndarray, detection: Detection) -> Candidate:
     """Both nets can take a face that is upside down for a poor upright one."""
-    face = settle(pixels, detection.window, NET)
+    face = read_centred(pixels, detection.window, NET)
     if 0 < face.presence < CERTAIN_PRESENCE and abs(face.yaw_deg) < PROFILE_DEG:
-        flipped = settle(pixels, face.window.varied(turn=np.pi), NET)
+        flipped = read_centred(pixels, face.window.varied(turn=np.pi), NET)
         if flipped.presence > max(face.presence, CLEAR_PRESENCE):
             return Candidate(replace(detection, window=flipped.window), flipped)
     return Candidate(detection, face)
@@ -183,6 +183,6 @@ def _vote_for_up(glances: list[list[Candidate]]) -> int:
 
 
 def _is_on_a_person(pixels: np.ndarray, turns: int, candidate: Candidate) -> bool:
-    """By a net that is far quicker than the map of parts."""
+    """By a net that is far quicker than the segmentation."""
     around = look(turn_image(pixels, turns), candidate.window.varied(scale=2), 256)
     return bool(run_tflite(assets.PERSON, around, ("activation_10",))[0].reshape(256, 256)[96:160, 96:160].mean() > 0.5)

@@ -22,7 +22,7 @@ POSE_STEPS_DEG = (views.POSE_STEP_DEG, views.POSE_STEP_DEG / 2, 0)
 
 
 @dataclass(frozen=True)
-class Glance:
+class PhotoSurvey:
     """What the quick nets make of one photo. The lists are by candidate."""
 
     size: tuple[int, int]  # as the user sees it
@@ -45,7 +45,7 @@ def wanted_pixel(photo: Photo) -> tuple[float, float] | None:
     )
 
 
-def glance(image: Decoded, detector: Detector, wanted: tuple[float, float] | None, *, rated: bool) -> Glance:
+def survey_photo(image: Decoded, detector: Detector, wanted: tuple[float, float] | None, *, rated: bool) -> PhotoSurvey:
     """Only a choice among many photos needs them `rated`."""
     found = search.search(image.pixels, detector, None if wanted is None else np.array(wanted, float))
     upright = turn_image(image.pixels, found.turns)
@@ -57,16 +57,16 @@ def glance(image: Decoded, detector: Detector, wanted: tuple[float, float] | Non
         boxes.append(tuple(turn_box(candidate.box, turn_size(image.size, found.turns), -found.turns).ravel().tolist()))
     descriptors = [descriptor.describe(upright, candidate.face) for candidate in found.candidates]
     ratings = [views.rate(upright, candidate) if rated else None for candidate in found.candidates]
-    return Glance(image.size, found, tuple(boxes), descriptors, ratings, fingerprints)
+    return PhotoSurvey(image.size, found, tuple(boxes), descriptors, ratings, fingerprints)
 
 
-def choose_faces(photos: Sequence[Photo], glances: Mapping[int, Glance]) -> dict[int, int | str | None]:
+def choose_faces(photos: Sequence[Photo], surveys: Mapping[int, PhotoSurvey]) -> dict[int, int | str | None]:
     """By photo: which of its candidates is the person, None if none is, or why the photo is left out.
 
     Raises FaceFitError if the photos leave open who the person is."""
-    first = {index: _first_choice(photos[index], seen) for index, seen in glances.items()}
+    first = {index: _first_choice(photos[index], seen) for index, seen in surveys.items()}
     faces, numbers, places = [], [], []
-    for index, seen in glances.items():
+    for index, seen in surveys.items():
         photo = photos[index]
         if not (photo.for_shape or photo.for_texture):
             continue
@@ -74,10 +74,12 @@ def choose_faces(photos: Sequence[Photo], glances: Mapping[int, Glance]) -> dict
             picked = photo.face is not None and number == first[index]
             if not photo.pins or number == first[index]:
                 side = candidate.window.side
-                faces.append(identity.Seen(index, seen.descriptors[number], side, candidate.is_recognisable, picked))
+                faces.append(
+                    identity.DescribedFace(index, seen.descriptors[number], side, candidate.is_recognisable, picked)
+                )
                 numbers.append(number)
                 places.append((photo, seen.boxes[number]))
-    people = identity.people(faces, silent=find_copies(photos, glances, first).keys())
+    people = identity.people(faces, silent=find_copies(photos, surveys, first).keys())
     if len(people) > 1:
         raise FaceFitError(_question([places[person[0]] for person in people]))
     verdicts = {
@@ -89,15 +91,15 @@ def choose_faces(photos: Sequence[Photo], glances: Mapping[int, Glance]) -> dict
 
 
 def find_copies(
-    photos: Sequence[Photo], glances: Mapping[int, Glance], faces: Mapping[int, int | None]
+    photos: Sequence[Photo], surveys: Mapping[int, PhotoSurvey], faces: Mapping[int, int | None]
 ) -> dict[int, str]:
     """Among the photos that `faces` has: those that repeat another, each with its reason."""
-    found = {key: (photos[key], glances[key].size, glances[key].fingerprints[face]) for key, face in faces.items()}
+    found = {key: (photos[key], surveys[key].size, surveys[key].fingerprints[face]) for key, face in faces.items()}
     return {key: f"the same picture as {photos[first].path.name}" for key, first in copies.originals(found).items()}
 
 
 def surplus(
-    photos: Sequence[Photo], glances: Mapping[int, Glance], faces: Mapping[int, int | None], needed: Container[int]
+    photos: Sequence[Photo], surveys: Mapping[int, PhotoSurvey], faces: Mapping[int, int | None], needed: Container[int]
 ) -> dict[int, str]:
     """Among the photos that `faces` has: those that would add only time, each with its reason.
 
@@ -105,16 +107,16 @@ def surplus(
     which others are used."""
     if len(faces) <= views.MOST_VIEWS:
         return {}
-    reasons = find_copies(photos, glances, {index: face for index, face in faces.items() if face is not None})
+    reasons = find_copies(photos, surveys, {index: face for index, face in faces.items() if face is not None})
     by_use = defaultdict(list)
     for index in sorted(faces.keys() - reasons.keys()):
         by_use[photos[index].for_shape, photos[index].for_texture].append(index)
     for group in (group for group in by_use.values() if len(group) > views.MOST_VIEWS):
         rated = {
-            key: rating for key in group if (face := faces[key]) is not None and (rating := glances[key].ratings[face])
+            key: rating for key in group if (face := faces[key]) is not None and (rating := surveys[key].ratings[face])
         }
         kept = [list(rated)[place] for place in views.spread(list(rated.values()), POSE_STEPS_DEG)]
-        # Only the map of parts can tell whether the others are profiles, so they get what room is left.
+        # Only the segmentation can tell whether the others are profiles, so they get what room is left.
         kept += [index for index in group if index not in rated][: views.MOST_VIEWS - len(kept)]
         reasons |= {index: NO_FACE if faces[index] is None else NOT_NEEDED for index in group if index not in kept}
     return {
@@ -124,7 +126,7 @@ def surplus(
     }
 
 
-def _first_choice(photo: Photo, seen: Glance) -> int | None:
+def _first_choice(photo: Photo, seen: PhotoSurvey) -> int | None:
     candidates, wanted = seen.search.candidates, wanted_pixel(photo)
     if not candidates:
         return None

@@ -1,4 +1,4 @@
-"""Withdraws trust from what the map of parts let through: teeth on the lips, and what only one photo shows."""
+"""Withdraws trust from what the segmentation let through: teeth on the lips, and what only one photo shows."""
 
 from __future__ import annotations
 

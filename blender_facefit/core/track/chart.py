@@ -15,7 +15,7 @@ from scipy.spatial import Delaunay
 from ..model.morphable import JAW_KEY
 from ..values.landmarks import IRISES
 from .follow import Glimpse
-from .puppet import Puppet
+from .landmark_rig import LandmarkRig
 
 SKIN = np.arange(IRISES.min())  # the landmarks that are no iris
 PIXEL_M = 0.001
@@ -27,7 +27,7 @@ PATCH_PX = 9
 
 
 class Chart:
-    def __init__(self, puppet: Puppet) -> None:
+    def __init__(self, puppet: LandmarkRig) -> None:
         flat = puppet.points(AJAR * (np.array(puppet.names) == JAW_KEY))[SKIN, :2] * [1, -1]
         self._places = ((flat - flat.min(0)) / PIXEL_M).astype(np.float32)
         width, height = np.ceil(self._places.max(0)).astype(int) + 1

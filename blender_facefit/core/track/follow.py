@@ -15,7 +15,7 @@ from PIL import Image
 
 from ..imaging.resample import Window, look
 from ..nets.detector import Detector
-from ..nets.landmarker import Face, read_face, settle, with_irises
+from ..nets.landmarker import Face, read_centred, read_face, with_irises
 from ..photos import identity, search
 from ..photos.descriptor import describe
 from ..photos.frames import UNKNOWN_LENGTH_STEP_S
@@ -60,11 +60,11 @@ class Survey:
 def survey(path: Path, detector: Detector, landmarker: str, likenesses: Sequence[Likeness]) -> Survey:
     """Of the person in `likenesses`, if the video shows them; otherwise of whoever it shows most."""
 
-    def sight(moment: tuple[int, np.ndarray]) -> list[tuple[identity.Seen, Glimpse]]:
+    def sight(moment: tuple[int, np.ndarray]) -> list[tuple[identity.DescribedFace, Glimpse]]:
         frame, pixels = moment
         faces = [face for face in _faces(pixels, detector, landmarker) if _is_recognisable(face)]
         return [
-            (identity.Seen(frame, describe(pixels, f), f.window.side, True), Glimpse.of(pixels, f, landmarker))
+            (identity.DescribedFace(frame, describe(pixels, f), f.window.side, True), Glimpse.of(pixels, f, landmarker))
             for f in faces
         ]
 
@@ -109,7 +109,7 @@ class Pursuit:
             faces = _faces(pixels, self._detector, self._landmarker)
         else:
             near = self._detector.detect(pixels, Window(self._window.centre, NEARBY * self._window.side))
-            faces = [settle(pixels, detection.window, self._landmarker) for detection in near]
+            faces = [read_centred(pixels, detection.window, self._landmarker) for detection in near]
         return next((face for face in faces if face.presence > 0 and self._is_the_person(pixels, face)), None)
 
     def _is_the_person(self, pixels: np.ndarray, face: Face) -> bool:
@@ -130,14 +130,14 @@ def _faces(pixels: np.ndarray, detector: Detector, landmarker: str) -> list[Face
     windows = [candidate.window for candidate in found.candidates if candidate.face.presence > 0]
     centres = [turn_points(window.centre, turn_size(size, found.turns), -found.turns) for window in windows]
     return [
-        settle(pixels, Window(centre, window.side, window.roll + found.turns * np.pi / 2), landmarker)
+        read_centred(pixels, Window(centre, window.side, window.roll + found.turns * np.pi / 2), landmarker)
         for centre, window in zip(centres, windows)
     ]
 
 
 def _described(likeness: Likeness, landmarker: str) -> np.ndarray:
     pixels = np.asarray(Image.open(io.BytesIO(likeness.jpeg)).convert("RGB"))
-    return describe(pixels, settle(pixels, Face(likeness.landmarks * pixels.shape[1::-1], 0).window, landmarker))
+    return describe(pixels, read_centred(pixels, Face(likeness.landmarks * pixels.shape[1::-1], 0).window, landmarker))
 
 
 def _is_recognisable(face: Face) -> bool:

@@ -22,7 +22,7 @@ from ..values.landmarks import BROWS, COUNT, EYE_RINGS, INNER_LIPS, IRISES, NOSE
 from ..values.results import Pose
 from .chart import SKIN, Chart
 from .follow import Glimpse
-from .puppet import LOWER, UPPER, Marks, Puppet, face_axes
+from .landmark_rig import LOWER, UPPER, LandmarkRig, Marks, face_axes
 
 # Standard deviations in metres, chosen by eye. Of the net's points: for the first pose, and beside the flow.
 FIRST_M, LID_M, IRIS_M, LIP_M = 0.003, 0.002, 0.0003, 0.002
@@ -51,30 +51,39 @@ ZONES = (np.r_[EYE_RINGS.ravel(), BROWS.ravel()], OUTER_LIPS)  # the upper face 
 
 class FrameSolver:
     def __init__(
-        self, puppet: Puppet, glimpses: Sequence[Glimpse], focal: float, principal: np.ndarray, landmarker: str
+        self,
+        landmark_rig: LandmarkRig,
+        glimpses: Sequence[Glimpse],
+        focal: float,
+        principal: np.ndarray,
+        landmarker: str,
     ) -> None:
         self._biases = calibration.read(landmarker)["bias"][:, 0]
-        self._puppet, self._chart, self._lens = puppet, Chart(puppet), (focal, principal)
-        to_lids, to_nose = (cdist(puppet.rest[SKIN], puppet.rest[at]).min(1) for at in (EYE_RINGS.ravel(), [NOSE_BASE]))
+        self._rig, self._chart, self._lens = landmark_rig, Chart(landmark_rig), (focal, principal)
+        to_lids, to_nose = (
+            cdist(landmark_rig.rest[SKIN], landmark_rig.rest[at]).min(1) for at in (EYE_RINGS.ravel(), [NOSE_BASE])
+        )
         self._telling = (smoothstep(*BESIDE_EYE_M, to_lids) * smoothstep(*BESIDE_NOSE_M, to_nose))[:, None]
-        placed = [puppet.placed(glimpse.landmarks, *self._lens) for glimpse in glimpses]
+        placed = [landmark_rig.placed(glimpse.landmarks, *self._lens) for glimpse in glimpses]
         every_gap, rows = np.array(list(map(_gaps, glimpses, placed))), self._calmest(glimpses, placed)
         calm, poses, gaps = [glimpses[row] for row in rows], [placed[row] for row in rows], every_gap[rows]
         smile = np.array(np.median([smile_in(glimpse.landmarks) for glimpse in calm]))
         smiling = smoothstep(*SURE_SMILE, smile)
-        held = smile * smiling * usual_smile(puppet.model) / rig.key_gains(puppet.model)
+        held = smile * smiling * usual_smile(landmark_rig.model) / rig.key_gains(landmark_rig.model)
         self._offsets = np.zeros((COUNT, 2))
         shut = min(_shut_lips(every_gap[:, 2], np.median(gaps[:, 2])), float(np.interp(smiling, (0, 1), SHUT_LIPS_M)))
         self._rest_gaps = np.r_[np.median(gaps[:, :2], 0), shut]
         self._gap_noise = GAP_M + np.array([0, 0, max(shut - MISREAD_M, 0) / 2])
         # Someone who talks throughout has parted lips in the calmest frames too.
-        jaw = (np.array(puppet.names) == JAW_KEY) / puppet.key_gaps[puppet.names.index(JAW_KEY), 2]
+        jaw = (np.array(landmark_rig.names) == JAW_KEY) / landmark_rig.key_gaps[landmark_rig.names.index(JAW_KEY), 2]
         for index, (glimpse, pose) in enumerate(zip(calm, poses)):
-            lacking = self._true_gaps(gaps[index])[2] - puppet.rest_gaps[2] - held @ puppet.key_gaps[:, 2]
+            lacking = self._true_gaps(gaps[index])[2] - landmark_rig.rest_gaps[2] - held @ landmark_rig.key_gaps[:, 2]
             pose = replace(pose, expression=held + jaw * max(lacking, 0))
-            poses[index] = puppet.fit(pose, self._rough(glimpse, pose), 3, rigid=True)
+            poses[index] = landmark_rig.fit(pose, self._rough(glimpse, pose), 3, rigid=True)
         self._learn_skin(calm, poses)
-        misses = [(self._rough(g, p).pixels - puppet.project(p)) @ face_axes(p.camera).T for g, p in zip(calm, poses)]
+        misses = [
+            (self._rough(g, p).pixels - landmark_rig.project(p)) @ face_axes(p.camera).T for g, p in zip(calm, poses)
+        ]
         self._offsets = np.median(misses, 0)
         # Someone may look past the camera throughout, which is no error of the net's.
         glance = (self._offsets[IRISES[:, 0]] - self._offsets[EYE_RINGS].mean(1)).mean(0)
@@ -82,18 +91,18 @@ class FrameSolver:
 
     def __call__(self, glimpse: Glimpse) -> tuple[Pose, np.ndarray]:
         """Also, for each of ZONES, the share of it that is the person's own skin and not something in the way."""
-        pose = self._puppet.placed(glimpse.landmarks, *self._lens)
-        pose = self._puppet.fit(pose, self._rough(glimpse, pose), 2)
+        pose = self._rig.placed(glimpse.landmarks, *self._lens)
+        pose = self._rig.fit(pose, self._rough(glimpse, pose), 2)
         (skin, own), rough = self._skin(glimpse, pose), self._rough(glimpse, pose)
         gains = rough.gains[RIMS] * (FIRST_M / RIM_NOISE_M)[:, None]
         pixels, gains = np.r_[skin.pixels, rough.pixels[RIMS]], np.r_[skin.gains, gains]
-        pose = self._puppet.fit(pose, replace(rough, rows=np.r_[SKIN, RIMS], pixels=pixels, gains=gains), 2)
-        in_view = self._puppet.in_view(pose.camera) + 1e-6
+        pose = self._rig.fit(pose, replace(rough, rows=np.r_[SKIN, RIMS], pixels=pixels, gains=gains), 2)
+        in_view = self._rig.in_view(pose.camera) + 1e-6
         return pose, np.array([np.average(own[zone], weights=in_view[zone]) for zone in ZONES])
 
     def _calmest(self, glimpses: Sequence[Glimpse], poses: Sequence[Pose]) -> np.ndarray:
         """The indices of those nearest to the usual face with a shut mouth, seen from the front."""
-        faces = np.array([upright(glimpse.landmarks, self._puppet.rest) for glimpse in glimpses])
+        faces = np.array([upright(glimpse.landmarks, self._rig.rest) for glimpse in glimpses])
         lips = (faces[:, UPPER[2], 1] - faces[:, LOWER[2], 1]).mean(1)
         usual = np.median(faces[lips <= np.percentile(lips, SHUT_MOUTH_PERCENTILE)], 0)
         turns = np.arccos([view_direction(pose.camera)[2] for pose in poses])
@@ -102,28 +111,28 @@ class FrameSolver:
 
     def _learn_skin(self, calm: Sequence[Glimpse], poses: Sequence[Pose]) -> None:
         """The mean of the calm frames on the chart. It grows sharper as they are lined up on it."""
-        places = [self._puppet.project(pose) for pose in poses]
+        places = [self._rig.project(pose) for pose in poses]
         for _ in range(LINING_UP):
-            views = [self._puppet.in_view(pose.camera) for pose in poses]
+            views = [self._rig.in_view(pose.camera) for pose in poses]
             flats = list(map(self._chart.unwrap, calm, places, views))
             self._at_rest = np.average([f.detail for f in flats], 0, [f.cover + np.float32(1e-4) for f in flats])
             sharpness = self._chart.sharpness(self._at_rest)
             self._skin_gains = self._telling * sharpness / np.hypot(sharpness, SHARP) / FLOW_M
             for index, (glimpse, pose) in enumerate(zip(calm, poses)):
                 skin, own = self._skin(glimpse, pose)
-                places[index] = np.where(own[:, None] > 0, skin.pixels, self._puppet.project(pose)[SKIN])
+                places[index] = np.where(own[:, None] > 0, skin.pixels, self._rig.project(pose)[SKIN])
 
     def _skin(self, glimpse: Glimpse, pose: Pose) -> tuple[Marks, np.ndarray]:
-        in_view = self._puppet.in_view(pose.camera)
-        flat = self._chart.unwrap(glimpse, self._puppet.project(pose), in_view)
+        in_view = self._rig.in_view(pose.camera)
+        flat = self._chart.unwrap(glimpse, self._rig.project(pose), in_view)
         pixels, alike = self._chart.follow(glimpse, flat, self._at_rest)
         own = smoothstep(*ALIKE, alike)
         return Marks(SKIN, pixels, self._skin_gains * (own * in_view[SKIN])[:, None], np.zeros(3), np.zeros(3)), own
 
     def _rough(self, glimpse: Glimpse, pose: Pose) -> Marks:
         """The net's points, less what it gets wrong about this face."""
-        gaps, trust = self._true_gaps(_gaps(glimpse, pose)), self._puppet.in_view(pose.camera)
-        trust[IRISES] *= smoothstep(*IRIS_SHOWS, gaps[:2] / self._puppet.rest_gaps[:2])[:, None]
+        gaps, trust = self._true_gaps(_gaps(glimpse, pose)), self._rig.in_view(pose.camera)
+        trust[IRISES] *= smoothstep(*IRIS_SHOWS, gaps[:2] / self._rig.rest_gaps[:2])[:, None]
         bias = np.tensordot(bias_features(pose.camera, 0), self._biases, 1)  # what it gets wrong about everyone
         pixels = glimpse.landmarks[:, :2] - (self._offsets + bias) @ np.linalg.inv(face_axes(pose.camera)).T
         gains = np.tile(trust[:, None] / FIRST_M, 2)
@@ -131,7 +140,7 @@ class FrameSolver:
 
     def _true_gaps(self, read: np.ndarray) -> np.ndarray:
         """The head's gaps for those that the net reads. It never quite shuts eyes or lips, but reads open ones well."""
-        rest, (*eyes, lips) = self._puppet.rest_gaps, self._rest_gaps
+        rest, (*eyes, lips) = self._rig.rest_gaps, self._rest_gaps
         shut = np.minimum(SHUT_EYE_M, SHUT_EYE_SHARE * np.array(eyes))
         closing = (read[:2] - shut) / np.minimum(CLOSING_M, eyes - shut)
         parted = max(read[2] - lips, 0)

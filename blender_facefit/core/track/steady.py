@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from ..geometry.camera import FACE_CENTRE
 from ..geometry.mesh import smoothstep, unit
-from .puppet import Puppet
+from .landmark_rig import LandmarkRig
 
 WINDOW_S, REACH = 0.12, 2.5  # the standard deviation of the smoothing, and how many of them it reaches
 # Moves of the face that are within the noise. Frames that differ by more are not mixed, so a blink stays whole.
@@ -40,18 +40,18 @@ def steady_head(
     return rotations, values[:, 4:] - rotations @ FACE_CENTRE
 
 
-def steady_weights(puppet: Puppet, times: np.ndarray, weights: np.ndarray, seen: np.ndarray) -> np.ndarray:
+def steady_weights(landmark_rig: LandmarkRig, times: np.ndarray, weights: np.ndarray, seen: np.ndarray) -> np.ndarray:
     """(N, E). `seen` is (N, zones)."""
     steadied = np.zeros_like(weights)
     for starts, zone in FEATURES:
-        keys, shown = [key for key, name in enumerate(puppet.names) if name.startswith(starts)], seen[:, zone]
+        keys, shown = [key for key, name in enumerate(landmark_rig.names) if name.startswith(starts)], seen[:, zone]
         if not shown.any():
             continue
         sights = np.r_[-np.inf, times[shown], np.inf]
         after = np.searchsorted(sights, times)
         waits = np.minimum(sights[after] - times, times - sights[after - 1])
         values = _bridged(times, shown, weights[shown][:, keys]) * (1 - smoothstep(*RELAX_S, waits))[:, None]
-        to_metres = np.linalg.qr(puppet.keys[keys, :, :2].reshape(len(keys), -1).T, "r") / np.sqrt(FEATURE_MARKS)
+        to_metres = np.linalg.qr(landmark_rig.keys[keys, :, :2].reshape(len(keys), -1).T, "r") / np.sqrt(FEATURE_MARKS)
         steadied[:, keys] = _smoothed(times, values, to_metres.T / STILL_FEATURE_M)
     return steadied.clip(0, 1)
 

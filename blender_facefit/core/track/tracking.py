@@ -21,7 +21,7 @@ from ..values.errors import FaceFitError
 from ..values.take import NECK, Footage, Performer, Take
 from .follow import VIEW_PX, Glimpse, Pursuit, Survey, survey
 from .frame import ZONES, FrameSolver
-from .puppet import Puppet
+from .landmark_rig import LandmarkRig
 from .steady import steady_head, steady_weights
 from .stream import in_order, reporting
 
@@ -33,7 +33,7 @@ def track(path: Path, performer: Performer, progress: Progress) -> Take:
     """The performer is preferred to others in the video, but need not be in it."""
     check_video(path)
     progress(0, f"Looking for the person in {path.name}")
-    puppet, landmarker = Puppet(load_model(performer.model), performer.vertices), performer.landmarker
+    puppet, landmarker = LandmarkRig(load_model(performer.model), performer.vertices), performer.landmarker
     record = np.dtype(
         {
             "names": ["time", "turn", "place", "weights", "seen"],
@@ -93,7 +93,7 @@ def summary(take: Take) -> dict[str, Any]:
     }
 
 
-def _focal(puppet: Puppet, surveyed: Survey, focal_mm: float | None) -> float:
+def _focal(puppet: LandmarkRig, surveyed: Survey, focal_mm: float | None) -> float:
     if focal_mm:
         return focal_in_pixels(focal_mm, surveyed.size)
     cameras = (

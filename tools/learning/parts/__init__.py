@@ -1,1 +1,1 @@
-"""The steps by which `tools.learn_parts` learns the map of parts."""
+"""The steps by which `tools.learn_parts` learns the segmentation."""

@@ -1,4 +1,4 @@
-"""The photos that the map of parts is learned from, each cut to the square that the net sees."""
+"""The photos that the segmentation is learned from, each cut to the square that the net sees."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Trains the U-Net behind the map of parts. Needs PyTorch."""
+"""Trains the U-Net behind the segmentation. Needs PyTorch."""
 
 from __future__ import annotations
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from ...geometry.mesh import smoothstep, vertex_normals
 from ...model.morphable import Part
+from ...solve.solver import NormalEquations, Term
+from ...solve.state import State
 from ..reach import reach_of
-from ..solve.solver import NormalEquations, Term
-from ..solve.state import State
 
 MEASURED_M, GUESSED_M = 0.0003, 0.0022  # standard deviations at which the confidence is 1 and 0
-BORDER_BIAS_M = 0.0008  # the error that all of a border in the map of parts shares
+BORDER_BIAS_M = 0.0008  # the error that all of a border in the segmentation shares
 
 
 def _heights(state: State) -> tuple[np.ndarray, np.ndarray]:

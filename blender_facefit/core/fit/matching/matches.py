@@ -13,14 +13,14 @@ from typing import Any, Protocol
 import numpy as np
 
 from ...geometry.camera import view_direction
+from ...solve.solver import Reweighted, Steadied, Term
+from ...solve.state import State
 from ...system.parallel import each
 from ...system.progress import Step, quietly
 from ...values.observation import Crop
 from ..reach import reach_of
-from ..solve.solver import Reweighted, Steadied, Term
-from ..solve.state import State
-from ..terms.reprojection import Reprojection, Sighting, cauchy
-from ..terms.sight import Sight
+from ..terms.reprojection import Observation2D, Reprojection, cauchy
+from ..visibility import VisibilityBuffer
 from . import flow, vgg
 from .unwrap import CHART_TEXEL_M, Flow, Unwrap, face_chart
 
@@ -66,18 +66,18 @@ def choose_pairs(state: State, sharpness: np.ndarray) -> list[tuple[int, int]]:
 
 @dataclass(frozen=True)
 class Matches:
-    sightings: tuple[Sighting, Sighting]  # whitened
+    observed: tuple[Observation2D, Observation2D]  # whitened
     trust: np.ndarray
 
     def within(self, region: np.ndarray) -> Matches:
-        return replace(self, trust=self.trust * self.sightings[0].points.at(region))
+        return replace(self, trust=self.trust * self.observed[0].points.at(region))
 
 
 class SteadiedMatches:
     """Matches under a Cauchy loss. They are many, so their Jacobian is taken once, and only their weights change."""
 
     def __init__(self, state: State, matches: Matches, weight: float, tolerance: float) -> None:
-        plain, self._trust = Reprojection(matches.sightings), np.sqrt(weight * matches.trust)
+        plain, self._trust = Reprojection(matches.observed), np.sqrt(weight * matches.trust)
         self._first = _doubted(plain.residuals(state), tolerance)
         self._term = Steadied(state, plain.weighted(self._trust * self._first))
 
@@ -100,7 +100,7 @@ def _to_matches(state: State, pair: tuple[int, int], unwraps: Sequence[Unwrap], 
     covariances = found.covariances + (squares / CHART_TEXEL_M**2)[:, None, None] * np.eye(2)
     whiten = np.linalg.inv(np.linalg.cholesky(covariances))
     first, second = (
-        Sighting(view, points, unwrap.photo_pixels(places), sign * whiten @ unwrap.to_chart(centres))
+        Observation2D(view, points, unwrap.photo_pixels(places), sign * whiten @ unwrap.to_chart(centres))
         for view, unwrap, places, sign in zip(pair, unwraps, (centres, centres + found.shifts), (1, -1))
     )
     return Matches((first, second), found.trust * points.at(reach_of(model).matches))
@@ -109,7 +109,7 @@ def _to_matches(state: State, pair: tuple[int, int], unwraps: Sequence[Unwrap], 
 def find_matches(
     state: State,
     crops: Sequence[Crop],
-    sights: Sequence[Sight],
+    buffers: Sequence[VisibilityBuffer],
     matcher: Matcher,
     zoom: float,
     reach: int,
@@ -117,11 +117,11 @@ def find_matches(
 ) -> list[Matches]:
     """Unwraps have `zoom` texels for each of the chart's, or fewer if the photos are not that sharp."""
     chart = face_chart(state.space.model)
-    sharpness = np.array([sight.pixels_per_metre * crop.scale for sight, crop in zip(sights, crops)])
+    sharpness = np.array([visibility.pixels_per_metre * crop.scale for visibility, crop in zip(buffers, crops)])
     pairs = choose_pairs(state, sharpness)
     zoom = min(zoom, max(1, float(np.median(sharpness)) * CHART_TEXEL_M))
     views = sorted({view for pair in pairs for view in pair})
-    unwraps = dict(zip(views, each(lambda view: Unwrap(chart, sights[view], crops[view], zoom), views)))
+    unwraps = dict(zip(views, each(lambda view: Unwrap(chart, buffers[view], crops[view], zoom), views)))
     described = dict(zip(views, each(matcher.describe, unwraps.values())))
 
     def matched(pair: tuple[int, int]) -> Matches | None:

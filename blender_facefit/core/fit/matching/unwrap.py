@@ -17,13 +17,13 @@ from ...model.morphable import MorphableModel
 from ...values.observation import Crop
 from ..reach import reach_of
 from ..terms.reprojection import Points
-from ..terms.sight import Sight
+from ..visibility import VisibilityBuffer
 
 CHART_TEXEL_M = 0.0012
 CHART_MAX_SIDE = 320
 GRAZING = (0.2, 0.4)  # cosines of the viewing angle between which skin fades in
 OVERSAMPLING = 1.2  # the photo's pixels for each texel, so that sampling loses little of the grain
-ON_PERSON = 0.3  # the least chance that a pixel is not background
+ON_PERSON = 0.3  # the least probability that a pixel is not background
 LEAST_TRUST = 0.05  # a match with less is not worth its rows in the solver
 RIDGE = 1e-3  # as a share of the stretch: keeps the step finite where the photo sees the skin edge on
 
@@ -105,13 +105,13 @@ class Flow:
 class Unwrap:
     """One photo in the chart, with `zoom` texels for each of the chart's."""
 
-    def __init__(self, chart: Chart, sight: Sight, crop: Crop, zoom: float) -> None:
+    def __init__(self, chart: Chart, visibility: VisibilityBuffer, crop: Crop, zoom: float) -> None:
         self.zoom = zoom
         size = (round(chart.size[0] * zoom), round(chart.size[1] * zoom))
-        positions = chart.at(sight.vertices)
-        pixels = sight.camera.project(positions).astype(np.float32)
-        picture = Picture(crop, OVERSAMPLING * zoom / (CHART_TEXEL_M * sight.pixels_per_metre))
-        clear = smoothstep(*GRAZING, sight.clear_view(positions, unit(chart.at(sight.normals))))
+        positions = chart.at(visibility.vertices)
+        pixels = visibility.camera.project(positions).astype(np.float32)
+        picture = Picture(crop, OVERSAMPLING * zoom / (CHART_TEXEL_M * visibility.pixels_per_metre))
+        clear = smoothstep(*GRAZING, visibility.clear_view(positions, unit(chart.at(visibility.normals))))
         self._map = pixels.take(chart.rows, 0)
         usable = picture.usable(self._map) & (picture.person(self._map) > ON_PERSON)
         self.trust = cv2.resize(cv2.erode(chart.mask(clear) * usable, np.ones((2, 2))), size)

@@ -17,12 +17,12 @@ from ...imaging.lighting import LUMINANCE, harmonic_gradients, harmonics, to_lin
 from ...imaging.picture import Picture
 from ...model.derived import kept_on_disk
 from ...model.morphable import MorphableModel, Segment
+from ...solve.solver import Jacobian
+from ...solve.state import State
 from ...values.observation import Observation
 from ..reach import reach_of
-from ..solve.solver import Jacobian
-from ..solve.state import State
-from .reprojection import Points, SharedErrors, Sighting, by_vertices, by_view, cauchy
-from .sight import Sight
+from ..visibility import VisibilityBuffer
+from .reprojection import Observation2D, Points, SharedErrors, by_vertices, by_view, cauchy
 
 SAMPLES = 1500
 PIXEL_M = 0.0015
@@ -101,11 +101,11 @@ def _ridge(design: np.ndarray, target: np.ndarray, gains: np.ndarray) -> np.ndar
     return np.linalg.solve(squares, SAMPLE_WEIGHT * ((target * gains).ravel() @ rows))
 
 
-class Look:
+class BlurredPhoto:
     """A photo, blurred to the spacing of the samples."""
 
-    def __init__(self, observation: Observation, sight: Sight) -> None:
-        self.picture = Picture(observation.crop, 1 / (PIXEL_M * sight.pixels_per_metre))
+    def __init__(self, observation: Observation, visibility: VisibilityBuffer) -> None:
+        self.picture = Picture(observation.crop, 1 / (PIXEL_M * visibility.pixels_per_metre))
         self.linear = cv2.GaussianBlur(to_linear(self.picture.pixels), (0, 0), BLUR_PIXELS)
 
     def colours(self, pixels: np.ndarray) -> np.ndarray:
@@ -119,15 +119,17 @@ class Look:
         )
 
 
-def fit_appearance(model: MorphableModel, look: Look, sight: Sight, bare: np.ndarray | None = None) -> Appearance:
+def fit_appearance(
+    model: MorphableModel, blurred: BlurredPhoto, visibility: VisibilityBuffer, bare: np.ndarray | None = None
+) -> Appearance:
     points = skin_samples(model)
-    positions, normals = points.at(sight.vertices), unit(area_normals(sight.vertices, points.corners))
-    pixels = sight.camera.project(positions)
-    trust = smoothstep(*GRAZING, sight.clear_view(positions, normals)) * look.picture.usable(pixels)
+    positions, normals = points.at(visibility.vertices), unit(area_normals(visibility.vertices, points.corners))
+    pixels = visibility.camera.project(positions)
+    trust = smoothstep(*GRAZING, visibility.clear_view(positions, normals)) * blurred.picture.usable(pixels)
     if bare is not None:
         trust *= points.at(bare)
     shown = np.flatnonzero(trust) if trust.any() else np.arange(len(trust))
-    points, normals, seen, trust = points[shown], normals[shown], look.colours(pixels[shown]), trust[shown, None]
+    points, normals, seen, trust = points[shown], normals[shown], blurred.colours(pixels[shown]), trust[shown, None]
 
     mean, modes = points.at(model.colour_mean), points.at(_colour_modes(model))
     typical = np.median(seen, axis=0) + DARKEST
@@ -148,20 +150,20 @@ def fit_appearance(model: MorphableModel, look: Look, sight: Sight, bare: np.nda
 class ImageTerm:
     """The colour error, linearised in where each point lands and in which way it faces."""
 
-    sighting: Sighting  # its directions are the photo's gradients
+    observed: Observation2D  # its directions are the photo's gradients
     errors: np.ndarray  # (N, k)
     normals: np.ndarray  # (N, 3)
     by_normal: np.ndarray  # (N, k, 3)
     shared_errors: SharedErrors
 
     def residuals(self, state: State) -> np.ndarray:
-        normals = unit(area_normals(state.meshes[self.sighting.view], self.sighting.points.corners))
+        normals = unit(area_normals(state.meshes[self.observed.view], self.observed.points.corners))
         errors = self.errors + np.einsum("nkc,nc->nk", self.by_normal, normals - self.normals)
-        return self.shared_errors.whiten(errors.ravel() + self.sighting.residuals(state))
+        return self.shared_errors.whiten(errors.ravel() + self.observed.residuals(state))
 
     def jacobian(self, state: State) -> Jacobian:
-        view, corners = self.sighting.view, self.sighting.points.corners
-        gradients, by_camera = self.sighting.derivatives(state)
+        view, corners = self.observed.view, self.observed.points.corners
+        gradients, by_camera = self.observed.derivatives(state)
         # Lifting corner j by h along the normal n tilts it by -h * (n x opposite side) / (2 * area).
         at, areas = state.meshes[view][corners].astype(float), area_normals(state.meshes[view], corners).astype(float)
         tilts = (
@@ -173,7 +175,7 @@ class ImageTerm:
         return Jacobian(whiten(vertices @ state.space.basis), {view: whiten(by_view(state, vertices, by_camera))})
 
 
-def image_term(state: State, view: int, look: Look, appearance: Appearance, weight: float) -> ImageTerm:
+def image_term(state: State, view: int, blurred: BlurredPhoto, appearance: Appearance, weight: float) -> ImageTerm:
     model, points, albedo = state.space.model, appearance.points, appearance.albedo
     # Two rows for each point: brightness, and red against green, which finds the lips.
     channels = np.array([[1, 1, 1], [CHROMA_GAIN, -CHROMA_GAIN, 0]]) / np.array([[3], [2]])
@@ -187,7 +189,7 @@ def image_term(state: State, view: int, look: Look, appearance: Appearance, weig
     errors = appearance.errors + by_colour @ appearance.coefficients
     mix = np.sqrt(weight) * mix
     return ImageTerm(
-        Sighting(view, points, pixels, mix @ look.gradients(pixels)),
+        Observation2D(view, points, pixels, mix @ blurred.gradients(pixels)),
         np.einsum("nkc,nc->nk", mix, errors),
         appearance.normals,
         mix @ by_normal,

@@ -15,12 +15,12 @@ from ...geometry.camera import FACE_CENTRE, Camera, view_direction
 from ...geometry.mesh import smoothstep, unit
 from ...model import calibration
 from ...model.morphable import MorphableModel, Segment
+from ...solve.state import State
 from ...values.landmarks import COUNT, EYE_RINGS, INNER_LIPS, IRISES, OVAL
 from ...values.observation import Label, Observation
 from ..reach import JAW_LINE_SHARE, reach_of
-from ..solve.state import State
-from .reprojection import Points, Reprojection, SharedErrors, Sighting, cauchy
-from .sight import Sight
+from ..visibility import VisibilityBuffer
+from .reprojection import Observation2D, Points, Reprojection, SharedErrors, cauchy
 from .smile import smile_width
 
 SIDE_VIEW = 0.65  # the sine of the yaw of a three-quarter photo: the furthest that the calibration reaches
@@ -75,8 +75,8 @@ def bias_features(camera: Camera, smile: float) -> np.ndarray:
     return np.array([1, side, side**2, np.clip(height, -FURTHEST_HEIGHT, FURTHEST_HEIGHT), smile, smile * side])
 
 
-def measure_offsets(state: State, view: int, observation: Observation, sight: Sight | None) -> Offsets:
-    """Without a `sight`, as at the start of a fit, only the normals say what is hidden and the outline is left out."""
+def measure_offsets(state: State, view: int, observation: Observation, visibility: VisibilityBuffer | None) -> Offsets:
+    """With no visibility buffer, only the normals say what is hidden, and the outline is left out."""
     assert observation.landmarks is not None
     model, pose, pixels = state.space.model, state.poses[view], observation.landmarks[:, :2]
     camera, points = pose.camera, landmark_points(model)
@@ -92,9 +92,9 @@ def measure_offsets(state: State, view: int, observation: Observation, sight: Si
     axes = np.tile(scale * np.array([[down[1], -down[0]], down]), (COUNT, 1, 1))
     sliding = ON_OUTLINE & (facing < SLIDES_BELOW)
     trust[sliding] = 0
-    if sight:
-        trust *= sight.unoccluded(positions)
-        contour = sight.contour
+    if visibility:
+        trust *= visibility.unoccluded(positions)
+        contour = visibility.contour
         jaw = (contour.points.at(reach_of(model).jaw_line) > JAW_LINE_SHARE) & (
             model.segments[contour.points.corners[:, 0]] != Segment.NOSE
         )
@@ -136,8 +136,10 @@ def landmark_term(view: int, seen: Offsets, landmarker: str, weight: float, robu
     used = np.flatnonzero(trust > LEAST_TRUST)
     gains = (trust[:, None] / noise)[used]
     pixels = seen.pixels - np.einsum("nkc,nk->nc", seen.axes, bias) / metres_per_pixel**2
-    sighting = Sighting(view, seen.points[used], pixels[used], np.sqrt(weight) * gains[..., None] * seen.axes[used])
-    return Reprojection((sighting,), SharedErrors.of((shared[:, used] * gains).reshape(len(shared), -1).T))
+    observed = Observation2D(
+        view, seen.points[used], pixels[used], np.sqrt(weight) * gains[..., None] * seen.axes[used]
+    )
+    return Reprojection((observed,), SharedErrors.of((shared[:, used] * gains).reshape(len(shared), -1).T))
 
 
 def pin_terms(state: State, view: int, observation: Observation) -> list[Reprojection]:
@@ -149,4 +151,4 @@ def pin_terms(state: State, view: int, observation: Observation) -> list[Reproje
     points = Points(corners, np.array([pin.weights for pin in pins]))
     gain = camera.depth(FACE_CENTRE) / camera.focal / PIN_NOISE_M
     directions = np.tile(gain * np.eye(2), (len(pins), 1, 1))
-    return [Reprojection((Sighting(view, points, np.array([pin.pixel for pin in pins]), directions),))]
+    return [Reprojection((Observation2D(view, points, np.array([pin.pixel for pin in pins]), directions),))]

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...geometry.camera import focal_in_pixels, is_profile, pixels_per_metre
+from ...solve.solver import Jacobian
+from ...solve.state import CAMERA_SIZE, PRINCIPAL, ZOOM, State
 from ...values.observation import Observation
-from ..solve.solver import Jacobian
-from ..solve.state import CAMERA_SIZE, PRINCIPAL, ZOOM, State
 from .expression import expression_gains, likeness_gains
 from .reprojection import cauchy
 from .smile import smile_width, usual_smile

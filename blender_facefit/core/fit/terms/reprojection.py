@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from ..solve.solver import Jacobian
-from ..solve.state import State, projection_derivatives
+from ...solve.solver import Jacobian
+from ...solve.state import State, projection_derivatives
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Points:
 
 
 @dataclass(frozen=True)
-class Sighting:
+class Observation2D:
     """Points as one view sees them. Each gives k residuals: `directions @ (projection - pixels)`."""
 
     view: int
@@ -85,27 +85,27 @@ class SharedErrors:
 
 @dataclass(frozen=True)
 class Reprojection:
-    """The sum of the residuals of one sighting, or of two sightings of the same points."""
+    """The sum of the residuals of one observed, or of two observed of the same points."""
 
-    sightings: tuple[Sighting, ...]
+    observed: tuple[Observation2D, ...]
     shared_errors: SharedErrors | None = None
 
     def weighted(self, gains: np.ndarray) -> Reprojection:
         """With each point's residuals multiplied by its gain."""
-        sightings = (replace(one, directions=one.directions * gains[:, None, None]) for one in self.sightings)
-        return replace(self, sightings=tuple(sightings))
+        observed = (replace(one, directions=one.directions * gains[:, None, None]) for one in self.observed)
+        return replace(self, observed=tuple(observed))
 
     def _whiten(self, values: np.ndarray) -> np.ndarray:
         return self.shared_errors.whiten(values) if self.shared_errors else values
 
     def residuals(self, state: State) -> np.ndarray:
-        return self._whiten(np.sum([sighting.residuals(state) for sighting in self.sightings], axis=0))
+        return self._whiten(np.sum([observed.residuals(state) for observed in self.observed], axis=0))
 
     def jacobian(self, state: State) -> Jacobian:
-        views, corners, total = {}, self.sightings[0].points.corners, np.zeros(())
-        for sighting in self.sightings:
-            gradients, by_camera = sighting.derivatives(state)
-            views[sighting.view] = self._whiten(by_view(state, by_vertices(state, corners, gradients), by_camera))
+        views, corners, total = {}, self.observed[0].points.corners, np.zeros(())
+        for observed in self.observed:
+            gradients, by_camera = observed.derivatives(state)
+            views[observed.view] = self._whiten(by_view(state, by_vertices(state, corners, gradients), by_camera))
             total = total + gradients
         return Jacobian(self._whiten(by_vertices(state, corners, total) @ state.space.basis), views)
 

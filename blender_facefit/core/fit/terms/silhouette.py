@@ -15,11 +15,11 @@ from scipy.spatial.distance import cdist
 
 from ...geometry.mesh import smoothstep
 from ...imaging.picture import LOG_OFFSET, Picture, matte
+from ...solve.state import State
 from ...values.observation import Crop, Label
 from ..reach import reach_of
-from ..solve.state import State
-from .reprojection import Reprojection, Sighting, cauchy
-from .sight import Contour, Sight
+from ..visibility import Contour, VisibilityBuffer
+from .reprojection import Observation2D, Reprojection, cauchy
 
 PIXEL_M = 0.00035
 INSIDE_M = 0.002  # how far within an edge the skin is looked for
@@ -42,7 +42,7 @@ SHADING_BLUR_STEPS, SHADING_SHARE = 2.5, 0.8  # this share of a slope so broad i
 FAINT_CHROMA_GAIN = 0.3  # of hue beside brightness, where skin lies behind skin
 STEP_GAIN = 2.5  # from the steepest slope of a blurred step to about its height
 CREASE_LOSS = 0.8  # the share of its score that an outer edge loses if skin lies beyond it
-LEAST_PERSON = 0.1  # the chance that what lies within an edge is not background
+LEAST_PERSON = 0.1  # the probability that what lies within an edge is not background
 SAME_CONTOUR_M = 0.012  # points further apart on the head are not neighbours, however near in the photo
 FAR_LOSS = 0.7  # the log score that an edge loses at the end of the reach
 RIVAL_STEPS = 3  # an edge further than this from the best is another edge
@@ -54,10 +54,10 @@ PIXEL_NOISE = 0.3  # of an edge's place, on top of NOISE_M: it counts for a smal
 class Edges:
     """A photo at the scale at which edges are looked for, and where it shows skin."""
 
-    def __init__(self, crop: Crop, sight: Sight) -> None:
-        self.picture = Picture(crop, 1 / (PIXEL_M * sight.pixels_per_metre))
+    def __init__(self, crop: Crop, visibility: VisibilityBuffer) -> None:
+        self.picture = Picture(crop, 1 / (PIXEL_M * visibility.pixels_per_metre))
         self._levels = self.picture.pixels.astype(np.float32)
-        self._coarse = Picture(crop, 1 / (LABEL_PIXEL_M * sight.pixels_per_metre))
+        self._coarse = Picture(crop, 1 / (LABEL_PIXEL_M * visibility.pixels_per_metre))
         self._covered = self._coarse.share(Label.HAIR, Label.CLOTHES) + BEARD_COVER * self._coarse.share(Label.BEARD)
         disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * round(FRINGE_M / LABEL_PIXEL_M) + 1,) * 2)
         self._fringe = cv2.dilate(self._coarse.share(Label.HAIR), disc)
@@ -75,20 +75,20 @@ class Edges:
 
 @dataclass(frozen=True)
 class Outline:
-    sighting: Sighting  # whitened
+    observed: Observation2D  # whitened
     trust: np.ndarray
 
     def within(self, region: np.ndarray) -> Outline:
-        return replace(self, trust=self.trust * self.sighting.points.at(region))
+        return replace(self, trust=self.trust * self.observed.points.at(region))
 
     def term(self, state: State, weight: float, tolerance: float) -> Reprojection:
-        gains = np.sqrt(weight * self.trust) * cauchy(self.sighting.residuals(state), OUTLIER_SIGMAS * tolerance)
-        return Reprojection((self.sighting,)).weighted(gains)
+        gains = np.sqrt(weight * self.trust) * cauchy(self.observed.residuals(state), OUTLIER_SIGMAS * tolerance)
+        return Reprojection((self.observed,)).weighted(gains)
 
 
-def face_contour(sight: Sight) -> Contour:
-    regions, contour = sight.space.model.regions, sight.contour
-    on_face = (contour.points.at(reach_of(sight.space.model).outline) > 0.5) & (
+def face_contour(visibility: VisibilityBuffer) -> Contour:
+    regions, contour = visibility.space.model.regions, visibility.contour
+    on_face = (contour.points.at(reach_of(visibility.space.model).outline) > 0.5) & (
         contour.points.at(regions["eyelids"]) < 0.5
     )
     return contour[on_face]
@@ -110,23 +110,25 @@ def _edge_strength(colours: np.ndarray, against_skin: np.ndarray) -> np.ndarray:
     return STEP_GAIN * np.linalg.norm(np.where(against_skin[:, None, None], faint, plain), axis=2)
 
 
-def find_outline(view: int, sight: Sight, edges: Edges, reach_m: float) -> Outline | None:
-    contour, picture = face_contour(sight), edges.picture
+def find_outline(view: int, visibility: VisibilityBuffer, edges: Edges, reach_m: float) -> Outline | None:
+    contour, picture = face_contour(visibility), edges.picture
     if len(contour.points) < 3:
         return None
-    step_m = max(PIXEL_M, LEAST_STEP_PIXELS / (picture.scale * sight.pixels_per_metre), reach_m / MOST_STEPS)
+    step_m = max(PIXEL_M, LEAST_STEP_PIXELS / (picture.scale * visibility.pixels_per_metre), reach_m / MOST_STEPS)
     inside = max(round(INSIDE_M / step_m), LEAST_INSIDE_STEPS)
     reach = max(round(reach_m / step_m), LEAST_REACH_STEPS)
-    steps = np.arange(-reach - inside, reach + inside + 1) * step_m * sight.pixels_per_metre
+    steps = np.arange(-reach - inside, reach + inside + 1) * step_m * visibility.pixels_per_metre
     rays = contour.pixels[:, None] + steps[:, None] * contour.outwards[:, None]
-    along = contour.outwards[:, None, ::-1] * [1, -1] * RAY_WIDTH_M * sight.pixels_per_metre
+    along = contour.outwards[:, None, ::-1] * [1, -1] * RAY_WIDTH_M * visibility.pixels_per_metre
     colours = (
         edges.colours(np.vstack([rays + side * along for side in (-1, 0, 1)])).reshape(3, *rays.shape[:2], 3).mean(0)
     )
     middle, within, beyond = np.s_[:, inside:-inside], np.s_[:, : -2 * inside], np.s_[:, 2 * inside :]
 
     strength = _edge_strength(colours, ~contour.against_background)[middle]
-    skinness = np.maximum(edges.skinness(rays[within]), contour.points.at(sight.space.model.regions["lips"])[:, None])
+    skinness = np.maximum(
+        edges.skinness(rays[within]), contour.points.at(visibility.space.model.regions["lips"])[:, None]
+    )
     person = picture.person(rays)
     # Against the background, an edge with skin beyond it is a crease or a shadow.
     behind = person[beyond] * (1 + edges.skinness(rays[beyond])) / 2
@@ -134,9 +136,9 @@ def find_outline(view: int, sight: Sight, edges: Edges, reach_m: float) -> Outli
     scores = np.sqrt(strength) * skinness * backed * (person[within] > LEAST_PERSON) * picture.usable(rays)[middle]
 
     # Neighbours along one contour are off by about as much, so they vote together.
-    positions = contour.points.at(sight.vertices)
+    positions = contour.points.at(visibility.vertices)
     alike = np.exp(
-        -0.5 * cdist(contour.pixels, contour.pixels, "sqeuclidean") / (NEIGHBOURS_M * sight.pixels_per_metre) ** 2
+        -0.5 * cdist(contour.pixels, contour.pixels, "sqeuclidean") / (NEIGHBOURS_M * visibility.pixels_per_metre) ** 2
     )
     alike *= (contour.outwards @ contour.outwards.T).clip(0) ** 2 * (cdist(positions, positions) < SAME_CONTOUR_M)
     votes = gaussian_filter1d(alike @ scores / alike.sum(1, keepdims=True), VOTE_BLUR_STEPS, axis=1)
@@ -150,14 +152,14 @@ def find_outline(view: int, sight: Sight, edges: Edges, reach_m: float) -> Outli
     rival = np.where(np.abs(offsets - offsets[best, None]) > RIVAL_STEPS, ranked, 0).max(1)
     clear = smoothstep(*RIVALRY, rival / ranked[rows, best].clip(1e-9))
     trust = found * clear * smoothstep(*EDGE, peak) * skinness[rows, best]
-    pixels = contour.pixels + (shift * step_m * sight.pixels_per_metre)[:, None] * contour.outwards
+    pixels = contour.pixels + (shift * step_m * visibility.pixels_per_metre)[:, None] * contour.outwards
     # A fringe's thin rim is not named hair, and its outline would pass for the brow's.
-    high = smoothstep(*FRINGE_HEIGHTS_M, contour.points.at(sight.space.model.mean)[:, 1])
+    high = smoothstep(*FRINGE_HEIGHTS_M, contour.points.at(visibility.space.model.mean)[:, 1])
     trust *= 1 - high * edges.near_hair(pixels)
     kept = trust > LEAST_TRUST
     if not kept.any():
         return None
-    noise = np.hypot(NOISE_M * sight.pixels_per_metre, PIXEL_NOISE / picture.scale)
+    noise = np.hypot(NOISE_M * visibility.pixels_per_metre, PIXEL_NOISE / picture.scale)
     return Outline(
-        Sighting(view, contour.points[kept], pixels[kept], contour.outwards[kept, None] / noise), trust[kept]
+        Observation2D(view, contour.points[kept], pixels[kept], contour.outwards[kept, None] / noise), trust[kept]
     )

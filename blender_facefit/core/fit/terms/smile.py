@@ -15,9 +15,9 @@ from scipy.spatial import cKDTree
 from ...geometry.mesh import similarity, smoothstep
 from ...model import calibration
 from ...model.morphable import MorphableModel
+from ...solve.state import State
 from ...values.landmarks import NOSE_BASE
 from ...values.observation import Observation
-from ..solve.state import State
 
 # Between these widths a smile comes to count: in one photo, and in all of them together.
 UNSURE, UNSURE_TOGETHER = (0.1, 0.35), (0.06, 0.16)

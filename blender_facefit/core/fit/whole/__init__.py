@@ -1,1 +1,1 @@
-"""The ears, skull and neck, fitted to the map of parts once the face is known."""
+"""The ears, skull and neck, fitted to the segmentation once the face is known."""

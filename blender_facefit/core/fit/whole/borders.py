@@ -11,9 +11,9 @@ from ...imaging.picture import Picture
 from ...model.auricles import auricles
 from ...values.landmarks import CHIN
 from ...values.observation import Crop, Label
-from ..terms.reprojection import Sighting
-from ..terms.sight import Sight
+from ..terms.reprojection import Observation2D
 from ..terms.silhouette import Outline
+from ..visibility import VisibilityBuffer
 
 PIXEL_M = 0.0006
 BAND_M = 0.003  # each side of a border has to keep its label for this far
@@ -31,21 +31,25 @@ DOWNWARDS, UNDER_JAW_M = -0.3, (0.03, 0.085)  # a normal's y; how far the jaw's 
 
 
 class Borders:
-    def __init__(self, crop: Crop, sight: Sight) -> None:
-        self._picture = picture = Picture(crop, 1 / (PIXEL_M * sight.pixels_per_metre))
+    def __init__(self, crop: Crop, visibility: VisibilityBuffer) -> None:
+        self._picture = picture = Picture(crop, 1 / (PIXEL_M * visibility.pixels_per_metre))
         self._crop = crop
         groups = (Label.EARS,), (Label.SKIN, Label.NECK), (Label.BACKGROUND,), (Label.HAIR,)
         self._shares = [picture.share(*labels) for labels in groups]
         self._colours = cv2.GaussianBlur(picture.pixels, (0, 0), 0.8).astype(np.float32)
 
-    def find(self, view: int, sight: Sight, freedom: np.ndarray, reach_m: float, moves: np.ndarray) -> Outline | None:
-        """`moves` are the (V, 3) offsets of the photo's expression, which the head in `sight` lacks."""
-        model, contour, picture = sight.space.model, sight.contour, self._picture
-        places = contour.points.at(sight.vertices)
+    def find(
+        self, view: int, visibility: VisibilityBuffer, freedom: np.ndarray, reach_m: float, moves: np.ndarray
+    ) -> Outline | None:
+        """`moves` are the (V, 3) offsets of the photo's expression, which the head in `visibility` lacks."""
+        model, contour, picture = visibility.space.model, visibility.contour, self._picture
+        places = contour.points.at(visibility.vertices)
         on_ear = contour.points.at(auricles(model)) > 0.5
         # Where the neck is cut off, the mesh has an outline that the person has not.
-        chin = model.landmarks.at(sight.vertices, model.triangles)[CHIN]
-        stump = (contour.points.at(sight.normals)[:, 1] < DOWNWARDS) & (contour.points.at(model.regions["neck"]) > 0.5)
+        chin = model.landmarks.at(visibility.vertices, model.triangles)[CHIN]
+        stump = (contour.points.at(visibility.normals)[:, 1] < DOWNWARDS) & (
+            contour.points.at(model.regions["neck"]) > 0.5
+        )
         stump &= (chin[1:] - places[:, 1:] > UNDER_JAW_M).any(1)
         wanted = contour.against_background & ~stump & (contour.points.at(freedom) > 0.05)
         contour, places, on_ear = contour[wanted], places[wanted], on_ear[wanted, None]
@@ -53,8 +57,8 @@ class Borders:
             return None
 
         band, reach = round(BAND_M / PIXEL_M) | 1, round(reach_m / PIXEL_M)
-        offsets, step = np.arange(-reach - band, reach + band + 1), PIXEL_M * sight.pixels_per_metre
-        starts = sight.camera.project(places + contour.points.at(moves))
+        offsets, step = np.arange(-reach - band, reach + band + 1), PIXEL_M * visibility.pixels_per_metre
+        starts = visibility.camera.project(places + contour.points.at(moves))
         rays = starts[:, None] + step * offsets[:, None] * contour.outwards[:, None]
         shown = picture.usable(rays)
         ears, skin, wall, hair = (
@@ -90,10 +94,10 @@ class Borders:
         shoulder = smoothstep(*SHOULDERS_M, chin[1] - places[:, 1]) * (gaps > 0) * (np.abs(places[:, 0]) > SIDE_M)
         trust = trust * (1 - (1 - ON_SHOULDERS) * shoulder) * smoothstep(*CLEAR, scores.max(1))
         found = (rays[best] - self._crop.origin) * self._crop.scale
-        from_frame = np.minimum(found, self._crop.size - found).min(1) / self._crop.scale / sight.pixels_per_metre
+        from_frame = np.minimum(found, self._crop.size - found).min(1) / self._crop.scale / visibility.pixels_per_metre
         trust *= (from_frame > BY_THE_FRAME_M) | (edges[best] > FAINT_EDGE)
         if not (kept := trust > 0).any():
             return None
-        pixels = contour.pixels + (gaps * sight.pixels_per_metre)[:, None] * contour.outwards
-        directions = contour.outwards[kept, None] / (NOISE_M * sight.pixels_per_metre)
-        return Outline(Sighting(view, contour.points[kept], pixels[kept], directions), trust[kept])
+        pixels = contour.pixels + (gaps * visibility.pixels_per_metre)[:, None] * contour.outwards
+        directions = contour.outwards[kept, None] / (NOISE_M * visibility.pixels_per_metre)
+        return Outline(Observation2D(view, contour.points[kept], pixels[kept], directions), trust[kept])

@@ -1,6 +1,6 @@
 """Finds the ears in a photo. No landmark lies on them, so the head's own can be a finger's breadth off.
 
-A drawing of the head's ear is matched to the photo's edges, hollows and map of parts, over place, width and length.
+A drawing of the head's ear is matched to the photo's edges, hollows and segmentation, over place, width and length.
 """
 
 from __future__ import annotations
@@ -20,16 +20,16 @@ from ...model.auricles import auricles
 from ...model.derived import kept_on_disk
 from ...model.morphable import MorphableModel
 from ...values.observation import Crop, Label
-from ..terms.reprojection import Points, Sighting
-from ..terms.sight import Sight
+from ..terms.reprojection import Observation2D, Points
 from ..terms.silhouette import Outline
+from ..visibility import VisibilityBuffer
 
 PIXEL_M = 0.0012
 HALF_M = 0.046  # of the drawing's side
 TYPICAL_SHIFT_M, STRETCH_COSTS = 0.04, np.array([0.4, 2])  # the priors, in units of the score
 EDGE_ON_M2 = 8e-4  # an ear that shows less than this is too easily confused with the cheek's outline
 MATCH_SCORE = (0.7, 0.95)  # hair scores about 0.5, and a plain ear 1.2
-LABEL_WEIGHT = 1.6  # of the map of parts, against the edges and the hollows
+LABEL_WEIGHT = 1.6  # of the segmentation, against the edges and the hollows
 PHOTO_FLOOR, DRAWING_FLOOR, HOLLOW, HOLLOW_BLUR = 0.025, 0.04, 0.15, 7  # in log colour; the last in pixels
 EDGES, INSIDE, AROUND, HOLLOWS = 2, 0.5, 0.35, 0.6  # their weights in the score
 POINTS, NOISE_M = 16, 0.001
@@ -93,8 +93,8 @@ def _best(
 
 
 class Ears:
-    def __init__(self, crop: Crop, sight: Sight) -> None:
-        self._picture = Picture(crop, 1 / (PIXEL_M * sight.pixels_per_metre))
+    def __init__(self, crop: Crop, visibility: VisibilityBuffer) -> None:
+        self._picture = Picture(crop, 1 / (PIXEL_M * visibility.pixels_per_metre))
         self._maps = np.dstack([LOGARITHM[self._picture.pixels], self._picture.share(Label.EARS)])
 
     def _evidence(self, camera: Camera, small: Camera, side: int) -> np.ndarray:
@@ -106,15 +106,15 @@ class Ears:
         light = np.tanh((light - cv2.GaussianBlur(light, (0, 0), HOLLOW_BLUR)) / HOLLOW)
         return np.dstack([_directions(maps[..., :3], PHOTO_FLOOR), LABEL_WEIGHT * maps[..., 3], light]).astype("f4")
 
-    def find(self, view: int, sight: Sight, reach_m: float, step: float) -> Outline | None:
+    def find(self, view: int, visibility: VisibilityBuffer, reach_m: float, step: float) -> Outline | None:
         """Where points of the ear that is nearer to the camera lie in the photo."""
-        model, camera, triangles = sight.space.model, sight.camera, sight.space.triangles
+        model, camera, triangles = visibility.space.model, visibility.camera, visibility.space.triangles
         ear = auricles(model) * ((model.mean[:, 0] > 0) == (camera.position[0] > 0))
-        centre, scale = sight.vertices[ear > 0.5].mean(0), 1 / (PIXEL_M * sight.pixels_per_metre)
+        centre, scale = visibility.vertices[ear > 0.5].mean(0), 1 / (PIXEL_M * visibility.pixels_per_metre)
         half, reach = round(HALF_M / PIXEL_M), round(reach_m / PIXEL_M)
         middle, below = camera.project(np.array([centre, centre - [0, 0.01, 0]]))
         small, large = (camera.cropped(middle - (size + 0.5) / scale, scale) for size in (half, half + reach))
-        raster = render(sight.vertices, triangles, small, (2 * half + 1,) * 2)
+        raster = render(visibility.vertices, triangles, small, (2 * half + 1,) * 2)
         drawing = raster.image(raster.interpolate(np.c_[ear, ear * (0.3 + _openness(model))][triangles]))
         if drawing[..., 0].sum() * PIXEL_M**2 < EDGE_ON_M2:
             return None
@@ -124,10 +124,10 @@ class Ears:
             return None
         shown = np.unique(triangles[raster.triangles])
         shown = shown[ear[shown] > 0.5]
-        rows = shown[spread_evenly(sight.vertices[shown], POINTS)[0]]
-        pixels = middle + (camera.project(sight.vertices[rows]) - middle) @ stretch.T + shift / scale
+        rows = shown[spread_evenly(visibility.vertices[shown], POINTS)[0]]
+        pixels = middle + (camera.project(visibility.vertices[rows]) - middle) @ stretch.T + shift / scale
         points = Points(np.tile(rows[:, None], 3), np.tile([1.0, 0, 0], (POINTS, 1)))
         # A point's two axes are rows of their own, so that the robust loss can weigh each.
-        directions = np.tile(np.eye(2), (POINTS, 1))[:, None] / (NOISE_M * sight.pixels_per_metre)
+        directions = np.tile(np.eye(2), (POINTS, 1))[:, None] / (NOISE_M * visibility.pixels_per_metre)
         twice = np.repeat(np.arange(POINTS), 2)
-        return Outline(Sighting(view, points[twice], pixels[twice], directions), np.full(2 * POINTS, trust))
+        return Outline(Observation2D(view, points[twice], pixels[twice], directions), np.full(2 * POINTS, trust))

@@ -12,18 +12,18 @@ from ...geometry.camera import Camera, is_profile, pixels_per_metre, view_direct
 from ...geometry.mesh import spread_evenly
 from ...model import rig
 from ...model.morphable import MorphableModel
+from ...solve.solver import Held, Term, solve
+from ...solve.space import ShapeSpace
+from ...solve.state import CAMERA_SIZE, ZOOM, State
 from ...system.parallel import each
 from ...system.progress import Step, quietly
 from ...values.observation import Observation
 from ...values.results import Head, Pose
 from ..finish.confidence import confidence_outside
-from ..solve.solver import Held, Term, solve
-from ..solve.space import ShapeSpace
-from ..solve.state import CAMERA_SIZE, ZOOM, State
 from ..terms.priors import ShapePrior, ViewPrior
-from ..terms.reprojection import Points, Reprojection, Sighting
-from ..terms.sight import Sight
+from ..terms.reprojection import Observation2D, Points, Reprojection
 from ..terms.silhouette import Outline
+from ..visibility import VisibilityBuffer
 from .borders import Borders
 from .ears import Ears
 from .modes import modes_of
@@ -49,7 +49,7 @@ def _anchors(state: State, view: int, seen: Observation) -> Reprojection:
     rows = middle | (np.arange(len(places)) % ANCHOR_STEP == 0)
     slack = np.where(middle[rows] | (not is_profile(camera)) | bool(seen.pins), STILL_M, TURNING_M)
     directions = np.eye(2) / (slack * pixels_per_metre(camera))[:, None, None]
-    return Reprojection((Sighting(view, points[rows], camera.project(places[rows]), directions),))
+    return Reprojection((Observation2D(view, points[rows], camera.project(places[rows]), directions),))
 
 
 def spread_views(cameras: Mapping[int, Camera]) -> list[int]:
@@ -83,12 +83,12 @@ def fit_whole(
     ears: dict[int, Outline | None] = {}
 
     def gather(now: State, reach: float, step: float, view: int) -> list[tuple[Outline | None, float]]:
-        sight, crop = Sight(now, view), observations[keys[view]].crop
+        visibility, crop = VisibilityBuffer(now, view), observations[keys[view]].crop
         if view not in searches:
-            searches[view] = Borders(crop, sight), Ears(crop, sight)
+            searches[view] = Borders(crop, visibility), Ears(crop, visibility)
         if step:
-            ears[view] = searches[view][1].find(view, sight, min(reach, EAR_REACH_M), step)
-        border = searches[view][0].find(view, sight, modes.freedom, reach, moves[view])
+            ears[view] = searches[view][1].find(view, visibility, min(reach, EAR_REACH_M), step)
+        border = searches[view][0].find(view, visibility, modes.freedom, reach, moves[view])
         return [(border, BORDER_WEIGHT), (ears[view], EAR_WEIGHT)]
 
     terms = priors

@@ -7,8 +7,8 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from ...geometry.mesh import edges_of, vertex_areas
-from ...model.morphable import MorphableModel, Part
+from ..geometry.mesh import edges_of, vertex_areas
+from ..model.morphable import MorphableModel, Part
 
 
 @dataclass(frozen=True, eq=False)

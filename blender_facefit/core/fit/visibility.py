@@ -7,11 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from ...geometry.camera import FACE_CENTRE, pixels_per_metre
-from ...geometry.mesh import unit
-from ...geometry.raster import render
+from ..geometry.camera import FACE_CENTRE, pixels_per_metre
+from ..geometry.mesh import unit
+from ..geometry.raster import render
 from ..solve.state import State
-from .reprojection import Points
+from .terms.reprojection import Points
 
 DEPTH_PIXEL_M = 0.0015
 DEPTH_SIDE = 240
@@ -33,7 +33,7 @@ class Contour:
         return Contour(self.points[rows], self.pixels[rows], self.outwards[rows], self.against_background[rows])
 
 
-class Sight:
+class VisibilityBuffer:
     def __init__(self, state: State, view: int) -> None:
         self.space, self.camera = state.space, state.poses[view].camera
         self.vertices, self.normals = state.meshes[view], state.normals[view]

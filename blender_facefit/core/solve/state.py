@@ -7,9 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ...geometry.camera import Camera, rotation_matrix
-from ...geometry.mesh import vertex_normals
-from ...values.results import Pose
+from ..geometry.camera import Camera, rotation_matrix
+from ..geometry.mesh import vertex_normals
+from ..values.results import Pose
 from .space import ShapeSpace
 
 # A view's parameters, in order. The expression follows them.

@@ -15,7 +15,7 @@ from weakref import ref
 
 import numpy as np
 
-from ...system.parallel import each
+from ..system.parallel import each
 from .state import State
 
 DAMPINGS = (1e-7, 1e-4, 1e-2, 1.0)

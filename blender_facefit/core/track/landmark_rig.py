@@ -48,7 +48,7 @@ class Marks:
     gap_gains: np.ndarray  # (3,)
 
 
-class Puppet:
+class LandmarkRig:
     def __init__(self, model: MorphableModel, neutral: np.ndarray) -> None:
         self.model, self.names = model, model.expression_names
         self.rest = model.landmarks.at(neutral, model.triangles).astype(float)

@@ -45,7 +45,7 @@ def _has_locks(grey: np.ndarray, share: np.ndarray, pixel_m: float) -> bool:
     return bool(np.abs(fine - broad).sum() > LOCKS * max(len(fine), LOCKS_M2 / pixel_m**2))
 
 
-class Witness:
+class HairView:
     def __init__(self, model: MorphableModel, vertices: np.ndarray, rays: Rays, crop: Crop, camera: Camera) -> None:
         picture = Picture(crop, 1 / (PIXEL_M * pixels_per_metre(camera)))
         self.rays, self.camera = rays, camera.cropped(crop.origin, picture.scale)

@@ -36,7 +36,7 @@ UPPER, LOWER = np.hstack([LIDS, LIPS])
 EDGES = np.r_[EYE_RINGS.ravel(), INNER_LIPS, OUTER_LIPS]
 
 
-class Mimic:
+class BlendshapeSolver:
     def __init__(self, model: MorphableModel, neutral: np.ndarray) -> None:
         self._model, self._marks = model, model.landmarks.at(neutral, model.triangles)
         self._keys = model.landmarks.at(rig.shape_keys(model, neutral), model.triangles)

@@ -9,13 +9,13 @@ import numpy as np
 from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 
-from ...geometry.mesh import smoothstep, spread_evenly, unit, vertex_areas, vertex_normals
-from ...model.derived import Arrays, kept_on_disk
-from ...model.morphable import MorphableModel, Part
-from ...system.parallel import each
-from ...values.landmarks import EYE_RINGS
-from ..reach import HALF_WITHIN, reach_of
-from .space import ShapeSpace, identity_space
+from ..geometry.mesh import smoothstep, spread_evenly, unit, vertex_areas, vertex_normals
+from ..model.derived import Arrays, kept_on_disk
+from ..model.morphable import MorphableModel, Part
+from ..solve.space import ShapeSpace, identity_space
+from ..system.parallel import each
+from ..values.landmarks import EYE_RINGS
+from .reach import HALF_WITHIN, reach_of
 
 
 class Band(NamedTuple):
