@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from blender_facefit.core.fit.terms.priors import expected_focal
+from blender_facefit.core.fit.lens import expected_focal
 from blender_facefit.core.geometry.camera import focal_in_mm, pixels_per_metre, yaw_degrees
 from blender_facefit.core.geometry.mesh import similarity
 from blender_facefit.core.merge.grade import best_for_texture, grade

@@ -12,12 +12,11 @@ from blender_facefit.core.fit.finish.scale import eye_distance
 from blender_facefit.core.fit.single import fit_photo, is_doubtful
 from blender_facefit.core.geometry.camera import pixels_per_metre, yaw_degrees
 from blender_facefit.core.geometry.mesh import similarity, vertex_normals
-from blender_facefit.core.job.shape import SHAPE_CROP_SIDE, make_head
 from blender_facefit.core.merge.ranking import merge
 from blender_facefit.core.model import rig
 from blender_facefit.core.model.morphable import Part
 from blender_facefit.core.photos.observe import observe
-from blender_facefit.core.pipeline import reconstruct
+from blender_facefit.core.pipeline import SHAPE_CROP_SIDE, make_face, reconstruct
 from blender_facefit.core.values.errors import FaceFitError
 from blender_facefit.core.values.job import Photo, Settings
 from blender_facefit.core.values.landmarks import BROW_TOPS, EYE_RINGS
@@ -83,7 +82,7 @@ def test_a_frontal_photo_with_failed_landmarks_is_not_taken_for_a_profile(model,
     front, *sides = observe(photos(london, THREE, person="012"), SHAPE.landmarker, crop_side=SHAPE_CROP_SIDE)
     observations = [corrupted(front, seed=2495261955), *sides]
     fits = [fit_photo(model, seen, SHAPE) for seen in observations]
-    head = make_head(model, observations, fits, merge(model, fits, SHAPE.segments), SHAPE)
+    head = make_face(model, observations, fits, merge(model, fits, SHAPE.segments), SHAPE)[0]
     assert is_doubtful(fits[0]) and abs(yaw_degrees(head.poses[0].camera)) < 15
 
 
@@ -93,7 +92,7 @@ def test_rating_the_fits_keeps_a_bad_photo_out_of_the_head(model, london, three_
     fits = [fit_photo(model, one, SHAPE) for one in observations]
     merged = merge(model, fits, SHAPE.segments)
     full, joint = (
-        apart_mm(model, make_head(model, observations, fits, merged, settings).vertices, three_views.head.vertices)
+        apart_mm(model, make_face(model, observations, fits, merged, settings)[0].vertices, three_views.head.vertices)
         for settings in (SHAPE, replace(SHAPE, method="joint"))
     )
     assert full < 0.9 * joint

@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from blender_facefit.core.output.encode import stand_in
 from blender_facefit.core.photos.sources import gather
-from blender_facefit.core.track.landmark_rig import bounded_minimum
+from blender_facefit.core.solve.bounded import bounded_minimum
 from blender_facefit.core.track.stream import in_order
 from blender_facefit.core.track.tracking import track
 from blender_facefit.core.values.errors import FaceFitError

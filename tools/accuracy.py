@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
 from importlib import import_module
@@ -25,13 +26,13 @@ from threadpoolctl import threadpool_limits
 from blender_facefit.core.fit.joint import PLANS
 from blender_facefit.core.fit.single import fit_landmarks, fit_photo
 from blender_facefit.core.fit.terms.landmarks import landmark_term, measure_offsets
-from blender_facefit.core.fit.terms.priors import ShapePrior, ties, view_prior
+from blender_facefit.core.fit.terms.priors import priors
 from blender_facefit.core.fit.visibility import VisibilityBuffer
-from blender_facefit.core.job.shape import SHAPE_CROP_SIDE, complete_head, make_head, mend_hard_views
 from blender_facefit.core.merge.ranking import merge
 from blender_facefit.core.model.library import load_model
 from blender_facefit.core.model.morphable import MorphableModel
 from blender_facefit.core.photos.observe import observe
+from blender_facefit.core.pipeline import SHAPE_CROP_SIDE, complete_head, make_face, mend_hard_views
 from blender_facefit.core.solve.solver import Term, solve
 from blender_facefit.core.solve.space import identity_space
 from blender_facefit.core.solve.state import State
@@ -60,13 +61,12 @@ def shared_benchmark() -> ModuleType:
 def least_squares(model: MorphableModel, observations: list[Observation], settings: Settings) -> np.ndarray:
     """One plain fit to all the photos' landmarks."""
     poses = tuple(fit_landmarks(model, seen, settings).poses[0] for seen in observations)
-    state = State.start(identity_space(model), np.zeros(0), poses)
+    state = State.posed(identity_space(model), poses)
     for _ in range(3):
-        terms: list[Term] = [ShapePrior(np.ones(state.space.size)), *ties(state, observations, False, False)]
+        terms: list[Term[State]] = priors(state, observations, settings)
         for view, seen in enumerate(observations):
             offsets = measure_offsets(state, view, seen, VisibilityBuffer(state, view))
             terms.append(landmark_term(view, offsets, settings.landmarker, PLANS[0].landmarks, robust=False))
-            terms.append(view_prior(state, view, seen))
         state = solve(state, terms)
     return state.neutral
 
@@ -90,7 +90,7 @@ def measure(options: Namespace, case: Path) -> dict[tuple[str, str], Any]:
     settings = Settings(model=options.model, landmarker=options.landmarker, matcher=options.matcher)
 
     @cache
-    def fitted(photos: tuple[Path, ...]) -> tuple[list[Any], list[Any]]:
+    def fitted(photos: tuple[Path, ...]) -> tuple[Sequence[Any], Sequence[Any]]:
         observations = _observations(photos, options)
         fits = [None if o.landmarks is None else fit_photo(model, o, settings) for o in observations]
         return mend_hard_views(model, observations, fits, settings)
@@ -107,8 +107,8 @@ def measure(options: Namespace, case: Path) -> dict[tuple[str, str], Any]:
         else:
             plans = [replace(plan, **ABLATIONS.get(variant, {})) for plan in PLANS]
             chosen = replace(settings, method=variant if variant in METHODS else "full")
-            face = make_head(model, observations, fits, merge(model, fits, chosen.segments), chosen, plans=plans)
-            vertices = complete_head(model, face, observations, replace(chosen, hair="none"))[0].vertices
+            face = make_face(model, observations, fits, merge(model, fits, chosen.segments), chosen, plans=plans)[0]
+            vertices = complete_head(model, face, observations, replace(chosen, hair="none"))[1].vertices
         return vertices.astype(float), model.triangles
 
     figures: dict[tuple[str, str], Any] = {}

@@ -25,7 +25,7 @@ from blender_facefit.core.fit.single import first_pose, fit_landmarks
 from blender_facefit.core.fit.terms.landmarks import ON_OUTLINE, ON_RIMS, Offsets, landmark_points, measure_offsets
 from blender_facefit.core.fit.terms.smile import all_smiling, usual_smile
 from blender_facefit.core.fit.visibility import VisibilityBuffer
-from blender_facefit.core.geometry.mesh import similarity
+from blender_facefit.core.geometry.mesh import similarity, vertex_areas
 from blender_facefit.core.model import calibration
 from blender_facefit.core.model.importers import ict, makehuman
 from blender_facefit.core.model.importers.assemble import assemble
@@ -38,7 +38,7 @@ from blender_facefit.core.solve.state import State
 from blender_facefit.core.system import assets
 from blender_facefit.core.values.job import LANDMARKERS, Settings
 from blender_facefit.core.values.landmarks import OUTER_LIPS
-from blender_facefit.core.values.results import Pose
+from blender_facefit.core.values.results import ModelPose
 from tools.learning import landmark_errors, skin_colour, smiles
 from tools.measuring import london
 
@@ -56,10 +56,10 @@ class Survey:
 
     person: Path
     vertices: np.ndarray
-    poses: dict[str, Pose]
+    poses: dict[str, ModelPose]
 
     def state(self, model: MorphableModel, name: str) -> State:
-        return State.start(fixed_space(model, self.vertices), np.zeros(0), (self.poses[name],))
+        return State.posed(fixed_space(model, self.vertices), [self.poses[name]])
 
 
 def write(name: str, **arrays: np.ndarray) -> None:
@@ -93,7 +93,9 @@ def start(source: Source) -> MorphableModel:
     return model
 
 
-def _fit(model: MorphableModel, person: Path, names: list[str], plans: Sequence[Plan]) -> tuple[State, dict[str, Pose]]:
+def _fit(
+    model: MorphableModel, person: Path, names: list[str], plans: Sequence[Plan]
+) -> tuple[State, dict[str, ModelPose]]:
     """One head from these photos, and the poses of those that are not profiles."""
     found, views = london.observations(person, SETTINGS.landmarker), {}
     for key, name in enumerate(names):
@@ -101,8 +103,8 @@ def _fit(model: MorphableModel, person: Path, names: list[str], plans: Sequence[
             views[key] = View(found[name], None, np.ones(4, bool))
         elif name in found and found[name].landmarks is not None:
             views[key] = View(found[name], fit_landmarks(model, found[name], SETTINGS).poses[0], np.ones(4, bool))
-    state, used, *_ = fit_views(identity_space(model), np.zeros(0), views, SETTINGS, plans)
-    return state, {names[key]: pose for key, pose in zip(used, state.poses) if "profile" not in names[key]}
+    fitted = fit_views(identity_space(model), np.zeros(0), views, SETTINGS, plans)
+    return fitted.state, {names[key]: pose for key, pose in fitted.poses.items() if "profile" not in names[key]}
 
 
 @threadpool_limits.wrap(1)
@@ -124,7 +126,9 @@ def smile_leak(head: Survey) -> tuple[np.ndarray, float]:
     """(V, 3) how far off the head from the smiling photos alone is, and how surely they all smile."""
     model = load_model("makehuman")
     alone, poses = _fit(model, head.person, [f"smiling_{side}" for side in london.SIDES[:3]], PLANS)
-    scale, rotation, shift = similarity(head.vertices, alone.neutral, alone.space.areas * model.regions["face"])
+    scale, rotation, shift = similarity(
+        head.vertices, alone.neutral, vertex_areas(model.mean, model.triangles) * model.regions["face"]
+    )
     found = london.observations(head.person, SETTINGS.landmarker)
     return alone.neutral - (scale * head.vertices @ rotation.T + shift), all_smiling(found[name] for name in poses)
 

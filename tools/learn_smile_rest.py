@@ -16,11 +16,11 @@ from blender_facefit.core.fit.finish.rest import MOUTH
 from blender_facefit.core.fit.single import fit_photo
 from blender_facefit.core.fit.terms.smile import all_smiling, smile_width, upright
 from blender_facefit.core.imaging.lips import traced_landmarks
-from blender_facefit.core.job.shape import SHAPE_CROP_SIDE, make_head
 from blender_facefit.core.merge.ranking import merge
 from blender_facefit.core.model import calibration, rig
 from blender_facefit.core.model.library import load_model
 from blender_facefit.core.photos.observe import observe
+from blender_facefit.core.pipeline import SHAPE_CROP_SIDE, make_face
 from blender_facefit.core.values.job import Photo, Settings
 from blender_facefit.core.values.landmarks import EYE_RINGS, INNER_CORNER
 from blender_facefit.core.values.observation import Observation
@@ -61,7 +61,7 @@ def main() -> None:
     left, sure = [], np.array([all_smiling([smiling]) for _, smiling in pairs])
     for (_, smiling), real in zip(pairs, smiles):
         fits = [fit_photo(model, smiling, SETTINGS)]
-        head = make_head(model, [smiling], fits, merge(model, fits, SETTINGS.segments), SETTINGS)
+        head = make_face(model, [smiling], fits, merge(model, fits, SETTINGS.segments), SETTINGS)[0]
         assert head.poses[0]
         made = model.landmarks.at(
             rig.posed(model, head.vertices, head.poses[0].expression) - head.vertices, model.triangles

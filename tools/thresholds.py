@@ -19,12 +19,12 @@ from scipy.stats import norm
 from threadpoolctl import threadpool_limits
 
 from blender_facefit.core.fit.single import fit_photo
-from blender_facefit.core.job.shape import SHAPE_CROP_SIDE
 from blender_facefit.core.merge.quality import rate
 from blender_facefit.core.model import calibration
 from blender_facefit.core.model.library import BUILT_IN, load_model
 from blender_facefit.core.model.variation import typical_deviation
 from blender_facefit.core.photos.observe import observe
+from blender_facefit.core.pipeline import SHAPE_CROP_SIDE
 from blender_facefit.core.values.job import Photo, Settings
 from blender_facefit.core.values.observation import Observation
 from tools.learning.parts.portraits import congress_files

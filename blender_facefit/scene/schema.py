@@ -15,7 +15,7 @@ import numpy as np
 from ..core.geometry.camera import Camera
 from ..core.model.morphable import MorphableModel
 from ..core.values.job import Pin
-from ..core.values.results import Hair, Head, Hidden, PhotoFit, Pose
+from ..core.values.results import Hair, Head, Hidden, ModelPose, PhotoFit, Pose
 from . import records
 
 SAME_SHAPE_M = 1e-5  # two computers round differently as they prepare one model
@@ -138,7 +138,7 @@ def read_fit(text: str, model: MorphableModel) -> PhotoFit:
     width, height = record["size_px"].tolist()
     return PhotoFit(
         size=(width, height),
-        pose=pose,
+        pose=ModelPose(pose.camera, pose.expression),
         identity=_identity(model, record["vertices"], expression, record["identity"]),
         colours=record["colours"],
         image_error=record["image_error"],
@@ -166,7 +166,7 @@ def _mask_record(mask: np.ndarray) -> dict[str, Any]:
     return {"bits": np.packbits(mask, axis=1), "width": mask.shape[1]}
 
 
-def _pose_record(pose: Pose, model: MorphableModel) -> dict[str, Any]:
+def _pose_record(pose: Pose | ModelPose, model: MorphableModel) -> dict[str, Any]:
     return {
         "rotation": pose.camera.rotation,
         "translation": pose.camera.translation,

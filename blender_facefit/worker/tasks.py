@@ -20,7 +20,7 @@ from .mailbox import Mailbox
 from .process import IDLE_S, POLL_S
 
 if TYPE_CHECKING:
-    from ..core.job.memory import Memory
+    from ..core.pipeline import Memory
 
 
 class Superseded(BaseException):
@@ -35,7 +35,7 @@ class Parent:
     @cached_property
     def memory(self) -> Memory:
         """Of its earlier jobs."""
-        from ..core.job.memory import Memory
+        from ..core.pipeline import Memory
 
         return Memory()
 
@@ -113,8 +113,8 @@ def refine(parent: Parent, stop_after: str, **arguments: Any) -> Delivery:
 
 
 def retexture(parent: Parent, **arguments: Any) -> dict[str, bytes]:
-    from ..core.job.texturing import retexture
     from ..core.output import encode
+    from ..core.pipeline import retexture
 
     return encode.maps(retexture(**arguments, memory=parent.memory, progress=parent.progress))
 

@@ -8,17 +8,17 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial import cKDTree
 
-from blender_facefit.core.fit.terms.expression import ANY_EXPRESSION, NEGATIVE
+from blender_facefit.core.fit.terms.expression import ANY_EXPRESSION
 from blender_facefit.core.fit.terms.landmarks import ON_OUTLINE, landmark_points, measure_offsets
-from blender_facefit.core.fit.terms.priors import LOCKED, ViewPrior, view_values
+from blender_facefit.core.fit.terms.priors import NonNegative
 from blender_facefit.core.fit.terms.reprojection import Observation2D, Reprojection
 from blender_facefit.core.fit.terms.smile import alignment_weights, upright
 from blender_facefit.core.fit.visibility import VisibilityBuffer
 from blender_facefit.core.model.morphable import MorphableModel
 from blender_facefit.core.solve.solver import solve
-from blender_facefit.core.solve.state import State
+from blender_facefit.core.solve.state import State, gaussian_prior
 from blender_facefit.core.values.observation import Observation
-from blender_facefit.core.values.results import Pose
+from blender_facefit.core.values.results import ModelPose
 from tools.learning.landmark_errors import twins
 
 CHANGE_NOISE_M = 0.002
@@ -30,20 +30,19 @@ BROAD_PERCENTILE = 95
 LEAK_MODES = 24
 
 
-def smiling_pose(rest: State, neutral: Observation, smiling: Observation, start: Pose) -> Pose:
+def smiling_pose(rest: State, neutral: Observation, smiling: Observation, start: ModelPose) -> ModelPose:
     """From how the landmarks moved since the photo at rest from the same side. No calibration enters: one that has
     learned a smile as the landmarker's error would hide it from the next."""
-    at_rest, usual = measure_offsets(rest, 0, neutral, VisibilityBuffer(rest, 0)), view_values(rest, 0)
-    state = replace(rest, poses=(replace(start, expression=0 * start.expression),))
-    usual[3:] = 0
+    at_rest, lens = measure_offsets(rest, 0, neutral, VisibilityBuffer(rest, 0)), rest.cameras[0]
+    camera = replace(start.camera.dolly_zoomed(lens.focal), principal=lens.principal)
+    state = State.start(rest.space, [camera], [0 * start.expression])
+    prior = gaussian_prior(state, state.deformation_block(0), np.eye(len(start.expression)) / ANY_EXPRESSION)
     for _ in range(4):
         seen = measure_offsets(state, 0, smiling, None)
         pixels = seen.pixels - np.einsum("nkc,nk->nc", seen.axes, at_rest.offsets) / (seen.axes[0, 0] ** 2).sum()
         gains = seen.trust * at_rest.trust * ~at_rest.sliding / CHANGE_NOISE_M
-        spread = np.where(state.poses[0].expression < 0, NEGATIVE, ANY_EXPRESSION)
         moved = Reprojection((Observation2D(0, seen.points, pixels, gains[:, None, None] * seen.axes),))
-        prior = ViewPrior(0, np.diag([1 / LOCKED, 1, 1, *1 / spread]), usual)
-        state = solve(state, [moved, prior], steps=2)
+        state = solve(state, [moved, prior, NonNegative(0)], held=state.intrinsics)
     return state.poses[0]
 
 

@@ -7,9 +7,9 @@ from functools import cache
 from hashlib import sha256
 from pathlib import Path
 
-from blender_facefit.core.job.shape import SHAPE_CROP_SIDE
 from blender_facefit.core.model import calibration
 from blender_facefit.core.photos.observe import observe
+from blender_facefit.core.pipeline import SHAPE_CROP_SIDE
 from blender_facefit.core.system import assets
 from blender_facefit.core.values.job import Photo
 from blender_facefit.core.values.observation import Observation

@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 from ..geometry.mesh import smoothstep, spread_evenly, unit, vertex_areas, vertex_normals
 from ..model.derived import Arrays, kept_on_disk
 from ..model.morphable import MorphableModel, Part
-from ..solve.space import ShapeSpace, identity_space
+from ..solve.space import ShapeSpace, identity_space, without_similarity
 from ..system.parallel import each
 from ..values.landmarks import EYE_RINGS
 from .reach import HALF_WITHIN, reach_of
@@ -88,4 +88,5 @@ def detail_space(model: MorphableModel) -> ShapeSpace:
     basis = np.zeros((*model.mean.shape, count + DETAIL_MODES), np.float32)
     basis[..., :count] = identity_space(model).basis.reshape(*model.mean.shape, count)
     basis[moving, :, count:] = ways[..., None] * heights[:, None]
-    return ShapeSpace(model, model.mean, basis.reshape(model.mean.size, -1))
+    without_similarity(model, basis.reshape(model.mean.size, -1)[:, count:])
+    return ShapeSpace(model, model.mean, basis.reshape(model.mean.size, -1), model.expressions)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -17,8 +18,8 @@ from ..geometry.mesh import vertex_normals
 from ..geometry.products import dots, mix, squared_distances
 from ..model import rig
 from ..model.morphable import MorphableModel, SurfacePoints
-from ..solve.solver import Held, Jacobian, TermOf, solve
-from ..solve.state import CAMERA_SIZE, ZOOM, projection_derivatives, stepped_camera
+from ..solve.solver import Jacobian, Term, solve
+from ..solve.state import LENS_SIZE, POSE_SIZE, projection_derivatives, stepped_camera
 from ..values.job import Pin
 from ..values.results import Pose
 from .reach import reach_of
@@ -36,9 +37,8 @@ OUTER_BUMP_M, EAR_RADIUS_M, OUTER_RADIUS_M, LEAST_OUTER = 0.08, 0.009, 0.03, 0.3
 ANCHOR_STEP = 8  # every eighth landmark is enough to hold the face
 # A camera's step is a turn in radians and a shift in metres. Depth is held hardest, since few pins say little of it.
 RELUCTANCE = np.array([1.0, 1.0, 0.3, 0.01, 0.01, 0.3])
-LENS = Held(view=slice(ZOOM.start, None))
 # With one pin the camera only slides, and with two it also rolls and moves closer.
-HELD_BY_PINS = {1: Held(view=[0, 1, 2, *range(5, CAMERA_SIZE)]), 2: Held(view=[0, 1, *range(ZOOM.start, CAMERA_SIZE)])}
+HELD_BY_PINS = {1: [0, 1, 2, 5], 2: [0, 1]}
 SHAPE_STEPS, CAMERA_STEPS = 4, 25
 TRIED_YAWS_RAD = (0, -0.7, 0.7, -1.4, 1.4)
 GRAZING = 0.2  # a pin may lie this far past the outline, as a cosine
@@ -88,63 +88,74 @@ class _Dragged:
     """The unknowns of a drag. It moves a few points and no expression, so it does without whole meshes."""
 
     shape: np.ndarray
-    poses: tuple[Camera, ...]
-    view_size: int = CAMERA_SIZE
+    cameras: tuple[Camera, ...]
+    view_size: int = POSE_SIZE
 
     @property
     def shared_size(self) -> int:
         return len(self.shape)
 
-    def stepped(self, shared: np.ndarray, by_view: np.ndarray) -> _Dragged:
-        cameras = (stepped_camera(camera, step) for camera, step in zip(self.poses, by_view))
+    @property
+    def size(self) -> int:
+        return self.view_block(len(self.cameras)).start
+
+    def view_block(self, view: int) -> slice:
+        return slice(len(self.shape) + POSE_SIZE * view, len(self.shape) + POSE_SIZE * (view + 1))
+
+    def stepped(self, step: np.ndarray) -> _Dragged:
+        moves = np.pad(step[len(self.shape) :].reshape(-1, POSE_SIZE), ((0, 0), (LENS_SIZE, 0)))
+        cameras = map(stepped_camera, self.cameras, moves)
         outside = (replace(c, translation=np.minimum(c.translation, [np.inf, np.inf, -NEAREST_M])) for c in cameras)
-        return _Dragged(self.shape + shared, tuple(outside))
+        return _Dragged(self.shape + step[: len(self.shape)], tuple(outside))
 
 
-@dataclass(frozen=True)
-class _Targets:
+@dataclass
+class _Targets(Term[_Dragged]):
     """Points that should land on pixels in one view."""
 
     view: int
     points: np.ndarray  # (N, 3)
     basis: np.ndarray  # (N, 3, shared size)
     pixels: np.ndarray  # (N, 2)
-    gains: np.ndarray  # (N, 1)
+    weights: np.ndarray  # (N, 1)
 
     def residuals(self, state: _Dragged) -> np.ndarray:
-        projected = state.poses[self.view].project(self.points + self.basis @ state.shape)
-        return (self.gains * (projected - self.pixels)).ravel()
+        projected = state.cameras[self.view].project(self.points + self.basis @ state.shape)
+        return (self.weights * (projected - self.pixels)).ravel()
 
     def jacobian(self, state: _Dragged) -> Jacobian:
-        by_point, by_camera = projection_derivatives(state.poses[self.view], self.points + self.basis @ state.shape)
-        gains, rows = self.gains[..., None], self.pixels.size
-        by_shape = (gains * by_point @ self.basis).reshape(rows, state.shared_size)
-        return Jacobian(by_shape, {self.view: (gains * by_camera).reshape(rows, CAMERA_SIZE)})
+        by_point, by_camera = projection_derivatives(state.cameras[self.view], self.points + self.basis @ state.shape)
+        rows = self.weights[..., None] * np.dstack([by_point @ self.basis, by_camera[..., LENS_SIZE:]])
+        return Jacobian(rows.reshape(self.pixels.size, -1), (slice(0, state.shared_size), state.view_block(self.view)))
 
 
-@dataclass(frozen=True)
-class _Stiffness:
-    root: np.ndarray  # its square is the shape's precision
+@dataclass
+class _Stiffness(Term[_Dragged]):
+    precision: np.ndarray  # of the shape
+
+    @cached_property
+    def _root(self) -> np.ndarray:
+        return np.linalg.cholesky(self.precision).T
 
     def residuals(self, state: _Dragged) -> np.ndarray:
-        return self.root @ state.shape
+        return self._root @ state.shape
 
     def jacobian(self, state: _Dragged) -> Jacobian:
-        return Jacobian(self.root, {})
+        return Jacobian(self._root, (slice(0, state.shared_size),), self.precision)
 
 
-@dataclass(frozen=True)
-class _Reluctance:
+@dataclass
+class _Reluctance(Term[_Dragged]):
     """Costs nothing, but shortens a camera's turn and shift, so that of all answers the nearest is found."""
 
     view: int
-    gains: np.ndarray  # (6,)
+    weights: np.ndarray  # (6,)
 
     def residuals(self, state: _Dragged) -> np.ndarray:
-        return 0 * self.gains
+        return 0 * self.weights
 
     def jacobian(self, state: _Dragged) -> Jacobian:
-        return Jacobian(np.zeros((len(self.gains), 0)), {self.view: np.eye(6, CAMERA_SIZE) * self.gains[:, None]})
+        return Jacobian(np.diag(self.weights), (state.view_block(self.view),))
 
 
 class PinSolver:
@@ -173,7 +184,7 @@ class PinSolver:
         self._grip = 1 - anchors.at(bumps[..., None], triangles)[..., 0].max(0, initial=0)
         anchor_basis = self._basis(anchors, triangles)
         tied = (anchor_basis * self._grip[:, None, None]).reshape(-1, anchor_basis.shape[2]) / ANCHOR_IN_SPACE_M
-        self._stiffness = _Stiffness(np.linalg.cholesky(stiffness * (np.eye(tied.shape[1]) + dots(tied.T, tied.T))).T)
+        self._stiffness = _Stiffness(stiffness * (np.eye(tied.shape[1]) + dots(tied.T, tied.T)))
 
         self._points, self._bases = {}, {}  # for each view: its pins, then the anchors
         keys = rig.shape_keys(model, neutral) if keys is None else keys
@@ -185,12 +196,14 @@ class PinSolver:
 
     def solve(self, moved: Mapping[int, Sequence[Pin]] = {}) -> tuple[np.ndarray, dict[int, Pose]]:
         """The neutral head and each view's pose. `moved` gives views' pins again, with new pixels."""
-        terms: list[TermOf[_Dragged]] = [self._stiffness]
+        terms: list[Term[_Dragged]] = [self._stiffness]
         for number, (key, view) in enumerate(self._views.items()):
             terms += [self._targets(number, key, moved.get(key, view.pins)), _Reluctance(number, RELUCTANCE)]
-        start = _Dragged(np.zeros(len(self._stiffness.root)), tuple(view.pose.camera for view in self._views.values()))
-        solved = solve(start, terms, SHAPE_STEPS, LENS, map)
-        shape, cameras = solved.shape, dict(zip(self._views, solved.poses))
+        start = _Dragged(
+            np.zeros(len(self._stiffness.precision)), tuple(view.pose.camera for view in self._views.values())
+        )
+        solved = solve(start, terms, most_steps=SHAPE_STEPS)
+        shape, cameras = solved.shape, dict(zip(self._views, solved.cameras))
 
         count = len(self._identity)
         offsets = np.einsum("k,kvc->vc", shape[:count].astype(self._identity.dtype), self._identity)
@@ -210,8 +223,10 @@ class PinSolver:
         start, points = self._views[key].pose.camera, self._points[key]
         pixels = start.project(points)
         pixels[: len(pins)] = np.reshape([pin.pixel for pin in pins], (-1, 2))
-        gains = np.concatenate([np.full(len(pins), 1 / PIN_M), self._grip / ANCHOR_IN_PHOTO_M])
-        return _Targets(number, points, self._bases[key], pixels, gains[:, None] * -start.translation[2] / start.focal)
+        weights = np.concatenate([np.full(len(pins), 1 / PIN_M), self._grip / ANCHOR_IN_PHOTO_M])
+        return _Targets(
+            number, points, self._bases[key], pixels, weights[:, None] * -start.translation[2] / start.focal
+        )
 
 
 def follow(model: MorphableModel, vertices: np.ndarray, camera: Camera, pins: Sequence[Pin]) -> Camera:
@@ -222,13 +237,13 @@ def follow(model: MorphableModel, vertices: np.ndarray, camera: Camera, pins: Se
     state = _Dragged(np.zeros(0), (camera,))
     for _ in range(CAMERA_STEPS):
         # Levenberg's damping, as large as the error: a step turns by half a radian, or halves the distance, at most.
-        error, distance = np.linalg.norm(targets.residuals(state)), -state.poses[0].translation[2]
-        gains = np.array([1, 1, 1, SLIDE_RELUCTANCE, SLIDE_RELUCTANCE, 1 / distance])
-        reluctance = _Reluctance(0, (error + LEAST_ERROR_PIXELS) * gains)
-        before, state = state, solve(state, [targets, reluctance], 1, HELD_BY_PINS.get(len(pins), LENS), map)
+        error, distance = np.linalg.norm(targets.residuals(state)), -state.cameras[0].translation[2]
+        weights = np.array([1, 1, 1, SLIDE_RELUCTANCE, SLIDE_RELUCTANCE, 1 / distance])
+        reluctance = _Reluctance(0, (error + LEAST_ERROR_PIXELS) * weights)
+        before, state = state, solve(state, [targets, reluctance], HELD_BY_PINS.get(len(pins), ()), most_steps=1)
         if state is before:
             break
-    return state.poses[0]
+    return state.cameras[0]
 
 
 def place(model: MorphableModel, vertices: np.ndarray, camera: Camera, pins: Sequence[Pin]) -> Camera:

@@ -10,10 +10,10 @@ from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 from ..geometry.camera import is_steep, view_direction
+from ..model.derived import kept_on_disk
 from ..model.morphable import MorphableModel, mouth_opening
 from ..solve.space import fixed_space
 from ..solve.state import State
@@ -21,7 +21,7 @@ from ..system.parallel import each
 from ..system.progress import Step, quietly
 from ..values.landmarks import LOWER_LIP_MIDDLE, UPPER_LIP_MIDDLE
 from ..values.observation import Crop, Observation
-from ..values.results import PhotoFit, Pose
+from ..values.results import AnyPose, ModelPose, PhotoFit
 from .matching import flow
 from .matching.unwrap import Unwrap, face_chart
 from .visibility import VisibilityBuffer
@@ -34,15 +34,13 @@ PARTED_M = 0.02  # the lips are opened this far, so that no landmark finds its t
 
 
 def _handedness(
-    model: MorphableModel, vertices: np.ndarray, views: Mapping[int, tuple[Observation, Pose]], progress: Step
+    model: MorphableModel, vertices: np.ndarray, views: Mapping[int, tuple[Observation, ModelPose]], progress: Step
 ) -> dict[int, float]:
     """By photo: how many times as well it matches the most frontal one when its sides are swapped."""
     chart, space = face_chart(model), fixed_space(model, vertices)
 
-    def described(seen: Observation, pose: Pose) -> flow.Grain:
-        return flow.describe(
-            Unwrap(chart, VisibilityBuffer(State.start(space, np.zeros(0), (pose,)), 0), seen.crop, ZOOM)
-        )
+    def described(seen: Observation, pose: ModelPose) -> flow.Grain:
+        return flow.describe(Unwrap(chart, VisibilityBuffer(State.posed(space, [pose]), 0), seen.crop, ZOOM))
 
     first = max(views, key=lambda key: view_direction(views[key][1].camera)[2])
     seen, pose = views[first]
@@ -64,7 +62,10 @@ def _handedness(
 
 
 def find_mirrored(
-    model: MorphableModel, vertices: np.ndarray, views: Mapping[int, tuple[Observation, Pose]], progress: Step = quietly
+    model: MorphableModel,
+    vertices: np.ndarray,
+    views: Mapping[int, tuple[Observation, ModelPose]],
+    progress: Step = quietly,
 ) -> list[int]:
     """The fewer of the two kinds; on a tie, those taken from nearer. A video's frames count as one, and a photo that
     the artist has pinned stays as it is."""
@@ -83,7 +84,10 @@ def find_mirrored(
 
 
 @lru_cache(maxsize=2)
+@kept_on_disk
 def _twin_landmarks(model: MorphableModel) -> np.ndarray:
+    from scipy.optimize import linear_sum_assignment  # It is slow to import, and only needed once for a model.
+
     moves = model.landmarks.at(model.expressions, model.triangles)
     parting = mouth_opening(
         model.expression_names, moves[:, UPPER_LIP_MIDDLE, 1] - moves[:, LOWER_LIP_MIDDLE, 1], PARTED_M
@@ -115,7 +119,7 @@ def mirror_observation(model: MorphableModel, seen: Observation) -> Observation:
     )
 
 
-def mirror_pose(model: MorphableModel, pose: Pose, size: tuple[int, int]) -> Pose:
+def mirror_pose(model: MorphableModel, pose: AnyPose, size: tuple[int, int]) -> AnyPose:
     """How the head's mirror image appears in the photo's. The head itself lines up as nearly as it is symmetric."""
     camera, names = pose.camera, model.expression_names
     twins = [
@@ -126,7 +130,7 @@ def mirror_pose(model: MorphableModel, pose: Pose, size: tuple[int, int]) -> Pos
     camera = replace(
         camera, rotation=FLIP @ camera.rotation @ FLIP, translation=FLIP @ camera.translation, principal=principal
     )
-    return Pose(camera, pose.expression[twins])
+    return replace(pose, camera=camera, expression=pose.expression[twins])
 
 
 def mirror_fit(model: MorphableModel, fit: PhotoFit) -> PhotoFit:

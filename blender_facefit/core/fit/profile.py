@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from operator import itemgetter
 
@@ -15,15 +15,16 @@ from ..geometry.mesh import unit
 from ..imaging.picture import LOGARITHM, Picture
 from ..imaging.resample import reduced, shrink
 from ..model.morphable import MorphableModel
-from ..solve.solver import Held, Jacobian, Term, solve
+from ..solve.solver import solve
 from ..solve.space import fixed_space
-from ..solve.state import TURN, ZOOM, State
+from ..solve.state import State, gaussian_prior, linearised
 from ..values.observation import Crop, Label, Observation
-from ..values.results import PhotoFit, Pose
+from ..values.results import ModelPose, PhotoFit
 from .hair import clear_outline
+from .lens import borrowed_focal_mm, expected_focal
 from .markings import Markings, usual_markings
 from .rounds import View
-from .terms.priors import ShapePrior, expected_focal, view_prior
+from .terms.priors import expression_priors
 from .terms.silhouette import OPPONENTS, Edges, face_contour, find_outline
 from .visibility import VisibilityBuffer
 
@@ -50,10 +51,9 @@ FULL_EDGE = 0.04  # a step in log colour for each pixel, past which a stronger e
 DIRECTION_POWER = 4  # of the squared cosine, so that an edge scores mostly in the map of its own direction
 ROUGH_SKIN_LOSS = 0.7  # the share of its score that skin loses where it is full of edges, as hair and cloth are
 BESIDE_LINE_M = 0.008  # how far within the line skin is looked for, and beyond it the background
-CANDIDATES = 2  # that are settled and rated
-SETTLING_REACHES_M = (0.009, 0.006, 0.004)  # how far off an edge may be, in each round
-SETTLING_WEIGHT, TOLERANCE_M = 0.05, 0.001  # of the outline; and the reach for each unit of its robust tolerance
-LENS = Held(view=ZOOM)  # one outline would trade it for distance without end
+CANDIDATES = 2  # that are aligned and rated
+ALIGNING_REACHES_M = (0.009, 0.006, 0.004)  # how far off an edge may be, in each round
+ALIGNING_WEIGHT, TOLERANCE_M = 0.05, 0.001  # of the outline; and the reach for each unit of its robust tolerance
 ON_EDGE_SIGMAS = 4  # a point this far from its edge counts half
 
 
@@ -86,15 +86,15 @@ def _evidence(crop: Crop, person: np.ndarray, scale: float) -> tuple[Picture, np
     return picture, np.array([*maps, skin, 1 - person], np.float32)
 
 
-def candidates(head: State, observation: Observation, bare: np.ndarray, count: int) -> list[Pose]:
+def candidates(head: State, observation: Observation, bare: np.ndarray, count: int) -> list[ModelPose]:
     """The likeliest side views of a head with one pose, best first."""
     expression, crop = head.poses[0].expression, observation.crop
     level = _side_camera(
         1, 0, np.array(observation.size) / 2, max(crop.size) / crop.scale / TEMPLATE_SPAN_M, observation
     )
-    visibility = VisibilityBuffer(State(head.space, head.shape, (Pose(level, expression),), head.common), 0)
+    visibility = VisibilityBuffer(State.start(head.space, [level], [expression]), 0)
     contour = face_contour(visibility)
-    contour = contour[contour.against_background & (contour.points.at(bare) > 0.5)]
+    contour = contour[(contour.against_background * contour.points.at(bare) > 0.5) & (contour.weights > 0.2)]
     contour = contour[
         np.argsort(contour.pixels[:, 1])[np.linspace(0, len(contour.pixels) - 1, LINE_POINTS).astype(int)]
     ]
@@ -126,47 +126,37 @@ def candidates(head: State, observation: Observation, bare: np.ndarray, count: i
                 pixel = np.array([column + 0.5, row + 0.5]) / picture.scale + crop.origin
                 found.append((float(score[row, column]), side, tilt, pixel, pixels_per_metre))
     found.sort(key=lambda item: -item[0])
-    return [Pose(_side_camera(*item[1:], observation), expression) for item in found[:count]]
+    return [ModelPose(_side_camera(*item[1:], observation), expression) for item in found[:count]]
 
 
-@dataclass(frozen=True)
-class Steady:
-    """Holds view 0 near a rotation, about the two axes that one outline says little about."""
-
-    rotation: np.ndarray
-
-    def residuals(self, state: State) -> np.ndarray:
-        turn = state.poses[0].camera.rotation @ self.rotation.T
-        return np.array([turn[2, 1] - turn[1, 2], turn[0, 2] - turn[2, 0]]) / 2 / STEADY_RAD
-
-    def jacobian(self, state: State) -> Jacobian:
-        turn = state.poses[0].camera.rotation @ self.rotation.T
-        by_view = np.zeros((2, state.view_size))
-        by_view[:, TURN] = (np.trace(turn) * np.eye(3) - turn)[:2] / 2 / STEADY_RAD
-        return Jacobian(np.zeros((2, 0)), {0: by_view})
-
-
-def _settle(
-    head: State, observation: Observation, bare: np.ndarray, pose: Pose
-) -> tuple[float, Pose, VisibilityBuffer]:
-    """Draw a pose onto the photo's edges. Gives first the share of the outline that then has an edge under it."""
-    state = replace(head, poses=(pose,))
-    visibility = VisibilityBuffer(state, 0)
+def _align(
+    head: State, observation: Observation, bare: np.ndarray, pose: ModelPose
+) -> tuple[float, ModelPose, VisibilityBuffer]:
+    """Draws a pose onto the photo's edges. Gives first the share of the outline that then has an edge under it."""
+    state = State.posed(head.space, [pose])
+    visibility, turn = VisibilityBuffer(state, 0), state.view_block(0).start
     edges = Edges(observation.crop, visibility)
-    for reach in SETTLING_REACHES_M:
+    # One outline says little about the yaw and the tilt towards the camera, and nothing about the lens.
+    priors = [
+        gaussian_prior(state, slice(turn, turn + 2), np.eye(2) / STEADY_RAD),
+        *expression_priors(state, 0, observation),
+    ]
+    for reach in ALIGNING_REACHES_M:
         outline = find_outline(0, visibility, edges, reach)
         if outline is None:
             return 0, state.poses[0], visibility
         outline = outline.within(bare)
-        terms: list[Term] = [ShapePrior(np.ones(1)), view_prior(state, 0, observation), Steady(pose.camera.rotation)]
-        state = solve(state, [*terms, outline.term(state, SETTLING_WEIGHT, reach / TOLERANCE_M)], held=LENS)
-        contour, visibility = face_contour(visibility), VisibilityBuffer(state, 0)
+        state = solve(
+            state, [*priors, linearised(state, outline.term(ALIGNING_WEIGHT, reach / TOLERANCE_M))], state.intrinsics
+        )
+        searched, visibility = visibility, VisibilityBuffer(state, 0)
     assert outline is not None
+    contour = face_contour(searched)
     near = outline.trust / (1 + (outline.observed.residuals(state) / ON_EDGE_SIGMAS) ** 2)
-    return float(near.sum() / contour.points.at(bare).sum()), state.poses[0], visibility
+    return float(near.sum() / (contour.weights @ contour.points.at(bare))), state.poses[0], visibility
 
 
-def _turned_back(pose: Pose) -> Pose:
+def _turned_back(pose: ModelPose) -> ModelPose:
     camera = pose.camera
     rotation = camera.rotation @ rotation_matrix(np.radians([0, np.sign(yaw_degrees(camera)) * SHORT_DEG, 0]))
     translation = camera.to_camera(FACE_CENTRE) - rotation @ FACE_CENTRE
@@ -174,36 +164,31 @@ def _turned_back(pose: Pose) -> Pose:
 
 
 def _rated(
-    head: State, known: Markings, bare: np.ndarray, observation: Observation, start: Pose
-) -> tuple[float, float, Pose]:
-    """The score, the likeness of the markings, and the pose that `start` settles into."""
+    head: State, known: Markings, bare: np.ndarray, observation: Observation, start: ModelPose
+) -> tuple[float, float, ModelPose]:
+    """The score, the likeness of the markings, and the pose that `start` is aligned to."""
     # Any arm or collar has an edge that is somewhat like a profile, but not this face's brows and lips beside it.
-    support, pose, visibility = _settle(head, observation, bare, start)
+    support, pose, visibility = _align(head, observation, bare, start)
     likeness = known.likeness(Markings.seen(observation, visibility))
     return support + likeness, likeness, pose
 
 
-def _search(head: State, known: Markings, bare: np.ndarray, observation: Observation) -> tuple[float, float, Pose]:
+def _search(head: State, known: Markings, bare: np.ndarray, observation: Observation) -> tuple[float, float, ModelPose]:
     rated = partial(_rated, head, known, bare, observation)
     best = max(map(rated, candidates(head, observation, bare, CANDIDATES)), key=itemgetter(0))
     return max(best, rated(_turned_back(best[2])), key=itemgetter(0))
 
 
-def place(
-    state: State, known: Markings, bare: np.ndarray, lenses: Mapping[tuple[int, int], float], view: View
-) -> View | None:
-    """The view posed on the head that the other photos gave, or None if it does not show that head from the side.
-    Its landmarks, if it has any, are kept unless the search finds a pose that explains the photo better.
-    `lenses` are the other photos' focal lengths in mm, by their size."""
-    expression, observation = np.median([pose.expression for pose in state.poses], axis=0), view.observation
-    head = State.start(
-        fixed_space(state.space.model, state.neutral), np.zeros(0), (Pose(state.poses[0].camera, expression),)
-    )
-    tagged = replace(observation, exif_focal_mm=observation.exif_focal_mm or lenses.get(observation.size))
+def place(state: State, others: Sequence[Observation], known: Markings, bare: np.ndarray, view: View) -> View | None:
+    """The view posed on the head that the `others` gave, or None if it does not show that head from the side.
+    Its landmarks, if it has any, are kept unless the search finds a pose that explains the photo better."""
+    expression, observation = np.median(state.deformations, axis=0), view.observation
+    head = State.start(fixed_space(state.space.model, state.neutral), state.cameras[:1], [expression])
+    tagged = replace(observation, exif_focal_mm=borrowed_focal_mm(observation, list(zip(others, state.cameras))))
     score, likeness, pose = _search(head, known, bare, tagged)
     convincing = score >= (OVERRULING_SCORE if view.pose else LEAST_SCORE) and likeness >= LEAST_LIKENESS
     if view.pose:
-        own = Pose(view.pose.camera, expression)
+        own = ModelPose(view.pose.camera, expression)
         if not convincing or OWN_POSE_MARGIN * _rated(head, known, bare, observation, own)[0] > score:
             return view
     return replace(view, observation=replace(observation, landmarks=None), pose=pose) if convincing else None
@@ -216,7 +201,7 @@ def shows_one_eye(crop: Crop) -> bool:
 
 def fit_lone_profile(model: MorphableModel, observation: Observation, fit: PhotoFit) -> PhotoFit:
     """In place of the fit to a true profile's stray landmarks: the average face, laid on its outline."""
-    head = State.start(fixed_space(model, model.mean), np.zeros(0), (Pose(fit.pose.camera, 0 * fit.pose.expression),))
+    head = State.start(fixed_space(model, model.mean), [fit.pose.camera], [0 * fit.pose.expression])
     pose = _search(head, usual_markings(model), clear_outline(model), replace(observation, landmarks=None))[2]
     marks = pose.camera.project(model.landmarks.at(model.mean, model.triangles))
     return replace(

@@ -1,26 +1,26 @@
-"""One round of the joint fit: gather the evidence as the head now stands, then solve."""
+"""One round of the joint fit: find correspondences for the head as it stands, then minimise the objective."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..geometry.camera import is_profile
-from ..solve.solver import Steadied, Term, solve
-from ..solve.state import State
+from ..geometry.camera import profile_share
+from ..solve.solver import Term, solve
+from ..solve.state import State, linearised
 from ..system.parallel import each
 from ..system.progress import Step, part, quietly
 from ..values.job import Settings
 from ..values.observation import Observation
-from ..values.results import Pose
+from ..values.results import ModelPose
 from .hair import clear_outline
-from .matching.matches import MATCHERS, SteadiedMatches, find_matches
+from .matching.matches import MATCHERS, find_matches
 from .terms.appearance import BlurredPhoto, fit_appearance, image_term
 from .terms.landmarks import landmark_term, measure_offsets, pin_terms
-from .terms.priors import ShapePrior, ties, view_prior
-from .terms.silhouette import Edges, Outline, find_outline
+from .terms.priors import priors
+from .terms.silhouette import Edges, find_outline
 from .visibility import VisibilityBuffer
 
 # Neighbouring residuals err alike, so each counts for less than its noise alone would say.
@@ -30,21 +30,21 @@ FEW_PHOTOS, LANDMARK_FALL, SHADING_FALL = 3, 0.7, 0.7  # a count, and powers of 
 REJECTED = 0.1  # the trust left to the landmarks of a segment that the merge dropped
 PROFILE_LANDMARKS = 0.2  # the trust left to a profile's landmarks, which drift
 PROFILE_REACH, PROFILE_TOLERANCE = 2, 3  # a profile line is unmistakable, so it may pull from further
-EASING = (1.5, 1)  # times the plan's tolerance, at a round's first and last step: its evidence starts further off
 
 
 @dataclass(frozen=True, eq=False)
 class View:
     observation: Observation
-    pose: Pose | None  # where to start
+    pose: ModelPose | None  # where to start
     kept: np.ndarray  # (4,) bool: whether the merge kept each Segment
     doubtful: bool = False  # the pose came from landmarks that may belong to a true profile
-    _edges: list[Edges] = field(default_factory=list)
+    _images: list[tuple[Edges, BlurredPhoto]] = field(default_factory=list)
 
-    def edges(self, visibility: VisibilityBuffer) -> Edges:
-        if not self._edges:
-            self._edges.append(Edges(self.observation.crop, visibility))
-        return self._edges[0]
+    def images(self, visibility: VisibilityBuffer) -> tuple[Edges, BlurredPhoto]:
+        """The photo as the silhouette and the shading read it. They are made once, at the first round's scale."""
+        if not self._images:
+            self._images.append((Edges(self.observation.crop, visibility), BlurredPhoto(self.observation, visibility)))
+        return self._images[0]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,90 +58,73 @@ class Plan:
     reach: int = 0  # of a match, in the unwraps' texels
     shading: bool = False
     detail: bool = False
-    steps: int = 2
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """What the photos say of a head that stands about where it was when they were asked."""
+class Fitted:
+    state: State
+    views: dict[int, View]  # by photo: those that the state holds, in its order
+    evidence: list[Term[State]]  # of the last round
+    bare: np.ndarray  # (V,) 0 under hair
 
-    terms: list[Term]
-    outlines: list[tuple[Outline, float, float]]  # each with its weight, and the slack of its robust loss
-    matches: list[SteadiedMatches]
+    @property
+    def poses(self) -> dict[int, ModelPose]:
+        return dict(zip(self.views, self.state.poses))
 
 
-def _landmarks(
-    state: State, index: int, view: View, visibility: VisibilityBuffer, landmarker: str, weight: float
-) -> Term:
-    seen = measure_offsets(state, index, view.observation, visibility)
-    trust = np.where(view.kept, 1, REJECTED)[state.space.model.segments[seen.points.corners[:, 0]]]
-    if is_profile(visibility.camera):
-        trust = np.full(len(trust), PROFILE_LANDMARKS)
-    return landmark_term(index, replace(seen, trust=seen.trust * trust), landmarker, weight)
+def _view_terms(
+    state: State, index: int, view: View, visibility: VisibilityBuffer, landmarker: str, plan: Plan, bare: np.ndarray
+) -> Iterator[Term[State]]:
+    """The landmark, shading and silhouette terms of one photo."""
+    model, profile = state.space.model, profile_share(visibility.camera)
+    crowd = max(1, len(state.cameras) / FEW_PHOTOS)
+    if view.observation.landmarks is not None:
+        seen = measure_offsets(state, index, view.observation, visibility)
+        kept = np.where(view.kept, 1, REJECTED)[model.segments[seen.points.corners[:, 0]]]
+        seen = replace(seen, trust=seen.trust * kept ** (1 - profile) * PROFILE_LANDMARKS**profile)
+        yield landmark_term(index, seen, landmarker, plan.landmarks / crowd**LANDMARK_FALL)
+    if plan.shading:
+        blurred = view.images(visibility)[1]
+        appearance = fit_appearance(model, blurred, visibility, bare)
+        yield image_term(state, index, blurred, appearance, SHADING_WEIGHT / crowd**SHADING_FALL)
+    reach = plan.outline_m * PROFILE_REACH**profile
+    if reach and (outline := find_outline(index, visibility, view.images(visibility)[0], reach)):
+        weight = OUTLINE_WEIGHT ** (1 - profile) * PROFILE_WEIGHT**profile
+        yield outline.within(bare * clear_outline(model)).term(weight, plan.tolerance * PROFILE_TOLERANCE**profile)
 
 
 def gather_evidence(
     state: State, views: Sequence[View], settings: Settings, plan: Plan, bare: np.ndarray, progress: Step = quietly
-) -> Evidence:
-    """The pixels count only as far as the (V,) skin is `bare`."""
-    crowd = max(1, len(views) / FEW_PHOTOS)
+) -> list[Term[State]]:
+    """The photos' terms, linearised about this state. Pixels count only as far as the (V,) skin is `bare`."""
 
-    def gather(index: int) -> tuple[VisibilityBuffer, list[Term], Outline | None]:
-        view, visibility = views[index], VisibilityBuffer(state, index)
-        terms: list[Term] = []
-        if view.observation.landmarks is not None:
-            weight = plan.landmarks / crowd**LANDMARK_FALL
-            terms.append(_landmarks(state, index, view, visibility, settings.landmarker, weight))
-        if plan.shading:
-            blurred = BlurredPhoto(view.observation, visibility)
-            appearance = fit_appearance(state.space.model, blurred, visibility, bare)
-            terms.append(image_term(state, index, blurred, appearance, SHADING_WEIGHT / crowd**SHADING_FALL))
-            # By now the steps are short, and these two Jacobians would be half of what each step costs.
-            terms = [Steadied(state, term) for term in terms]
-        reach = plan.outline_m * (PROFILE_REACH if is_profile(visibility.camera) else 1)
-        outline = find_outline(index, visibility, view.edges(visibility), reach) if reach else None
-        return visibility, terms, outline and outline.within(bare * clear_outline(state.space.model))
+    def gather(index: int) -> tuple[VisibilityBuffer, list[Term[State]]]:
+        visibility = VisibilityBuffer(state, index)
+        terms = _view_terms(state, index, views[index], visibility, settings.landmarker, plan, bare)
+        return visibility, [linearised(state, term) for term in terms]
 
-    buffers, by_view, outlines = zip(*each(gather, range(len(views)), part(progress, 0, 0.4)))
-    weighted: list[tuple[Outline, float, float]] = [
-        (outline, PROFILE_WEIGHT, PROFILE_TOLERANCE) if is_profile(visibility.camera) else (outline, OUTLINE_WEIGHT, 1)
-        for visibility, outline in zip(buffers, outlines)
-        if outline
-    ]
-    matches = []
+    buffers, by_view = zip(*each(gather, range(len(views)), part(progress, 0, 0.4)))
+    evidence = [term for terms in by_view for term in terms]
     if plan.zoom:
         crops, matcher = [view.observation.crop for view in views], MATCHERS[settings.matcher]
         found = find_matches(state, crops, buffers, matcher, plan.zoom, plan.reach, part(progress, 0.4, 1))
-        tolerance = EASING[0] * plan.tolerance
-        matches = each(lambda pair: SteadiedMatches(state, pair.within(bare), MATCH_WEIGHT, tolerance), found)
-    return Evidence([term for terms in by_view for term in terms], weighted, matches)
+        evidence += each(lambda pair: linearised(state, pair.term(MATCH_WEIGHT, plan.tolerance, bare)), found)
+    return evidence
 
 
-def settle(
-    state: State,
-    evidence: Evidence,
-    observations: Sequence[Observation],
-    settings: Settings,
-    plan: Plan,
-    progress: Step = quietly,
-) -> tuple[State, list[Term]]:
-    """The state that best fits the evidence, the pins and the priors; and the terms that led to it."""
-    fixed: list[Term] = [ShapePrior(np.full(state.space.size, np.sqrt(settings.stiffness))), *evidence.terms]
-    fixed += [term for index, seen in enumerate(observations) for term in pin_terms(state, index, seen)]
-    for number, easing in enumerate(np.linspace(*EASING, plan.steps)):
-        progress(number / plan.steps)
-        tolerance = easing * plan.tolerance
-        terms = [*fixed, *(matches.term(state, tolerance) for matches in evidence.matches)]
-        terms += [outline.term(state, weight, slack * tolerance) for outline, weight, slack in evidence.outlines]
-        terms += [view_prior(state, index, observation) for index, observation in enumerate(observations)]
-        terms += ties(state, observations, settings.same_camera, settings.same_expression)
-        state = solve(state, terms, mapper=map if plan.shading else each)
-    return state, terms
+def objective(
+    state: State, evidence: Sequence[Term[State]], observations: Sequence[Observation], settings: Settings
+) -> list[Term[State]]:
+    """All that the joint fit minimises: the photos' evidence, the pins and the priors."""
+    pins = [term for index, seen in enumerate(observations) for term in pin_terms(state, index, seen)]
+    return [*evidence, *pins, *priors(state, observations, settings)]
 
 
 def run_round(
     state: State, views: Sequence[View], settings: Settings, plan: Plan, bare: np.ndarray, progress: Step = quietly
-) -> tuple[State, list[Term], Evidence]:
-    evidence = gather_evidence(state, views, settings, plan, bare, part(progress, 0, 0.6))
-    observations = [view.observation for view in views]
-    return *settle(state, evidence, observations, settings, plan, part(progress, 0.6, 1)), evidence
+) -> tuple[State, list[Term[State]]]:
+    """The solved state, and the evidence that led to it."""
+    evidence = gather_evidence(state, views, settings, plan, bare, part(progress, 0, 0.8))
+    # Only parallax tells perspective from shape. What one photo or landmarks alone seem to say of a lens is noise.
+    held = () if len(views) > 1 and (plan.zoom or plan.outline_m) else state.intrinsics
+    return solve(state, objective(state, evidence, [view.observation for view in views], settings), held), evidence

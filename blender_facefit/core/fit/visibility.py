@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.spatial import cKDTree
 
 from ..geometry.camera import FACE_CENTRE, pixels_per_metre
-from ..geometry.mesh import unit
+from ..geometry.mesh import unit, vertex_normals
 from ..geometry.raster import render
 from ..solve.state import State
 from .terms.reprojection import Points
@@ -18,6 +19,8 @@ DEPTH_SIDE = 240
 HIDDEN_BEHIND_M = 0.005
 CONTOUR_SPACING_M = 0.0015
 BEYOND_PIXELS, WITHIN_PIXELS = 1.2, 0.8  # of the depth map: where it is read on each side of a contour
+LEAST_WEIGHT = 0.05  # A contour point with less is not worth its ray.
+OUTERMOST_M = 0.0003  # A contour point that lies this far within another has 1/e of its weight.
 LEAST_GAP_M = 0.004  # behind a contour: with less, it is a crease and shows no edge
 COVERED_M = 0.02  # a contour is hidden if what lies just within it is this much nearer
 
@@ -27,28 +30,39 @@ class Contour:
     points: Points
     pixels: np.ndarray  # (N, 2)
     outwards: np.ndarray  # (N, 2) unit, in the image
-    against_background: np.ndarray  # (N,) False where more of the head lies behind
+    against_background: np.ndarray  # (N,) from 0, where more of the head lies behind, to 1
+    weights: np.ndarray  # (N,) each point's share of the contour's length, in units of CONTOUR_SPACING_M
 
     def __getitem__(self, rows: np.ndarray) -> Contour:
-        return Contour(self.points[rows], self.pixels[rows], self.outwards[rows], self.against_background[rows])
+        return Contour(
+            self.points[rows], self.pixels[rows], self.outwards[rows], self.against_background[rows], self.weights[rows]
+        )
+
+    def weighted(self, factors: np.ndarray) -> Contour:
+        return replace(self, weights=self.weights * factors)[self.weights * factors > LEAST_WEIGHT]
 
 
 class VisibilityBuffer:
     def __init__(self, state: State, view: int) -> None:
-        self.space, self.camera = state.space, state.poses[view].camera
-        self.vertices, self.normals = state.meshes[view], state.normals[view]
+        self.space, self.camera = state.space, state.cameras[view]
+        self.vertices = state.meshes[view]
+        self.normals = vertex_normals(self.vertices, self.space.triangles)
         self.pixels_per_metre = pixels_per_metre(self.camera)
         scale = 1 / (DEPTH_PIXEL_M * self.pixels_per_metre)
         self._small = self.camera.cropped(self.camera.project(FACE_CENTRE) - DEPTH_SIDE / 2 / scale, scale)
         raster = render(self.vertices, self.space.triangles, self._small, (DEPTH_SIDE, DEPTH_SIDE))
         self._depths = raster.image(raster.depth, np.inf)
 
-    def _depth_at(self, small_pixels: np.ndarray) -> np.ndarray:
-        columns, rows = small_pixels.clip(0, DEPTH_SIDE - 1).astype(int).T
-        return self._depths[rows, columns]
+    def _share_beyond(self, small_pixels: np.ndarray, depths: np.ndarray | float) -> np.ndarray:
+        """How much of the buffer lies behind these depths at these places, by percentage-closer filtering."""
+        corner, (right, down) = np.divmod((small_pixels - 0.5).clip(0, DEPTH_SIDE - 1.001).T, 1)
+        first = (corner[1] * DEPTH_SIDE + corner[0]).astype(int)
+        a, b, c, d = (self._depths.take(first + offset) > depths for offset in (0, 1, DEPTH_SIDE, DEPTH_SIDE + 1))
+        return (1 - down) * ((1 - right) * a + right * b) + down * ((1 - right) * c + right * d)
 
     def unoccluded(self, positions: np.ndarray) -> np.ndarray:
-        return self.camera.depth(positions) < self._depth_at(self._small.project(positions)) + HIDDEN_BEHIND_M
+        """From 0 to 1."""
+        return self._share_beyond(self._small.project(positions), self.camera.depth(positions) - HIDDEN_BEHIND_M)
 
     def facing(self, positions: np.ndarray, normals: np.ndarray) -> np.ndarray:
         """The cosine between each normal and the way to the camera."""
@@ -60,7 +74,7 @@ class VisibilityBuffer:
 
     @cached_property
     def contour(self) -> Contour:
-        """Evenly spaced points where the visible surface turns away from the camera, in front of a gap."""
+        """Points where the visible surface turns away from the camera, in front of a gap."""
         facing = self.facing(self.vertices, self.normals)
         edges = self.space.edges[np.not_equal(*(facing[self.space.edges] > 0).T)]
         along = facing[edges[:, 0]] / (facing[edges[:, 0]] - facing[edges[:, 1]])
@@ -68,11 +82,19 @@ class VisibilityBuffer:
         positions = points.at(self.vertices)
         small, depth = self._small.project(positions), self.camera.depth(positions)
         outwards = unit(self._small.project(positions + 1e-3 * points.at(self.normals)) - small)
-        beyond = self._depth_at(small + BEYOND_PIXELS * outwards)
-        within = self._depth_at(small - WITHIN_PIXELS * outwards)
-        shown = np.flatnonzero((beyond > depth + LEAST_GAP_M) & (within > depth - COVERED_M))
-        # Of the contours in one cell, the outermost is the one that a photo shows.
-        shown = shown[np.argsort(-(small[shown] * outwards[shown].round()).sum(1), kind="stable")]
-        cells = (small[shown] * DEPTH_PIXEL_M // CONTOUR_SPACING_M) @ [1, 4 * DEPTH_SIDE]
-        kept = shown[np.unique(cells, return_index=True)[1]]
-        return Contour(points, self.camera.project(positions), outwards, np.isinf(beyond))[kept]
+        beyond, within = small + BEYOND_PIXELS * outwards, small - WITHIN_PIXELS * outwards
+        shown = self._share_beyond(beyond, depth + LEAST_GAP_M) * self._share_beyond(within, depth - COVERED_M)
+        contour = Contour(points, self.camera.project(positions), outwards, self._share_beyond(beyond, 1e3), shown)
+        return _evened(contour.weighted(np.ones(len(shown))), self.pixels_per_metre)
+
+
+def _evened(contour: Contour, pixels_per_metre: float) -> Contour:
+    """Points that lie close together in the image share one weight, and the outermost of them takes most of it, since
+    that is the one that a photo shows. Unlike a choice among them, this changes smoothly with the head."""
+    places = contour.pixels / pixels_per_metre
+    pairs = cKDTree(places).query_pairs(CONTOUR_SPACING_M, output_type="ndarray")
+    own, other = np.r_[pairs, pairs[:, ::-1]].T
+    apart, outwards = places[other] - places[own], contour.outwards[own]
+    nearness = (1 - np.hypot(*apart.T) / CONTOUR_SPACING_M) * (outwards * contour.outwards[other]).sum(1).clip(0)
+    crowding = contour.weights[other] * nearness * np.exp((apart * outwards).sum(1) / OUTERMOST_M)
+    return contour.weighted(1 / np.maximum(contour.weights + np.bincount(own, crowding, len(places)), 1))

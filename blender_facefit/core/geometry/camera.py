@@ -6,13 +6,16 @@ coordinates start at the top left corner of the upright photo, and the first pix
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .mesh import similarity, smoothstep, spread_evenly, unit
+
 FULL_FRAME_DIAGONAL_MM = 43.267
 FACE_CENTRE = np.array([0, -0.03, 0.08])  # in model space
-PROFILE_YAW_DEG = 55
+PROFILE_YAW_DEG, PROFILE_BLEND_DEG = 55, 8
 STEEP_YAW_DEG = 46
 
 
@@ -45,11 +48,34 @@ class Camera:
         """The same camera for an image whose pixels are (pixel - origin) * scale."""
         return replace(self, focal=self.focal * scale, principal=(self.principal - origin) * scale)
 
+    def dolly_zoomed(self, focal: float) -> Camera:
+        """With this focal length, from the distance at which the model's origin keeps its size in the image."""
+        return replace(self, focal=float(focal), translation=self.translation * [1, 1, focal / self.focal])
+
+    def following(self, before: np.ndarray, after: np.ndarray, weights: np.ndarray | None = None) -> Camera:
+        """The camera that sees the points `after` a similarity as this one sees them `before` it."""
+        scale, rotation, shift = similarity(before.astype(float), after.astype(float), weights)
+        turned = self.rotation @ rotation.T
+        return replace(self, rotation=turned, translation=scale * self.translation - turned @ shift)
+
+
+def face_axes(camera: Camera) -> np.ndarray:
+    """(2, 2) from a step in pixels to metres on the face, along its own right and down in the image."""
+    middle, below = camera.project(np.array([FACE_CENTRE, FACE_CENTRE - [0, 0.01, 0]]))
+    down = unit(below - middle)
+    return np.array([[down[1], -down[0]], down]) * camera.depth(FACE_CENTRE) / camera.focal
+
 
 def view_direction(camera: Camera) -> np.ndarray:
     """From the face to the camera, in model space."""
     offset = camera.position - FACE_CENTRE
     return offset / np.linalg.norm(offset)
+
+
+def spread_views(cameras: Mapping[int, Camera], most: int = 10) -> list[int]:
+    """The keys of the most frontal camera, and then of those that add the most unlike directions."""
+    keys, directions = list(cameras), np.array([view_direction(camera) for camera in cameras.values()])
+    return list(dict.fromkeys(keys[row] for row in spread_evenly(directions, min(most, len(keys)))[0]))
 
 
 def yaw_degrees(camera: Camera) -> float:
@@ -61,6 +87,13 @@ def yaw_degrees(camera: Camera) -> float:
 def is_profile(camera: Camera) -> bool:
     """Whether the head is turned so far that landmarks drift."""
     return abs(yaw_degrees(camera)) > PROFILE_YAW_DEG
+
+
+def profile_share(camera: Camera) -> float:
+    """`is_profile` as a smooth step from 0 to 1, for weights that must not jump when the pose hardly changes."""
+    return float(
+        smoothstep(-PROFILE_BLEND_DEG, PROFILE_BLEND_DEG, np.array(abs(yaw_degrees(camera)) - PROFILE_YAW_DEG))
+    )
 
 
 def is_steep(camera: Camera) -> bool:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..geometry.camera import Camera
+from ..geometry.camera import Camera, spread_views
 from ..model.morphable import MorphableModel
 from ..system.parallel import each
 from ..system.progress import Step, quietly
-from ..values.observation import Crop
+from ..values.observation import Crop, Observation
+from ..values.results import Pose
 from .beard import find_beard
 from .rays import Rays
 from .sheet import Sheet
@@ -19,6 +20,19 @@ from .tail import find_tail
 from .view import HairView
 
 CROWN_ABOVE_EYES_M = 0.08  # a model that ends lower is of the face alone
+
+
+def grow_hair(
+    model: MorphableModel,
+    vertices: np.ndarray,
+    observations: Mapping[int, Observation],
+    poses: Sequence[Pose | None],
+    progress: Step = quietly,
+) -> tuple[Sheet, ...]:
+    """From the posed photos that differ most in direction."""
+    cameras = {key: pose.camera for key in observations if (pose := poses[key])}
+    views = [(observations[key].hair_crop, cameras[key]) for key in spread_views(cameras)] if cameras else []
+    return grow(model, vertices, views, progress)
 
 
 def grow(

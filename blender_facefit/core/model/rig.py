@@ -9,6 +9,7 @@ import numpy as np
 from ..geometry.camera import rotation_matrix
 from ..geometry.mesh import smoothstep
 from ..values.landmarks import LOWER_LIP_MIDDLE, UPPER_LIP_MIDDLE
+from ..values.results import ModelPose, Pose
 from .morphable import MorphableModel, Part
 from .openings import COLUMNS, EYES, Opening, lids_of, sphere
 
@@ -40,6 +41,10 @@ def key_gains(model: MorphableModel) -> np.ndarray:
         if (pair := np.char.startswith(model.expression_names, start)).any():
             gains[pair] = np.clip(travel / abs(moves[pair, landmark, 1].sum()), 1, STRONGEST_LIP_GAIN)
     return gains
+
+
+def model_pose(model: MorphableModel, pose: Pose) -> ModelPose:
+    return ModelPose(pose.camera, pose.expression * key_gains(model))
 
 
 def shape_keys(model: MorphableModel, neutral: np.ndarray) -> np.ndarray:

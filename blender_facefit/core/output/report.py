@@ -11,7 +11,7 @@ from ..geometry.camera import Camera, focal_in_mm
 from ..merge.grade import grade
 from ..model.morphable import MorphableModel, Segment
 from ..system.written import REPORT_VERSION
-from ..values.results import Result
+from ..values.results import Pose, Result
 
 SEGMENTS = tuple(segment.name.lower() for segment in Segment)
 
@@ -39,7 +39,7 @@ def _photo(result: Result, model: MorphableModel, index: int) -> dict[str, Any]:
     fit, pose = result.fits[index], result.head.poses[index]
     hidden = result.hidden[index]
     graded = grade(model, fit, hidden) if fit else None
-    pose = pose or (fit.pose if fit else None)
+    pose = pose or (Pose(fit.pose.camera, fit.pose.expression) if fit else None)
     quality = {name: dict(zip((*SEGMENTS, "face"), _plain(table[index]))) for name, table in merged.quality.items()}
     return {
         "path": str(photo.path),

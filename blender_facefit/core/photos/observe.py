@@ -93,12 +93,13 @@ def observe(
         candidate = None if face is None else found.candidates[face]
         masks = tuple(None if mask is None else (mask.shape, mask.tobytes()) for mask in (photo.mask, photo.unmask))
         place = candidate and candidate.face.points.tobytes()
-        seen = memo.get((_version(photo), found.turns, place, masks, landmarker, side), afresh)
+        source = _version(photo), found.turns, place, masks, landmarker, side
+        seen = memo.get(source, afresh)
         if seen.landmarks is None and not photo.pins and not _shows_a_face(seen.crop.labels):
             return NO_FACE
         pixels = (turn_points(np.array(pin.pixel), surveys[index].size, found.turns) for pin in photo.pins)
         pins = tuple(replace(pin, pixel=tuple(pixel)) for pin, pixel in zip(photo.pins, pixels))
-        return replace(seen, photo=photo, pins=pins, faces=surveys[index].boxes)
+        return replace(seen, photo=photo, pins=pins, faces=surveys[index].boxes, source=source)
 
     with closing(Detector()) as detector:
         looks = each(surveyed, range(len(photos)), part(progress, 0, first_part))

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from ..geometry.camera import Camera
-from ..values.results import PhotoFit, Pose
+from ..values.results import AnyPose, PhotoFit
 
 GRID = 2.0**-20  # pixels on this grid come back from a turn bit for bit
 QUARTER = np.array([[0, -1, 0], [1, 0, 0], [0, 0, 1]])
@@ -41,7 +41,7 @@ def turn_box(corners: np.ndarray, size: tuple[int, int], turns: int) -> np.ndarr
     return np.sort(turn_points(corners, size, turns), axis=0)
 
 
-def turn_pose(pose: Pose, size: tuple[int, int], turns: int) -> Pose:
+def turn_pose(pose: AnyPose, size: tuple[int, int], turns: int) -> AnyPose:
     roll, camera = np.linalg.matrix_power(QUARTER, turns % 4), pose.camera
     principal = turn_points(camera.principal, size, turns)
     return replace(pose, camera=Camera(roll @ camera.rotation, roll @ camera.translation, camera.focal, principal))

@@ -1,1 +1,1 @@
-"""The one solver, and the unknowns that it works on."""
+"""Levenberg-Marquardt, robust losses and the parameter blocks of a fit. Needs numpy alone."""

@@ -1,50 +1,27 @@
-"""Levenberg-Marquardt over one shape and any number of views.
+"""Levenberg-Marquardt over shared parameters and one block of parameters for each view.
 
-Each kind of evidence is a term that gives whitened residuals and their analytic Jacobian. A view that no term ties to
-another view is eliminated by its Schur complement, which keeps the cost linear in the number of photos.
-Needs numpy alone.
+Each kind of evidence is a term that gives whitened residuals, their analytic Jacobian and their loss. The normal
+equations and the cost are summed in float64.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, Protocol, Self, TypeVar
-from weakref import ref
+from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
-from ..system.parallel import each
-from .state import State
-
-DAMPINGS = (1e-7, 1e-4, 1e-2, 1.0)
-TERMS_AT_ONCE = 40  # the products of each take about a megabyte
-RIDGE = 1e-6  # keeps a parameter that no term touches where it is
-CONVERGED = 1e-3  # a relative fall in cost
-
-
-@dataclass(frozen=True)
-class Jacobian:
-    shared: np.ndarray  # (R, n) for the first n shared parameters
-    views: dict[int, np.ndarray]  # (R, view size)
-    squares: np.ndarray | None = None  # JᵀJ, if it is known already
-    gains: np.ndarray | float = 1  # (R,) by which the blocks' rows have yet to be multiplied, but not `squares`
-
-
-def _squares(jacobian: Jacobian) -> np.ndarray:
-    """With the views' columns after the shared ones."""
-    if jacobian.squares is not None:
-        return jacobian.squares
-    whole = np.hstack([jacobian.shared, *jacobian.views.values()])
-    return whole.T @ whole
+FIRST_DAMPING, LEAST_DAMPING, MOST_DAMPING = 1e-7, 1e-9, 1.0  # as shares of the normal equations' diagonal
+RIDGE = 1e-6  # This keeps a parameter that no term touches where it is.
+# The solver has converged when a step would lower the cost by less than this. The cost is in units of χ², so such a
+# step moves nothing by more than √CONVERGED of its own standard deviation.
+CONVERGED = 0.02
+MOST_STEPS, MOST_HALVINGS = 40, 6
 
 
 class Unknowns(Protocol):
-    """Parameters that all views share, and a block of equal size for each view."""
-
-    @property
-    def poses(self) -> Sequence[object]: ...
+    """One vector of parameters: those that all views share, and then a block of equal size for each view."""
 
     @property
     def shared_size(self) -> int: ...
@@ -52,179 +29,163 @@ class Unknowns(Protocol):
     @property
     def view_size(self) -> int: ...
 
-    def stepped(self, shared: np.ndarray, by_view: np.ndarray) -> Self: ...
+    @property
+    def size(self) -> int: ...
+
+    def stepped(self, step: np.ndarray) -> Self: ...
 
 
 Solved = TypeVar("Solved", bound=Unknowns)
-Read_contra = TypeVar("Read_contra", bound=Unknowns, contravariant=True)
-
-
-class TermOf(Protocol[Read_contra]):
-    def residuals(self, state: Read_contra) -> np.ndarray: ...
-
-    def jacobian(self, state: Read_contra) -> Jacobian: ...
-
-
-Term = TermOf[State]
-Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
-
-
-class Steadied:
-    """A term with the Jacobian that it had in one state, for steps so short that it hardly changes."""
-
-    def __init__(self, state: State, term: Term) -> None:
-        jacobian = term.jacobian(state)
-        self._term, self._kept = term, replace(jacobian, squares=_squares(jacobian))
-        self._last = ref(state), term.residuals(state)  # one step ends in the state in which the next begins
-
-    def residuals(self, state: State) -> np.ndarray:
-        if self._last[0]() is not state:
-            self._last = ref(state), self._term.residuals(state)
-        return self._last[1]
-
-    def jacobian(self, state: State) -> Jacobian:
-        return self._kept
 
 
 @dataclass(frozen=True)
-class Reweighted:
-    """A steadied term whose rows have since got other weights. Its gradient follows them, and so the answer does. Its
-    curvature, which is the dear part, stays: that only sets the length of a step."""
+class Jacobian:
+    matrix: np.ndarray  # (R, n)
+    places: tuple[slice, ...]  # the runs of parameters that its columns belong to, none longer than one block
+    curvature: np.ndarray | None = None  # (n, n) JᵀWJ, if it is known already
 
-    term: Steadied
-    gains: np.ndarray  # (R,)
+    def runs(self) -> list[tuple[slice, slice]]:
+        """Each run of parameters, with its columns in the matrix."""
+        ends = np.cumsum([place.stop - place.start for place in self.places]).tolist()
+        return list(zip(self.places, map(slice, [0, *ends], ends)))
 
-    def residuals(self, state: State) -> np.ndarray:
-        return self.gains * self.term.residuals(state)
+    def times(self, step: np.ndarray) -> np.ndarray:
+        return self.matrix @ np.concatenate([step[place] for place in self.places]).astype(self.matrix.dtype)
 
-    def jacobian(self, state: State) -> Jacobian:
-        return replace(self.term.jacobian(state), gains=self.gains)
+    def squared(self, weights: np.ndarray | None) -> Jacobian:
+        if self.curvature is not None:
+            return self
+        rows = self.matrix if weights is None else self.matrix * np.sqrt(weights, dtype=self.matrix.dtype)[:, None]
+        return replace(self, curvature=rows.T @ rows)
+
+
+def cauchy(errors: np.ndarray, scale: float) -> np.ndarray:
+    """What to multiply residuals by, so that least squares follows the Cauchy loss."""
+    return 1 / np.sqrt(1 + (errors / scale) ** 2)
 
 
 @dataclass(frozen=True)
-class Held:
-    """Parameters that stay as they are."""
+class Cauchy:
+    """The loss Σᵢ wᵢ c² log(1 + |rᵢ|² / c²), over points that have equally many residuals each."""
 
-    shared: slice | Sequence[int] = ()
-    view: slice | Sequence[int] = ()  # of every view's block
+    scale: float  # c
+    weights: np.ndarray  # (N,) w
+
+    def __call__(self, residuals: np.ndarray) -> tuple[float, np.ndarray]:
+        """The cost, and for each residual the loss's slope, which is its weight in the normal equations."""
+        points = residuals.reshape(len(self.weights), -1)
+        ratios = np.einsum("nk,nk->n", points, points) / self.scale**2
+        slopes = np.repeat(self.weights / (1 + ratios), points.shape[1])
+        return float(self.scale**2 * self.weights @ np.log1p(ratios)), slopes
 
 
-NOTHING = Held()
+class Term(Generic[Solved]):
+    """One summand of the objective. With no `loss`, it costs the sum of its squared residuals."""
+
+    loss: Cauchy | None = None
+
+    def residuals(self, state: Solved) -> np.ndarray:
+        raise NotImplementedError
+
+    def jacobian(self, state: Solved) -> Jacobian:
+        raise NotImplementedError
 
 
-def _products(state: Solved, term: TermOf[Solved]) -> tuple[float, np.ndarray, np.ndarray, list[int]]:
-    """The term's cost, JᵀJ and Jᵀr, and the views whose columns follow the shared ones."""
-    residuals, jacobian = term.residuals(state), term.jacobian(state)
-    pulls = jacobian.gains * residuals
-    gradient = [pulls.astype(block.dtype) @ block for block in (jacobian.shared, *jacobian.views.values())]
-    return float(residuals @ residuals), _squares(jacobian), np.concatenate(gradient), list(jacobian.views)
+@dataclass(frozen=True)
+class Evaluation:
+    cost: float
+    residuals: list[np.ndarray]  # by term
+    weights: list[np.ndarray | None]
+
+
+def evaluate(state: Solved, terms: Sequence[Term[Solved]]) -> Evaluation:
+    residuals = [term.residuals(state).astype(float, copy=False) for term in terms]
+    losses = [term.loss(rows) if term.loss else (float(rows @ rows), None) for term, rows in zip(terms, residuals)]
+    return Evaluation(sum(cost for cost, _ in losses), residuals, [weights for _, weights in losses])
 
 
 class NormalEquations:
-    def __init__(
-        self, state: Solved, terms: Sequence[TermOf[Solved]], held: Held = NOTHING, mapper: Mapper = each
-    ) -> None:
-        count, shared, size = len(state.poses), state.shared_size, state.view_size
-        self.cost = 0.0
-        self.shared, self.shared_gradient = np.zeros((shared, shared)), np.zeros(shared)
-        self.mixed, self.own = np.zeros((count, shared, size)), np.zeros((count, size, size))
-        self.gradients = np.zeros((count, size))
-        self.pairs: dict[tuple[int, int], np.ndarray] = {}
-        for first in range(0, len(terms), TERMS_AT_ONCE):
-            for products in mapper(partial(_products, state), terms[first : first + TERMS_AT_ONCE]):
-                self._add(*products)
-        self._hold(np.arange(shared)[_index(held.shared)], np.arange(size)[_index(held.view)])
+    """JᵀWJ and JᵀWr. A view that no term ties to another view is eliminated by its Schur complement, which keeps the
+    work linear in the number of photos."""
 
-    def _hold(self, shared: np.ndarray, view: np.ndarray) -> None:
-        """With its row and column empty, a parameter is left with the damping alone, and its step is zero."""
-        self.shared[shared] = self.shared[:, shared] = self.shared_gradient[shared] = self.mixed[:, shared] = 0
-        self.mixed[..., view] = self.gradients[:, view] = 0
-        for block in (*self.own, *self.pairs.values()):
-            block[view] = block[:, view] = 0
+    def __init__(self, state: Solved, terms: Sequence[Term[Solved]], at: Evaluation, held: Sequence[int] = ()) -> None:
+        shared, size = state.shared_size, state.view_size
+        jacobians = [term.jacobian(state).squared(weights) for term, weights in zip(terms, at.weights)]
+        touched = [{(run.start - shared) // size for run in one.places if run.start >= shared} for one in jacobians]
+        tied = {view for views in touched if len(views) > 1 for view in views}
+        # The tied views are put straight after the shared parameters. Together they are the reduced system.
+        views = sorted(range((state.size - shared) // size), key=lambda view: view not in tied)
+        self._positions = np.r_[:shared, (shared + size * np.argsort(views)[:, None] + np.arange(size)).ravel()]
+        reduced, self._held = shared + size * len(tied), list(held)
+        self._top, self._own = np.zeros((reduced, state.size)), np.zeros((len(views) - len(tied), size, size))
+        self.gradient = np.zeros(state.size)
+        for jacobian, residuals, weights in zip(jacobians, at.residuals, at.weights):
+            assert jacobian.curvature is not None
+            pulls = (residuals if weights is None else weights * residuals).astype(jacobian.matrix.dtype)
+            gradient, runs = pulls @ jacobian.matrix, jacobian.runs()
+            starts = [int(self._positions[place.start]) for place, _ in runs]
+            for (place, rows), row in zip(runs, starts):
+                self.gradient[place] += gradient[rows]
+                for (_, columns), column in zip(runs, starts):
+                    block = jacobian.curvature[rows, columns]
+                    if row < reduced:
+                        corner = self._top[row:, column:]
+                    elif column >= reduced:
+                        view, first = divmod(row - reduced, size)
+                        corner = self._own[view, first:, (column - reduced) % size :]
+                    else:
+                        continue
+                    corner[: len(block), : block.shape[1]] += block
 
-    def _add(self, cost: float, squares: np.ndarray, gradient: np.ndarray, views: list[int]) -> None:
-        self.cost += cost
-        size = self.own.shape[1]
-        width = len(gradient) - size * len(views)
-        places = {view: slice(width + size * i, width + size * (i + 1)) for i, view in enumerate(views)}
-        self.shared[:width, :width] += squares[:width, :width]
-        self.shared_gradient[:width] += gradient[:width]
-        for view, place in places.items():
-            self.mixed[view, :width] += squares[:width, place]
-            self.own[view] += squares[place, place]
-            self.gradients[view] += gradient[place]
-            for other in places.keys() - {view}:
-                self.pairs[view, other] = self.pairs.get((view, other), 0.0) + squares[place, places[other]].astype(
-                    float
-                )
+    def _reduce(self, damping: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The reduced matrix and gradient, and how the eliminated parameters follow from [reduced step, 1]."""
+        reduced, size = len(self._top), self._own.shape[1]
+        gradient, extra = (
+            np.empty_like(self.gradient),
+            np.r_[self._top.diagonal(), np.einsum("vii->vi", self._own).flat],
+        )
+        gradient[self._positions], extra = self.gradient, damping * extra + RIDGE
+        extra[self._positions[self._held]] = 1e30
+        matrix, mixed = self._top[:, :reduced] + np.diag(extra[:reduced]), self._top[:, reduced:]
+        own = self._own + extra[reduced:].reshape(-1, size, 1) * np.eye(size)
+        sides = np.c_[mixed.T, gradient[reduced:]]
+        following = -np.linalg.solve(own, sides.reshape(-1, size, reduced + 1)).reshape(sides.shape)
+        if len(own):
+            matrix += mixed @ following[:, :-1]
+        return matrix, gradient[:reduced] + mixed @ following[:, -1], following
 
-    def _reduce(self, damping: float) -> tuple[np.ndarray, np.ndarray, dict[int, slice], dict[int, np.ndarray]]:
-        """The system over the shared parameters and the tied views; where those views are; and the others' solves."""
-        shared, size = self.mixed.shape[1:]
-        tied = sorted({view for view, _ in self.pairs})
-        places = {view: slice(shared + size * i, shared + size * (i + 1)) for i, view in enumerate(tied)}
-        matrix = np.zeros((shared + size * len(tied),) * 2)
-        gradient = np.concatenate([self.shared_gradient, *self.gradients[tied]])
-        matrix[:shared, :shared] = _damped(self.shared, damping)
-        eliminated = {}
-        for view, (mixed, own) in enumerate(zip(self.mixed, self.own)):
-            if view in places:
-                place = places[view]
-                matrix[place, place], matrix[:shared, place], matrix[place, :shared] = (
-                    _damped(own, damping),
-                    mixed,
-                    mixed.T,
-                )
-            else:
-                solved = eliminated[view] = np.linalg.solve(_damped(own, damping), np.c_[mixed.T, self.gradients[view]])
-                matrix[:shared, :shared] -= mixed @ solved[:, :-1]
-                gradient[:shared] -= mixed @ solved[:, -1]
-        for (view, other), block in self.pairs.items():
-            matrix[places[view], places[other]] = block
-        return matrix, gradient, places, eliminated
+    def step(self, damping: float) -> np.ndarray:
+        matrix, gradient, following = self._reduce(damping)
+        reduced = -np.linalg.solve(matrix, gradient)
+        step = np.r_[reduced, following @ np.append(reduced, 1)][self._positions]
+        step[self._held] = 0
+        return step
 
-    def step(self, damping: float) -> tuple[np.ndarray, np.ndarray]:
-        matrix, gradient, places, eliminated = self._reduce(damping)
-        step = -np.linalg.solve(matrix, gradient)
-        shared = step[: len(self.shared)]
-        by_view = [
-            step[places[view]] if view in places else -eliminated[view] @ np.append(shared, 1)
-            for view in range(len(self.own))
-        ]
-        return shared, np.array(by_view)
-
-    def shared_covariance(self) -> np.ndarray:
-        """What is left unknown of the shared parameters, with every view marginalised."""
-        return np.linalg.inv(self._reduce(DAMPINGS[0])[0])[: len(self.shared), : len(self.shared)]
-
-
-def _index(places: slice | Sequence[int]) -> slice | list[int]:
-    return places if isinstance(places, slice) else list(places)
-
-
-def _damped(matrix: np.ndarray, damping: float) -> np.ndarray:
-    return matrix + np.diag(damping * np.diag(matrix) + RIDGE)
-
-
-def cost(state: Solved, terms: Sequence[TermOf[Solved]], mapper: Mapper = each) -> float:
-    return float(sum(mapper(lambda term: (term.residuals(state) ** 2).sum(), terms)))
+    def covariance(self, count: int) -> np.ndarray:
+        """Of the first `count` shared parameters, with all the others marginalised."""
+        matrix = self._reduce(FIRST_DAMPING)[0]
+        return np.linalg.solve(matrix, np.eye(len(matrix), count))[:count]
 
 
 def solve(
-    state: Solved, terms: Sequence[TermOf[Solved]], steps: int = 1, held: Held = NOTHING, mapper: Mapper = each
+    state: Solved, terms: Sequence[Term[Solved]], held: Sequence[int] = (), most_steps: int = MOST_STEPS
 ) -> Solved:
-    """Inside Blender, pass `map` for `mapper`: its numpy's LAPACK is not safe in threads."""
-    for _ in range(steps):
-        equations = NormalEquations(state, terms, held, mapper)
-        for damping in DAMPINGS:
-            trial = state.stepped(*equations.step(damping))
-            if (reached := cost(trial, terms, mapper)) < equations.cost:
+    """The state that minimises the terms' cost, with the `held` parameters constant.
+
+    A step that raises the cost raises the damping for the next, and is itself halved until the cost falls. That
+    needs no new factorisation."""
+    now, damping = evaluate(state, terms), FIRST_DAMPING
+    for _ in range(most_steps):
+        equations = NormalEquations(state, terms, now, held)
+        step = equations.step(damping)
+        for halvings in range(MOST_HALVINGS):
+            trial = state.stepped(step / 2**halvings)
+            if (reached := evaluate(trial, terms)).cost < now.cost:
                 break
-            if reached < (1 + CONVERGED) * equations.cost:  # no shorter step would gain more than that
-                return state
         else:
-            return state
-        state = trial
-        if reached > (1 - CONVERGED) * equations.cost:
+            break
+        state, now = trial, reached
+        damping = min(damping * 10, MOST_DAMPING) if halvings else max(damping / 10, LEAST_DAMPING)
+        if -equations.gradient @ step < CONVERGED:
             break
     return state

@@ -1,4 +1,4 @@
-"""The shapes that a fit may take. Needs numpy alone."""
+"""The shapes that a fit may take."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from ..geometry.mesh import edges_of, vertex_areas
+from ..model.derived import Arrays, kept_on_disk
 from ..model.morphable import MorphableModel, Part
 
 
@@ -16,19 +17,16 @@ class ShapeSpace:
     model: MorphableModel
     mean: np.ndarray  # (V, 3)
     basis: np.ndarray  # (3V, N) for coefficients drawn from N(0, 1)
-    poses: np.ndarray | None = None  # (E, V, 3) what changes from view to view, if not the model's expressions
+    deformations: np.ndarray  # (E, V, 3) what changes from view to view: the model's expressions, or the neck's lean
 
     @property
     def size(self) -> int:
         return self.basis.shape[1]
 
-    @property
-    def expressions(self) -> np.ndarray:
-        return self.model.expressions if self.poses is None else self.poses
-
     @cached_property
-    def expression_basis(self) -> np.ndarray:
-        return expression_columns(self.model) if self.poses is None else _columns(self.poses)
+    def deformation_basis(self) -> np.ndarray:
+        is_expression = self.deformations is self.model.expressions
+        return expression_columns(self.model) if is_expression else _columns(self.deformations)
 
     @property
     def triangles(self) -> np.ndarray:
@@ -39,15 +37,8 @@ class ShapeSpace:
     def edges(self) -> np.ndarray:
         return _outside(self.model)[1]
 
-    @cached_property
-    def areas(self) -> np.ndarray:
-        return vertex_areas(self.model.mean, self.model.triangles)
-
     def vertices(self, shape: np.ndarray) -> np.ndarray:
         return self.mean + (self.basis @ shape.astype(np.float32)).reshape(-1, 3)
-
-    def expression_offsets(self, expressions: np.ndarray) -> np.ndarray:
-        return np.tensordot(expressions.astype(np.float32), self.expressions, 1)
 
 
 def _columns(modes: np.ndarray) -> np.ndarray:
@@ -60,17 +51,44 @@ def expression_columns(model: MorphableModel) -> np.ndarray:
 
 
 @lru_cache(maxsize=1)
-def _outside(model: MorphableModel) -> tuple[np.ndarray, np.ndarray]:
+@kept_on_disk
+def _outside(model: MorphableModel) -> Arrays:
     corners = model.parts[model.triangles]
     triangles = model.triangles[np.isin(corners, [Part.SKIN, Part.EYE_LEFT, Part.EYE_RIGHT]).all(1)]
     return triangles, edges_of(triangles)
 
 
 @lru_cache(maxsize=1)
+def _gauge(model: MorphableModel) -> tuple[np.ndarray, np.ndarray]:
+    """(3V, 7) how the mean head moves when it is scaled, turned and shifted; and the (7, 3V) matrix that gives the
+    amounts of these in any displacement, by least squares over the face's area."""
+    points, axes = model.mean.astype(float), np.eye(3)[:, None]
+    moves = np.vstack([points[None], np.cross(axes, points), axes + 0 * points]).reshape(7, -1)
+    weighted = moves * np.repeat(vertex_areas(points, model.triangles) * model.regions["face"], 3)
+    return moves.T.astype(np.float32), (np.linalg.inv(weighted @ moves.T) @ weighted).astype(np.float32)
+
+
+def without_similarity(model: MorphableModel, basis: np.ndarray) -> np.ndarray:
+    """Fixes the gauge of (3V, N) modes, in place: none of them then scales, turns or shifts the face.
+
+    The cameras can undo any similarity, so no pixel sees one. Left in the basis, the prior alone would decide them,
+    and it would shrink the head, because every feature of a smaller head lies nearer to the mean."""
+    moves, amounts = _gauge(model)
+    basis -= moves @ (amounts @ basis)
+    return basis
+
+
+def likely_scale(model: MorphableModel, shape: np.ndarray) -> float:
+    """The size that the model expects of a face with these coefficients, against the mean face's."""
+    count = len(model.identity)
+    return float(np.exp(shape[:count] @ (model.identity.reshape(count, -1) @ _gauge(model)[1][0])))
+
+
+@lru_cache(maxsize=1)
 def identity_space(model: MorphableModel) -> ShapeSpace:
-    return ShapeSpace(model, model.mean, _columns(model.identity))
+    return ShapeSpace(model, model.mean, without_similarity(model, _columns(model.identity)), model.expressions)
 
 
 def fixed_space(model: MorphableModel, vertices: np.ndarray) -> ShapeSpace:
     """One head that does not change, for fitting cameras and expressions to it."""
-    return ShapeSpace(model, vertices.astype(np.float32), np.zeros((vertices.size, 1), np.float32))
+    return ShapeSpace(model, vertices.astype(np.float32), np.zeros((vertices.size, 0), np.float32), model.expressions)

@@ -1,41 +1,113 @@
-"""The unknowns of a fit, and the space that they live in. Needs numpy alone."""
+"""The unknowns of a fit, as parameter blocks of one vector."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from ..geometry.camera import Camera, rotation_matrix
-from ..geometry.mesh import vertex_normals
-from ..values.results import Pose
+from ..values.results import ModelPose
+from .solver import Cauchy, Jacobian, Term
 from .space import ShapeSpace
 
-# A view's parameters, in order. The expression follows them.
-TURN, SHIFT, ZOOM, PRINCIPAL = slice(0, 3), slice(3, 6), slice(6, 7), slice(7, 9)
-CAMERA_SIZE = 9
+# A camera's step: the relative change of its inverse distance, the principal point's slide, a turn and a shift.
+PERSPECTIVE, PRINCIPAL, TURN, SHIFT = 0, slice(1, 3), slice(3, 6), slice(6, 9)
+LENS_SIZE, POSE_SIZE = 3, 6
+LONGEST_ZOOM = 5  # One solve moves a camera at most this many times as far away, and so never past infinity.
 
 
 @dataclass(frozen=True, eq=False)
 class State:
+    """`values` holds, in this order:
+
+    - the shape's coefficients;
+    - a log focal length and a deformation that the views have in common, and that priors may tie them to;
+    - an intrinsics block for each lens;
+    - for each view, its turn and shift and then its deformation, such as an expression.
+
+    The values of a lens, a turn and a shift are a step away from `first_cameras`, and are taken to be small.
+    """
+
     space: ShapeSpace
-    shape: np.ndarray  # (N,) identity, then detail
-    poses: tuple[Pose, ...]
-    common: np.ndarray  # (3 + E,) the log focal length, principal point and expression that views may be tied to
+    values: np.ndarray
+    first_cameras: tuple[Camera, ...]
+    lenses: tuple[int, ...]  # each view's intrinsics block
 
     @staticmethod
-    def start(space: ShapeSpace, shape: np.ndarray, poses: tuple[Pose, ...]) -> State:
-        padded = np.concatenate([shape, np.zeros(space.size - len(shape))])
-        return State(space, padded, poses, np.zeros(3 + len(poses[0].expression)))
+    def start(
+        space: ShapeSpace,
+        cameras: Sequence[Camera],
+        deformations: Sequence[np.ndarray],
+        shape: np.ndarray | tuple[()] = (),
+        lenses: Sequence[int] = (),
+    ) -> State:
+        """Coefficients that `shape` lacks are zero. With no `lenses`, each view has its own."""
+        lenses = tuple(lenses or range(len(cameras)))
+        zeros = np.zeros(space.size - len(shape) + 1 + len(space.deformations) + LENS_SIZE * (max(lenses) + 1))
+        views = np.c_[np.zeros((len(cameras), POSE_SIZE)), deformations]
+        return State(space, np.r_[shape, zeros, views.ravel()], tuple(cameras), lenses)
+
+    @staticmethod
+    def posed(
+        space: ShapeSpace, poses: Sequence[ModelPose], shape: np.ndarray | tuple[()] = (), lenses: Sequence[int] = ()
+    ) -> State:
+        return State.start(space, [pose.camera for pose in poses], [pose.expression for pose in poses], shape, lenses)
 
     @property
-    def shared_size(self) -> int:
-        return len(self.shape) + len(self.common)
+    def size(self) -> int:
+        return len(self.values)
 
     @property
     def view_size(self) -> int:
-        return CAMERA_SIZE + len(self.poses[0].expression)
+        return POSE_SIZE + len(self.space.deformations)
+
+    @property
+    def shared_size(self) -> int:
+        return self.size - len(self.lenses) * self.view_size
+
+    @property
+    def shape_block(self) -> slice:
+        return slice(0, self.space.size)
+
+    @property
+    def common_block(self) -> slice:
+        return slice(self.space.size, self.space.size + 1 + len(self.space.deformations))
+
+    def lens_block(self, view: int) -> slice:
+        start = self.common_block.stop + LENS_SIZE * self.lenses[view]
+        return slice(start, start + LENS_SIZE)
+
+    def view_block(self, view: int) -> slice:
+        start = self.shared_size + view * self.view_size
+        return slice(start, start + self.view_size)
+
+    def deformation_block(self, view: int) -> slice:
+        return slice(self.view_block(view).start + POSE_SIZE, self.view_block(view).stop)
+
+    @property
+    def intrinsics(self) -> range:
+        """The indices of all the lenses' parameters."""
+        return range(self.common_block.stop, self.shared_size)
+
+    def perspective(self, view: int) -> float:
+        """The camera's inverse distance, and so its inverse focal length, as a multiple of what it was at the start."""
+        return self.first_cameras[view].focal / self.cameras[view].focal
+
+    @property
+    def shape(self) -> np.ndarray:
+        return self.values[self.shape_block]
+
+    @property
+    def deformations(self) -> np.ndarray:
+        return self.values[self.shared_size :].reshape(len(self.lenses), -1)[:, POSE_SIZE:]
+
+    @property
+    def poses(self) -> list[ModelPose]:
+        """For a space whose deformations are the model's expressions."""
+        return list(map(ModelPose, self.cameras, self.deformations))
 
     @cached_property
     def neutral(self) -> np.ndarray:
@@ -43,34 +115,62 @@ class State:
 
     @cached_property
     def meshes(self) -> np.ndarray:
-        """(views, V, 3) the head with each view's expression."""
-        return self.neutral + self.space.expression_offsets(np.array([pose.expression for pose in self.poses]))
+        """(views, V, 3) the head with each view's deformation."""
+        return self.neutral + np.tensordot(self.deformations.astype(np.float32), self.space.deformations, 1)
 
     @cached_property
-    def normals(self) -> list[np.ndarray]:
-        return [vertex_normals(mesh, self.space.triangles) for mesh in self.meshes]
+    def cameras(self) -> list[Camera]:
+        return [
+            stepped_camera(
+                camera, np.r_[self.values[self.lens_block(view)], self.values[self.view_block(view)][:POSE_SIZE]]
+            )
+            for view, camera in enumerate(self.first_cameras)
+        ]
 
-    def stepped(self, shared: np.ndarray, by_view: np.ndarray) -> State:
-        shape, common = np.split(shared, [len(self.shape)])
-        poses = tuple(
-            Pose(stepped_camera(pose.camera, step), pose.expression + step[CAMERA_SIZE:])
-            for pose, step in zip(self.poses, by_view)
-        )
-        return replace(self, shape=self.shape + shape, poses=poses, common=self.common + common)
+    def stepped(self, step: np.ndarray) -> State:
+        return replace(self, values=self.values + step)
+
+
+@dataclass
+class LinearTerm(Term[State]):
+    """The residuals r₀ + J (x - x₀)."""
+
+    constant: Jacobian  # J
+    origin: np.ndarray  # x₀, a whole vector of values
+    at_origin: np.ndarray | float = 0  # r₀
+    loss: Cauchy | None = None
+
+    def residuals(self, state: State) -> np.ndarray:
+        return self.at_origin + self.constant.times(state.values - self.origin)
+
+    def jacobian(self, state: State) -> Jacobian:
+        return self.constant
+
+
+def gaussian_prior(state: State, place: slice, precision_root: np.ndarray) -> LinearTerm:
+    """Draws these parameters to zero."""
+    return LinearTerm(Jacobian(precision_root, (place,)).squared(None), np.zeros(state.size))
+
+
+def linearised(state: State, term: Term[State]) -> LinearTerm:
+    """The term to first order about this state, under the same loss. It then needs no mesh to be evaluated.
+
+    Its curvature is computed once. That only sets the length of a step, and not where the minimum lies. Points that
+    start as outliers may not stay so, and so they count in it by the root of their robust weight."""
+    residuals, loss = term.residuals(state).astype(float), term.loss
+    weights = np.sqrt(loss(residuals)[1] * loss(0 * residuals)[1]) if loss else None
+    return LinearTerm(term.jacobian(state).squared(weights), state.values, residuals, loss)
 
 
 def stepped_camera(camera: Camera, step: np.ndarray) -> Camera:
-    """Zooming also moves the camera back, and shifting the principal point also slides it, so that both leave the
-    head where it is in the image. That keeps the weakly measured parameters apart from the strong ones."""
-    zoom, slide = float(np.exp(step[ZOOM][0])), step[PRINCIPAL]
-    translation = camera.translation + step[SHIFT]
-    translation = translation + np.array([slide[0], -slide[1], 0]) * translation[2]
-    return Camera(
-        rotation_matrix(step[TURN]) @ camera.rotation,
-        translation * np.array([1, 1, zoom]),
-        camera.focal * zoom,
-        camera.principal + slide * camera.focal,
-    )
+    """A change of perspective is a dolly zoom, and a slide of the principal point also shifts the camera. Both leave
+    the head where it is in the image, which keeps the weakly measured parameters apart from the strong ones. Pixels
+    are nearly linear in the inverse distance, so that is what a step changes."""
+    moved = replace(camera, translation=camera.translation + step[SHIFT])
+    zoomed, slide = moved.dolly_zoomed(camera.focal / max(1 + step[PERSPECTIVE], 1 / LONGEST_ZOOM)), step[PRINCIPAL]
+    translation = zoomed.translation + np.array([slide[0], -slide[1], 0]) * zoomed.translation[2]
+    rotation = rotation_matrix(step[TURN]) @ camera.rotation
+    return Camera(rotation, translation, zoomed.focal, camera.principal + slide * zoomed.focal)
 
 
 def projection_derivatives(camera: Camera, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -82,9 +182,9 @@ def projection_derivatives(camera: Camera, points: np.ndarray) -> tuple[np.ndarr
     by_local[:, 0, 0], by_local[:, 1, 1] = scale, -scale
     offset = local[:, :2] * np.stack([scale, -scale], 1)
     by_local[:, :, 2] = -offset / local[:, 2:]
-    by_camera = np.empty((len(points), 2, CAMERA_SIZE))
+    by_camera = np.empty((len(points), 2, LENS_SIZE + POSE_SIZE))
+    by_camera[..., PERSPECTIVE] = -offset - by_local[..., 2] * camera.translation[2]
+    by_camera[..., PRINCIPAL] = (camera.focal + scale * camera.translation[2])[:, None, None] * np.eye(2)
     by_camera[..., TURN] = np.cross(turned[:, None], by_local)
     by_camera[..., SHIFT] = by_local
-    by_camera[..., ZOOM.start] = offset + by_local[..., 2] * camera.translation[2]
-    by_camera[..., PRINCIPAL] = (camera.focal + scale * camera.translation[2])[:, None, None] * np.eye(2)
-    return by_local @ camera.rotation, by_camera
+    return (by_local.reshape(-1, 3) @ camera.rotation).reshape(-1, 2, 3), by_camera

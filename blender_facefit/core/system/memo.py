@@ -2,10 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import fields, is_dataclass
+from hashlib import blake2b
 from typing import Any, TypeVar
 
 Answer = TypeVar("Answer")
+
+
+def key_of(*values: Any) -> Hashable:
+    """Equal for values of equal content. They may hold arrays, and dataclasses, whose compared fields count."""
+    return tuple(map(_key, values))
+
+
+def _key(value: Any) -> Hashable:
+    if isinstance(value, Mapping):
+        return key_of(*value.items())
+    if isinstance(value, tuple | list):
+        return key_of(*value)
+    if is_dataclass(value) and type(value).__eq__ is not object.__eq__:
+        return key_of(*(getattr(value, field.name) for field in fields(value) if field.compare))
+    return (value.shape, blake2b(value.tobytes()).digest()) if getattr(value, "ndim", 0) else value
 
 
 class Memo:

@@ -43,5 +43,5 @@ def _promise(surface: Surface, observation: Observation, pose: Pose) -> np.ndarr
     camera = pose.camera
     facing = (surface.rounded_normals * unit(camera.position - surface.vertices)).sum(1).clip(0)
     resolution = camera.focal * observation.crop.scale / np.linalg.norm(camera.position)
-    moved = np.linalg.norm(surface.model.express(0 * surface.vertices, pose.expression), axis=1)
+    moved = np.linalg.norm(surface.posed(pose.expression) - surface.vertices, axis=1)
     return (facing**2 * np.sqrt(resolution) / (1 + moved / 0.005)).astype(np.float32)

@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 
 from ..fit.terms.landmarks import bias_features
 from ..fit.terms.smile import smile_in, upright, usual_smile
-from ..geometry.camera import view_direction
+from ..geometry.camera import face_axes, view_direction
 from ..geometry.mesh import smoothstep
 from ..model import calibration, rig
 from ..model.morphable import JAW_KEY
@@ -22,7 +22,7 @@ from ..values.landmarks import BROWS, COUNT, EYE_RINGS, INNER_LIPS, IRISES, NOSE
 from ..values.results import Pose
 from .chart import SKIN, Chart
 from .follow import Glimpse
-from .landmark_rig import LOWER, UPPER, LandmarkRig, Marks, face_axes
+from .landmark_rig import LOWER, UPPER, LandmarkRig, Marks
 
 # Standard deviations in metres, chosen by eye. Of the net's points: for the first pose, and beside the flow.
 FIRST_M, LID_M, IRIS_M, LIP_M = 0.003, 0.002, 0.0003, 0.002

@@ -5,18 +5,19 @@ The joint fit's solver moves a whole mesh, and takes a second for a view. A fram
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from ..fit.single import OUTLINE_DOUBT
-from ..fit.terms.expression import by_name, partners
-from ..fit.terms.landmarks import FACING, FAR_RIMS, ON_OUTLINE, ON_RIMS
-from ..fit.terms.reprojection import cauchy
-from ..geometry.camera import FACE_CENTRE, Camera, rotation_matrix, view_direction
-from ..geometry.mesh import similarity, smoothstep, unit, vertex_normals
+from ..fit.terms.expression import by_name, shape_key_prior
+from ..fit.terms.landmarks import FACING, FAR_RIMS, ON_RIMS, first_camera
+from ..geometry.camera import Camera, face_axes, view_direction
+from ..geometry.mesh import smoothstep, unit, vertex_normals
 from ..model import rig
 from ..model.morphable import MorphableModel
+from ..solve.bounded import bounded_minimum
+from ..solve.solver import cauchy
+from ..solve.state import LENS_SIZE, POSE_SIZE, projection_derivatives, stepped_camera
 from ..values.results import Pose
 
 # Standard deviations of a weight, chosen by eye. Many keys look alike from one side, and the plain one should win.
@@ -30,7 +31,6 @@ SPREADS = {
 OTHER_SPREAD = 0.08
 APART, OTHER_APART = {"eyeLook": 0.02, "browOuterUp": 0.25}, 0.1  # of the difference between the sides
 OUTLIER_SIGMAS = 2.0
-POSE, MOST_PIVOTS = 6, 200  # the first is how many numbers a pose has
 KEY_ERROR = 0.1  # of a landmark's move: nobody's face moves just as the keys do
 # The landmarks on either side of each gap: three across the right eye, the left eye and the mouth.
 UPPER = np.array([[160, 159, 158], [387, 386, 385], [82, 13, 312]])
@@ -55,7 +55,8 @@ class LandmarkRig:
         self.keys = model.landmarks.at(rig.shape_keys(model, neutral), model.triangles).astype(float)  # (E, 478, 3)
         self._by_mark = np.ascontiguousarray(self.keys.transpose(1, 2, 0), np.float32)
         self._normals = unit(model.landmarks.at(vertex_normals(neutral, model.triangles), model.triangles))
-        self._precision = _precision(model)
+        prior = shape_key_prior(model, by_name(model, SPREADS, OTHER_SPREAD), by_name(model, APART, OTHER_APART))
+        self._precision = prior.T @ prior
         self.rest_gaps, self.key_gaps = (
             (points[..., UPPER, 1] - points[..., LOWER, 1]).mean(-1) for points in (self.rest, self.keys)
         )
@@ -73,14 +74,8 @@ class LandmarkRig:
         return np.where(ON_RIMS, on_rims, smoothstep(*FACING, self._normals @ towards - FACING[1] / 2))
 
     def placed(self, landmarks: np.ndarray, focal: float, principal: np.ndarray) -> Pose:
-        """At rest, by the similarity that takes the head's landmarks to the net's own 3D points."""
-        points = (landmarks - [*principal, 0]) * [1, -1, -1]
-        scale, rotation, _ = similarity(self.rest, points, 1.0 - OUTLINE_DOUBT * ON_OUTLINE)
-        # The net saw the face along the ray to it, and not along the camera's axis.
-        ray = np.append(points[:, :2].mean(0), -focal)
-        rotation = rotation_matrix(np.cross([0, 0, -1], unit(ray))) @ rotation
-        camera = Camera(rotation, ray / scale - rotation @ self.rest.mean(0), focal, principal)
-        return Pose(camera, np.zeros(len(self.names)))
+        """A first pose, with the face at rest."""
+        return Pose(first_camera(self.rest, landmarks, focal, principal), np.zeros(len(self.names)))
 
     def fit(self, pose: Pose, marks: Marks, steps: int, *, rigid: bool = False) -> Pose:
         """Gauss-Newton steps, with Cauchy's loss from the second on. Weights stay from 0 to 1."""
@@ -93,55 +88,20 @@ class LandmarkRig:
             gains = marks.gains / np.hypot(1, doubt * marks.gains)
             misses = (marks.pixels - camera.project(points)) @ axes.T * gains
             trust = cauchy(bool(step) * np.linalg.norm(misses, axis=1, keepdims=True), OUTLIER_SIGMAS)
-            slopes = _projecting(camera, points, axes) * (trust * gains)[..., None].astype(np.float32)
-            turning = np.cross(points[:, None].astype(np.float32), slopes)
-            rows = np.dstack([turning, slopes, slopes @ by_mark, (trust * misses).astype(np.float32)])
-            rows = rows.reshape(2 * len(points), -1).astype(float)
-            rows[:, -1] += rows[:, POSE:-1] @ weights
+            by_point, by_camera = projection_derivatives(camera, points)
+            whitening = axes * (trust * gains)[..., None]
+            by_key = (whitening @ by_point).astype(np.float32) @ by_mark
+            rows = np.dstack([whitening @ by_camera[..., LENS_SIZE:], by_key, trust * misses])
+            rows = rows.reshape(2 * len(points), -1)
+            rows[:, -1] += rows[:, POSE_SIZE:-1] @ weights
             squares = rows.T @ rows
             # The pose has no bounds, so it is eliminated by its Schur complement.
-            solved = np.linalg.solve(squares[:POSE, :POSE] + np.eye(POSE), squares[:POSE, POSE:])
+            solved = np.linalg.solve(
+                squares[:POSE_SIZE, :POSE_SIZE] + np.eye(POSE_SIZE), squares[:POSE_SIZE, POSE_SIZE:]
+            )
             if not rigid:
-                left = known + squares[POSE:-1, POSE:] - squares[POSE:-1, :POSE] @ solved
+                left = known + squares[POSE_SIZE:-1, POSE_SIZE:] - squares[POSE_SIZE:-1, :POSE_SIZE] @ solved
                 weights = bounded_minimum(left[:, :-1], left[:, -1], weights)
-            turn, shift = np.split(solved[:, -1] - solved[:, :-1] @ weights, 2)
-            moved = camera.translation + camera.rotation @ shift
-            pose = Pose(replace(camera, rotation=camera.rotation @ rotation_matrix(turn), translation=moved), weights)
+            move = np.r_[np.zeros(LENS_SIZE), solved[:, -1] - solved[:, :-1] @ weights]
+            pose = Pose(stepped_camera(camera, move), weights)
         return pose
-
-
-def face_axes(camera: Camera) -> np.ndarray:
-    """(2, 2) from pixels to metres along the face's own right and down."""
-    down = unit(camera.rotation[:2, 1] * [-1, 1])
-    return np.array([[down[1], -down[0]], down]) * camera.depth(FACE_CENTRE) / camera.focal
-
-
-def bounded_minimum(square: np.ndarray, pull: np.ndarray, start: np.ndarray) -> np.ndarray:
-    """The x from 0 to 1 that minimises x @ square @ x / 2 - pull @ x, by block principal pivoting (Júdice and Pires,
-    1994). SciPy's bounded solvers take ten times as long, which would be half of a frame's time."""
-    held, fewest = np.select([start <= 0, start >= 1], [-1, 1]), len(start) + 1
-    for _ in range(MOST_PIVOTS):
-        free, values = np.flatnonzero(held == 0), (held > 0).astype(float)
-        values[free] = np.linalg.solve(square[free][:, free], (pull - square @ values)[free])
-        wrong = np.flatnonzero((values < 0) | (values > 1) | (held * (square @ values - pull) > 0))
-        if not len(wrong):
-            break
-        # Swapping all at once can go round in a circle. Swapping only the last cannot.
-        swapped, fewest = wrong if len(wrong) < fewest else wrong[-1:], min(fewest, len(wrong))
-        held[swapped] = (values[swapped] > 1).astype(int) - (values[swapped] < 0)
-    return values.clip(0, 1)
-
-
-def _projecting(camera: Camera, points: np.ndarray, axes: np.ndarray) -> np.ndarray:
-    """(N, 2, 3) how each point's place along `axes` changes with its place in model space."""
-    local = camera.to_camera(points)
-    aside, depths = local[:, :2] * [-1, 1] / local[:, 2:] @ axes.T, -local[:, 2, None, None]
-    slopes = axes * [1, -1] @ camera.rotation[:2] + aside[..., None] * camera.rotation[2]
-    return (slopes * (camera.focal / depths)).astype(np.float32)
-
-
-def _precision(model: MorphableModel) -> np.ndarray:
-    """(E, E) of the weights' prior: small, alike on both sides, and with both eyes looking the same way."""
-    same = np.eye(len(model.expressions))
-    apart = (same - same[partners(model)]) / by_name(model, APART, OTHER_APART)[:, None]
-    return same / by_name(model, SPREADS, OTHER_SPREAD) ** 2 + apart.T @ apart / 2

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ..fit.terms.priors import usual_focal
+from ..fit.lens import usual_focal
 from ..geometry.camera import Camera, focal_in_mm, focal_in_pixels, pixels_per_metre
 from ..model.library import load_model
 from ..nets.detector import Detector

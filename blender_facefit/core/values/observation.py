@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
 
@@ -72,7 +72,7 @@ class Observation:
 
     photo: Photo
     size: tuple[int, int]  # width and height of the upright photo
-    crop: Crop
+    crop: Crop = field(compare=False)
     # (478, 3): photo pixels, and the net's depth in pixels (larger is further). None where the landmarker found no
     # face: the photo may still be a profile, or be placed by pins.
     landmarks: np.ndarray | None
@@ -82,7 +82,8 @@ class Observation:
     quarter_turns: int = 0  # by which `np.rot90` turned the photo upright
     mirrored: bool = False  # whether it was then flipped, being a mirror image of the other photos
     outer_pins: tuple[Pin, ...] = ()  # those off the face, once they are taken out of `pins`
-    wide: Crop | None = None  # a coarser crop, where the first cuts the hair off
+    wide: Crop | None = field(default=None, compare=False)  # a coarser crop, where the first cuts the hair off
+    source: Hashable = None  # identifies the crops' content, so that a memo need not compare their pixels
 
     @property
     def hair_crop(self) -> Crop:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,10 +13,21 @@ from .job import Photo, Settings
 
 @dataclass(frozen=True)
 class Pose:
-    """How the head appears in one photo."""
+    """How a finished head appears in one photo."""
 
     camera: Camera
-    expression: np.ndarray  # (E,)
+    expression: np.ndarray  # (E,) the weights of the head's shape keys, as `rig.posed` takes them
+
+
+@dataclass(frozen=True)
+class ModelPose:
+    """How the morphable model appears in one photo, while it is being fitted."""
+
+    camera: Camera
+    expression: np.ndarray  # (E,) the coefficients of the model's own expressions, as `model.express` takes them
+
+
+AnyPose = TypeVar("AnyPose", Pose, ModelPose)
 
 
 @dataclass(frozen=True)
@@ -23,7 +35,7 @@ class PhotoFit:
     """The model fitted to one photo alone."""
 
     size: tuple[int, int]  # of the upright photo
-    pose: Pose
+    pose: ModelPose
     identity: np.ndarray  # (K,)
     colours: np.ndarray  # (V, 3) linear albedo
     image_error: np.ndarray  # (5,) RMS colour error in each Segment, then the whole face

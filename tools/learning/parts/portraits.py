@@ -13,13 +13,13 @@ from PIL import Image
 from blender_facefit.core.fit.single import fit_landmarks, fit_photo
 from blender_facefit.core.geometry.camera import Camera
 from blender_facefit.core.imaging.resample import Window, look
-from blender_facefit.core.job.shape import SHAPE_CROP_SIDE, make_head
 from blender_facefit.core.merge.ranking import merge
 from blender_facefit.core.model import rig
 from blender_facefit.core.model.library import load_model
 from blender_facefit.core.nets.dino import patch_features
 from blender_facefit.core.nets.parts import SIDE
 from blender_facefit.core.photos.observe import observe
+from blender_facefit.core.pipeline import SHAPE_CROP_SIDE, make_face
 from blender_facefit.core.values.errors import FaceFitError
 from blender_facefit.core.values.job import Photo, Settings
 from blender_facefit.core.values.observation import Observation
@@ -93,7 +93,7 @@ def read_portraits(files: list[Path]) -> list[Portrait]:
         state = fit_landmarks(model, observations[0], settings)
         return [_portrait(observations[0], state.poses[0].camera, state.meshes[0])]
     fits = [None if seen.landmarks is None else fit_photo(model, seen, settings) for seen in observations]
-    head = make_head(model, observations, fits, merge(model, fits, settings.segments), settings)
+    head = make_face(model, observations, fits, merge(model, fits, settings.segments), settings)[0]
     return [
         _portrait(seen, pose.camera, rig.posed(model, head.vertices, pose.expression))
         for seen, pose in zip(observations, head.poses)

@@ -1,1 +1,1 @@
-"""What follows the last round: lids, life size, confidence and advice."""
+"""From a fit to a finished face: the face at rest, its lids, its life size, its confidence and the advice."""

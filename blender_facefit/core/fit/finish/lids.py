@@ -16,7 +16,6 @@ from ...model.morphable import MorphableModel
 from ...model.openings import move_eyes, move_lids
 from ...values.landmarks import EYE_RINGS, IRISES
 from ...values.observation import Observation
-from ...values.results import Pose
 from ..terms.smile import smile_width
 from .rims import Rims, openness
 from .warp import carried
@@ -39,9 +38,9 @@ def _warped(neutral: np.ndarray, marks: np.ndarray, moves: np.ndarray) -> np.nda
     return neutral + carried(neutral, marks, moves, [WARP_M])
 
 
-def fit_lids(model: MorphableModel, neutral: np.ndarray, views: Sequence[tuple[Observation, Pose]]) -> np.ndarray:
+def fit_lids(model: MorphableModel, neutral: np.ndarray, views: Sequence[tuple[Observation, Camera]]) -> np.ndarray:
     """The head at rest. Blinks, smiles and side views count for little."""
-    shown = [(seen, pose.camera) for seen, pose in views if seen.landmarks is not None]
+    shown = [(seen, camera) for seen, camera in views if seen.landmarks is not None]
     if not shown:
         return neutral
     pinned = model.triangles[[pin.triangle for seen, _ in views for pin in seen.pins]]

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...geometry.camera import FACE_CENTRE, Camera, view_direction
-from ...geometry.mesh import smoothstep, unit
+from ...geometry.camera import Camera, face_axes, view_direction
+from ...geometry.mesh import smoothstep
 from ...imaging.lips import traced_landmarks
 from ...values.landmarks import EYE_RINGS, INNER_CORNER
 from ...values.observation import Observation
@@ -25,12 +25,7 @@ class Rims:
     def __init__(self, seen: Observation, camera: Camera, marks: np.ndarray) -> None:
         """`marks` are the head's own (478, 3) landmarks."""
         assert seen.landmarks is not None
-        middle, below = camera.project(np.array([FACE_CENTRE, FACE_CENTRE - [0, 0.01, 0]]))
-        down = unit(below - middle)
-        self._camera, self._axes = (
-            camera,
-            np.array([[down[1], -down[0]], down]) * camera.depth(FACE_CENTRE) / camera.focal,
-        )
+        self._camera, self._axes = camera, face_axes(camera)
         self.places = traced_landmarks(seen) @ self._axes.T
         upper, lower = EYE_RINGS[:, :INNER_CORNER:-1], EYE_RINGS[:, 1:INNER_CORNER]
         self.heights = (self.places[lower, 1] - self.places[upper, 1]).max(1)  # (2,) of the eyes

@@ -37,13 +37,17 @@ def iris_widths(
 
 
 def life_size(
-    model: MorphableModel, vertices: np.ndarray, views: Sequence[tuple[Observation, Camera]], landmarker: str
+    model: MorphableModel,
+    vertices: np.ndarray,
+    views: Sequence[tuple[Observation, Camera]],
+    landmarker: str,
+    prior: float,
 ) -> float:
-    """What to scale the head by: the irises' answer and the model's own, each by its certainty."""
+    """What to scale the head by: the irises' answer and the model's `prior`, each by its certainty."""
     widths = [width for seen, camera in views for width in iris_widths(model, vertices, seen, camera)]
     if not widths:
-        return 1.0
+        return prior
     metres, pixels = np.median(widths, axis=0)
     variance = FROM_IRIS**2 + (IRIS_NOISE_PIXELS / pixels) ** 2
-    ratio = np.clip(calibration.read(landmarker)["iris_m"] / metres, *CREDIBLE_RATIOS)
-    return float(ratio ** (FROM_PRIOR**2 / (FROM_PRIOR**2 + variance)))
+    ratio = np.clip(calibration.read(landmarker)["iris_m"] / (prior * metres), *CREDIBLE_RATIOS)
+    return prior * float(ratio ** (FROM_PRIOR**2 / (FROM_PRIOR**2 + variance)))

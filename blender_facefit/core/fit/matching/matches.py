@@ -6,20 +6,20 @@ The residual is the distance, in UV space, between where the two pixels land on 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations
 from typing import Any, Protocol
 
 import numpy as np
 
 from ...geometry.camera import view_direction
-from ...solve.solver import Reweighted, Steadied, Term
+from ...solve.solver import Cauchy
 from ...solve.state import State
 from ...system.parallel import each
 from ...system.progress import Step, quietly
 from ...values.observation import Crop
 from ..reach import reach_of
-from ..terms.reprojection import Observation2D, Reprojection, cauchy
+from ..terms.reprojection import Observation2D, Reprojection
 from ..visibility import VisibilityBuffer
 from . import flow, vgg
 from .unwrap import CHART_TEXEL_M, Flow, Unwrap, face_chart
@@ -46,15 +46,14 @@ MATCHERS: dict[str, Matcher] = {"flow": flow, "vgg16": vgg}
 
 def choose_pairs(state: State, sharpness: np.ndarray) -> list[tuple[int, int]]:
     """Pairs far enough apart to show depth and near enough to look alike, among views spread around the head."""
-    directions = np.array([view_direction(pose.camera) for pose in state.poses])
+    directions = np.array([view_direction(camera) for camera in state.cameras])
     angles = np.degrees(np.arccos((directions @ directions.T).clip(-1, 1)))
     chosen = [int(sharpness.argmax())]
     while len(chosen) < min(len(angles), MAX_VIEWS):
         novelty = (angles[chosen].min(0) + LEAST_NOVELTY_DEG) * np.sqrt(sharpness)
         novelty[chosen] = -1
         chosen.append(int(novelty.argmax()))
-    expressions = np.array([pose.expression for pose in state.poses])
-    unlike = np.linalg.norm(expressions[:, None] - expressions, axis=2)
+    unlike = np.linalg.norm(state.deformations[:, None] - state.deformations, axis=2)
     worth = np.interp(angles, list(WORTH_BY_ANGLE), list(WORTH_BY_ANGLE.values())) / (1 + unlike)
     pairs: list[tuple[int, int]] = []
     for a, b in sorted(combinations(sorted(chosen), 2), key=lambda pair: -worth[pair]):
@@ -69,26 +68,10 @@ class Matches:
     observed: tuple[Observation2D, Observation2D]  # whitened
     trust: np.ndarray
 
-    def within(self, region: np.ndarray) -> Matches:
-        return replace(self, trust=self.trust * self.observed[0].points.at(region))
-
-
-class SteadiedMatches:
-    """Matches under a Cauchy loss. They are many, so their Jacobian is taken once, and only their weights change."""
-
-    def __init__(self, state: State, matches: Matches, weight: float, tolerance: float) -> None:
-        plain, self._trust = Reprojection(matches.observed), np.sqrt(weight * matches.trust)
-        self._first = _doubted(plain.residuals(state), tolerance)
-        self._term = Steadied(state, plain.weighted(self._trust * self._first))
-
-    def term(self, state: State, tolerance: float) -> Term:
-        """`tolerance` widens the loss while the head is still far off."""
-        residuals = self._term.residuals(state) / np.repeat(self._trust * self._first + 1e-30, 2)
-        return Reweighted(self._term, np.repeat(_doubted(residuals, tolerance) / self._first, 2))
-
-
-def _doubted(residuals: np.ndarray, tolerance: float) -> np.ndarray:
-    return cauchy(np.hypot(residuals[::2], residuals[1::2]), OUTLIER_SIGMAS * tolerance)
+    def term(self, weight: float, tolerance: float, region: np.ndarray) -> Reprojection:
+        """The matches count as far as they lie in the (V,) `region`. `tolerance` widens the robust loss."""
+        weights = weight * self.trust * self.observed[0].points.at(region)
+        return Reprojection(self.observed, loss=Cauchy(OUTLIER_SIGMAS * tolerance, weights))
 
 
 def _to_matches(state: State, pair: tuple[int, int], unwraps: Sequence[Unwrap], found: Flow) -> Matches:

@@ -6,7 +6,7 @@ residuals share, which is the same as eliminating them from it.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import cv2
@@ -17,15 +17,15 @@ from ...imaging.lighting import LUMINANCE, harmonic_gradients, harmonics, to_lin
 from ...imaging.picture import Picture
 from ...model.derived import kept_on_disk
 from ...model.morphable import MorphableModel, Segment
-from ...solve.solver import Jacobian
+from ...solve.solver import Jacobian, Term, cauchy
 from ...solve.state import State
 from ...values.observation import Observation
 from ..reach import reach_of
 from ..visibility import VisibilityBuffer
-from .reprojection import Observation2D, Points, SharedErrors, by_vertices, by_view, cauchy
+from .reprojection import Observation2D, Points, SharedErrors, chain_rule
 
 SAMPLES = 1500
-PIXEL_M = 0.0015
+PIXEL_M = 0.00075  # Any coarser, and the colours would depend on where the pixel grid falls.
 COLOUR_NOISE = 0.08  # as a share of the colour
 CHROMA_GAIN = 1.5  # of red against green, beside brightness
 # Standard deviations of the lighting's bands, as shares of its overall level, and of their tint.
@@ -33,7 +33,7 @@ LIGHT_SPREAD = np.array([3, 1, 1, 1, 0.3, 0.3, 0.3, 0.2, 0.15])
 TINT_SPREAD = np.array([1, 0.1, 0.1, 0.1, 0.02, 0.02, 0.02, 0.02, 0.02])
 OPPONENTS = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
 FEATURE_DENSITY = 1.6  # how much closer the samples lie on the eyes, nose and mouth
-BLUR_PIXELS = 0.7  # of PIXEL_M each, so that a gradient holds for a whole step
+BLUR_PIXELS, GRADIENT_PIXELS = 1.6, 2  # of PIXEL_M each, so that a gradient holds for a whole round
 GRAZING = (0.15, 0.4)  # cosines of the viewing angle between which skin fades in
 DARKEST = 0.005  # in linear light: added to the skin's colour, so that the noise of a black photo is not zero
 SAMPLE_WEIGHT = 0.1  # against the priors on colour and light, since neighbouring samples err alike
@@ -74,7 +74,7 @@ class Appearance:
     points: Points
     seen: np.ndarray  # (N, 3) linear
     albedo: np.ndarray  # (N, 3)
-    gains: np.ndarray  # (N, 3) one over the noise; small for hair, glasses and shadows that the model can't explain
+    weights: np.ndarray  # (N, 3) one over the noise; small for hair, glasses and shadows that the model can't explain
     normals: np.ndarray
     coefficients: np.ndarray  # (C,)
     lighting: np.ndarray  # (9, 3)
@@ -95,10 +95,10 @@ def _light_modes(albedo: np.ndarray, normals: np.ndarray, level: float) -> tuple
     return modes, albedo[..., None] * np.tensordot(harmonics(normals), modes, (1, 1)).transpose(0, 2, 1)
 
 
-def _ridge(design: np.ndarray, target: np.ndarray, gains: np.ndarray) -> np.ndarray:
-    rows = (design * gains[..., None]).reshape(-1, design.shape[-1])
+def _ridge(design: np.ndarray, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    rows = (design * weights[..., None]).reshape(-1, design.shape[-1])
     squares = SAMPLE_WEIGHT * (rows.T @ rows) + np.eye(rows.shape[1])
-    return np.linalg.solve(squares, SAMPLE_WEIGHT * ((target * gains).ravel() @ rows))
+    return np.linalg.solve(squares, SAMPLE_WEIGHT * ((target * weights).ravel() @ rows))
 
 
 class BlurredPhoto:
@@ -113,9 +113,9 @@ class BlurredPhoto:
 
     def gradients(self, pixels: np.ndarray) -> np.ndarray:
         """(N, 3, 2) by the photo's pixels."""
-        steps = np.eye(2) / self.picture.scale
-        return (
-            np.stack([self.colours(pixels + s) - self.colours(pixels - s) for s in steps], -1) * self.picture.scale / 2
+        step = GRADIENT_PIXELS / self.picture.scale
+        return np.stack([self.colours(pixels + s) - self.colours(pixels - s) for s in step * np.eye(2)], -1) / (
+            2 * step
         )
 
 
@@ -133,21 +133,21 @@ def fit_appearance(
 
     mean, modes = points.at(model.colour_mean), points.at(_colour_modes(model))
     typical = np.median(seen, axis=0) + DARKEST
-    albedo, gains, level = mean, trust / (COLOUR_NOISE * typical), typical @ LUMINANCE / np.median(mean @ LUMINANCE)
+    albedo, weights, level = mean, trust / (COLOUR_NOISE * typical), typical @ LUMINANCE / np.median(mean @ LUMINANCE)
     for _ in range(ALTERNATIONS):
         lightings, design = _light_modes(albedo, normals, level)
-        lighting = np.tensordot(_ridge(design, seen, gains), lightings, 1)
+        lighting = np.tensordot(_ridge(design, seen, weights), lightings, 1)
         shading = harmonics(normals) @ lighting
-        coefficients = _ridge(modes * shading[..., None], seen - mean * shading, gains)
+        coefficients = _ridge(modes * shading[..., None], seen - mean * shading, weights)
         albedo = mean + modes @ coefficients
         noise = COLOUR_NOISE * (typical + (albedo * shading).clip(0)) / 2
         misfit = np.sqrt((((seen - albedo * shading) / noise) ** 2).mean(1, keepdims=True))
-        gains = trust * cauchy(misfit, OUTLIER_SIGMAS) / noise
-    return Appearance(points, seen, albedo, gains, normals, coefficients, lighting)
+        weights = trust * cauchy(misfit, OUTLIER_SIGMAS) / noise
+    return Appearance(points, seen, albedo, weights, normals, coefficients, lighting)
 
 
-@dataclass(frozen=True)
-class ImageTerm:
+@dataclass
+class ImageTerm(Term[State]):
     """The colour error, linearised in where each point lands and in which way it faces."""
 
     observed: Observation2D  # its directions are the photo's gradients
@@ -171,16 +171,16 @@ class ImageTerm:
             / (areas**2).sum(1).clip(1e-30)[:, None, None]
         )
         gradients = gradients + (self.by_normal @ tilts.transpose(0, 2, 1))[..., None] * unit(areas)[:, None, None]
-        vertices, whiten = by_vertices(state, corners, gradients), self.shared_errors.whiten
-        return Jacobian(whiten(vertices @ state.space.basis), {view: whiten(by_view(state, vertices, by_camera))})
+        plain = chain_rule(state, corners, {view: (gradients, by_camera)})
+        return replace(plain, matrix=self.shared_errors.whiten(plain.matrix))
 
 
 def image_term(state: State, view: int, blurred: BlurredPhoto, appearance: Appearance, weight: float) -> ImageTerm:
     model, points, albedo = state.space.model, appearance.points, appearance.albedo
     # Two rows for each point: brightness, and red against green, which finds the lips.
     channels = np.array([[1, 1, 1], [CHROMA_GAIN, -CHROMA_GAIN, 0]]) / np.array([[3], [2]])
-    mix = channels * appearance.gains[:, None]
-    pixels = state.poses[view].camera.project(points.at(state.meshes[view]))
+    mix = channels * appearance.weights[:, None]
+    pixels = state.cameras[view].project(points.at(state.meshes[view]))
     by_colour = points.at(_colour_modes(model)) * appearance.shading[..., None]
     _, by_light = _light_modes(albedo, appearance.normals, float(np.median(appearance.shading)))
     shared = np.sqrt(weight) * mix @ np.concatenate([by_colour, by_light], -1)

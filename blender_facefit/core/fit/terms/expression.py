@@ -88,6 +88,13 @@ def partners(model: MorphableModel) -> list[int]:
     return [names.index(CONJUGATE.get(name, names[twin])) for name, twin in zip(names, twins(model))]
 
 
+def shape_key_prior(model: MorphableModel, spreads: np.ndarray, spreads_apart: np.ndarray) -> np.ndarray:
+    """(2E, E) whitens shape-key weights that have these (E,) standard deviations, and that differ from their partners'
+    by these. It is for a head whose shape is known, where an expression cannot pass for a feature."""
+    same = np.eye(len(spreads))
+    return np.vstack([same / spreads, (same - same[partners(model)]) / spreads_apart[:, None] / np.sqrt(2)])
+
+
 def _spread(kinds: _Kinds, weights: np.ndarray, floor: float, unnoticed: np.ndarray | float) -> np.ndarray:
     """As wide as what the last round found moving."""
     level = np.abs(weights + weights[kinds.twins]) / 2 / kinds.unit
@@ -97,7 +104,7 @@ def _spread(kinds: _Kinds, weights: np.ndarray, floor: float, unnoticed: np.ndar
     return kinds.unit * np.sqrt(variance)
 
 
-def expression_gains(model: MorphableModel, expression: np.ndarray | None, smile: float) -> np.ndarray:
+def expression_precision_root(model: MorphableModel, expression: np.ndarray | None, smile: float) -> np.ndarray:
     """(E, E) whitens what an expression adds to the usual smile of this width. Before there is an expression,
     any telling one is allowed."""
     kinds = _kinds(model)
@@ -111,12 +118,9 @@ def expression_gains(model: MorphableModel, expression: np.ndarray | None, smile
     each = np.arange(len(spread))
     correlation = np.eye(len(spread))
     correlation[each, kinds.twins] = np.where(kinds.twins == each, 1, SIDES_ALIKE)
-    precision = np.linalg.inv(correlation * np.outer(spread, spread))
-    if model.has_arkit_keys and expression is not None:
-        precision += np.diag((expression < 0) / NEGATIVE**2)
-    return np.linalg.cholesky(precision).T
+    return np.linalg.inv(np.linalg.cholesky(correlation)) / spread
 
 
-def likeness_gains(model: MorphableModel, expression: np.ndarray, usual: np.ndarray) -> np.ndarray:
+def likeness_weights(model: MorphableModel, expression: np.ndarray, usual: np.ndarray) -> np.ndarray:
     """(E,) whitens the difference between one photo's expression and the usual one."""
     return 1 / _spread(_kinds(model), expression - usual, BETWEEN_PHOTOS, UNNOTICED)

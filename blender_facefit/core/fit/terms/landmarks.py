@@ -7,20 +7,22 @@ Both were measured on real photos. Left in, they would become part of everyone's
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from ...geometry.camera import FACE_CENTRE, Camera, view_direction
-from ...geometry.mesh import smoothstep, unit
+from ...geometry.camera import FACE_CENTRE, Camera, face_axes, rotation_matrix, view_direction
+from ...geometry.mesh import similarity, smoothstep, unit, vertex_normals
 from ...model import calibration
 from ...model.morphable import MorphableModel, Segment
+from ...solve.solver import cauchy
 from ...solve.state import State
 from ...values.landmarks import COUNT, EYE_RINGS, INNER_LIPS, IRISES, OVAL
 from ...values.observation import Label, Observation
 from ..reach import JAW_LINE_SHARE, reach_of
 from ..visibility import VisibilityBuffer
-from .reprojection import Observation2D, Points, Reprojection, SharedErrors, cauchy
+from .reprojection import Observation2D, Points, Reprojection, SharedErrors
 from .smile import smile_width
 
 SIDE_VIEW = 0.65  # the sine of the yaw of a three-quarter photo: the furthest that the calibration reaches
@@ -29,6 +31,7 @@ OUTLIER_SIGMAS = 3.0
 SLIDES_BELOW = 0.3  # an outline point that faces the camera less than this is on the silhouette
 SLIDE_REACH_M = 0.012
 PIN_NOISE_M = 1e-4
+FAR_PIN_M = 0.012  # A pin that is further than this from a fit's own point puts that fit's correspondences in doubt.
 FACING = (0, 0.3)  # cosines of the viewing angle between which a landmark fades in
 FAR_RIMS = (-0.8, -0.5)  # sines of the turn between which the lids and lips of the far side fade in
 HIDDEN_RIM_TRUST = 0.2  # what those keep, since the net still places them roughly
@@ -36,12 +39,37 @@ HIDDEN_RIM_TRUST = 0.2  # what those keep, since the net still places them rough
 FURTHEST_SIDE, FURTHEST_HEIGHT = 1.15, 0.3  # a share of SIDE_VIEW, and the sine of the pitch
 LEAST_VIEW_SHARE = 0.1  # with less, a view's shared errors are not worth their columns
 LEAST_TRUST = 0.01  # a landmark with less counts as not used
+OUTLINE_DOUBT = 0.9  # the weight that the oval's landmarks lose in a first pose, since they slide as the head turns
+NEAREST_M = 0.25  # from the camera to the face, in a first pose
 ON_RIMS = np.isin(np.arange(COUNT), [*EYE_RINGS.ravel(), *INNER_LIPS, *IRISES.ravel()])
 ON_OUTLINE = np.isin(np.arange(COUNT), OVAL)
 
 
 def landmark_points(model: MorphableModel) -> Points:
     return Points(model.triangles[model.landmarks.triangles], model.landmarks.weights.astype(float))
+
+
+@lru_cache(maxsize=2)
+def _mean_normals(model: MorphableModel) -> np.ndarray:
+    return vertex_normals(model.mean, model.triangles)
+
+
+def _similarity(marks: np.ndarray, landmarks: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+    return similarity(marks, landmarks * [1, -1, -1], 1.0 - OUTLINE_DOUBT * ON_OUTLINE)
+
+
+def face_scale(model: MorphableModel, landmarks: np.ndarray) -> float:
+    """The photo's pixels to the metre, if the face is of the mean's size."""
+    return _similarity(landmark_points(model).at(model.mean), landmarks)[0]
+
+
+def first_camera(marks: np.ndarray, landmarks: np.ndarray, focal: float, principal: np.ndarray) -> Camera:
+    """From the similarity that takes a head's (478, 3) landmarks to the net's own 3D points."""
+    scale, rotation, _ = _similarity(marks, landmarks)
+    # The net saw the face along the ray to it, and not along the camera's axis.
+    ray = np.append((landmarks[:, :2].mean(0) - principal) * [1, -1], -max(focal, NEAREST_M * scale))
+    rotation = rotation_matrix(np.cross([0, 0, -1], unit(ray))) @ rotation
+    return Camera(rotation, ray / scale - rotation @ marks.mean(0), focal, principal)
 
 
 @dataclass(frozen=True)
@@ -76,20 +104,19 @@ def bias_features(camera: Camera, smile: float) -> np.ndarray:
 
 
 def measure_offsets(state: State, view: int, observation: Observation, visibility: VisibilityBuffer | None) -> Offsets:
-    """With no visibility buffer, only the normals say what is hidden, and the outline is left out."""
+    """With no visibility buffer, only the mean's normals say what is hidden, and the outline is left out."""
     assert observation.landmarks is not None
-    model, pose, pixels = state.space.model, state.poses[view], observation.landmarks[:, :2]
-    camera, points = pose.camera, landmark_points(model)
+    model, camera, pixels = state.space.model, state.cameras[view], observation.landmarks[:, :2]
+    points = landmark_points(model)
+    normals = visibility.normals if visibility else _mean_normals(model)
     positions = points.at(state.meshes[view])
-    facing = (unit(points.at(state.normals[view])) * unit(camera.position - positions)).sum(1)
+    facing = (unit(points.at(normals)) * unit(camera.position - positions)).sum(1)
     side = view_direction(camera)[0]
     # The rims of lids and lips curl inwards, so their normals say little: they face forwards.
     on_rims = smoothstep(*FAR_RIMS, side * np.sign(positions[:, 0])) + HIDDEN_RIM_TRUST
     trust = np.where(ON_RIMS, on_rims, smoothstep(*FACING, facing))
 
-    middle, below = camera.project(np.array([FACE_CENTRE, FACE_CENTRE - [0, 0.01, 0]]))
-    down, scale = unit(below - middle), camera.depth(FACE_CENTRE) / camera.focal
-    axes = np.tile(scale * np.array([[down[1], -down[0]], down]), (COUNT, 1, 1))
+    axes, scale = np.tile(face_axes(camera), (COUNT, 1, 1)), camera.depth(FACE_CENTRE) / camera.focal
     sliding = ON_OUTLINE & (facing < SLIDES_BELOW)
     trust[sliding] = 0
     if visibility:
@@ -134,21 +161,26 @@ def landmark_term(view: int, seen: Offsets, landmarker: str, weight: float, robu
         spread = np.sqrt(noise**2 + (shared**2).sum(0))
         trust = trust * cauchy(np.linalg.norm((seen.offsets - bias) / spread, axis=1), OUTLIER_SIGMAS)
     used = np.flatnonzero(trust > LEAST_TRUST)
-    gains = (trust[:, None] / noise)[used]
+    weights = (trust[:, None] / noise)[used]
     pixels = seen.pixels - np.einsum("nkc,nk->nc", seen.axes, bias) / metres_per_pixel**2
     observed = Observation2D(
-        view, seen.points[used], pixels[used], np.sqrt(weight) * gains[..., None] * seen.axes[used]
+        view, seen.points[used], pixels[used], np.sqrt(weight) * weights[..., None] * seen.axes[used]
     )
-    return Reprojection((observed,), SharedErrors.of((shared[:, used] * gains).reshape(len(shared), -1).T))
+    return Reprojection((observed,), SharedErrors.of((shared[:, used] * weights).reshape(len(shared), -1).T))
 
 
 def pin_terms(state: State, view: int, observation: Observation) -> list[Reprojection]:
     """Pins are far more exact than landmarks and are never doubted, so they outrank them."""
-    pins, camera = observation.pins, state.poses[view].camera
+    pins, camera = observation.pins, state.cameras[view]
     if not pins:
         return []
     corners = state.space.model.triangles[[pin.triangle for pin in pins]]
     points = Points(corners, np.array([pin.weights for pin in pins]))
-    gain = camera.depth(FACE_CENTRE) / camera.focal / PIN_NOISE_M
-    directions = np.tile(gain * np.eye(2), (len(pins), 1, 1))
+    weight = camera.depth(FACE_CENTRE) / camera.focal / PIN_NOISE_M
+    directions = np.tile(weight * np.eye(2), (len(pins), 1, 1))
     return [Reprojection((Observation2D(view, points, np.array([pin.pixel for pin in pins]), directions),))]
+
+
+def pins_are_far(state: State, view: int, observation: Observation) -> bool:
+    misses = (np.abs(term.residuals(state)).max() for term in pin_terms(state, view, observation))
+    return max(misses, default=0) * PIN_NOISE_M > FAR_PIN_M

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
-from ...solve.solver import Jacobian
-from ...solve.state import State, projection_derivatives
+from ...solve.solver import Cauchy, Jacobian, Term
+from ...solve.state import PERSPECTIVE, SHIFT, State, projection_derivatives
 
 
 @dataclass(frozen=True)
@@ -38,19 +39,19 @@ class Observation2D:
     directions: np.ndarray  # (N, k, 2), with the weights folded in
 
     def residuals(self, state: State) -> np.ndarray:
-        projected = state.poses[self.view].camera.project(self.points.at(state.meshes[self.view]))
+        projected = state.cameras[self.view].project(self.points.at(state.meshes[self.view]))
         return np.einsum("nkc,nc->nk", self.directions, projected - self.pixels).ravel()
 
     def derivatives(self, state: State) -> tuple[np.ndarray, np.ndarray]:
         """By each of the three vertices, (N, k, 3, 3), and by the camera, (N, k, 9)."""
-        camera = state.poses[self.view].camera
+        camera = state.cameras[self.view]
         by_point, by_camera = projection_derivatives(camera, self.points.at(state.meshes[self.view]))
-        return (self.directions @ by_point)[:, :, None] * self.points.weights[
-            :, None, :, None
-        ], self.directions @ by_camera
+        by_camera[..., [PERSPECTIVE, SHIFT.stop - 1]] /= state.perspective(self.view)
+        by_corner = (self.directions @ by_point)[:, :, None] * self.points.weights[:, None, :, None]
+        return by_corner, self.directions @ by_camera
 
 
-def by_vertices(state: State, corners: np.ndarray, gradients: np.ndarray) -> sparse.csr_matrix:
+def _by_vertices(state: State, corners: np.ndarray, gradients: np.ndarray) -> sparse.csr_matrix:
     """(N * k, 3V) from the (N, k, 3, 3) gradients at (N, 3) corners."""
     columns = np.broadcast_to((3 * corners[:, None, :, None] + np.arange(3)).astype(np.int32), gradients.shape)
     rows = gradients.size // 9
@@ -60,10 +61,15 @@ def by_vertices(state: State, corners: np.ndarray, gradients: np.ndarray) -> spa
     )
 
 
-def by_view(state: State, vertices: sparse.csr_matrix, by_camera: np.ndarray) -> np.ndarray:
-    return np.hstack(
-        [by_camera.reshape(-1, by_camera.shape[-1]).astype(np.float32), vertices @ state.space.expression_basis]
-    )
+def chain_rule(state: State, corners: np.ndarray, by_view: Mapping[int, tuple[np.ndarray, np.ndarray]]) -> Jacobian:
+    """The Jacobian of residuals, from their derivatives in each view by the (N, 3) corners and by the camera."""
+    total = np.sum([by_corner for by_corner, _ in by_view.values()], axis=0)
+    blocks, places = [_by_vertices(state, corners, total) @ state.space.basis], [state.shape_block]
+    for view, (by_corner, by_camera) in by_view.items():
+        by_deformation = _by_vertices(state, corners, by_corner) @ state.space.deformation_basis
+        blocks += [by_camera.reshape(len(by_deformation), -1), by_deformation]
+        places += [state.lens_block(view), state.view_block(view)]
+    return Jacobian(np.concatenate(blocks, 1, dtype=np.float32), tuple(places))
 
 
 @dataclass(frozen=True)
@@ -83,33 +89,22 @@ class SharedErrors:
         return values - self.basis @ ((values.T.astype(np.float32, copy=False) @ self.basis) * self.shrink).T
 
 
-@dataclass(frozen=True)
-class Reprojection:
-    """The sum of the residuals of one observed, or of two observed of the same points."""
+@dataclass
+class Reprojection(Term[State]):
+    """The residuals of one 2D observation, or the sum of those of the same points in two views."""
 
     observed: tuple[Observation2D, ...]
     shared_errors: SharedErrors | None = None
-
-    def weighted(self, gains: np.ndarray) -> Reprojection:
-        """With each point's residuals multiplied by its gain."""
-        observed = (replace(one, directions=one.directions * gains[:, None, None]) for one in self.observed)
-        return replace(self, observed=tuple(observed))
+    loss: Cauchy | None = None
 
     def _whiten(self, values: np.ndarray) -> np.ndarray:
         return self.shared_errors.whiten(values) if self.shared_errors else values
 
     def residuals(self, state: State) -> np.ndarray:
-        return self._whiten(np.sum([observed.residuals(state) for observed in self.observed], axis=0))
+        return self._whiten(np.sum([one.residuals(state) for one in self.observed], axis=0))
 
     def jacobian(self, state: State) -> Jacobian:
-        views, corners, total = {}, self.observed[0].points.corners, np.zeros(())
-        for observed in self.observed:
-            gradients, by_camera = observed.derivatives(state)
-            views[observed.view] = self._whiten(by_view(state, by_vertices(state, corners, gradients), by_camera))
-            total = total + gradients
-        return Jacobian(self._whiten(by_vertices(state, corners, total) @ state.space.basis), views)
-
-
-def cauchy(errors: np.ndarray, scale: float) -> np.ndarray:
-    """What to multiply residuals by, so that least squares follows the Cauchy loss."""
-    return 1 / np.sqrt(1 + (errors / scale) ** 2)
+        plain = chain_rule(
+            state, self.observed[0].points.corners, {one.view: one.derivatives(state) for one in self.observed}
+        )
+        return replace(plain, matrix=self._whiten(plain.matrix))

@@ -15,11 +15,11 @@ from scipy.spatial.distance import cdist
 
 from ...geometry.mesh import smoothstep
 from ...imaging.picture import LOG_OFFSET, Picture, matte
-from ...solve.state import State
+from ...solve.solver import Cauchy
 from ...values.observation import Crop, Label
 from ..reach import reach_of
 from ..visibility import Contour, VisibilityBuffer
-from .reprojection import Observation2D, Reprojection, cauchy
+from .reprojection import Observation2D, Reprojection
 
 PIXEL_M = 0.00035
 INSIDE_M = 0.002  # how far within an edge the skin is looked for
@@ -29,6 +29,7 @@ GAMMA = 2.2
 LABEL_PIXEL_M = 0.0015
 BEARD_COVER = 0.5  # stubble has the skin's own outline, and a full beard does not
 FRINGE_M, FRINGE_HEIGHTS_M = 0.006, (-0.004, 0.004)  # how far its wisps reach; and where it sets in, above the eyes
+ON_FACE = (0.35, 0.65)  # the weights of the face's region between which a contour comes to count
 ON_PERSON = (0.05, 0.5)
 OUTLIER_SIGMAS = 2.0
 EDGE = (0.015, 0.08)  # steps in log colour between which an edge fades in
@@ -45,6 +46,7 @@ CREASE_LOSS = 0.8  # the share of its score that an outer edge loses if skin lie
 LEAST_PERSON = 0.1  # the probability that what lies within an edge is not background
 SAME_CONTOUR_M = 0.012  # points further apart on the head are not neighbours, however near in the photo
 FAR_LOSS = 0.7  # the log score that an edge loses at the end of the reach
+SHARPNESS = 6  # the power of the soft maximum along a ray
 RIVAL_STEPS = 3  # an edge further than this from the best is another edge
 RIVALRY = (1, 0.4)  # its score as a share of the best's, between which the best comes to count
 LEAST_TRUST = 0.02  # a point with less is not worth its row in the solver
@@ -81,17 +83,15 @@ class Outline:
     def within(self, region: np.ndarray) -> Outline:
         return replace(self, trust=self.trust * self.observed.points.at(region))
 
-    def term(self, state: State, weight: float, tolerance: float) -> Reprojection:
-        gains = np.sqrt(weight * self.trust) * cauchy(self.observed.residuals(state), OUTLIER_SIGMAS * tolerance)
-        return Reprojection((self.observed,)).weighted(gains)
+    def term(self, weight: float, tolerance: float) -> Reprojection:
+        """`tolerance` widens the robust loss while the head is still far off."""
+        return Reprojection((self.observed,), loss=Cauchy(OUTLIER_SIGMAS * tolerance, weight * self.trust))
 
 
 def face_contour(visibility: VisibilityBuffer) -> Contour:
     regions, contour = visibility.space.model.regions, visibility.contour
-    on_face = (contour.points.at(reach_of(visibility.space.model).outline) > 0.5) & (
-        contour.points.at(regions["eyelids"]) < 0.5
-    )
-    return contour[on_face]
+    on_face = contour.points.at(reach_of(visibility.space.model).outline * (1 - regions["eyelids"]))
+    return contour.weighted(smoothstep(*ON_FACE, on_face))
 
 
 def _edge_strength(colours: np.ndarray, against_skin: np.ndarray) -> np.ndarray:
@@ -107,7 +107,14 @@ def _edge_strength(colours: np.ndarray, against_skin: np.ndarray) -> np.ndarray:
     faint -= SHADING_SHARE * gaussian_filter1d(faint, SHADING_BLUR_STEPS, axis=1)
     # A logarithm would move a strong edge towards its darker side.
     plain = gaussian_filter1d(levels / levels.mean(1, keepdims=True) @ OPPONENTS.T, EDGE_BLUR_STEPS, axis=1, order=1)
-    return STEP_GAIN * np.linalg.norm(np.where(against_skin[:, None, None], faint, plain), axis=2)
+    return STEP_GAIN * np.linalg.norm(plain + against_skin[:, None, None] * (faint - plain), axis=2)
+
+
+def soft_argmax(scores: np.ndarray, power: float) -> np.ndarray:
+    """Each of (N, S) candidates' share of its row. The best takes nearly all, but two that are level take half each,
+    so that a mean by these shares does not jump when they change places."""
+    shares = (scores / scores.max(1, keepdims=True).clip(1e-12)) ** power
+    return shares / shares.sum(1, keepdims=True).clip(1e-12)
 
 
 def find_outline(view: int, visibility: VisibilityBuffer, edges: Edges, reach_m: float) -> Outline | None:
@@ -125,7 +132,7 @@ def find_outline(view: int, visibility: VisibilityBuffer, edges: Edges, reach_m:
     )
     middle, within, beyond = np.s_[:, inside:-inside], np.s_[:, : -2 * inside], np.s_[:, 2 * inside :]
 
-    strength = _edge_strength(colours, ~contour.against_background)[middle]
+    strength = _edge_strength(colours, 1 - contour.against_background)[middle]
     skinness = np.maximum(
         edges.skinness(rays[within]), contour.points.at(visibility.space.model.regions["lips"])[:, None]
     )
@@ -140,18 +147,25 @@ def find_outline(view: int, visibility: VisibilityBuffer, edges: Edges, reach_m:
     alike = np.exp(
         -0.5 * cdist(contour.pixels, contour.pixels, "sqeuclidean") / (NEIGHBOURS_M * visibility.pixels_per_metre) ** 2
     )
-    alike *= (contour.outwards @ contour.outwards.T).clip(0) ** 2 * (cdist(positions, positions) < SAME_CONTOUR_M)
+    alike *= (
+        contour.weights
+        * (contour.outwards @ contour.outwards.T).clip(0) ** 2
+        * (cdist(positions, positions) < SAME_CONTOUR_M)
+    )
     votes = gaussian_filter1d(alike @ scores / alike.sum(1, keepdims=True), VOTE_BLUR_STEPS, axis=1)
     offsets = np.arange(-reach, reach + 1)
     ranked = scores * votes * np.exp(-FAR_LOSS * (offsets / reach) ** 2)
-    rows, best = np.arange(len(ranked)), ranked.argmax(1)
-    found = (best > 0) & (best < 2 * reach)
-    best = best.clip(1, 2 * reach - 1)
-    before, peak, after = (strength[rows, best + side] for side in (-1, 0, 1))
-    shift = offsets[best] + ((after - before) / (2 * (2 * peak - before - after).clip(1e-6))).clip(-1, 1)
-    rival = np.where(np.abs(offsets - offsets[best, None]) > RIVAL_STEPS, ranked, 0).max(1)
-    clear = smoothstep(*RIVALRY, rival / ranked[rows, best].clip(1e-9))
-    trust = found * clear * smoothstep(*EDGE, peak) * skinness[rows, best]
+    before, peak, after = strength[:, :-2], strength[:, 1:-1], strength[:, 2:]
+    summits = offsets[1:-1] + ((after - before) / (2 * (2 * peak - before - after).clip(1e-6))).clip(-1, 1)
+    padded = np.pad(ranked, ((0, 0), (RIVAL_STEPS, RIVAL_STEPS)))
+    inner, outer = np.maximum.accumulate(padded, 1), np.maximum.accumulate(padded[:, ::-1], 1)[:, ::-1]
+    rivals = np.maximum(inner[:, : peak.shape[1]], outer[:, -peak.shape[1] :])
+    clear = smoothstep(*RIVALRY, rivals / ranked[:, 1:-1].clip(1e-9))
+    # A candidate at either end of the ray is no peak, so its share is lost.
+    shares = soft_argmax(ranked, SHARPNESS)[:, 1:-1] * clear * smoothstep(*EDGE, peak) * skinness[:, 1:-1]
+    trust = shares.sum(1)
+    shift = (shares * summits).sum(1) / trust.clip(1e-9)
+    trust *= contour.weights
     pixels = contour.pixels + (shift * step_m * visibility.pixels_per_metre)[:, None] * contour.outwards
     # A fringe's thin rim is not named hair, and its outline would pass for the brow's.
     high = smoothstep(*FRINGE_HEIGHTS_M, contour.points.at(visibility.space.model.mean)[:, 1])

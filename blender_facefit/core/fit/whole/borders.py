@@ -12,7 +12,7 @@ from ...model.auricles import auricles
 from ...values.landmarks import CHIN
 from ...values.observation import Crop, Label
 from ..terms.reprojection import Observation2D
-from ..terms.silhouette import Outline
+from ..terms.silhouette import Outline, soft_argmax
 from ..visibility import VisibilityBuffer
 
 PIXEL_M = 0.0006
@@ -26,8 +26,14 @@ BY_THE_FRAME_M = 0.025
 CLEAR = (0.25, 0.6)  # how well the labels on both sides agree, between which a border fades in
 BEHIND_OR_OVER = 0.6  # the trust in a border with hair, which may as well be covering the skin
 # Below the chin, the outline at the neck's sides runs out into the shoulders, which the mesh lacks.
-SHOULDERS_M, SIDE_M, ON_SHOULDERS = (0.004, 0.02), 0.035, 0.03
-DOWNWARDS, UNDER_JAW_M = -0.3, (0.03, 0.085)  # a normal's y; how far the jaw's underside reaches down and back
+SHOULDERS_M, SIDE_M, ON_SHOULDERS = (0.004, 0.02), (0.03, 0.04), 0.03
+DOWNWARDS, UNDER_JAW_M = (-0.15, -0.45), (0.03, 0.085)  # a normal's y; how far the jaw reaches down and back
+# Every choice is a smooth step, so that a change that is too small to see cannot move a border.
+EASE_M = 0.002  # the half width of a step in a length
+HALFWAY, FREE = (0.3, 0.7), (0.02, 0.1)  # a region's weight; a vertex's freedom to move
+NEAR_BEST, MOSTLY = (0.1, 0.4), (0.6, 0.9)  # a candidate's share of the best score; the share of hair that is cropped
+SHARPNESS = 3  # the power of the soft maximum along a ray
+AMBIGUOUS_M = 0.003  # A border counts half if its candidates have this standard deviation.
 
 
 class Borders:
@@ -44,15 +50,18 @@ class Borders:
         """`moves` are the (V, 3) offsets of the photo's expression, which the head in `visibility` lacks."""
         model, contour, picture = visibility.space.model, visibility.contour, self._picture
         places = contour.points.at(visibility.vertices)
-        on_ear = contour.points.at(auricles(model)) > 0.5
         # Where the neck is cut off, the mesh has an outline that the person has not.
         chin = model.landmarks.at(visibility.vertices, model.triangles)[CHIN]
-        stump = (contour.points.at(visibility.normals)[:, 1] < DOWNWARDS) & (
-            contour.points.at(model.regions["neck"]) > 0.5
+        stump = smoothstep(*DOWNWARDS, contour.points.at(visibility.normals)[:, 1])
+        stump *= smoothstep(*HALFWAY, contour.points.at(model.regions["neck"]))
+        stump *= smoothstep(-EASE_M, EASE_M, (chin[1:] - places[:, 1:] - UNDER_JAW_M).max(1))
+        contour = contour.weighted(
+            contour.against_background * (1 - stump) * smoothstep(*FREE, contour.points.at(freedom))
         )
-        stump &= (chin[1:] - places[:, 1:] > UNDER_JAW_M).any(1)
-        wanted = contour.against_background & ~stump & (contour.points.at(freedom) > 0.05)
-        contour, places, on_ear = contour[wanted], places[wanted], on_ear[wanted, None]
+        places = contour.points.at(visibility.vertices)
+        on_ear, on_skull = (
+            smoothstep(*HALFWAY, contour.points.at(part))[:, None] for part in (auricles(model), model.regions["scalp"])
+        )
         if not len(places):
             return None
 
@@ -69,34 +78,36 @@ class Borders:
             half = band // 2 + 1
             return np.roll(inside, half, 1) * np.roll(outside, -half, 1) * (np.abs(offsets) <= reach)
 
-        on_skull = contour.points.at(model.regions["scalp"])[:, None] > 0.5
         # Against skin and hair an ear's label is wider than the ear, so only its border with the background counts.
-        own = np.where(on_ear, ears, skin)
-        clear, doubtful = border(own, wall), border(own, hair) * ~on_skull * ~on_ear
+        own = on_ear * ears + (1 - on_ear) * skin
+        clear, doubtful = border(own, wall), border(own, hair) * (1 - on_skull) * (1 - on_ear)
         under_hair = border(hair, wall) * on_skull
         scores = clear + doubtful + under_hair
         edges = np.linalg.norm(gaussian_filter1d(picture.sample(self._colours, rays), 1.0, axis=1, order=1), axis=2)
-        ranked = (
-            scores
-            * (1 + edges / FAINT_EDGE)
-            * (scores > scores.max(1, keepdims=True) / 4)
-            * np.exp(-0.5 * (offsets / reach) ** 2)
-        )
-        best = np.arange(len(ranked)), ranked.argmax(1)
-        hairy = under_hair[best] > clear[best]
-        gaps = offsets[best[1]] * PIXEL_M
-        cropped = hairy.any() and np.quantile(gaps[hairy], 0.75) < CROPPED_M
-        gaps -= hairy * (STUBBLE_M if cropped else THINNEST_HAIR_M)
+        best = scores.max(1, keepdims=True)
+        ranked = scores * (1 + edges / FAINT_EDGE) * smoothstep(*NEAR_BEST, scores / best.clip(1e-9))
+        shares = soft_argmax(ranked * np.exp(-0.5 * (offsets / reach) ** 2), SHARPNESS) * smoothstep(*CLEAR, best)
+
+        # What follows is for every candidate along each ray, and is then averaged by those shares.
+        hairy, gaps = under_hair / scores.clip(1e-9), offsets * PIXEL_M
+        hair_shares = contour.weights @ (shares * hairy)
+        close = hair_shares @ smoothstep(CROPPED_M + EASE_M, CROPPED_M - EASE_M, gaps) / (hair_shares.sum() + 1)
+        cropped = smoothstep(*MOSTLY, close)
+        gaps = gaps - hairy * (cropped * STUBBLE_M + (1 - cropped) * THINNEST_HAIR_M)
         # Skin that shows beyond the head proves the head too small. Hair says only that the skull lies within it.
-        trust = np.where(
-            hairy, (gaps < 0) | cropped, np.where((doubtful[best] > clear[best]) & (gaps < 0), BEHIND_OR_OVER, 1)
-        )
-        shoulder = smoothstep(*SHOULDERS_M, chin[1] - places[:, 1]) * (gaps > 0) * (np.abs(places[:, 0]) > SIDE_M)
-        trust = trust * (1 - (1 - ON_SHOULDERS) * shoulder) * smoothstep(*CLEAR, scores.max(1))
-        found = (rays[best] - self._crop.origin) * self._crop.scale
-        from_frame = np.minimum(found, self._crop.size - found).min(1) / self._crop.scale / visibility.pixels_per_metre
-        trust *= (from_frame > BY_THE_FRAME_M) | (edges[best] > FAINT_EDGE)
-        if not (kept := trust > 0).any():
+        inwards = smoothstep(EASE_M, -EASE_M, gaps)
+        trusted = clear + doubtful * (1 - (1 - BEHIND_OR_OVER) * inwards) + under_hair * np.maximum(inwards, cropped)
+        shoulder = smoothstep(*SHOULDERS_M, chin[1] - places[:, 1]) * smoothstep(*SIDE_M, np.abs(places[:, 0]))
+        shares *= trusted / scores.clip(1e-9) * (1 - (1 - ON_SHOULDERS) * shoulder[:, None] * (1 - inwards))
+        in_crop = (rays - self._crop.origin) * self._crop.scale
+        from_frame = np.minimum(*np.minimum(in_crop, self._crop.size - in_crop).T).T / self._crop.scale
+        inside = smoothstep(0, 2 * EASE_M, from_frame / visibility.pixels_per_metre - BY_THE_FRAME_M)
+        shares *= np.maximum(inside, smoothstep(0.7 * FAINT_EDGE, 1.3 * FAINT_EDGE, edges))
+
+        trust = shares.sum(1)
+        gaps, squares = ((shares * values).sum(1) / trust.clip(1e-9) for values in (gaps, gaps**2))
+        trust *= contour.weights / (1 + (squares - gaps**2) / AMBIGUOUS_M**2)
+        if not (kept := trust > 1e-3).any():
             return None
         pixels = contour.pixels + (gaps * visibility.pixels_per_metre)[:, None] * contour.outwards
         directions = contour.outwards[kept, None] / (NOISE_M * visibility.pixels_per_metre)

@@ -10,7 +10,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from ...geometry.camera import Camera
+from ...geometry.camera import Camera, face_axes
 from ...geometry.mesh import smoothstep, spread_evenly, unit, vertex_normals
 from ...geometry.raster import render
 from ...imaging.lighting import LUMINANCE
@@ -27,12 +27,14 @@ from ..visibility import VisibilityBuffer
 PIXEL_M = 0.0012
 HALF_M = 0.046  # of the drawing's side
 TYPICAL_SHIFT_M, STRETCH_COSTS = 0.04, np.array([0.4, 2])  # the priors, in units of the score
-EDGE_ON_M2 = 8e-4  # an ear that shows less than this is too easily confused with the cheek's outline
+EDGE_ON_M2 = (6e-4, 1e-3)  # An ear that shows less than this is too easily confused with the cheek's outline
 MATCH_SCORE = (0.7, 0.95)  # hair scores about 0.5, and a plain ear 1.2
 LABEL_WEIGHT = 1.6  # of the segmentation, against the edges and the hollows
 PHOTO_FLOOR, DRAWING_FLOOR, HOLLOW, HOLLOW_BLUR = 0.025, 0.04, 0.15, 7  # in log colour; the last in pixels
 EDGES, INSIDE, AROUND, HOLLOWS = 2, 0.5, 0.35, 0.6  # their weights in the score
 POINTS, NOISE_M = 16, 0.001
+TEMPERATURE = 0.02  # A match whose score is lower by this much has 1/e of the weight.
+AMBIGUOUS_M = 0.003  # An ear counts half if its matches have this standard deviation.
 
 
 @lru_cache(maxsize=1)
@@ -70,26 +72,34 @@ def _template(drawing: np.ndarray) -> np.ndarray:
     ).astype(np.float32)
 
 
-def _best(
+def _match(
     evidence: np.ndarray, drawing: np.ndarray, axes: np.ndarray, step: float
 ) -> tuple[float, np.ndarray, np.ndarray]:
-    """The score, and the stretch about the drawing's middle and the shift that give it. Widths and lengths are tried
-    in turn, up to two of `step` each way."""
+    """The trust in the match, the stretch about the drawing's middle, and the shift. They are means over all shifts
+    and the tried stretches, by a softmax of the score. Sizes and then widths are tried, two `step` each way."""
     middle, reach = np.full(2, len(drawing) // 2), (len(evidence) - len(drawing)) // 2
-    offsets = np.arange(-reach, reach + 1) * PIXEL_M / TYPICAL_SHIFT_M
+    offsets = np.arange(-reach, reach + 1)
+    prior = -0.5 * (offsets**2 + offsets[:, None] ** 2) * (PIXEL_M / TYPICAL_SHIFT_M) ** 2
 
-    def attempt(logs: np.ndarray) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
-        stretch = axes.T @ np.diag(np.exp(logs)) @ axes
-        template = _template(cv2.warpAffine(drawing, np.c_[stretch, middle - stretch @ middle], drawing.shape[:2]))
-        scores = cv2.matchTemplate(evidence, template, cv2.TM_CCORR) - 0.5 * (offsets**2 + offsets[:, None] ** 2)
-        _, score, _, place = cv2.minMaxLoc(scores)
-        return score - float(logs**2 @ STRETCH_COSTS), stretch, np.array(place) - reach, logs
+    def stretch(logs: np.ndarray) -> np.ndarray:
+        return axes.T @ np.diag(np.exp(logs)) @ axes
 
-    best = attempt(np.zeros(2))
+    def scores_for(logs: np.ndarray) -> np.ndarray:
+        warp = np.c_[stretch(logs), middle - stretch(logs) @ middle]
+        template = _template(cv2.warpAffine(drawing, warp, drawing.shape[:2]))
+        return cv2.matchTemplate(evidence, template, cv2.TM_CCORR) + prior - logs**2 @ STRETCH_COSTS
+
+    logs = np.zeros(2)
     for way in step * np.array([[1, 1], [2, 0]]):
-        tries = [attempt(best[3] + count * way) for count in (-2, -1, 1, 2)]
-        best = max([best, *tries], key=lambda tried: tried[0])
-    return best[:3]
+        tried = logs + np.arange(-2, 3)[:, None] * way
+        scores = np.array(list(map(scores_for, tried)))
+        shares = np.exp((scores - scores.max()) / TEMPERATURE)
+        shares /= shares.sum()
+        logs = shares.sum((1, 2)) @ tried
+    along = np.array([shares.sum((0, 1)), shares.sum((0, 2))])
+    shift = along @ offsets
+    variance = (along @ offsets**2 - shift**2).sum() * PIXEL_M**2
+    return float(smoothstep(*MATCH_SCORE, scores.max()) / (1 + variance / AMBIGUOUS_M**2)), stretch(logs), shift
 
 
 class Ears:
@@ -106,28 +116,28 @@ class Ears:
         light = np.tanh((light - cv2.GaussianBlur(light, (0, 0), HOLLOW_BLUR)) / HOLLOW)
         return np.dstack([_directions(maps[..., :3], PHOTO_FLOOR), LABEL_WEIGHT * maps[..., 3], light]).astype("f4")
 
-    def find(self, view: int, visibility: VisibilityBuffer, reach_m: float, step: float) -> Outline | None:
-        """Where points of the ear that is nearer to the camera lie in the photo."""
+    def find(self, view: int, visibility: VisibilityBuffer, side: int, reach_m: float, step: float) -> Outline | None:
+        """Where points of an ear lie in the photo. `side` is 1 for the person's left, and -1 for their right."""
         model, camera, triangles = visibility.space.model, visibility.camera, visibility.space.triangles
-        ear = auricles(model) * ((model.mean[:, 0] > 0) == (camera.position[0] > 0))
+        ear = auricles(model) * (side * model.mean[:, 0] > 0)
         centre, scale = visibility.vertices[ear > 0.5].mean(0), 1 / (PIXEL_M * visibility.pixels_per_metre)
         half, reach = round(HALF_M / PIXEL_M), round(reach_m / PIXEL_M)
-        middle, below = camera.project(np.array([centre, centre - [0, 0.01, 0]]))
+        middle = camera.project(centre)
         small, large = (camera.cropped(middle - (size + 0.5) / scale, scale) for size in (half, half + reach))
         raster = render(visibility.vertices, triangles, small, (2 * half + 1,) * 2)
         drawing = raster.image(raster.interpolate(np.c_[ear, ear * (0.3 + _openness(model))][triangles]))
-        if drawing[..., 0].sum() * PIXEL_M**2 < EDGE_ON_M2:
+        if not (shown := smoothstep(*EDGE_ON_M2, drawing[..., 0].sum() * PIXEL_M**2)):
             return None
-        down, evidence = unit(below - middle), self._evidence(camera, large, 2 * (half + reach) + 1)
-        score, stretch, shift = _best(evidence, drawing, np.array([[down[1], -down[0]], down]), step)
-        if not (trust := float(smoothstep(*MATCH_SCORE, np.array(score)))):
+        evidence = self._evidence(camera, large, 2 * (half + reach) + 1)
+        trust, stretch, shift = _match(evidence, drawing, unit(face_axes(camera)), step)
+        if not trust:
             return None
-        shown = np.unique(triangles[raster.triangles])
-        shown = shown[ear[shown] > 0.5]
-        rows = shown[spread_evenly(visibility.vertices[shown], POINTS)[0]]
+        rows = np.flatnonzero(ear > 0.5)[spread_evenly(model.mean[ear > 0.5], POINTS)[0]]
         pixels = middle + (camera.project(visibility.vertices[rows]) - middle) @ stretch.T + shift / scale
         points = Points(np.tile(rows[:, None], 3), np.tile([1.0, 0, 0], (POINTS, 1)))
         # A point's two axes are rows of their own, so that the robust loss can weigh each.
         directions = np.tile(np.eye(2), (POINTS, 1))[:, None] / (NOISE_M * visibility.pixels_per_metre)
         twice = np.repeat(np.arange(POINTS), 2)
-        return Outline(Observation2D(view, points[twice], pixels[twice], directions), np.full(2 * POINTS, trust))
+        return Outline(
+            Observation2D(view, points[twice], pixels[twice], directions), np.full(2 * POINTS, shown * trust)
+        )

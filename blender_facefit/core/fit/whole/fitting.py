@@ -1,4 +1,4 @@
-"""The fit itself. It is the one solver's, with the neck's lean in the place of each photo's expression."""
+"""The fit of the ears, skull and neck. What deforms the head from view to view is here the neck's lean."""
 
 from __future__ import annotations
 
@@ -8,19 +8,18 @@ from functools import partial
 
 import numpy as np
 
-from ...geometry.camera import Camera, is_profile, pixels_per_metre, view_direction
-from ...geometry.mesh import spread_evenly
+from ...geometry.camera import pixels_per_metre, profile_share, spread_views, view_direction
 from ...model import rig
 from ...model.morphable import MorphableModel
-from ...solve.solver import Held, Term, solve
+from ...solve.solver import Term, solve
 from ...solve.space import ShapeSpace
-from ...solve.state import CAMERA_SIZE, ZOOM, State
+from ...solve.state import State, gaussian_prior, linearised
 from ...system.parallel import each
 from ...system.progress import Step, quietly
 from ...values.observation import Observation
-from ...values.results import Head, Pose
+from ...values.results import Head
 from ..finish.confidence import confidence_outside
-from ..terms.priors import ShapePrior, ViewPrior
+from ..terms.priors import shape_prior
 from ..terms.reprojection import Observation2D, Points, Reprojection
 from ..terms.silhouette import Outline
 from ..visibility import VisibilityBuffer
@@ -28,34 +27,27 @@ from .borders import Borders
 from .ears import Ears
 from .modes import modes_of
 
-MOST_VIEWS = 10
 # How far off a border or an ear may be, the step in an ear's size, and the tolerance of the robust loss.
 ROUNDS = ((0.035, 0.07, 8), (0.018, 0, 3), (0.008, 0.025, 1.5), (0.005, 0, 1))
-STEPS, EAR_REACH_M = 2, 0.026
+EAR_REACH_M = 0.026
+FAR_EAR = -0.2  # the sine of the yaw past which the head hides its far ear
 BORDER_WEIGHT, EAR_WEIGHT = 0.3, 0.3  # neighbours along a border err alike
 LEAN_RAD = 0.08  # of the neck, from photo to photo
 OWN_LEAN_RAD = 0.06  # a sideways lean up to this is how the person holds their head, and stays in the neck at rest
 # How far each landmark may leave its pixel; together they hold the face to about a tenth of that. A profile's turn is
 # held by little but its outline, so ears may fix it.
 STILL_M, TURNING_M, MIDDLE_M, ANCHOR_STEP = 0.001, 0.012, 0.004, 4
-LENS = Held(view=slice(ZOOM.start, CAMERA_SIZE))
 
 
 def _anchors(state: State, view: int, seen: Observation) -> Reprojection:
-    model, camera = state.space.model, state.poses[view].camera
+    model, camera = state.space.model, state.cameras[view]
     points = Points(model.triangles[model.landmarks.triangles], model.landmarks.weights)
     places = points.at(state.neutral)
     middle = np.abs(places[:, 0] - np.median(places[:, 0])) < MIDDLE_M
     rows = middle | (np.arange(len(places)) % ANCHOR_STEP == 0)
-    slack = np.where(middle[rows] | (not is_profile(camera)) | bool(seen.pins), STILL_M, TURNING_M)
+    slack = np.where(middle[rows] | bool(seen.pins), STILL_M, STILL_M * (TURNING_M / STILL_M) ** profile_share(camera))
     directions = np.eye(2) / (slack * pixels_per_metre(camera))[:, None, None]
     return Reprojection((Observation2D(view, points[rows], camera.project(places[rows]), directions),))
-
-
-def spread_views(cameras: Mapping[int, Camera]) -> list[int]:
-    """The keys of the most frontal camera, and then of those that add the most unlike directions."""
-    keys, directions = list(cameras), np.array([view_direction(camera) for camera in cameras.values()])
-    return list(dict.fromkeys(keys[row] for row in spread_evenly(directions, min(MOST_VIEWS, len(keys)))[0]))
 
 
 def fit_whole(
@@ -73,35 +65,35 @@ def fit_whole(
     expressions = np.array([poses[key].expression for key in keys], np.float32)
     moves = np.tensordot(expressions, rig.shape_keys(model, head.vertices), 1)
     space = ShapeSpace(model, head.vertices, modes.shape, modes.leans)
-    state = State.start(space, np.zeros(0), tuple(Pose(poses[key].camera, np.zeros(2)) for key in keys))
+    state = State.start(space, [poses[key].camera for key in keys], [np.zeros(len(modes.leans))] * len(keys))
     views = range(len(keys))
-    leaning = np.eye(len(state.common))[-2:] / LEAN_RAD
-    priors: list[Term] = [ShapePrior(np.full(space.size, np.sqrt(stiffness)))]
-    priors += [ViewPrior(view, leaning, 0 * state.common) for view in views]
-    priors += [_anchors(state, view, observations[keys[view]]) for view in views]
+    priors: list[Term[State]] = [shape_prior(state, stiffness)]
+    priors += [gaussian_prior(state, state.deformation_block(view), np.eye(2) / LEAN_RAD) for view in views]
+    priors += [linearised(state, _anchors(state, view, observations[keys[view]])) for view in views]
     searches: dict[int, tuple[Borders, Ears]] = {}
-    ears: dict[int, Outline | None] = {}
+    ears: dict[int, list[Outline | None]] = {}
 
-    def gather(now: State, reach: float, step: float, view: int) -> list[tuple[Outline | None, float]]:
+    def gather(now: State, reach: float, step: float, tolerance: float, view: int) -> list[Term[State]]:
         visibility, crop = VisibilityBuffer(now, view), observations[keys[view]].crop
         if view not in searches:
             searches[view] = Borders(crop, visibility), Ears(crop, visibility)
         if step:
-            ears[view] = searches[view][1].find(view, visibility, min(reach, EAR_REACH_M), step)
+            sides = [side for side in (1, -1) if side * view_direction(visibility.camera)[0] > FAR_EAR]
+            ears[view] = [
+                searches[view][1].find(view, visibility, side, min(reach, EAR_REACH_M), step) for side in sides
+            ]
         border = searches[view][0].find(view, visibility, modes.freedom, reach, moves[view])
-        return [(border, BORDER_WEIGHT), (ears[view], EAR_WEIGHT)]
+        found = (border, BORDER_WEIGHT), *((ear, EAR_WEIGHT) for ear in ears[view])
+        return [linearised(now, outline.term(weight, tolerance)) for outline, weight in found if outline]
 
     terms = priors
     for number, (reach, step, tolerance) in enumerate(ROUNDS):
         progress(number / len(ROUNDS))
-        found = [pair for pairs in each(partial(gather, state, reach, step), views) for pair in pairs]
-        for _ in range(STEPS):
-            terms = [*priors, *(outline.term(state, weight, tolerance) for outline, weight in found if outline)]
-            state = solve(state, terms, held=LENS)
+        by_view = each(partial(gather, state, reach, step, tolerance), views)
+        terms = [*priors, *(term for own in by_view for term in own)]
+        state = solve(state, terms, held=state.intrinsics)
 
-    lean = state.poses[0].expression[0]
-    own = np.clip(lean, -OWN_LEAN_RAD, OWN_LEAN_RAD)
-    cameras = {key: pose.camera for key, pose in zip(keys, state.poses)}
+    own, cameras = np.clip(state.deformations[0, 0], -OWN_LEAN_RAD, OWN_LEAN_RAD), dict(zip(keys, state.cameras))
     return replace(
         head,
         vertices=(state.neutral + own * modes.leans[0]).astype(np.float32),

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 
 from threadpoolctl import threadpool_limits
 
-from ..system.parallel import release_memory
-from ..system.progress import Progress, Step, saying
+from .parallel import release_memory
+from .progress import Progress, Step, saying
 
 STAGES = {
     "model": 0.03,

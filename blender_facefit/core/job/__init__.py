@@ -1,1 +1,0 @@
-"""The steps that `pipeline` puts in order."""
