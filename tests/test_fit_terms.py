@@ -8,7 +8,7 @@ import pytest
 from blender_facefit.core.fit.detail import detail_space
 from blender_facefit.core.fit.lens import lens_priors
 from blender_facefit.core.fit.matching import flow
-from blender_facefit.core.fit.matching.matches import find_matches
+from blender_facefit.core.fit.matching.matches import match_searches
 from blender_facefit.core.fit.single import fit_landmarks
 from blender_facefit.core.fit.terms.appearance import BlurredPhoto, fit_appearance, image_term
 from blender_facefit.core.fit.terms.landmarks import landmark_term, measure_offsets, pin_terms
@@ -32,13 +32,13 @@ def scene(model, portraits):
     buffers, seen = [VisibilityBuffer(state, view) for view in range(3)], observations[0]
     blurred = BlurredPhoto(seen, buffers[0])
     pinned = replace(seen, pins=(Pin(4000, (0.2, 0.3, 0.5), (400.0, 300.0)),))
-    matches = find_matches(state, [o.crop for o in observations], buffers, flow, 1.5, 4)
+    matches = match_searches(state, [o.crop for o in observations], buffers, flow, 1.5, 4)
     terms = {
         "landmarks": landmark_term(1, measure_offsets(state, 1, observations[1], buffers[1]), LANDMARKER, 0.5),
         "pins": pin_terms(state, 0, pinned)[0],
         "silhouette": find_outline(0, buffers[0], Edges(seen.crop, buffers[0]), 0.005).term(1, 2),
         "image": image_term(state, 0, blurred, fit_appearance(model, blurred, buffers[0]), 0.3),
-        "matches": matches[0].term(0.15, 3, np.ones(len(model.mean))),
+        "matches": matches[0]().term(0.15, 3, np.ones(len(model.mean))),
         "shape": shape_prior(state, 4),
         "expression": expression_priors(state, 2, observations[2])[0],
         "tie": expression_ties(state, same_expression=False)[1],

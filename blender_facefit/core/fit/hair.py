@@ -11,7 +11,6 @@ import numpy as np
 from ..geometry.mesh import smoothstep
 from ..imaging.picture import Picture
 from ..model.morphable import MorphableModel
-from ..solve.state import State
 from ..system.parallel import each
 from ..values.landmarks import BROW_TOPS
 from ..values.observation import Crop, Label
@@ -31,12 +30,12 @@ def clear_outline(model: MorphableModel) -> np.ndarray:
     return smoothstep(*HIGH_ON_FOREHEAD_M, model.mean[:, 1] - brows)
 
 
-def bare_skin(state: State, crops: Sequence[Crop]) -> np.ndarray:
+def bare_skin(buffers: Sequence[VisibilityBuffer], crops: Sequence[Crop]) -> np.ndarray:
     """(V,) 0 under hair, and otherwise 1. The views vote, since hair beside the face hides it in only some."""
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * round(ENDS_M / PIXEL_M) + 1,) * 2)
 
     def vote(view: int) -> np.ndarray:
-        visibility = VisibilityBuffer(state, view)
+        visibility = buffers[view]
         picture, pixels = (
             Picture(crops[view], 1 / (PIXEL_M * visibility.pixels_per_metre)),
             visibility.camera.project(visibility.vertices),

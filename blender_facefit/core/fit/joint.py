@@ -25,7 +25,7 @@ from .hair import bare_skin
 from .lens import borrowed_focal_mm, lens_blocks, with_shared_lenses
 from .markings import markings_of
 from .profile import place, shows_one_eye
-from .rounds import Fitted, Plan, View, run_round
+from .rounds import Fitted, Plan, View, buffers_of, run_round
 from .single import is_doubtful
 from .terms.landmarks import pins_are_far
 
@@ -99,10 +99,11 @@ def fit_views(
     for number, plan in enumerate(plans):
         step, poses = part(progress, number / len(plans), (number + 1) / len(plans)), state.poses
         observations, rest = [view.observation for view in used.values()], [key for key in views if key not in used]
+        buffers = buffers_of(state)
         if number == 1:  # The first round goes by landmarks alone.
-            bare = bare_skin(state, [seen.crop for seen in observations])
+            bare = bare_skin(buffers, [seen.crop for seen in observations])
         if rest and number == min(BEFORE_PROFILES, len(plans) - 1):
-            search = partial(place, state, observations, markings_of(state, observations), bare)
+            search = partial(place, state, observations, markings_of(buffers, observations), bare)
             for key, view in zip(rest, each(search, [views[key] for key in rest], part(step, 0, 0.4))):
                 if view and view.pose:
                     used[key], poses = view, [*poses, view.pose]
@@ -111,7 +112,7 @@ def fit_views(
             space = detail_space(space.model)
             space = _with_closed_lips(space, state.neutral) if number == len(plans) - 1 else space
         state = _start(space, state.shape, [*used.values()], poses, settings.same_camera)
-        state, evidence = run_round(state, [*used.values()], settings, plan, bare, step)
+        state, evidence = run_round(state, [*used.values()], settings, plan, bare, buffers, step)
     return Fitted(state, used, evidence, bare)
 
 

@@ -11,7 +11,6 @@ from ..geometry.mesh import smoothstep, unit
 from ..imaging.lighting import harmonics
 from ..imaging.picture import matte
 from ..model.morphable import MorphableModel
-from ..solve.state import State
 from ..system.parallel import each
 from ..values.observation import Observation
 from .terms.appearance import GRAZING, BlurredPhoto, skin_samples
@@ -50,11 +49,9 @@ class Markings:
         return float((first * second).sum() / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-9))
 
 
-def markings_of(state: State, observations: Sequence[Observation]) -> Markings:
-    """What the state's views show together."""
-    views = each(
-        lambda view: Markings.seen(observations[view], VisibilityBuffer(state, view)), range(len(observations))
-    )
+def markings_of(buffers: Sequence[VisibilityBuffer], observations: Sequence[Observation]) -> Markings:
+    """What these views show together."""
+    views = each(lambda view: Markings.seen(observations[view], buffers[view]), range(len(observations)))
     trust = np.sum([view.trust for view in views], axis=0)
     return Markings(np.sum([view.values * view.trust for view in views], axis=0) / trust.clip(1e-6), trust.clip(0, 1))
 

@@ -30,7 +30,7 @@ from .visibility import VisibilityBuffer
 
 YAW_DEG = 85  # of the side view that is searched for
 SHORT_DEG = 11  # many profiles fall this short. An outline hardly tells, but the markings do.
-STEADY_RAD = 0.01  # the standard deviation of a turn away from that view
+STEADY_RAD = 0.025  # the standard deviation of a turn away from that view
 # A pose's score is the share of its outline that lies on an edge, plus the likeness of its markings.
 LEAST_SCORE, LEAST_LIKENESS = 0.76, 0.12
 # To overrule landmarks it has to do better than they do, and well: a frontal face has edges that score up to 0.8.
@@ -51,7 +51,7 @@ FULL_EDGE = 0.04  # a step in log colour for each pixel, past which a stronger e
 DIRECTION_POWER = 4  # of the squared cosine, so that an edge scores mostly in the map of its own direction
 ROUGH_SKIN_LOSS = 0.7  # the share of its score that skin loses where it is full of edges, as hair and cloth are
 BESIDE_LINE_M = 0.008  # how far within the line skin is looked for, and beyond it the background
-CANDIDATES = 2  # that are aligned and rated
+CANDIDATES, SAME_PLACE_M = 2, 0.01  # how many are aligned and rated, if they lie this far apart
 ALIGNING_REACHES_M = (0.009, 0.006, 0.004)  # how far off an edge may be, in each round
 ALIGNING_WEIGHT, TOLERANCE_M = 0.05, 0.001  # of the outline; and the reach for each unit of its robust tolerance
 ON_EDGE_SIGMAS = 4  # a point this far from its edge counts half
@@ -126,7 +126,12 @@ def candidates(head: State, observation: Observation, bare: np.ndarray, count: i
                 pixel = np.array([column + 0.5, row + 0.5]) / picture.scale + crop.origin
                 found.append((float(score[row, column]), side, tilt, pixel, pixels_per_metre))
     found.sort(key=lambda item: -item[0])
-    return [ModelPose(_side_camera(*item[1:], observation), expression) for item in found[:count]]
+    _, side, _, pixel, scale = found[0]
+    # Those beside the best would be aligned to the same pose as it.
+    others = [
+        item for item in found[1:count] if item[1] != side or np.linalg.norm(item[3] - pixel) > SAME_PLACE_M * scale
+    ]
+    return [ModelPose(_side_camera(*item[1:], observation), expression) for item in (found[0], *others)]
 
 
 def _align(
@@ -149,7 +154,8 @@ def _align(
         state = solve(
             state, [*priors, linearised(state, outline.term(ALIGNING_WEIGHT, reach / TOLERANCE_M))], state.intrinsics
         )
-        searched, visibility = visibility, VisibilityBuffer(state, 0)
+        searched, is_first = visibility, reach == ALIGNING_REACHES_M[0]
+        visibility = VisibilityBuffer(state, 0) if is_first else visibility.moved(state, 0)
     assert outline is not None
     contour = face_contour(searched)
     near = outline.trust / (1 + (outline.observed.residuals(state) / ON_EDGE_SIGMAS) ** 2)

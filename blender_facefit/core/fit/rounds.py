@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from operator import call
 
 import numpy as np
 
@@ -16,7 +18,7 @@ from ..values.job import Settings
 from ..values.observation import Observation
 from ..values.results import ModelPose
 from .hair import clear_outline
-from .matching.matches import MATCHERS, find_matches
+from .matching.matches import MATCHERS, Matches, match_searches
 from .terms.appearance import BlurredPhoto, fit_appearance, image_term
 from .terms.landmarks import landmark_term, measure_offsets, pin_terms
 from .terms.priors import priors
@@ -93,23 +95,37 @@ def _view_terms(
         yield outline.within(bare * clear_outline(model)).term(weight, plan.tolerance * PROFILE_TOLERANCE**profile)
 
 
+def buffers_of(state: State, known: Sequence[VisibilityBuffer] = ()) -> list[VisibilityBuffer]:
+    """Each view's visibility buffer. Those of the first views may be `known` from a state that hardly differed."""
+    fresh = each(partial(VisibilityBuffer, state), range(len(known), len(state.cameras)))
+    return [buffer.moved(state, view) for view, buffer in enumerate(known)] + fresh
+
+
 def gather_evidence(
-    state: State, views: Sequence[View], settings: Settings, plan: Plan, bare: np.ndarray, progress: Step = quietly
+    state: State,
+    views: Sequence[View],
+    buffers: Sequence[VisibilityBuffer],
+    settings: Settings,
+    plan: Plan,
+    bare: np.ndarray,
+    progress: Step = quietly,
 ) -> list[Term[State]]:
     """The photos' terms, linearised about this state. Pixels count only as far as the (V,) skin is `bare`."""
 
-    def gather(index: int) -> tuple[VisibilityBuffer, list[Term[State]]]:
-        visibility = VisibilityBuffer(state, index)
-        terms = _view_terms(state, index, views[index], visibility, settings.landmarker, plan, bare)
-        return visibility, [linearised(state, term) for term in terms]
+    def of_view(index: int) -> list[Term[State]]:
+        terms = _view_terms(state, index, views[index], buffers[index], settings.landmarker, plan, bare)
+        return [linearised(state, term) for term in terms]
 
-    buffers, by_view = zip(*each(gather, range(len(views)), part(progress, 0, 0.4)))
-    evidence = [term for terms in by_view for term in terms]
+    def of_pair(search: Callable[[], Matches | None]) -> list[Term[State]]:
+        return [linearised(state, found.term(MATCH_WEIGHT, plan.tolerance, bare))] if (found := search()) else []
+
+    work = [partial(of_view, index) for index in range(len(views))]
     if plan.zoom:
         crops, matcher = [view.observation.crop for view in views], MATCHERS[settings.matcher]
-        found = find_matches(state, crops, buffers, matcher, plan.zoom, plan.reach, part(progress, 0.4, 1))
-        evidence += each(lambda pair: linearised(state, pair.term(MATCH_WEIGHT, plan.tolerance, bare)), found)
-    return evidence
+        work += [
+            partial(of_pair, search) for search in match_searches(state, crops, buffers, matcher, plan.zoom, plan.reach)
+        ]
+    return [term for terms in each(call, work, progress) for term in terms]
 
 
 def objective(
@@ -121,10 +137,16 @@ def objective(
 
 
 def run_round(
-    state: State, views: Sequence[View], settings: Settings, plan: Plan, bare: np.ndarray, progress: Step = quietly
+    state: State,
+    views: Sequence[View],
+    settings: Settings,
+    plan: Plan,
+    bare: np.ndarray,
+    buffers: Sequence[VisibilityBuffer] = (),
+    progress: Step = quietly,
 ) -> tuple[State, list[Term[State]]]:
     """The solved state, and the evidence that led to it."""
-    evidence = gather_evidence(state, views, settings, plan, bare, part(progress, 0, 0.8))
+    evidence = gather_evidence(state, views, buffers_of(state, buffers), settings, plan, bare, part(progress, 0, 0.8))
     # Only parallax tells perspective from shape. What one photo or landmarks alone seem to say of a lens is noise.
     held = () if len(views) > 1 and (plan.zoom or plan.outline_m) else state.intrinsics
     return solve(state, objective(state, evidence, [view.observation for view in views], settings), held), evidence

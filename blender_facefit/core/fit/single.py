@@ -42,8 +42,7 @@ class Weights(NamedTuple):
 # The image term holds only near the answer, so the landmarks lead at first.
 ROUNDS = (
     Weights(landmarks=0.5, image=0.0),
-    Weights(landmarks=0.4, image=0.1),
-    Weights(landmarks=0.25, image=0.2),
+    Weights(landmarks=0.3, image=0.15),
     Weights(landmarks=0.15, image=0.3),
 )
 ROUGH_ROUNDS = (0.02, 0.3)  # the weight of the landmarks: low at first, so that the pose moves before the shape
@@ -84,7 +83,8 @@ def fit_photo(model: MorphableModel, observation: Observation, settings: Setting
             evidence.append(image_term(state, 0, blurred, fit_appearance(model, blurred, visibility), image_weight))
         terms = [*(linearised(state, term) for term in evidence), *pin_terms(state, 0, observation)]
         state = solve(state, terms + priors(state, [observation], settings), held)
-        visibility = VisibilityBuffer(state, 0)
+        # Once the outline's landmarks have had their say, the head hardly moves.
+        visibility = visibility.moved(state, 0) if image_weight else VisibilityBuffer(state, 0)
 
     seen = measure_offsets(state, 0, observation, visibility)
     errors = seen.offsets - expected_offsets(seen, settings.landmarker)[0]

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy.spatial import cKDTree
@@ -43,6 +43,8 @@ class Contour:
 
 
 class VisibilityBuffer:
+    """One view's depth buffer and contours, which all the terms of a round share."""
+
     def __init__(self, state: State, view: int) -> None:
         self.space, self.camera = state.space, state.cameras[view]
         self.vertices = state.meshes[view]
@@ -52,6 +54,14 @@ class VisibilityBuffer:
         self._small = self.camera.cropped(self.camera.project(FACE_CENTRE) - DEPTH_SIDE / 2 / scale, scale)
         raster = render(self.vertices, self.space.triangles, self._small, (DEPTH_SIDE, DEPTH_SIDE))
         self._depths = raster.image(raster.depth, np.inf)
+        self.contour = self._contour()
+
+    def moved(self, state: State, view: int) -> VisibilityBuffer:
+        """For a state that differs so little that the camera sees the same points and contours, in other places."""
+        moved = copy(self)
+        moved.camera, moved.vertices = state.cameras[view], state.meshes[view]
+        moved.contour = replace(self.contour, pixels=moved.camera.project(self.contour.points.at(moved.vertices)))
+        return moved
 
     def _share_beyond(self, small_pixels: np.ndarray, depths: np.ndarray | float) -> np.ndarray:
         """How much of the buffer lies behind these depths at these places, by percentage-closer filtering."""
@@ -62,7 +72,7 @@ class VisibilityBuffer:
 
     def unoccluded(self, positions: np.ndarray) -> np.ndarray:
         """From 0 to 1."""
-        return self._share_beyond(self._small.project(positions), self.camera.depth(positions) - HIDDEN_BEHIND_M)
+        return self._share_beyond(self._small.project(positions), self._small.depth(positions) - HIDDEN_BEHIND_M)
 
     def facing(self, positions: np.ndarray, normals: np.ndarray) -> np.ndarray:
         """The cosine between each normal and the way to the camera."""
@@ -72,11 +82,10 @@ class VisibilityBuffer:
         """That cosine, and 0 for what is hidden."""
         return self.facing(positions, normals).clip(0) * self.unoccluded(positions)
 
-    @cached_property
-    def contour(self) -> Contour:
+    def _contour(self) -> Contour:
         """Points where the visible surface turns away from the camera, in front of a gap."""
         facing = self.facing(self.vertices, self.normals)
-        edges = self.space.edges[np.not_equal(*(facing[self.space.edges] > 0).T)]
+        edges = self.space.edges[np.not_equal(*(facing > 0).take(self.space.edges).T)]
         along = facing[edges[:, 0]] / (facing[edges[:, 0]] - facing[edges[:, 1]])
         points = Points(edges[:, [0, 1, 1]], np.c_[1 - along, along, 0 * along])
         positions = points.at(self.vertices)

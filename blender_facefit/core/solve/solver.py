@@ -16,7 +16,7 @@ FIRST_DAMPING, LEAST_DAMPING, MOST_DAMPING = 1e-7, 1e-9, 1.0  # as shares of the
 RIDGE = 1e-6  # This keeps a parameter that no term touches where it is.
 # The solver has converged when a step would lower the cost by less than this. The cost is in units of χ², so such a
 # step moves nothing by more than √CONVERGED of its own standard deviation.
-CONVERGED = 0.02
+CONVERGED = 0.1
 MOST_STEPS, MOST_HALVINGS = 40, 6
 
 

@@ -21,6 +21,7 @@ STAGES = {
     "texture": 0.32,
     "preview": 0.05,
 }
+LARGE = ("observe", "whole", "texture")  # After the others, the next stage is about to use what they have freed.
 
 
 class Stages:
@@ -42,7 +43,8 @@ class Stages:
         # The stages run photos side by side, which is faster than threads within each small matrix product.
         with threadpool_limits(1, "blas"):
             yield step
-        release_memory()
+        if stage in LARGE:
+            release_memory()
         self.timings[stage] = time.perf_counter() - started
 
     def progress_of(self, stage: str) -> Progress:

@@ -5,8 +5,9 @@ The residual is the distance, in UV space, between where the two pixels land on 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 from typing import Any, Protocol
 
@@ -16,7 +17,6 @@ from ...geometry.camera import view_direction
 from ...solve.solver import Cauchy
 from ...solve.state import State
 from ...system.parallel import each
-from ...system.progress import Step, quietly
 from ...values.observation import Crop
 from ..reach import reach_of
 from ..terms.reprojection import Observation2D, Reprojection
@@ -89,26 +89,32 @@ def _to_matches(state: State, pair: tuple[int, int], unwraps: Sequence[Unwrap], 
     return Matches((first, second), found.trust * points.at(reach_of(model).matches))
 
 
-def find_matches(
+def match_searches(
     state: State,
     crops: Sequence[Crop],
     buffers: Sequence[VisibilityBuffer],
     matcher: Matcher,
     zoom: float,
     reach: int,
-    progress: Step = quietly,
-) -> list[Matches]:
-    """Unwraps have `zoom` texels for each of the chart's, or fewer if the photos are not that sharp."""
+) -> list[Callable[[], Matches | None]]:
+    """A search for each pair of views, to be run beside other work.
+
+    Unwraps have `zoom` texels for each of the chart's, or fewer if the photos are not that sharp."""
     chart = face_chart(state.space.model)
     sharpness = np.array([visibility.pixels_per_metre * crop.scale for visibility, crop in zip(buffers, crops)])
     pairs = choose_pairs(state, sharpness)
     zoom = min(zoom, max(1, float(np.median(sharpness)) * CHART_TEXEL_M))
     views = sorted({view for pair in pairs for view in pair})
-    unwraps = dict(zip(views, each(lambda view: Unwrap(chart, buffers[view], crops[view], zoom), views)))
-    described = dict(zip(views, each(matcher.describe, unwraps.values())))
+
+    def unwrapped(view: int) -> tuple[Unwrap, Any]:
+        unwrap = Unwrap(chart, buffers[view], crops[view], zoom)
+        return unwrap, matcher.describe(unwrap)
+
+    prepared = dict(zip(views, each(unwrapped, views)))
 
     def matched(pair: tuple[int, int]) -> Matches | None:
-        found = matcher.match(described[pair[0]], described[pair[1]], reach)
-        return _to_matches(state, pair, [unwraps[view] for view in pair], found) if found else None
+        unwraps, descriptions = zip(*(prepared[view] for view in pair))
+        found = matcher.match(descriptions[0], descriptions[1], reach)
+        return _to_matches(state, pair, unwraps, found) if found else None
 
-    return [matches for matches in each(matched, pairs, progress) if matches]
+    return [partial(matched, pair) for pair in pairs]
