@@ -15,7 +15,7 @@ import numpy as np
 
 from . import errands, performances
 from .core.values.errors import FaceFitError
-from .scene import events, head, heat, masks, photos, pins, project, schema, shape, stored
+from .scene import events, hair, head, heat, lashes, masks, photos, pins, project, schema, shape, stored
 from .scene.export import export_head
 from .scene.project import Entry, Person
 
@@ -82,6 +82,18 @@ def merge(person: Person) -> bpy.types.Object:
 def texture(person: Person) -> None:
     """Project the photos onto the head as it is now, sculpting included."""
     errands.run(person, errands.texture(person))
+
+
+def rebuild_hair(person: Person) -> bpy.types.Object:
+    """Give the head the last fit's hair, in place of hair that was edited or deleted. The old object is kept."""
+    project.require(project.why_no_head(person))
+    return shape.rebuild(person, hair.KIND)
+
+
+def rebuild_lashes(person: Person) -> bpy.types.Object:
+    """Grow new lashes, in place of those that were edited or deleted. The old object is kept."""
+    project.require(project.why_no_head(person))
+    return shape.rebuild(person, lashes.KIND)
 
 
 def add_pin(photo: Entry, at: Pixel, to: Pixel | None = None) -> int:

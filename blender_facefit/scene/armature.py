@@ -62,12 +62,17 @@ def bind(
     if not (rig := rig_of(head)) or bones.skins(thing) or BOUND in thing.data:
         return
     with objects.editable(thing):
-        for name, values in zip(skeleton_of(model).names, weights()):
-            bones.set_aside(thing, name)
-            bones.set_weights(thing.vertex_groups.new(name=name), values)
+        write_weights(thing, model, weights())
     thing.data[BOUND] = True
     thing.modifiers.new("Rig", "ARMATURE").object = rig
     thing.modifiers.move(len(thing.modifiers) - 1, 0)  # before a subdivision, or whatever else the artist has added
+
+
+def write_weights(thing: bpy.types.Object, model: MorphableModel, weights: np.ndarray) -> None:
+    """Add a vertex group for each bone."""
+    for name, values in zip(skeleton_of(model).names, weights):
+        bones.set_aside(thing, name)
+        bones.set_weights(thing.vertex_groups.new(name=name), values)
 
 
 def place(head: bpy.types.Object, model: MorphableModel) -> None:

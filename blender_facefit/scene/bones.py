@@ -33,12 +33,20 @@ def editing(data: bpy.types.Armature) -> Iterator[bpy.types.ArmatureEditBones]:
         bpy.data.batch_remove([thing, scene])
 
 
-def set_weights(group: bpy.types.VertexGroup, weights: np.ndarray, rows: np.ndarray | None = None) -> None:
-    """`weights` are of these vertices, or of all."""
-    rows, levels = np.arange(len(weights)) if rows is None else rows, np.rint(weights * float(WEIGHT_LEVELS))
-    group.remove(rows[levels <= 0].tolist())
+def read_weights(thing: bpy.types.Object) -> np.ndarray:
+    """(groups, N)"""
+    weights = np.zeros((len(thing.vertex_groups), len(thing.data.vertices)), np.float32)
+    for row, vertex in enumerate(thing.data.vertices):
+        for member in vertex.groups:
+            weights[member.group, row] = member.weight
+    return weights
+
+
+def set_weights(group: bpy.types.VertexGroup, weights: np.ndarray) -> None:
+    """Fill a new group."""
+    levels = np.rint(weights * float(WEIGHT_LEVELS))
     for level in np.unique(levels[levels > 0]):
-        group.add(rows[levels == level].tolist(), level / WEIGHT_LEVELS, "REPLACE")
+        group.add(np.flatnonzero(levels == level).tolist(), level / WEIGHT_LEVELS, "REPLACE")
 
 
 def set_aside(thing: bpy.types.Object, name: str) -> None:

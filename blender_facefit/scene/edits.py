@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import bpy
 
-from . import heat, objects, records
+from . import objects, records
 
 DIGEST, FACE_COUNT = "facefit_digest", "facefit_faces"
-OWN_ATTRIBUTES = {"position", "sharp_face", "segment", "normal_deviation", heat.COLOURS}
+HEAT_COLOURS = "FaceFit Heat"
+OWN_ATTRIBUTES = {"position", "sharp_face", "segment", "normal_deviation", HEAT_COLOURS}
 
 
 def seal_image(image: bpy.types.Image) -> None:
@@ -24,12 +25,16 @@ def seal_mesh(mesh: bpy.types.Mesh) -> None:
     mesh[DIGEST], mesh[FACE_COUNT] = records.digest(objects.positions(mesh).tobytes()), len(mesh.polygons)
 
 
+def added_attributes(mesh: bpy.types.Mesh) -> set[str]:
+    """Its UV maps and colours too."""
+    return {name for name, _ in mesh.attributes.items() if not name.startswith(".")} - OWN_ATTRIBUTES
+
+
 def has_edited_mesh(thing: bpy.types.Object) -> bool:
     if thing.type != "MESH" or thing.mode != "OBJECT":
         return True
     mesh = thing.data
-    painted = {name for name, _ in mesh.attributes.items() if not name.startswith(".")} - OWN_ATTRIBUTES
-    if painted or mesh.shape_keys or thing.vertex_groups:
+    if added_attributes(mesh) or mesh.shape_keys or thing.vertex_groups:
         return True
     moved = mesh.get(DIGEST) != records.digest(objects.positions(mesh).tobytes())
     return moved or mesh.get(FACE_COUNT, len(mesh.polygons)) != len(mesh.polygons)

@@ -15,7 +15,7 @@ from mathutils import Matrix
 from ..core.geometry.mesh import similarity
 from ..core.model import rig
 from ..core.model.morphable import MorphableModel
-from . import bones, keys, objects
+from . import bones, key_names, keys, objects
 
 GIVEN = ".facefit_shape"  # the dot hides it from the attribute list
 GAINED = "facefit_gained"  # on a mesh whose shape keys have `rig.key_gains`, as those before version 3 have not
@@ -85,13 +85,14 @@ def reshape(head: bpy.types.Object, model: MorphableModel, neutral: np.ndarray) 
     if mesh.shape_keys:
         before, after = keys.offsets(model, old), keys.offsets(model, neutral)
         by_key = dict(zip(model.expression_names, map(np.subtract, after, before)))
-    displace(mesh, placed, neutral - old, by_key)
+    displace(head, placed, neutral - old, by_key)
     objects.set_attribute(mesh, GIVEN, neutral)
 
 
-def displace(mesh: bpy.types.Mesh, placed: Matrix, change: np.ndarray, by_key: Mapping[str, np.ndarray]) -> None:
+def displace(thing: bpy.types.Object, placed: Matrix, change: np.ndarray, by_key: Mapping[str, np.ndarray]) -> None:
     """Move the mesh and all its shape keys by `change`, and the keys named in `by_key` by that much more. The moves are
     in the core's space, and `placed` is the mesh's frame."""
+    mesh, by_key = thing.data, {key.name: by_key[name] for name, key in key_names.find(thing, by_key).items()}
     into_mesh = (np.array(placed.to_3x3()) @ objects.AXES).T.astype(np.float32)
     shared = change @ into_mesh
     for key in mesh.shape_keys.key_blocks if mesh.shape_keys else ():
@@ -107,12 +108,12 @@ def displace(mesh: bpy.types.Mesh, placed: Matrix, change: np.ndarray, by_key: M
 
 
 def set_expression(head: bpy.types.Object, model: MorphableModel, expression: np.ndarray) -> None:
-    blocks = head.data.shape_keys.key_blocks if head.data.shape_keys else {}
+    blocks = key_names.find(head, model.expression_names)
     if GAINED not in head.data:  # its keys are never made stronger, since the artist may have animated them
         expression = expression * rig.key_gains(model)
     for name, value in zip(model.expression_names, expression.tolist()):
         if key := blocks.get(name):
-            key.slider_min, key.slider_max = min(key.slider_min, value), max(key.slider_max, value)
+            key_names.allow(key, value, value)
             key.value = value
 
 

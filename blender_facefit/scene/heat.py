@@ -8,9 +8,9 @@ import bpy
 import numpy as np
 
 from . import hair, objects
+from .edits import HEAT_COLOURS as COLOURS
 from .project import Person
 
-COLOURS = "FaceFit Heat"
 UNCOVERING = "facefit_hidden_for_heat"  # on hair that is hidden only while a heat map is shown
 RAMP = np.array([[44, 123, 182], [171, 217, 233], [255, 255, 191], [253, 174, 97], [215, 25, 28]]) / 255  # sRGB
 

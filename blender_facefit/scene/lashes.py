@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
 import bpy
@@ -21,11 +22,12 @@ def is_intact(thing: bpy.types.Object) -> bool:
     return (
         thing.type == "MESH"
         and head.GIVEN in thing.data.attributes
+        and followers.BINDING not in thing.data
         and objects.has_faces(thing.data, lashes.faces(), lashes.faces().max() + 1)
     )
 
 
-KIND = followers.Follower("Lashes", "facefit_lashes", LIDS, is_intact)
+KIND = followers.Follower("Lashes", "facefit_lashes", LIDS)
 of = KIND.of
 
 
@@ -33,7 +35,8 @@ def add(owner: bpy.types.Object, model: MorphableModel) -> None:
     """Give a head lashes, unless it has or has had some."""
     if KIND.pointer in owner or not model.has_eyeballs:
         return
-    thing = KIND.build(owner, lashes.faces(), lashes.COLOUR)
+    thing = KIND.build(owner, lashes.COLOUR)
+    followers.reset(thing, lashes.faces())
     thing.data.materials.append(materials.make_matte(thing.name, lashes.COLOUR))
     _regrow(owner, model, thing, move=True)
 
@@ -44,8 +47,20 @@ def bind(owner: bpy.types.Object, model: MorphableModel) -> None:
         armature.bind(thing, owner, model, lambda: lashes.weights(model))
 
 
-def following(owner: bpy.types.Object, model: MorphableModel) -> AbstractContextManager[None]:
-    return KIND.following(owner, partial(_regrow, owner, model))
+@contextmanager
+def following(owner: bpy.types.Object, model: MorphableModel) -> Iterator[None]:
+    """Around a change to the head. While they have FaceFit's topology, each lash moves as a new one would, which keeps
+    it straight. After that, each vertex moves with the nearest skin."""
+    with KIND.editing(owner) as thing:
+        if thing is None:
+            yield
+            return
+        if is_intact(thing):
+            follow = partial(_regrow, owner, model, thing)
+        else:
+            follow = partial(followers.ride, owner, model, followers.binding_of(thing, owner), thing)
+        with followers.following(thing, owner, follow):
+            yield
 
 
 def _regrow(owner: bpy.types.Object, model: MorphableModel, thing: bpy.types.Object, move: bool) -> None:

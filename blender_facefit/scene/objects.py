@@ -40,28 +40,34 @@ def read_vectors(items: bpy.types.bpy_prop_collection, field: str) -> np.ndarray
     return values
 
 
+def read_uvs(layer: bpy.types.MeshUVLoopLayer) -> np.ndarray:
+    values = np.empty((len(layer.uv), 2), np.float32)
+    layer.uv.foreach_get("vector", values.ravel())
+    return values
+
+
 def write(items: bpy.types.bpy_prop_collection, field: str, values: np.ndarray) -> None:
     items.foreach_set(field, np.ascontiguousarray(values, np.float32 if values.dtype.kind == "f" else np.int32).ravel())
 
 
 def new_mesh(name: str, model: MorphableModel, vertices: np.ndarray) -> bpy.types.Mesh:
-    mesh = mesh_from_faces(name, model.faces, vertices)
+    mesh = bpy.data.meshes.new(name)
+    fill_mesh(mesh, model.faces, vertices)
     set_attribute(mesh, "segment", model.segments.astype(int))
     return mesh
 
 
-def mesh_from_faces(name: str, faces: np.ndarray, vertices: np.ndarray) -> bpy.types.Mesh:
-    mesh = bpy.data.meshes.new(name)
-    corners = faces >= 0
+def fill_mesh(mesh: bpy.types.Mesh, faces: np.ndarray, vertices: np.ndarray) -> None:
+    """Give an empty mesh these faces, shaded smooth."""
+    used = faces >= 0
     mesh.vertices.add(len(vertices))
-    mesh.loops.add(int(corners.sum()))
+    mesh.loops.add(int(used.sum()))
     mesh.polygons.add(len(faces))
     write(mesh.attributes["position"].data, "vector", to_blender(vertices))
-    write(mesh.attributes[CORNERS].data, "value", faces[corners])
-    write(mesh.polygons, "loop_start", np.cumsum(corners.sum(1)) - corners.sum(1))
+    write(mesh.attributes[CORNERS].data, "value", faces[used])
+    write(mesh.polygons, "loop_start", np.cumsum(used.sum(1)) - used.sum(1))
     mesh.update(calc_edges=True)
     mesh.shade_smooth()
-    return mesh
 
 
 def positions(mesh: bpy.types.Mesh) -> np.ndarray:
@@ -69,21 +75,27 @@ def positions(mesh: bpy.types.Mesh) -> np.ndarray:
     return read_vectors(mesh.attributes["position"].data, "vector") if mesh.vertices else np.empty((0, 3), np.float32)
 
 
+def corners(mesh: bpy.types.Mesh) -> np.ndarray:
+    """The vertex of each face's each corner."""
+    vertices = np.empty(len(mesh.loops), np.int32)
+    if attribute := mesh.attributes.get(CORNERS):  # much the quicker way, but Edit Mode hides it
+        attribute.data.foreach_get("value", vertices)
+    else:
+        mesh.loops.foreach_get("vertex_index", vertices)
+    return vertices
+
+
 def quads(mesh: bpy.types.Mesh) -> np.ndarray | None:
     """Its faces as a model has them: (F, 4), with -1 as a triangle's last corner. None if one has more corners."""
-    corners, starts = np.empty(len(mesh.loops), np.int32), np.empty(len(mesh.polygons), np.int32)
-    if attribute := mesh.attributes.get(CORNERS):  # much the quicker way, but Edit Mode hides it
-        attribute.data.foreach_get("value", corners)
-    else:
-        mesh.loops.foreach_get("vertex_index", corners)
+    vertices, starts = corners(mesh), np.empty(len(mesh.polygons), np.int32)
     mesh.polygons.foreach_get("loop_start", starts)
-    counts = np.diff(starts, append=len(corners))
+    counts = np.diff(starts, append=len(vertices))
     if (counts > 4).any():
         return None
     if (counts == 4).all():
-        return corners.reshape(-1, 4)
+        return vertices.reshape(-1, 4)
     faces = np.full((len(counts), 4), -1, np.int32)
-    faces[np.arange(4) < counts[:, None]] = corners
+    faces[np.arange(4) < counts[:, None]] = vertices
     return faces
 
 

@@ -73,6 +73,26 @@ def read_hair(text: str) -> tuple[Hair, np.ndarray]:
     return Hair(record["vertices"], record["faces"], record["uvs"], record["ids"], record["roots"]), record["scalp"]
 
 
+def write_binding(points: np.ndarray, skin: np.ndarray, topology: str) -> str:
+    """The vertices of a mesh that the artist has edited, and the head as it was under them."""
+    return records.dump({"vertices": points.astype(np.float32), "scalp": skin.astype(np.float32), "topology": topology})
+
+
+def read_binding(text: str) -> tuple[np.ndarray, np.ndarray]:
+    """The points and the head. A hair's record has these too."""
+    record = records.load(text)
+    return record["vertices"], record["scalp"]
+
+
+def read_bound_topology(text: str) -> str:
+    return str(records.load(text)["topology"])
+
+
+def is_hair(text: str) -> bool:
+    """Whether a binding is the whole record of a grown hair."""
+    return "roots" in records.load(text)
+
+
 def write_mask(mask: np.ndarray) -> str:
     return records.dump(_mask_record(mask))
 

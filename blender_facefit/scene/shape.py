@@ -43,6 +43,7 @@ from . import (
     textures,
 )
 from .aside import aside
+from .followers import Follower
 from .project import Person, shapes_head
 
 
@@ -128,7 +129,8 @@ def create(person: Person, grown: str) -> Iterator[None]:
     """As `show`, in steps and with this record of the hair. A deleted head is made again, and one that never had
     lashes or hair is given some."""
     model = stored.model(person)
-    yield from hair.prepare(model, grown)
+    for record in (person.hair_shape, grown):
+        yield from hair.prepare(model, record)
     vertices = _adjusted(person, model)
     yield from aside(keys.offsets, model, vertices)
     old_hair, person.hair_shape = person.hair_shape, grown
@@ -185,6 +187,19 @@ def seat_companions(person: Person) -> None:
                     pass
 
 
+def rebuild(person: Person, kind: Follower) -> bpy.types.Object:
+    """Grow the hair or the lashes afresh. The old object stays in the scene, hidden."""
+    model, owner = stored.model(person), person.head
+    with objects.editable(owner):
+        project.require("" if head.is_intact(owner, model) else f"{owner.name} has another topology: reconstruct it")
+    has_any = person.hair_shape if kind is hair.KIND else model.has_eyeballs
+    project.require("" if has_any else f"The last fit gave this head no {kind.title.lower()} to rebuild")
+    old = kind.put_aside(owner)
+    person.notice = f"The earlier object is kept, hidden, as {old.name}" if old else ""
+    deque(_add_companions(person, model), 0)
+    return kind.of(owner)
+
+
 def restore_head(person: Person) -> None:
     if person.head and not project.present(person.head):
         person.id_data.objects.link(person.head)
@@ -206,8 +221,8 @@ def _followed(person: Person, model: MorphableModel, old_hair: str) -> Iterator[
     with lashes.following(person.head, model), hair.following(person.head, model, old_hair, person.hair_shape):
         yield
     for kind in companions.KINDS:
-        if (own := kind.of(person.head)) and not kind.is_intact(own):
-            project.tell(person, f"{own.name} has another topology, so it no longer follows the head's shape")
+        if (own := kind.of(person.head)) and own.type != "MESH":
+            project.tell(person, f"{own.name} is no longer a mesh, so it does not follow the head's shape")
 
 
 def _add_companions(person: Person, model: MorphableModel) -> Iterator[None]:
@@ -218,10 +233,11 @@ def _add_companions(person: Person, model: MorphableModel) -> Iterator[None]:
         with objects.editable(person.head):
             add(person.head, model)
         yield
-    yield from hair.prepare_binding(person.head, model, person.hair_shape)
     add_rig(person)
-    if thing := hair.of(person.head):
+    if (thing := hair.of(person.head)) and hair.is_grown_from(thing, person.hair_shape):
         hair.dress(thing, person.hair_map)
+    elif thing:
+        project.tell(person, f"You edited {thing.name}, so it only follows the head. Rebuild Hair gives the new fit's")
     heat.uncover(person)
 
 

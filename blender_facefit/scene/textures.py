@@ -28,7 +28,7 @@ def update(person: Person, maps: Mapping[str, bytes]) -> Iterator[None]:
         yield
     if maps and person.head:
         dress(person, stored.model(person))
-        if thing := hair.of(person.head):
+        if thing := _wearer(person, "hair"):
             hair.dress(thing, person.hair_map)
         new = {getattr(person, PROPERTIES[kind]): _wearer(person, kind) for kind in maps}
         if unused := [image.name for image, thing in new.items() if thing and image not in sharing.images_of(thing)]:
@@ -38,7 +38,11 @@ def update(person: Person, maps: Mapping[str, bytes]) -> Iterator[None]:
 
 
 def _wearer(person: Person, kind: str) -> bpy.types.Object | None:
-    return hair.KIND.of(person.head) if person.head and kind == "hair" else person.head
+    """Edited hair from an earlier fit keeps that fit's map: a later one has another outline in its alpha."""
+    if not person.head or kind != "hair":
+        return person.head
+    thing = hair.KIND.of(person.head)
+    return thing if thing and hair.is_grown_from(thing, person.hair_shape) else None
 
 
 def _replace(person: Person, kind: str, new: bpy.types.Image) -> None:

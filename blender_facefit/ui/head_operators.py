@@ -132,6 +132,32 @@ class FACEFIT_OT_clear_expression(OnHead):
         api.use_expression(person, None)
 
 
+class FACEFIT_OT_rebuild_hair(OnHead):
+    """Replace hair that you have edited or deleted with the last fit's. The old hair is kept, hidden"""
+
+    bl_idname, bl_label, interrupts = "facefit.rebuild_hair", "Rebuild Hair", True
+
+    @classmethod
+    def why_not(cls, context: bpy.types.Context, person: Person | None) -> str:
+        return project.why_no_head(person) or ("" if person and person.hair_shape else "The last fit had no hair mesh")
+
+    def act(self, context: bpy.types.Context, person: Person) -> None:
+        from .. import api
+
+        api.rebuild_hair(person)
+
+
+class FACEFIT_OT_rebuild_lashes(OnHead):
+    """Replace lashes that you have edited or deleted with new ones. The old lashes are kept, hidden"""
+
+    bl_idname, bl_label, interrupts = "facefit.rebuild_lashes", "Rebuild Lashes", True
+
+    def act(self, context: bpy.types.Context, person: Person) -> None:
+        from .. import api
+
+        api.rebuild_lashes(person)
+
+
 class Selecting(OnHead):
     """Shows and selects one of the objects that are hidden at first."""
 
@@ -228,6 +254,8 @@ CLASSES = (
     FACEFIT_OT_load_model,
     FACEFIT_OT_use_expression,
     FACEFIT_OT_clear_expression,
+    FACEFIT_OT_rebuild_hair,
+    FACEFIT_OT_rebuild_lashes,
     FACEFIT_OT_select_gaze,
     FACEFIT_OT_select_rig,
     FACEFIT_OT_export,

@@ -78,6 +78,9 @@ class FACEFIT_PT_shape(Panel):
             slider.prop(part, "strength", text=name, slider=True)
             row.prop(part, "locked", text="", icon="LOCKED" if part.locked else "UNLOCKED")
         layout.prop(person, "symmetry")
+        row = layout.row(align=True)
+        row.operator("facefit.rebuild_hair")
+        row.operator("facefit.rebuild_lashes")
 
 
 class FACEFIT_PT_ranking(Panel):

@@ -11,7 +11,7 @@ from mathutils.bvhtree import BVHTree
 
 from blender_facefit import api, errands
 from blender_facefit.core.output.encode import delivery
-from blender_facefit.scene import companions, hair, head, objects, sharing
+from blender_facefit.scene import bones, companions, hair, head, objects, sharing
 
 CLOSE_M = 2e-5
 
@@ -52,9 +52,10 @@ def select(thing):
 def regrow(result):
     """Gives a person the session's result again, with this hair and a map of another colour."""
 
-    def apply(person, grown):
+    def apply(person, grown, shift=(0, 0, 0)):
         textures = replace(result.textures, hair=result.textures.hair // 2 if grown else None)
-        answer = replace(result, head=replace(result.head, hair=grown), textures=textures)
+        shaped = replace(result.head, vertices=result.head.vertices + np.float32(shift), hair=grown)
+        answer = replace(result, head=shaped, textures=textures)
         list(errands.reconstruct(person).apply(person, delivery(answer, with_stand_ins=False)))
 
     return apply
@@ -80,30 +81,111 @@ def test_the_hair_follows_the_skull_also_after_an_applied_transform(person, mode
     assert (over > 0).sum() > 500 and np.nanmin(heights(person.head, model)[over > 1e-4]) > 0
 
 
-def test_edits_are_carried_onto_hair_with_other_vertices(person, result, regrow, reopen):
+def sculpt(thing):
+    top = objects.positions(thing.data)[:, 2]
+    for items in (thing.data.vertices, *(key.points for key in thing.data.shape_keys.key_blocks)):
+        objects.write(items, "co", objects.read_vectors(items, "co") + (top > top.max() - 0.01)[:, None] * [0, 0, 0.01])
+
+
+def remesh(thing, operation):
+    mesh = bmesh.new()
+    mesh.from_mesh(thing.data)
+    operation(mesh)
+    mesh.to_mesh(thing.data)
+
+
+def add_hairpin(thing):
+    hairpin = objects.new_object("Hairpin", None, thing.users_collection[0])
+    hairpin.parent, hairpin.parent_type, hairpin.parent_vertices[0] = thing, "VERTEX", len(thing.data.vertices) // 2
+
+
+def add_slot(thing):
+    thing.data.materials.append(bpy.data.materials.new("Streak"))
+    thing.data.polygons[9].material_index = 1
+
+
+def add_hat_that_follows_it(thing):
+    hat = objects.new_object("Hat", bpy.data.meshes.new("Hat"), thing.users_collection[0])
+    hat.modifiers.new("Follow", "SURFACE_DEFORM").target = thing
+
+
+def paint(thing):
+    (image,) = sharing.images_of(thing)
+    image.pixels[:4] = (1, 0, 1, 1)
+
+
+EDITS = {
+    "sculpted": sculpt,
+    "moved": lambda thing: setattr(thing, "location", (0, 0, 0.004)),
+    "cut": lambda thing: remesh(thing, lambda mesh: bmesh.ops.delete(mesh, geom=mesh.verts[:40])),
+    "with an n-gon": lambda thing: remesh(thing, lambda mesh: bmesh.ops.subdivide_edges(mesh, edges=mesh.edges[:1], cuts=3)),
+    "hairpin": add_hairpin,
+    "hook": lambda thing: thing.modifiers.new("Hook", "HOOK").vertex_indices_set([3, 4]),
+    "uv map": lambda thing: thing.data.uv_layers.new(name="Second"),
+    "uvs": lambda thing: setattr(thing.data.uv_layers[0].uv[5], "vector", (0.123, 0.456)),
+    "slot": add_slot,
+    "group": lambda thing: thing.vertex_groups.new(name="Crown"),
+    "weights": lambda thing: thing.vertex_groups["Jaw"].add([7], 0.05, "ADD"),
+    "own key": lambda thing: thing.shape_key_add(name="Mine"),
+    "sculpted key": lambda thing: setattr(thing.data.shape_keys.key_blocks[1].points[0], "co", (0, 0, 0)),
+    "followed": add_hat_that_follows_it,
+    "painted": paint,
+}
+
+
+def contents(thing):
+    """All that an edit can be in, but for the places of the vertices."""
+    mesh = thing.data
+    return (
+        objects.corners(mesh).tolist(),
+        {name: objects.read_uvs(layer).tolist() for name, layer in mesh.uv_layers.items()},
+        [face.material_index for face in mesh.polygons[:20]],
+        bones.read_weights(thing).tolist(),
+        mesh.shape_keys.key_blocks.keys(),
+        sharing.images_of(thing),
+    )
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_edited_hair_rides_on_the_skin_through_a_new_fit_and_back(person, result, regrow, edit):
+    whole, thing = result.head.hair, hair.of(person.head)
+    EDITS[edit](thing)
+    before, rest = contents(thing), head.rest_positions(thing)
+    regrow(person, trimmed(whole, whole.vertices[:, 0] > 0), shift=[0, 0.003, 0])
+    assert contents(thing) == before and thing.name in person.notice
+    assert np.abs(head.rest_positions(thing) - rest - [0, 0, 0.003]).max() < CLOSE_M
+    regrow(person, whole)
+    assert contents(thing)[:-1] == before[:-1] and np.abs(head.rest_positions(thing) - rest).max() < CLOSE_M
+
+
+def test_untouched_hair_is_grown_again_in_the_same_object(person, result, regrow, reopen):
     whole = result.head.hair
     left, right = trimmed(whole, whole.vertices[:, 0] > -0.03), trimmed(whole, whole.vertices[:, 0] < 0.03)
     regrow(person, left)
-    thing = hair.of(person.head)
-    crown = left.vertices[:, 1] > left.vertices[:, 1].max() - 0.01
-    for items in (thing.data.vertices, *(key.points for key in thing.data.shape_keys.key_blocks)):
-        objects.write(items, "co", objects.read_vectors(items, "co") + crown[:, None] * [0, 0, 0.01])
-    thing.vertex_groups.new(name="Crown").add(np.flatnonzero(crown).tolist(), 1, "REPLACE")
-    thing.shape_key_add(name="Mine", from_mix=False).value = 0
+    person.skull.strength = 1.3
+    person.skull.strength, hair.of(person.head).name = 1, "Wig"
     person = reopen()
     regrow(person, right)
-    mesh, both = hair.of(person.head).data, np.isin(right.ids, left.ids)
-    lifted = np.isin(right.ids, left.ids[crown])
-    assert np.array_equal(objects.quads(mesh), right.faces) and lifted.any() and not both.all()
-    assert np.array([corner.vector for corner in mesh.uv_layers[0].uv]) == pytest.approx(right.uvs.reshape(-1, 2))
-    offsets = seen(person.head) - right.vertices
-    assert np.abs(offsets - lifted[:, None] * [0, 0.01, 0])[both].max() < CLOSE_M and np.abs(offsets).max() < 0.0101
-    groups = hair.of(person.head).vertex_groups
-    weights = [{groups[each.group].name: each.weight for each in vertex.groups} for vertex in mesh.vertices]
-    assert np.array_equal(np.array(["Crown" in each for each in weights])[both], lifted[both])
-    assert [sum(each.values()) - each.get("Crown", 0) for each in weights] == pytest.approx([1] * len(both), abs=0.01)
-    mine = objects.read_vectors(mesh.shape_keys.key_blocks["Mine"].points, "co")
-    assert np.abs(mine - objects.positions(mesh)).max() < CLOSE_M
+    thing = hair.of(person.head)
+    assert thing.name == "Wig" and np.array_equal(objects.quads(thing.data), right.faces) and not person.notice
+    assert objects.read_uvs(thing.data.uv_layers[0]) == pytest.approx(right.uvs.reshape(-1, 2))
+    assert np.abs(seen(person.head) - right.vertices).max() < CLOSE_M and sharing.images_of(thing) == {person.hair_map}
+    assert np.abs(bones.read_weights(thing).sum(0) - 1).max() < 0.01
+
+
+def test_the_button_rebuilds_edited_hair_and_keeps_the_old(person, result, regrow, reopen):
+    half = trimmed(result.head.hair, result.head.hair.vertices[:, 0] > 0)
+    sculpt(hair.of(person.head))
+    rest = head.rest_positions(hair.of(person.head))
+    regrow(person, half)
+    person = reopen()
+    old = hair.of(person.head)
+    assert bpy.ops.facefit.rebuild_hair() == {"FINISHED"}
+    new = hair.of(person.head)
+    assert np.abs(seen(person.head) - half.vertices).max() < CLOSE_M and new.modifiers[0].type == "ARMATURE"
+    assert sharing.images_of(new) == {person.hair_map} != sharing.images_of(old)
+    assert old.name in person.notice and old.name in bpy.context.scene.objects and old.hide_render
+    assert np.abs(head.rest_positions(old) - rest).max() < CLOSE_M and new.name == f"{person.head.name} Hair"
 
 
 def test_a_painted_map_is_kept_and_an_untouched_one_is_replaced(person, result, regrow):
@@ -114,16 +196,6 @@ def test_a_painted_map_is_kept_and_an_untouched_one_is_replaced(person, result, 
     image.pixels[:4] = (1, 0, 1, 1)
     regrow(person, result.head.hair)
     assert sharing.images_of(thing) == {image} and person.hair_map.name in person.notice
-
-
-def test_hair_with_another_topology_is_left_alone(person, result, regrow):
-    thing, mesh = hair.of(person.head), bmesh.new()
-    mesh.from_mesh(thing.data)
-    bmesh.ops.delete(mesh, geom=mesh.faces[:1], context="FACES_ONLY")
-    mesh.to_mesh(thing.data)
-    rest = head.rest_positions(thing)
-    regrow(person, trimmed(result.head.hair, result.head.hair.vertices[:, 0] > 0))
-    assert np.array_equal(head.rest_positions(thing), rest) and thing.name in person.notice
 
 
 def test_deleted_hair_stays_deleted(person, result, regrow, reopen):

@@ -83,7 +83,7 @@ def test_lashes_catch_up_with_sculpted_lids_unless_the_artist_has_moved_them(per
     assert np.abs(off(person.head, model)).max() < 2 * CLOSE_M
 
 
-def test_an_edit_of_the_lashes_rides_along_and_remeshed_ones_are_left_alone(person, model, refit):
+def test_an_edit_of_the_lashes_rides_along_until_they_are_rebuilt(person, model, refit):
     thing = lashes.of(person.head)
     edit = (np.arange(len(thing.data.vertices)) % 8 > 5)[:, None] * [0, 0, 0.003]
     shift(thing, edit)
@@ -94,9 +94,15 @@ def test_an_edit_of_the_lashes_rides_along_and_remeshed_ones_are_left_alone(pers
     mesh.from_mesh(thing.data)
     bmesh.ops.delete(mesh, geom=mesh.verts[:8])
     mesh.to_mesh(thing.data)
-    rest = head.rest_positions(thing)
+    rest, grown = head.rest_positions(thing), grow(model, head.sculpted(person.head), 0 * model.expressions)[0]
     person.segments["Eyes"].strength = 2
-    assert (head.rest_positions(thing) == rest).all() and thing.name in person.notice
+    moves = objects.to_core(head.rest_positions(thing) - rest)
+    wanted = (grow(model, head.sculpted(person.head), 0 * model.expressions)[0] - grown)[8:]
+    assert np.abs(moves - wanted).mean() < np.abs(wanted).mean() / 3
+    person.segments["Eyes"].strength = 1
+    assert np.abs(head.rest_positions(thing) - rest).max() < 1e-6
+    assert api.rebuild_lashes(person) != thing and is_seated(person.head, model)
+    assert thing.name in bpy.context.scene.objects and thing.hide_render and thing.data.materials[0] == mine
 
 
 @pytest.mark.parametrize("by_hand", [True, False])
