@@ -149,7 +149,7 @@ def set_unmask(photo: Entry, unmask: np.ndarray | None) -> None:
 def automatic_mask(photo: Entry) -> np.ndarray:
     """Over the whole photo, top row first: True where fitting found something in the way, erased since or not."""
     project.require("" if photo.image else f"{photo.name} could not be read")
-    return masks.automatic(photo, masks.brush_shape(photo))
+    return masks.automatic(photo, masks.brush_shape(photo.size))
 
 
 def use_expression(person: Person, photo: Entry | None) -> None:

@@ -10,16 +10,17 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import bpy
 
 from .core.merge.grade import best_for_texture
-from .core.values.delivery import Delivery, StandIn
+from .core.values.delivery import ChangedPhotos, Delivery, Registration, StandIn, UvLayout
 from .core.values.errors import FaceFitError
 from .core.values.job import Photo
-from .scene import head, masks, objects, photos, project, results, schema, shape, stored
+from .scene import head, masks, objects, photos, project, replaced, results, schema, shape, stored, textures, uvs
 from .scene.host import IS_EXTENSION
 from .scene.project import Person
 from .worker import standby
@@ -37,6 +38,8 @@ class Errand:
     apply: Callable[[Person, Any], Iterator[None]]  # in steps, between which the window may redraw
     rows: Sequence[int] = ()  # its photos in the person's list
     then: Callable[[Person], Errand] | None = None  # what this one only prepares for
+    retry: Callable[[Person], Errand] | None = None  # the same errand, asked again once changed photos have been read
+    earlier_notice: str = ""  # what the errands that prepared for it had to say
 
 
 def start(task: str, arguments: Mapping[str, Any], *, quiet: bool = True) -> Child:
@@ -67,9 +70,31 @@ def answer(errand: Errand) -> Any:
 
 
 def run(person: Person, errand: Errand) -> None:
-    deque(errand.apply(person, answer(errand)), 0)
-    if errand.then:
-        run(person, errand.then(person))
+    while following := follow_up(person, errand, outcome := answer(errand)):
+        errand = following
+    deque(finishing(person, errand, outcome), 0)
+
+
+def follow_up(person: Person, errand: Errand, outcome: Any) -> Errand | None:
+    """The errand that this answer calls for. None if it is the one that was wanted, which `finishing` then applies."""
+    if isinstance(outcome, ChangedPhotos):
+        return replace(read_again(person, [errand.rows[index] for index in outcome.indices]), then=errand.retry)
+    if not errand.then:
+        return None
+    person.notice = ""
+    deque(finishing(person, errand, outcome), 0)
+    return replace(errand.then(person), earlier_notice=person.notice)
+
+
+def finishing(person: Person, errand: Errand, outcome: Any) -> Iterator[None]:
+    """The steps that put an answer into the project."""
+
+    def retell() -> Iterator[None]:
+        for line in errand.earlier_notice.splitlines():
+            project.tell(person, line)
+        yield
+
+    return chain(errand.apply(person, outcome), retell())
 
 
 def add_photos(paths: Sequence[str | os.PathLike[str]] = (), images: Sequence[bpy.types.Image] = ()) -> Errand:
@@ -96,6 +121,25 @@ def add_photos(paths: Sequence[str | os.PathLike[str]] = (), images: Sequence[bp
     return Errand("read_photos", {"paths": files, "photos": [Photo(path) for path in packed]}, apply)
 
 
+def read_again(person: Person, rows: Sequence[int]) -> Errand:
+    """For photos whose files have changed."""
+    earlier = {row: replaced.as_last_seen(person.photos[row]) for row in rows}
+    return Errand("read_again", {"earlier": earlier}, partial(_take_over, _inputs(person)))
+
+
+def _take_over(
+    asked: tuple[Any, ...], person: Person, found: Mapping[int, tuple[StandIn, Registration | None]]
+) -> Iterator[None]:
+    _check_unchanged(person, asked)
+    person.notice = ""
+    for row, (stand_in, moved) in found.items():
+        entry = person.photos[row]
+        if not (entry.packed and entry.packed.packed_file):
+            entry.path = str(stand_in.photo.path)
+        replaced.take_over(entry, stand_in, moved)
+        yield
+
+
 def relink(person: Person, place: Path) -> Errand:
     """Find the missing photos by name under a folder. A file stands for the selected photo, or else the first missing
     one, and the others are looked for beside it."""
@@ -106,16 +150,10 @@ def relink(person: Person, place: Path) -> Errand:
         if all(path.name != place.name for path in lost.values()):
             moves[lost.get(person.active, next(iter(lost.values())))] = place
         place = place.parent
-
-    def apply(person: Person, found: Mapping[int, StandIn]) -> Iterator[None]:
-        person.notice = ""
-        for row, stand_in in found.items():
-            person.photos[row].path = str(stand_in.photo.path)
-            photos.set_stand_in(person.photos[row], stand_in)
-            yield
-
-    wanted = {row: replace(stored.photo(person.photos[row]), path=moves.get(path, path)) for row, path in lost.items()}
-    return Errand("find_photos", {"photos": wanted, "folder": place}, apply)
+    earlier = {row: replaced.as_last_seen(person.photos[row]) for row in lost}
+    for row, path in lost.items():
+        earlier[row] = replace(earlier[row], photo=replace(earlier[row].photo, path=moves.get(path, path)))
+    return Errand("find_photos", {"earlier": earlier, "folder": place}, partial(_take_over, _inputs(person)))
 
 
 def load_model(name: str) -> Errand:
@@ -153,16 +191,21 @@ def reconstruct(person: Person, stop_after: str = "texture") -> Errand:
             if given[index].pins:
                 poses[index] = stored.pose(entry, stored.model(person))
 
-    asked = _inputs(person)
+    asked, textured = _inputs(person), stop_after == "texture" and _keeps_head(person)
+    layout = textures.edited_layout(person) if textured else None
 
     def apply(person: Person, delivery: Delivery) -> Iterator[None]:
         _check_unchanged(person, asked)
+        if textured and _keeps_head(person):
+            _check_same_uvs(person, layout)
         if stop_after == "fit":
-            return results.apply_fits(person, rows, delivery.result, inputs)
+            return results.apply_fits(person, rows, delivery, inputs)
         return results.apply_head(person, rows, delivery, inputs)
 
-    arguments = {"photos": given, "settings": settings, "known_fits": known, "start_poses": poses}
-    return Errand("reconstruct", arguments | {"stop_after": stop_after}, apply, rows)
+    arguments: dict[str, Any] = {"photos": given, "settings": settings, "known_fits": known, "start_poses": poses}
+    cut = [i for i, entry in enumerate(entries) if i in inputs or not (entry.posed and entry.image.packed_file)]
+    arguments |= {"stop_after": stop_after, "cut": cut, "layout": layout}
+    return Errand("reconstruct", arguments, apply, rows, retry=partial(reconstruct, stop_after=stop_after))
 
 
 def refine(person: Person) -> Errand:
@@ -191,10 +234,11 @@ def texture(person: Person) -> Errand:
         intact = head.is_intact(person.head, model)
         vertices = head.sculpted(person.head) if intact else shape.fitted(person)
 
-    asked = _inputs(person)
+    asked, layout = _inputs(person), textures.edited_layout(person)
 
     def apply(person: Person, maps: Mapping[str, bytes]) -> Iterator[None]:
         _check_unchanged(person, asked)
+        _check_same_uvs(person, layout)
         person.notice = "" if intact else "The topology has changed, so the photos were projected onto the fitted shape"
         results.tell_texture_photo(person, rows, settings.texture)
         return results.apply_maps(person, maps)
@@ -205,8 +249,9 @@ def texture(person: Person) -> Errand:
         "neutral_vertices": vertices,
         "poses": [stored.pose(entry, model) if entry.posed else None for entry in entries],
         "colours": schema.read_head(person.shape).colours,
+        "layout": layout,
     }
-    return Errand("retexture", arguments, apply)
+    return Errand("retexture", arguments, apply, rows, retry=texture)
 
 
 def _inputs(person: Person) -> tuple[Any, ...]:
@@ -219,6 +264,19 @@ def _inputs(person: Person) -> tuple[Any, ...]:
 def _check_unchanged(person: Person, asked: tuple[Any, ...]) -> None:
     if _inputs(person) != asked:
         raise Outdated("The photos or settings changed while FaceFit worked, so its result was not used")
+
+
+def _keeps_head(person: Person) -> bool:
+    """Whether the next fit goes onto the head that is there, and not onto a new one."""
+    if not (project.present(person.head) and stored.keeps_model(person)):
+        return False
+    with objects.editable(person.head):
+        return head.is_intact(person.head, stored.model(person))
+
+
+def _check_same_uvs(person: Person, layout: UvLayout | None) -> None:
+    if uvs.digest(textures.edited_layout(person)) != uvs.digest(layout):
+        raise Outdated("The head's UVs changed while FaceFit worked, so its result was not used")
 
 
 def _check_texture_photo(person: Person, index: int | None) -> None:

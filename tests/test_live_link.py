@@ -115,3 +115,66 @@ def test_timecodes_of_any_base_over_midnight_and_with_gaps(read, timecodes, time
 def test_a_damaged_take_is_refused_with_the_cause(read, text, cause):
     with pytest.raises(FaceFitError, match=cause):
         read(text)
+
+
+def clock(frames, base=60, start=1000):
+    """Timecodes of these frames, counted from a second of the day."""
+    parts = (divmod(frame, base) for frame in frames)
+    return [f"00:{(start + second) // 60:02}:{(start + second) % 60:02}:{frame:06.3f}" for second, frame in parts]
+
+
+def test_the_apps_mouth_and_jaw_go_to_the_side_that_its_other_keys_say(shared):
+    curves = dict(zip(NAMES, read_take(shared / "takes/range-of-motion.csv").weights.T))
+    stretch = curves["mouthStretchLeft"] - curves["mouthStretchRight"]
+    assert np.corrcoef(curves["mouthLeft"] - curves["mouthRight"], stretch)[0, 1] > 0.8
+    assert np.corrcoef(curves["jawLeft"] - curves["jawRight"], stretch)[0, 1] > 0
+
+
+def test_the_eyes_turn_as_far_as_the_apps_own_angles_say_and_are_written_so(shared):
+    path = shared / "takes/range-of-motion.csv"
+    theirs, ours = (np.genfromtxt(lines, delimiter=",", names=True) for lines in (path, take_lines(read_take(path))))
+    for name in ("LeftEyeYaw", "LeftEyePitch", "RightEyeYaw", "RightEyePitch"):
+        assert np.polyfit(theirs[name], ours[name], 1)[0] == pytest.approx(1, abs=0.04)
+    for name in ("MouthLeft", "JawRight", "EyeLookDownLeft"):
+        assert ours[name] == pytest.approx(theirs[name], abs=1e-5)
+
+
+@pytest.mark.parametrize("rest", ["", ",0" * 61])
+def test_rows_with_no_face_are_bridged(read, rest):
+    rows = [f"{row.partition(',')[0]},0{rest}" if 10 <= place < 13 else row for place, row in enumerate(ROWS)]
+    take = read("\n".join([HEADER, *rows]))
+    assert take.times == pytest.approx(np.delete(some_take().times, [10, 11, 12]), abs=2e-5) and "3 of" in take.notes[0]
+
+
+@given(st.sets(st.integers(0, 69), max_size=8), st.sampled_from(["zero", "repeated"]))
+def test_rows_with_a_zero_or_a_repeated_timecode_keep_their_place(read, places, how):
+    codes = clock(range(0, 140, 2))
+    for place in sorted(places - {0} if how == "repeated" else places):
+        codes[place] = "00:00:00:00.000" if how == "zero" else codes[place - 1]
+    assert_same(read(stamped(*codes)), some_take())
+
+
+def test_rows_that_were_sorted_by_another_column_are_put_back(read):
+    assert_same(read("\n".join([HEADER, *sorted(ROWS, key=lambda row: row.split(",")[5])])), some_take())
+
+
+@pytest.mark.parametrize(
+    ("timecodes", "cause"),
+    [
+        (["00:00:00:00.000"] * 70, "the same timecode"),
+        (["10:00:00:07.000"] * 70, "the same timecode"),
+        (clock([*range(0, 80, 2), *range(61, 121, 2)]), "goes back at line 42"),
+        (clock(range(0, 70, 2), start=2000) + clock(range(70, 140, 2)), "goes back at line 37"),
+        (clock(range(0, 70, 2)) + clock(range(70, 140, 2), start=2000), "jumps by 1000 seconds at line 37"),
+        (clock(range(3, 25), base=30), "how many frames make a second"),
+    ],
+    ids=range(6),
+)
+def test_timecodes_that_do_not_tell_the_time_are_refused(read, timecodes, cause):
+    with pytest.raises(FaceFitError, match=cause):
+        read(stamped(*timecodes))
+
+
+@pytest.mark.parametrize(("frames", "base"), [(range(20, 40), 30), (range(4, 28, 2), 60), (range(25, 45), 60)])
+def test_a_take_of_under_a_second_keeps_its_speed(read, frames, base):
+    assert read(stamped(*clock(frames, base))).times[-1] == pytest.approx((frames[-1] - frames[0]) / base)

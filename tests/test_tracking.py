@@ -44,7 +44,7 @@ def degrees_off(take):
 
 def test_each_frame_has_its_time(take):
     assert take.times == pytest.approx(np.arange(acted.FRAMES) / acted.RATE)
-    assert take.footage.found.all() and take.footage.has_sound
+    assert take.footage.found.all() and take.footage.sound_start == pytest.approx(0, abs=0.01) and not take.notes
 
 
 def test_a_resting_face_reads_as_zero_and_is_steady(take):
@@ -99,6 +99,15 @@ def test_a_hand_a_blackout_and_a_larger_stranger_are_bridged(acting, performer, 
     assert take.weights[acted.STILL].max() < 0.15
     assert degrees_off(take).max() < 3 and np.ptp(take.shifts[:, 0]) < 0.02
     assert curve(take, "jawOpen").max() > 0.3
+    assert "several people: the take is of the one in the head's photos" in take.notes[0] and "lost" in take.notes[1]
+
+
+@pytest.mark.parametrize("suffix", [".mkv", ".avi"])
+def test_a_video_that_is_cut_short_is_named(acting, performer, tmp_path, suffix):
+    video = acted.save(tmp_path / f"part{suffix}", acting[:50])
+    video.write_bytes(video.read_bytes()[: video.stat().st_size // 2])
+    (note,) = track(video, performer, quietly).notes
+    assert "cut short" in note and "of 2.0 seconds" in note
 
 
 def test_another_persons_head_rests_and_moves_alike(clip, take, performer, model):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from threading import Event, Thread
@@ -54,8 +54,10 @@ def counting_seconds(tell: Callable[[str], None], message: str) -> Iterator[None
             counter.join()
 
 
-def list_files(written: Iterable[Path]) -> None:
-    say("\n  ".join(["Wrote:", *map(str, written)]))
+def list_files(written: Sequence[Path], removed: Sequence[Path]) -> None:
+    for title, paths in (("Removed:", removed), ("Wrote:", written)):
+        if paths:
+            say("\n  ".join([title, *map(str, paths)]))
 
 
 def say(text: str) -> None:

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..core.system import assets
 from ..core.system.libraries import would_load
@@ -23,6 +23,9 @@ from ..core.values.observation import NOT_NEEDED
 from ..core.values.results import Result
 from .console import WrongCall, counting_seconds, interruption_put_off, list_files, progress_lines, say
 
+if TYPE_CHECKING:
+    from ..core.output.folder import Destination, Published
+
 Blender = Callable[..., Any]  # as `scene.requests.answer`
 
 
@@ -33,7 +36,8 @@ def run(arguments: Namespace, blender: Blender | None) -> None:
         raise WrongCall("--shape-only writes just the OBJ files, so it cannot go with --format.")
     formats, names = formats_of(arguments), file_names(arguments)
     out = arguments.out.absolute()  # Blender 4.2's USD exporter can change the working folder
-    folder.check_folder(out, names, overwrite=arguments.overwrite)
+    destination = folder.Destination(out, "head", arguments.overwrite)
+    folder.check_folder(destination, names, getattr(arguments, "inputs", ()))
     with staging.claimed(out):
         if formats and blender is None and "bpy" not in sys.modules and not would_load("bpy"):
             blender = own_blender()  # now, so that a missing system library shows before the long wait
@@ -41,9 +45,9 @@ def run(arguments: Namespace, blender: Blender | None) -> None:
         progress = progress_lines(arguments.quiet)
         result = make_head(arguments, progress)
         with counting_seconds(partial(progress, 1.0), "Writing the files"):
-            written = _write(result, out, formats, blender, overwrite=arguments.overwrite)
+            published = _write(result, destination, formats, blender)
     summarise(result)
-    list_files(written)
+    list_files(published.written, published.removed)
 
 
 def formats_of(arguments: Namespace) -> tuple[str, ...]:
@@ -90,26 +94,24 @@ def own_blender() -> Blender:
     return answer
 
 
-def _write(
-    result: Result, out: Path, formats: Sequence[str], blender: Blender | None, *, overwrite: bool
-) -> list[Path]:
+def _write(result: Result, destination: Destination, formats: Sequence[str], blender: Blender | None) -> Published:
     from ..core.model.library import load_model
     from ..core.output import encode, folder, staging
     from ..core.output.report import report
 
     started, model = time.perf_counter(), load_model(result.settings.model)
-    with staging.unfinished(out) as scratch, ThreadPoolExecutor(1) as spare_core:
-        delivery = spare_core.submit(encode.delivery, result, with_stand_ins="blend" in formats)
+    with staging.unfinished(destination.folder) as scratch, ThreadPoolExecutor(1) as spare_core:
+        delivery = spare_core.submit(encode.delivery, result, range(len(result.photos)) if formats else ())
         plain_files = spare_core.submit(lambda: folder.write_files(result, delivery.result().maps, model, scratch))
         if formats:
             # Blender would print an interruption inside its exporters as a traceback, and call it their failure.
             with interruption_put_off(), silenced(STDOUT):
                 blender = blender or own_blender()  # only now, or its memory would come on top of the fit's
-                blender("write_delivery", delivery.result(), scratch, formats, out)
+                blender("write_delivery", delivery.result(), scratch, formats, destination.folder)
         plain_files.result()
         result = replace(result, timings={**result.timings, "files": time.perf_counter() - started})
         with interruption_put_off():
-            return folder.publish(scratch, report(result, model), out, overwrite=overwrite)
+            return folder.publish(scratch, report(result, model), destination, [photo.path for photo in result.photos])
 
 
 def _photos(arguments: Namespace, progress: Progress) -> list[Photo]:

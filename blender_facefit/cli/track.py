@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import json
 import shutil
 import time
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
+from ..core.output.paths import portable_path
 from ..core.system.progress import Progress
 from ..core.system.quiet import STDOUT, silenced
-from ..core.system.written import REPORT, REPORT_VERSION, written_files
+from ..core.system.written import REPORT, REPORT_VERSION, read_report, written_files
 from ..core.values.take import Performer
 from . import reconstruct
 from .console import WrongCall, interruption_put_off, list_files, progress_lines, say
@@ -31,10 +31,15 @@ def run(arguments: Namespace, blender: Blender | None) -> None:
     if video.is_dir():
         raise WrongCall(f"{video} is a folder, and track takes one video.")
     check_video(video)
-    scene_files = [f"head.{kind}" for kind in formats]
-    kept = _files_beside(arguments.head) if arguments.head else []
-    names = [REPORT, *(path.name for path in kept)] if arguments.head else reconstruct.file_names(arguments)
-    folder.check_folder(out, [*names, *scene_files, TAKE, FILM], overwrite=arguments.overwrite)
+    head = arguments.head and arguments.head.absolute()
+    in_place = bool(head) and (out / "head.blend").exists() and head.samefile(out / "head.blend")
+    kind = "head and take" if in_place and folder.kind_in(out) != "take" else "take"
+    destination = folder.Destination(out, kind, arguments.overwrite, in_place)
+    copied = _files_beside(head) if head and not in_place else []
+    names = [REPORT, *(path.name for path in copied)] if head else reconstruct.file_names(arguments)
+    names += [*(f"head.{suffix}" for suffix in formats), TAKE, FILM]
+    needed = [video, *([head] if head and not in_place else [])]
+    folder.check_folder(destination, names, needed)
     blender, show = blender or own_blender(), progress_lines(arguments.quiet)
 
     def progress(stage: str) -> Progress:
@@ -42,15 +47,17 @@ def run(arguments: Namespace, blender: Blender | None) -> None:
         return lambda fraction, message: show(start + fraction * (end - start), message)
 
     with staging.claimed(out), staging.unfinished(out) as scratch:
-        for path in kept:
+        for path in copied:
             shutil.copyfile(path, scratch / path.name)
-        if arguments.head:
-            performer, report = _given_head(arguments.head.absolute(), video, blender, with_report=bool(kept))
+        if head:
+            performer, report = _given_head(head, video, blender, with_report=in_place or bool(copied))
         else:
             performer, report = _new_head(arguments, video, scratch, blender, progress("head"))
+        needed += blender("linked_files")
+        folder.check_folder(destination, names, needed)
         started = time.perf_counter()
         take = track(video, performer, progress("track"))
-        report["take"] = summary(take) | {"seconds": round(time.perf_counter() - started, 3)}
+        report["take"] = summary(take, out) | {"seconds": round(time.perf_counter() - started, 3)}
         with (scratch / TAKE).open("w", encoding="ascii", newline="") as file:
             file.writelines(take_lines(take))
         write_film(scratch / FILM, take, performer, progress("film"))
@@ -58,10 +65,25 @@ def run(arguments: Namespace, blender: Blender | None) -> None:
         with interruption_put_off(), silenced(STDOUT):
             blender("save_take", take, arguments.density, scratch, formats, out)
         with interruption_put_off():
-            written = folder.publish(scratch, report, out, overwrite=arguments.overwrite)
-    lost = len(report["take"]["bridged"])
-    say(f"Tracked {len(take.times)} frames{f'. The face was lost in {lost}, which are bridged' if lost else ''}.")
-    list_files(written)
+            published = folder.publish(scratch, _portable(report, out), destination, needed)
+    for note in take.notes:
+        say(f"Note: {note}")
+    say(f"Tracked {len(take.times)} frames.")
+    list_files(published.written, published.removed)
+
+
+def _portable(report: dict[str, Any], out: Path) -> dict[str, Any]:
+    """The report with its files named from its own folder. A given head's photos were named from wherever its run was
+    started, so one that is not found from here keeps just its name."""
+
+    def named(text: str) -> str:
+        found = [path for path in (out / text, Path(text)) if path.exists()]
+        return portable_path(found[0], out) if found else Path(text).name
+
+    photos = (
+        {"photos": [photo | {"path": named(photo["path"])} for photo in report["photos"]]} if "photos" in report else {}
+    )
+    return report | photos | ({"model": named(report["model"])} if "model" in report else {})
 
 
 def _new_head(
@@ -74,7 +96,7 @@ def _new_head(
     if not (model := load_model(arguments.model)).has_arkit_keys:
         raise WrongCall(f"A take needs ARKit's shape keys, which {arguments.model} lacks.")
     result = reconstruct.make_head(arguments, progress)
-    delivery = encode.delivery(result, with_stand_ins=True)
+    delivery = encode.delivery(result, range(len(result.photos)))
     folder.write_files(result, delivery.maps, model, scratch)
     reconstruct.summarise(result)
     with silenced(STDOUT):
@@ -88,7 +110,7 @@ def _given_head(blend: Path, video: Path, blender: Blender, *, with_report: bool
         if isinstance(opened := blender("open_head", blend, video), str):
             prepare_model(opened)
             opened = blender("open_head", blend, video)
-    earlier = json.loads(blend.with_name(REPORT).read_bytes()) if with_report else {}
+    earlier = (read_report(blend.parent) or {}) if with_report else {}
     return opened, earlier | {"generator": "FaceFit", "version": REPORT_VERSION}
 
 
@@ -98,9 +120,8 @@ def _files_beside(blend: Path) -> list[Path]:
     from ..core.system.assets import file_sha256
 
     sums = written_files(blend.parent) or {}
-    names = (folder.MESH, *folder.TEXTURE_FILES, folder.HAIR_MESH, folder.HAIR_MATERIAL, folder.HAIR_MAP)
 
     def is_unchanged(path: Path) -> bool:
         return path.is_file() and sums.get(path.name) == file_sha256(path)
 
-    return list(filter(is_unchanged, map(blend.with_name, names))) if is_unchanged(blend) else []
+    return list(filter(is_unchanged, map(blend.with_name, folder.HEAD_FILES))) if is_unchanged(blend) else []

@@ -27,12 +27,22 @@ TARGET_AT_REST = Vector((0, -0.5, 0))  # with the target here, both eyes look st
 HEAD_BONE_M, EYE_BONE_M = 0.14, 0.03
 SAME_M = 1e-6
 NECK_SHARE = 0.35  # of a turn of the skull
+NECK_LOCATION = f'pose.bones["{NECK}"].location'
+POSE_PATHS = {NECK_LOCATION} | {
+    f'pose.bones["{name}"].rotation_{kind}' for name in (NECK, HEAD) for kind in ("quaternion", "euler", "axis_angle")
+}
 
 
 def rig_of(head: bpy.types.Object) -> bpy.types.Object | None:
     """FaceFit's armature for this head, if it is in the scene."""
     rig = head.get(project.RIG)
-    return rig if project.present(rig) and rig.type == "ARMATURE" and not _is_borrowed(head) else None
+    return rig if project.present(rig) and rig.type == "ARMATURE" and not project.borrows_rig(head) else None
+
+
+def can_pose(head: bpy.types.Object) -> bool:
+    """Whether it has the rig, with the two bones that turn the skull."""
+    rig = rig_of(head)
+    return bool(rig and NECK in rig.data.bones and HEAD in rig.data.bones)
 
 
 def add(head: bpy.types.Object, model: MorphableModel) -> None:
@@ -103,7 +113,7 @@ def own(head: bpy.types.Object) -> None:
     rig, target = head.get(project.RIG), project.gaze_target(head)
     if not project.present(rig) or rig.type != "ARMATURE":
         return
-    if _is_borrowed(head):
+    if project.borrows_rig(head):
         theirs = rig
         head[project.RIG] = rig = _copy(theirs, "Rig", head)
         if target and project.present(target) and target.parent == theirs.parent:
@@ -125,34 +135,65 @@ def own(head: bpy.types.Object) -> None:
 def restore(head: bpy.types.Object) -> None:
     """For a head that is back in the scene: these may have been deleted along with it."""
     for thing in (head.get(project.RIG), project.gaze_target(head)):
-        if thing and not project.present(thing) and not _is_borrowed(head):
+        if thing and not project.present(thing) and not project.borrows_rig(head):
             head.users_collection[0].objects.link(thing)
             objects.hide(thing)
+
+
+def borrowers(head: bpy.types.Object) -> list[bpy.types.Object]:
+    """The copies of this head that were made without its rig, and so still swing with that."""
+    rig = rig_of(head)
+    return [other for other in bpy.data.objects if rig and other.get(project.RIG) == rig and project.borrows_rig(other)]
+
+
+def is_on_a_body(head: bpy.types.Object) -> bool:
+    """Whether the artist has attached it to something that its neck has to stay joined to."""
+    if any(skin.object != rig_of(head) for skin in bones.skins(head)):
+        return True
+    holder = head
+    while holder.parent and holder.parent.type == "EMPTY" and not holder.constraints:  # an empty only places it
+        holder = holder.parent
+    return bool(holder.parent or holder.constraints)
+
+
+def anchored_shifts(head: bpy.types.Object, rotations: np.ndarray) -> np.ndarray:
+    """(N, 3) the skull's shifts, as `pose_channels` takes them, with which the foot of the neck stays in its place."""
+    rig, from_core = _posable(head)
+    foot, pivot = ((np.linalg.inv(from_core) @ [*rig.data.bones[name].head_local, 1])[:3] for name in (NECK, HEAD))
+    shares = np.array([Quaternion().slerp(Matrix(turn).to_quaternion(), NECK_SHARE).to_matrix() for turn in rotations])
+    return foot + shares @ (pivot - foot) - rotations @ pivot
 
 
 def pose_channels(head: bpy.types.Object, rotations: np.ndarray, shifts: np.ndarray) -> dict[str, np.ndarray]:
     """For N motions of the skull in the core's space, x -> rotations[n] @ x + shifts[n]: the (N, k) values of each
     data path of an Action on the rig. The neck makes a share of each turn, and the whole shift."""
-    rig = rig_of(head)
-    project.require("" if rig and {NECK, HEAD} <= set(rig.data.bones.keys()) else f"{head.name} has no FaceFit rig")
-    assert rig
-    from_core = np.array(_into_rig(head, rig, frame_of(head)) @ objects.affine(objects.AXES, np.zeros(3)))
+    rig, from_core = _posable(head)
     motions = np.tile(np.eye(4), (len(rotations), 1, 1))
     motions[:, :3, :3], motions[:, :3, 3] = rotations, shifts
     neck, skull = (np.array(rig.data.bones[name].matrix_local) for name in (NECK, HEAD))
     # In the neck's own axes. A bone moves its skin by rest @ pose @ rest^-1, after its parent has.
     into_neck, joint = np.linalg.inv(neck) @ from_core, np.linalg.inv(neck) @ skull
     motions = into_neck @ motions @ np.linalg.inv(into_neck)
-    channels: dict[tuple[str, str], list[Quaternion | Vector]] = {}
     pivot, axes = Vector(joint[:3, 3]), Matrix(joint[:3, :3]).to_quaternion()
+    places, neck_turns, head_turns = [], [], []
     for motion in map(Matrix, motions):
         whole = motion.to_quaternion()
         share = Quaternion().slerp(whole, NECK_SHARE)
-        channels.setdefault((NECK, "location"), []).append(motion @ pivot - share @ pivot)
-        for name, turn in ((NECK, share), (HEAD, axes.inverted() @ share.inverted() @ whole @ axes)):
-            turns = channels.setdefault((name, "rotation_quaternion"), [])
-            turns.append(-turn if turn.dot(turns[-1] if turns else Quaternion()) < 0 else turn)
-    return {f'pose.bones["{name}"].{field}': np.array(values) for (name, field), values in channels.items()}
+        places.append(motion @ pivot - share @ pivot)
+        neck_turns.append(share)
+        head_turns.append(axes.inverted() @ share.inverted() @ whole @ axes)
+    turns = (
+        bones.rotation_channel(rig.pose.bones[name], each) for name, each in ((NECK, neck_turns), (HEAD, head_turns))
+    )
+    return {NECK_LOCATION: np.array(places), **dict(turns)}
+
+
+def _posable(head: bpy.types.Object) -> tuple[bpy.types.Object, np.ndarray]:
+    """The rig, and the (4, 4) matrix from the core's space into its own."""
+    rig = rig_of(head)
+    project.require("" if can_pose(head) else f"{head.name} has no FaceFit rig")
+    assert rig
+    return rig, np.array(_into_rig(head, rig, frame_of(head)) @ objects.affine(objects.AXES, np.zeros(3)))
 
 
 def _ends(model: MorphableModel, neutral: np.ndarray) -> dict[str, np.ndarray]:
@@ -214,9 +255,3 @@ def _copy(thing: bpy.types.Object, title: str, head: bpy.types.Object) -> bpy.ty
     head.users_collection[0].objects.link(made)
     objects.hide(made)
     return made
-
-
-def _is_borrowed(head: bpy.types.Object) -> bool:
-    """A head that was duplicated alone still points at the original's."""
-    rig = head.get(project.RIG)
-    return bool(rig and rig.parent and rig.parent != head and rig.parent.get(project.RIG) == rig)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import bpy
 import numpy as np
+from mathutils import Euler, Quaternion
 
 WEIGHT_LEVELS = 255  # Blender sets one weight in a call, so vertices of the same level are set together
 
@@ -31,6 +32,23 @@ def editing(data: bpy.types.Armature) -> Iterator[bpy.types.ArmatureEditBones]:
                 bpy.ops.object.mode_set(mode="OBJECT")
     finally:
         bpy.data.batch_remove([thing, scene])
+
+
+def rotation_channel(bone: bpy.types.PoseBone, turns: Sequence[Quaternion]) -> tuple[str, np.ndarray]:
+    """The data path that turns this bone in its rotation mode, and (N, k) values with no jump between neighbours."""
+    mode, values = bone.rotation_mode, []
+    quaternion, euler = Quaternion(), Euler()
+    for turn in turns:
+        quaternion = -turn if turn.dot(quaternion) < 0 else turn
+        if mode == "QUATERNION":
+            values.append(quaternion[:])
+        elif mode == "AXIS_ANGLE":
+            values.append((quaternion.angle, *quaternion.axis))
+        else:
+            euler = quaternion.to_euler(mode, euler)
+            values.append(euler[:])
+    field = {"QUATERNION": "rotation_quaternion", "AXIS_ANGLE": "rotation_axis_angle"}.get(mode, "rotation_euler")
+    return bone.path_from_id(field), np.array(values)
 
 
 def read_weights(thing: bpy.types.Object) -> np.ndarray:

@@ -141,6 +141,7 @@ def _in_metres(owner: Object, undo: ExitStack) -> Object | None:
 def _double(thing: Object, mesh: bpy.types.Mesh | None, scaler: Object | None, undo: ExitStack) -> Object:
     double = thing.copy()
     undo.callback(bpy.data.objects.remove, double)
+    double.pop(project.RIG, None)  # or it would be taken for a copy of the head that needs a rig
     _borrow_name(double, thing, undo)
     bpy.context.scene.collection.objects.link(double)
     double.animation_data_clear()

@@ -13,7 +13,7 @@ from typing import Any
 import bpy
 
 from ..core.values.errors import FaceFitError
-from . import project, properties, viewport
+from . import originals, project, properties, viewport
 from .project import Person
 
 
@@ -43,9 +43,29 @@ def _switch_heat_map(person: Person, context: bpy.types.Context) -> None:
 
 
 @bpy.app.handlers.persistent
-def _before_saving(path: str, *_: Any) -> None:
+def remember_paths(path: str, *_: Any) -> None:
     if path:  # the startup file has none
         project.remember_paths(path)
+
+
+@bpy.app.handlers.persistent
+def _unload_photos(*_: Any) -> None:
+    originals.unload_all()
+
+
+@bpy.app.handlers.persistent
+def _show_photos(*_: Any) -> None:
+    originals.show_all()
+
+
+@bpy.app.handlers.persistent
+def _rig_copies(scene: bpy.types.Scene, graph: bpy.types.Depsgraph) -> None:
+    """A head that is duplicated alone would swing about the original's neck, if that is animated."""
+    for thing in [update.id.original for update in graph.updates if isinstance(update.id, bpy.types.Object)]:
+        if project.borrows_rig(thing) and thing[project.RIG].animation_data and not thing.library:
+            from . import armature
+
+            armature.own(thing)
 
 
 @bpy.app.handlers.persistent
@@ -59,12 +79,16 @@ def upgrade_projects(*_: Any) -> None:
             shape.add_rig(collection.facefit)
 
 
-# Undo can lead back to before the add-on was enabled.
-HANDLERS: dict[str, Callable[..., None]] = {
-    "save_pre": _before_saving,
-    **dict.fromkeys(("load_post", "undo_post", "redo_post"), upgrade_projects),
-    **({"blend_import_post": upgrade_projects} if bpy.app.version >= (4, 3) else {}),
-}
+HANDLERS: tuple[tuple[str, Callable[..., None]], ...] = (
+    ("save_pre", remember_paths),
+    ("depsgraph_update_post", _rig_copies),
+    # Undo can lead back to before the add-on was enabled.
+    *((event, upgrade_projects) for event in ("load_post", "undo_post", "redo_post")),
+    *([("blend_import_post", upgrade_projects)] if bpy.app.version >= (4, 3) else []),
+    # An autosave runs no handler, so a recovered file refers to the temporary files of an earlier session.
+    *((event, _unload_photos) for event in ("save_pre", "load_post")),
+    *((event, _show_photos) for event in ("save_post", "save_post_fail", "load_post", "undo_post", "redo_post")),
+)
 
 
 def register() -> None:
@@ -74,7 +98,7 @@ def register() -> None:
     properties.REACTIONS.update({how: partial(_change_shape, how) for how in ("remerge", "reshape", "lock")})
     properties.REACTIONS.update(select=_follow_selection, heat_map=_switch_heat_map)
     properties.register()
-    for name, handler in HANDLERS.items():
+    for name, handler in HANDLERS:
         getattr(bpy.app.handlers, name).append(handler)
     bpy.app.timers.register(upgrade_projects)  # the open file is out of reach while an add-on is being enabled
 
@@ -83,6 +107,6 @@ def unregister() -> None:
     atexit.unregister(unregister)
     if bpy.app.timers.is_registered(upgrade_projects):
         bpy.app.timers.unregister(upgrade_projects)
-    for name, handler in HANDLERS.items():
+    for name, handler in HANDLERS:
         getattr(bpy.app.handlers, name).remove(handler)
     properties.unregister()

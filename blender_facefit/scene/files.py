@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import bpy
@@ -13,7 +13,7 @@ from ..core.output.staging import check_room
 from ..core.system.parallel import release_memory
 from ..core.values.delivery import Delivery, StandIn
 from ..core.values.errors import FaceFitError
-from . import events, export, photos, project, results, stored, viewport
+from . import events, export, photos, portable, project, results, stored, viewport
 
 
 def write_delivery(delivery: Delivery, folder: Path, formats: Sequence[str], home: Path) -> None:
@@ -31,8 +31,9 @@ def build_scene(delivery: Delivery) -> project.Person:
     sizes = (size for size, pose in zip(result.sizes, result.head.poses) if pose)
     scene.render.resolution_x, scene.render.resolution_y = next(filter(None, sizes))
     person = project.add_person(scene)
-    for stand_in in delivery.stand_ins or [StandIn(photo, problem="Not read") for photo in result.photos]:
-        photos.add(person, stand_in)
+    for index, photo in enumerate(result.photos):
+        cutout = delivery.cutouts.get(index)
+        photos.add(person, replace(cutout, jpeg=b"") if cutout else StandIn(photo, problem="Not read"))
     stored.adopt(person, result.photos, result.settings)
     rows = range(len(result.photos))
     inputs = {row: stored.fit_inputs(person.photos[row]) for row in rows if result.fits[row]}
@@ -48,7 +49,6 @@ def build_scene(delivery: Delivery) -> project.Person:
 
 def save_scene(person: project.Person, folder: Path, formats: Sequence[str], home: Path) -> None:
     """Write `folder`/head.<format> for each format. `home` is the folder that they will be moved to."""
-    _relate_paths(person, home)
     for suffix in formats:
         release_memory()
         path = folder / f"head.{suffix}"
@@ -56,34 +56,13 @@ def save_scene(person: project.Person, folder: Path, formats: Sequence[str], hom
             export.export_head(person.head, path)
             continue
         try:
-            bpy.ops.wm.save_as_mainfile(filepath=str(path.absolute()), copy=True, compress=True, relative_remap=False)
+            with portable.paths_from(home):
+                bpy.ops.wm.save_as_mainfile(
+                    filepath=str(path.absolute()), copy=True, compress=True, relative_remap=False
+                )
         except RuntimeError as error:
             check_room(folder)
             raise FaceFitError(f"Could not write {path}: {str(error).strip()}") from error
-
-
-def _relate_paths(person: project.Person, home: Path) -> None:
-    """The file is made to be passed on, so it says where the photos are from its own folder, and no more."""
-    for entry in person.photos:
-        path = Path(entry.path)
-        # Blender reads ".." without following links, and the file may be opened by either name of a linked folder.
-        entry.path, entry.beside = (
-            relative_path(path, home),
-            relative_path(path.parent.resolve() / path.name, home.resolve()),
-        )
-    if person.model == "FILE":
-        person.model_file = person.fitted_model = relative_path(Path(person.model_file), home)
-    # The Shading workspace has a file browser, which would be saved showing the user's home folder.
-    for space in (space for screen in bpy.data.screens for area in screen.areas for space in area.spaces):
-        if space.type == "FILE_BROWSER" and space.params:
-            # Blender saves the whole buffer, with whatever lies past the end of the text.
-            space.params.directory = b"/" * len(space.params.directory)
-            space.params.directory = b"//"
-
-
-def relative_path(path: Path, home: Path) -> str:
-    on_one_drive = path.drive.lower() == home.absolute().drive.lower()
-    return "//" + (Path(os.path.relpath(path, home)).as_posix() if on_one_drive else path.name)
 
 
 def _present(scene: bpy.types.Scene, person: project.Person) -> None:

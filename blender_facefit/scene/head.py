@@ -15,10 +15,10 @@ from mathutils import Matrix
 from ..core.geometry.mesh import similarity
 from ..core.model import rig
 from ..core.model.morphable import MorphableModel
-from . import bones, key_names, keys, objects
+from . import bones, key_names, keys, objects, uvs
 
 GIVEN = ".facefit_shape"  # the dot hides it from the attribute list
-GAINED = "facefit_gained"  # on a mesh whose shape keys have `rig.key_gains`, as those before version 3 have not
+GAINED = "facefit_gained"  # on a mesh whose shape keys have `rig.key_gains`, as those of version 1 have not
 
 
 def build(name: str, model: MorphableModel, neutral: np.ndarray, collection: bpy.types.Collection) -> bpy.types.Object:
@@ -27,6 +27,7 @@ def build(name: str, model: MorphableModel, neutral: np.ndarray, collection: bpy
     objects.set_attribute(mesh, GIVEN, neutral)
     mesh[GAINED] = True
     head = objects.new_object(name, mesh, collection)
+    uvs.remember(head, model)
     head.shape_key_add(name="Basis")
     for key_name, offsets in zip(model.expression_names, keys.offsets(model, neutral)):
         key = head.shape_key_add(name=key_name, from_mix=False)

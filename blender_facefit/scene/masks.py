@@ -19,9 +19,9 @@ def whole(entry: Entry) -> Box:
     return (0, 0, *entry.size)
 
 
-def brush_shape(entry: Entry) -> tuple[int, int]:
+def brush_shape(photo_size: Sequence[int]) -> tuple[int, int]:
     """The rows and columns of a mask that the brush starts."""
-    size = np.array(entry.size)
+    size = np.array(photo_size)
     columns, rows = np.ceil(size * min(1, MASK_SIDE / size.max())).astype(int).tolist()
     return rows, columns
 

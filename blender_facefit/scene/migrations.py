@@ -1,4 +1,4 @@
-"""Brings a project that an earlier release saved up to `FORMAT_VERSION`, one version at a time.
+"""Brings a project that an earlier release saved up to `FORMAT_VERSION`, one released version at a time.
 
 A step works on stored keys alone. It uses none of the core's classes and no face model, so it goes on working however
 those change.
@@ -7,20 +7,22 @@ those change.
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable
 from typing import Any
 
 import bpy
 import numpy as np
 
-from . import objects, project, records, schema
+from . import cameras, objects, project, records, schema, take_curves, take_video
 from .project import Entry, Person
 
 
 def upgrade(person: Person) -> None:
-    while step := STEPS.get(person.version):
+    while person.version in STEPS:
+        step, version = STEPS[person.version]
         step(person)
-        person.version += 1
+        person.version = version
 
 
 # Version 1 stored expressions by position, in these orders.
@@ -53,7 +55,9 @@ def _from_1(person: Person) -> None:
             bits, width = _load_1(entry.mask)
             changes.append((entry, "mask", records.dump({"bits": bits, "width": width})))
         if entry.pose:
-            changes.append((entry, "pose", records.dump(_pose_from_1(_load_1(entry.pose), person))))
+            # The weights are of the model's own expressions. To turn them into shape keys' takes the model.
+            pose = _pose_from_1(_load_1(entry.pose), person) | {"expression_in_keys": False}
+            changes.append((entry, "pose", records.dump(pose)))
         if entry.fit:
             changes.append((entry, "fit", records.dump(_fit_from_1(entry, person))))
         changes += [(entry, "pins", json.dumps(_pins_from_1(entry, meshes))), (entry, "fit_inputs", "")]
@@ -63,6 +67,7 @@ def _from_1(person: Person) -> None:
     for kind in ("colour", "normal", "roughness"):
         if image := getattr(person, kind):
             image["facefit_map"] = kind
+    _find_gaze_targets_1(person)
 
 
 def _load_1(text: str) -> Any:
@@ -143,16 +148,8 @@ def _pins_from_1(entry: Entry, meshes: dict[str, np.ndarray]) -> dict[str, list[
     return pins
 
 
-def _from_2(person: Person) -> None:
-    """Version 2 gave a pose in the model's own expressions. To turn those into shape keys takes the model, so the
-    record only says which it holds."""
-    for entry in person.photos:
-        if entry.pose:
-            entry.pose = records.dump({**records.load(entry.pose), "expression_in_keys": False})
-
-
-def _from_3(person: Person) -> None:
-    """Version 3 aimed the eyes with Warp modifiers, and only they led to the target. To put the rig in their place
+def _find_gaze_targets_1(person: Person) -> None:
+    """Version 1 aimed the eyes with Warp modifiers, and only they led to the target. To put the rig in their place
     takes the model, so they go on working until `shape.add_rig` has that. Copies of the head may be picked later."""
     for thing in {person.head, *person.id_data.all_objects} - {None}:
         aims = [warp.object_to for warp in thing.modifiers if project.is_eye_warp(warp) and warp.object_to]
@@ -161,5 +158,31 @@ def _from_3(person: Person) -> None:
             thing["facefit_gaze"] = next(filter(None, targets))
 
 
-# By the version that each starts from.
-STEPS: dict[int, Callable[[Person], None]] = {1: _from_1, 2: _from_2, 3: _from_3}
+def _from_4(person: Person) -> None:
+    """Version 4 did not record how it left its cameras or which Actions were takes, and tied a sound to its head by
+    name. Nor did it have its photos' digests, which the next job takes."""
+    for entry in person.photos:
+        for thing, record in ((entry.camera, entry.pose), (entry.fit_camera, entry.fit)):
+            if thing and record:  # the record tells where it was put, even if the artist has moved it since
+                camera = schema.read_camera(record)
+                cameras.remember(thing, cameras.matrix_of(camera), camera.focal * cameras.SENSOR_MM / max(entry.size))
+            elif thing:
+                cameras.remember(thing, thing.matrix_basis, thing.data.lens)
+    for thing in {person.head, *person.id_data.all_objects} - {None}:
+        video = thing.get("facefit_video_camera")
+        holders = (getattr(thing.data, "shape_keys", None), thing.get("facefit_rig"), video and video.data)
+        for animation in (holder.animation_data for holder in holders if holder and "facefit_rig" in thing):
+            if animation and animation.action and re.search(r" (Face|Head|Video)(\.\d+)?$", animation.action.name):
+                animation.action[take_curves.TAKE] = True
+        if video and video.parent == thing:
+            cameras.remember(video, video.matrix_basis, video.data.lens)
+            files = {background.image.filepath for background in video.data.background_images if background.image}
+            for strip in (strip for scene in bpy.data.scenes for strip in take_video.strips(scene)):
+                name = strip.get("facefit_head")
+                renamed = name and name not in bpy.data.objects and strip.sound.filepath in files
+                if name == thing.name or renamed:
+                    strip.sound[take_video.HEAD] = thing
+
+
+# By the version that each starts from: the step, and the version that it leads to. 2 and 3 were never released.
+STEPS: dict[int, tuple[Callable[[Person], None], int]] = {1: (_from_1, 4), 4: (_from_4, 5)}

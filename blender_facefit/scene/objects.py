@@ -12,11 +12,9 @@ import bpy
 import numpy as np
 from mathutils import Matrix
 
-from ..core.geometry.camera import Camera
 from ..core.model.morphable import MorphableModel
 
 AXES = np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]], np.float32)  # core to Blender
-SENSOR_MM = 36
 CORNERS = ".corner_vert"  # the attribute in which Blender keeps the vertex of each face's corner
 # In Blender's own colour configuration, then in those of ACES from the newest to the oldest.
 SRGB_NAMES = ("sRGB", "sRGB Encoded Rec.709 (sRGB)", "sRGB - Texture", "Utility - sRGB - Texture")
@@ -153,42 +151,23 @@ def remove(thing: bpy.types.Object | None) -> None:
             bpy.data.batch_remove([data])
 
 
-def new_camera(name: str, image: bpy.types.Image | None, collection: bpy.types.Collection) -> bpy.types.Object:
-    data = bpy.data.cameras.new(name)
-    data.clip_start, data.display_size, data.show_background_images = 0.01, 0.1, True
-    data.show_passepartout = False
-    background = data.background_images.new()
-    background.image, background.frame_method, background.alpha = image, "FIT", 1
-    return new_object(name, data, collection, hidden=True)
-
-
-def place_camera(thing: bpy.types.Object, camera: Camera, size: tuple[int, int]) -> None:
-    """Relative to its parent. The whole photo fits the scene's frame, as the camera's background does."""
-    thing.matrix_basis = affine(AXES @ camera.rotation.T, to_blender(camera.position))
-    if thing.data.users > 1:  # a linked duplicate's lens is not this photo's
-        thing.data = thing.data.copy()
-    data, render = thing.data, bpy.context.scene.render
-    narrower = size[0] * render.resolution_y <= size[1] * render.resolution_x
-    data.sensor_fit, side = ("VERTICAL", size[1]) if narrower else ("HORIZONTAL", size[0])
-    data.sensor_width, data.sensor_height = (SENSOR_MM * length / max(size) for length in size)
-    data.lens = camera.focal * SENSOR_MM / max(size)
-    data.shift_x = (size[0] / 2 - camera.principal[0]) / side
-    data.shift_y = (camera.principal[1] - size[1] / 2) / side
-
-
 def packed_image(name: str, data: bytes, suffix: str, *, is_data: bool = False) -> bpy.types.Image:
     """From an encoded file's bytes. Blender decodes them only when it first needs the pixels."""
     image = bpy.data.images.new(name, 1, 1)
     image.filepath_raw = f"//textures/{bpy.path.clean_name(image.name)}{suffix}"
     image.pack(data=data, data_len=len(data))
     image.source = "FILE"
-    space = image.colorspace_settings
     if is_data:
-        space.is_data = True  # picks whatever the colour configuration calls Non-Color
+        image.colorspace_settings.is_data = True  # picks whatever the colour configuration calls Non-Color
     else:
-        names = space.bl_rna.properties["name"].enum_items
-        space.name = next((name for name in SRGB_NAMES if name in names), space.name)
+        set_srgb(image)
     return image
+
+
+def set_srgb(image: bpy.types.Image) -> None:
+    space = image.colorspace_settings
+    names = space.bl_rna.properties["name"].enum_items
+    space.name = next((name for name in SRGB_NAMES if name in names), space.name)
 
 
 @contextmanager

@@ -11,8 +11,8 @@ from mathutils import Matrix, Vector
 
 from ..core.geometry.camera import Camera
 from ..core.merge.quality import normal_deviation
-from ..core.values.delivery import THUMBNAIL_SIDE, StandIn
-from . import edits, head, objects, project, stored, viewport
+from ..core.values.delivery import BACKDROP, StandIn
+from . import cameras, edits, head, objects, originals, project, stored, viewport
 from .project import Entry, Person
 from .properties import SEGMENT_NAMES
 
@@ -24,6 +24,7 @@ PLANE_TO_FIT = Vector((0.108, 0, 0.01))
 PLANE_SIDE = 0.112
 FIT_SCALE = 0.34
 SHOWN = 4 * ROWS  # later photos start hidden: each one shown costs a texture and a mesh on the graphics card
+BLANK_SIDE = 256  # pixels: enough to give a photo's plane its proportions
 HEAD_CENTRE, HEAD_SPAN = np.array([0, -0.015, 0.03]), np.array([0.3, 0.33])  # in the core's space
 
 
@@ -42,6 +43,7 @@ def fit_matrix(location: Vector, camera: Camera) -> Matrix:
 
 
 def add(person: Person, stand_in: StandIn) -> Entry:
+    """`stand_in` has the whole photo, or no pixels."""
     path, frame = stand_in.photo.path, stand_in.photo.frame
     # A name that isn't valid UTF-8 can't be a Blender name.
     name = path.name.encode(errors="replace").decode() + ("" if frame is None else f" #{frame}")
@@ -52,34 +54,47 @@ def add(person: Person, stand_in: StandIn) -> Entry:
     entry.path, entry.frame = str(path.absolute()), -1 if frame is None else frame
     for segment in SEGMENT_NAMES:
         entry.ratings.add().name = segment
-    set_stand_in(entry, stand_in)
+    set_photo(entry, stand_in)
     return entry
 
 
-def set_stand_in(entry: Entry, stand_in: StandIn) -> None:
-    entry.reason = stand_in.problem
-    if stand_in.problem:
-        return
-    image = objects.packed_image(f"{entry.name} view", stand_in.jpeg, ".jpg")
-    preview = image.preview_ensure()
-    preview.image_size = preview.icon_size = (THUMBNAIL_SIDE, THUMBNAIL_SIDE)
-    for pixels in (preview.image_pixels, preview.icon_pixels):
-        pixels.foreach_set(np.frombuffer(stand_in.thumbnail, np.int32))
-    old, entry.image, entry.size = entry.image, image, stand_in.size
-    if old:  # on this photo's objects alone: a copy of the person has the same image
-        if entry.plane and entry.plane.data == old:
-            entry.plane.data = image
-        for camera in filter(None, (entry.camera, entry.fit_camera)):
-            for background in camera.data.background_images:
-                background.image = image if background.image == old else background.image
+def set_photo(entry: Entry, whole: StandIn, *, keep_copy: bool = False) -> None:
+    """Take in the photo as its file has it. Until a fit finds the person in it, the .blend keeps none of its pixels."""
+    originals.unload(entry)
+    entry.reason, entry.digest = whole.problem, whole.photo.digest
+    if not whole.problem:
+        entry.size = whole.size
+    if whole.jpeg:
+        originals.keep(entry.digest, whole.photo.frame, whole.jpeg, whole.thumbnail)
+    if any(entry.size):
+        if not (keep_copy and entry.image):
+            set_copy(entry, None)
+        restore(entry)
+
+
+def set_copy(entry: Entry, cutout: StandIn | None) -> None:
+    """Replace the image that the .blend keeps of a photo. With no cut-out, it is a blank of the same proportions."""
+    name = f"{entry.name} view"
+    if cutout:
+        image = objects.packed_image(name, cutout.jpeg, ".jpg")
+        originals.set_thumbnail(image, cutout.thumbnail)
+    else:
+        image = bpy.data.images.new(name, *(max(round(side * BLANK_SIDE / max(entry.size)), 1) for side in entry.size))
+        image.generated_color = (*[BACKDROP / 255] * 3, 1)
+        objects.set_srgb(image)
+    old, entry.image = entry.image, image
+    originals.show(entry)
+    if old:
+        originals.swap(entry, old, originals.shown(entry))
         if not old.users:
             bpy.data.images.remove(old)
-    restore(entry)
+            image.name = name
 
 
 def remove(person: Person, row: int) -> list[str]:
     """Returns the names of its objects that are kept, because the artist has worked on them."""
     entry = person.photos[row]
+    originals.unload(entry)
     kept, image = _discard(entry, ("fit_camera", "fit_object", "camera", "plane")), entry.image
     if person.texture_photo == entry.name:
         person.texture_photo = ""
@@ -106,21 +121,19 @@ def restore(entry: Entry) -> None:
         plane.empty_display_type, plane.empty_display_size, plane.data = "IMAGE", PLANE_SIDE, entry.image
         plane.location, plane.rotation_euler = plane_location(entry), (np.pi / 2, 0, 0)
     if entry.image and not entry.camera:
-        entry.camera = objects.new_camera(f"{entry.name} Camera", entry.image, gallery)
+        entry.camera = cameras.new(f"{entry.name} Camera", entry.image, gallery)
     place_camera(entry)
+    originals.show(entry)
     if entry.fit and not (entry.fit_object and entry.fit_camera):
         show_fit(entry)
 
 
 def place_camera(entry: Entry, frame: Matrix | None = None) -> None:
     """`frame` is the head's, where the caller has it already."""
-    person, camera = project.owner(entry), entry.camera
-    if camera:
-        camera.parent = person.head
-        camera.matrix_parent_inverse = frame or (
-            head.frame(person.head) if person.head else Matrix.Translation(person.origin)
-        )
-        objects.place_camera(camera, stored.camera(entry), tuple(entry.size))
+    person = project.owner(entry)
+    if entry.camera:
+        frame = frame or (head.frame(person.head) if person.head else Matrix.Translation(person.origin))
+        cameras.place(_own_camera(entry, "camera"), stored.camera(entry), tuple(entry.size), person.head, frame)
 
 
 def place_cameras(person: Person) -> None:
@@ -156,10 +169,7 @@ def show_fit(entry: Entry) -> None:
             objects.hide(entry.fit_object)
         entry.fit_object = objects.new_object(mesh.name, mesh, gallery, hidden=entry.slot >= SHOWN)
         entry.fit_object.matrix_basis = fit_matrix(fit_location(entry), fit.pose.camera)
-    if not entry.fit_camera:
-        entry.fit_camera = objects.new_camera(f"{entry.name} Fit Camera", entry.image, gallery)
-    entry.fit_camera.parent = entry.fit_object
-    objects.place_camera(entry.fit_camera, fit.pose.camera, fit.size)
+    cameras.place(_own_camera(entry, "fit_camera"), fit.pose.camera, fit.size, entry.fit_object, Matrix())
 
 
 def look_through(area: bpy.types.Area, person: Person) -> None:
@@ -169,6 +179,7 @@ def look_through(area: bpy.types.Area, person: Person) -> None:
         return
     if not project.present(entry.camera):
         restore(entry)
+    place_camera(entry)
     centre, span = np.array(entry.size) / 2, 1.1 * np.array(entry.size)
     if entry.posed:
         camera = stored.camera(entry)
@@ -182,13 +193,27 @@ def restore_all(person: Person) -> Iterator[None]:
         yield
 
 
+def _own_camera(entry: Entry, role: str) -> bpy.types.Object:
+    """The photo's camera in this role. If the artist has adjusted that, they keep it, and the photo gets a new one."""
+    person, old = project.owner(entry), getattr(entry, role)
+    if old and not cameras.is_adjusted(old):
+        return old
+    name = f"{entry.name} {role.replace('_', ' ').title()}"
+    setattr(entry, role, cameras.new(name, originals.shown(entry), project.gallery(person)))
+    if project.present(old):
+        project.tell(person, f"You changed {old.name}, so it stays as you have it, and the photo has a new camera")
+    return getattr(entry, role)
+
+
 def _discard(entry: Entry, roles: Iterable[str]) -> list[str]:
     """Let go of these of the photo's objects, children first. Returns the names of those that stay in the scene."""
     kept = []
     for role in roles:
         thing = getattr(entry, role)
         edited = project.present(thing) and (
-            edits.is_built_on(thing, project.owner(entry).gallery) or (role == "fit_object" and _is_reworked(entry))
+            edits.is_built_on(thing, project.owner(entry).gallery)
+            or (role == "fit_object" and _is_reworked(entry))
+            or (thing.type == "CAMERA" and cameras.is_adjusted(thing))
         )
         setattr(entry, role, None)
         if edited:

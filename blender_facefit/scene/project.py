@@ -98,9 +98,7 @@ def remember_paths(blend: str) -> None:
                 person.model_file = fitted_model(person)
             person.fitted_model = fitted_model(person)
         for entry in person.photos:
-            # In a file that has never been saved, a relative path was written for the place that it is going to.
-            meant = entry.path.startswith("//") and not bpy.data.filepath
-            if not (meant or entry.packed or is_missing(entry)):
+            if not (entry.packed or is_missing(entry)):
                 entry.path = str(photo_path(entry))
                 with suppress(ValueError):  # on another drive
                     entry.beside = bpy.path.relpath(entry.path, start=os.path.dirname(blend))
@@ -125,12 +123,18 @@ def deleted(person: Person) -> list[str]:
     return [name for name, thing in expected.items() if not present(thing)]
 
 
+def borrows_rig(head: bpy.types.Object) -> bool:
+    """A head that was duplicated alone still points at the original's rig."""
+    rig = head.get(RIG)
+    return bool(rig and rig.parent and rig.parent != head and rig.parent.get(RIG) == rig)
+
+
 def gaze_target(head: bpy.types.Object) -> bpy.types.Object | None:
     return head.get(GAZE)
 
 
 def is_eye_warp(modifier: bpy.types.Modifier) -> bool:
-    """Whether it is one of the two that aimed the eyes until version 3 of the project."""
+    """Whether it is one of the two that aimed the eyes in version 1 of the project."""
     return modifier.type == "WARP" and modifier.vertex_group in ("Aim.L", "Aim.R")
 
 

@@ -22,7 +22,7 @@ from bpy.props import (
 )
 from bpy.types import Collection, Image, Object, PropertyGroup
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 SEGMENT_NAMES = ("Eyes", "Nose", "Mouth", "Surround")
 RELATIVE_PATH = {"PATH_SUPPORTS_BLEND_RELATIVE"} if bpy.app.version >= (4, 5) else set()
 # What a change of a control sets off. `events` fills it in, since the code behind it builds on these properties.
@@ -80,6 +80,7 @@ class FaceFitPhoto(PropertyGroup):
     path: _control(StringProperty, "File", "The photo or video", subtype="FILE_PATH", options=RELATIVE_PATH)
     beside: StringProperty()  # the same path, relative to the .blend as it was last saved
     frame: IntProperty(default=-1)  # of a video
+    digest: StringProperty()  # the SHA-256 of the file that all the rest is about
     packed: PointerProperty(type=Image)  # read in place of the file
     use: _control(BoolProperty, "Use", "Use this photo", default=True, update=_remerge)
     for_shape: _control(BoolProperty, "Shape", "Let this photo shape the head", default=True, update=_remerge)
@@ -91,6 +92,7 @@ class FaceFitPhoto(PropertyGroup):
     disabled_landmarks: StringProperty(default="[]")  # JSON
     mask: StringProperty()  # a record, as `schema` writes them
     unmask: StringProperty()  # a record of where the artist has erased the automatic mask
+    marks_aside: StringProperty(default="{}")  # JSON: by digest, the pins and masks on the file's earlier pictures
     ratings: CollectionProperty(type=FaceFitRating)
 
     size: IntVectorProperty(size=2)  # zero where the file could not be read
@@ -105,7 +107,7 @@ class FaceFitPhoto(PropertyGroup):
     hidden: StringProperty()  # a record of the automatic mask
 
     slot: IntProperty()  # its place in the gallery
-    image: PointerProperty(type=Image)
+    image: PointerProperty(type=Image)  # shows the person alone, and is blank until a fit has found them
     plane: PointerProperty(type=Object)
     camera: PointerProperty(type=Object)  # lines the head up on the photo
     fit_object: PointerProperty(type=Object)

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 from .files import write_delivery
+from .portable import linked_files
 from .take_files import open_head, save_take
 
-FUNCTIONS: tuple[Callable[..., Any], ...] = (write_delivery, open_head, save_take)
+FUNCTIONS: tuple[Callable[..., Any], ...] = (write_delivery, open_head, linked_files, save_take)
 
 
 def answer(name: str, *arguments: Any) -> Any:

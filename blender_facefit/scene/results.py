@@ -9,15 +9,14 @@ from ..core.merge.grade import grade
 from ..core.model import variation
 from ..core.values.delivery import Delivery
 from ..core.values.job import TextureSettings
-from ..core.values.results import Result
 from . import hair, heat, masks, photos, project, schema, shape, stored, textures
 from .aside import aside
 from .project import Person
 
 
-def apply_fits(person: Person, rows: Sequence[int], result: Result, inputs: Mapping[int, str]) -> Iterator[None]:
+def apply_fits(person: Person, rows: Sequence[int], delivery: Delivery, inputs: Mapping[int, str]) -> Iterator[None]:
     """`rows` are the job's photos in the person's list. `inputs` has the digest of each one that was fitted anew."""
-    person.notice = ""
+    result, person.notice = delivery.result, ""
     yield from aside(stored.prepared_model, project.chosen_model(person))
     _switch_model(person, project.chosen_model(person))
     model = stored.model(person)
@@ -26,6 +25,9 @@ def apply_fits(person: Person, rows: Sequence[int], result: Result, inputs: Mapp
     for index, row in enumerate(rows):
         entry, fit = person.photos[row], result.fits[index]
         entry.reason = result.reasons[index] or ""
+        cutout = delivery.cutouts.get(index)
+        if (cutout and cutout.jpeg) or (entry.reason and entry.image and entry.image.packed_file):
+            photos.set_copy(entry, cutout)
         if index in inputs or not fit:
             entry.fit, entry.fit_inputs = schema.write_fit(fit, model) if fit else "", inputs.get(index, "")
             stored.fit(entry)  # it is cached too
@@ -46,7 +48,7 @@ def apply_fits(person: Person, rows: Sequence[int], result: Result, inputs: Mapp
 
 def apply_head(person: Person, rows: Sequence[int], delivery: Delivery, inputs: Mapping[int, str]) -> Iterator[None]:
     result = delivery.result
-    yield from apply_fits(person, rows, result, inputs)
+    yield from apply_fits(person, rows, delivery, inputs)
     yield
     for row, pose in zip(rows, result.head.poses):
         entry = person.photos[row]

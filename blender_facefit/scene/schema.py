@@ -127,6 +127,11 @@ def read_camera(text: str) -> Camera:
     return Camera(record["rotation"], record["translation"], float(record["focal_px"]), record["principal_px"])
 
 
+def with_camera(text: str, camera: Camera) -> str:
+    """The same pose, seen by another camera."""
+    return records.dump(records.load(text) | _camera_record(camera))
+
+
 def read_pose(text: str, model: MorphableModel) -> Pose:
     """Of a pose or a fit. An expression that the model lacks is left out, and one that it has gained is at rest."""
     record = records.load(text)
@@ -186,12 +191,18 @@ def _mask_record(mask: np.ndarray) -> dict[str, Any]:
     return {"bits": np.packbits(mask, axis=1), "width": mask.shape[1]}
 
 
+def _camera_record(camera: Camera) -> dict[str, Any]:
+    return {
+        "rotation": camera.rotation,
+        "translation": camera.translation,
+        "focal_px": camera.focal,
+        "principal_px": camera.principal,
+    }
+
+
 def _pose_record(pose: Pose, model: MorphableModel) -> dict[str, Any]:
     return {
-        "rotation": pose.camera.rotation,
-        "translation": pose.camera.translation,
-        "focal_px": pose.camera.focal,
-        "principal_px": pose.camera.principal,
+        **_camera_record(pose.camera),
         "expression_names": np.array(model.expression_names, str),
         "expression": pose.expression,
     }

@@ -41,6 +41,7 @@ from . import (
     sharing,
     stored,
     textures,
+    uvs,
 )
 from .aside import aside
 from .followers import Follower
@@ -165,13 +166,14 @@ def _give(person: Person, model: MorphableModel, vertices: np.ndarray, old_hair:
 
 
 def add_rig(person: Person) -> None:
-    """Rig a head that has never had a rig, and skin those of its companions that never were. It waits while the model
-    is not loaded or the head has another topology."""
+    """Rig a head that has never had a rig, and skin those of its companions that never were. An older head also gets
+    the model's UVs. This waits while the model is not loaded or the head has another topology."""
     if not project.present(person.head) or person.head.library or stored.why_no_model(person):
         return
     model = stored.model(person)
     with objects.editable(person.head):
         if head.is_intact(person.head, model):
+            uvs.remember(person.head, model)
             armature.add(person.head, model)
             lashes.bind(person.head, model)
             hair.bind(person.head, model, person.hair_shape)

@@ -152,19 +152,15 @@ def photo(entry: Entry) -> Photo:
         unmask=unmask(entry),
         pins=pins(entry) if project.pin_rows(entry) and keeps_model(person) else (),
         disabled_landmarks=disabled_landmarks(entry),
+        digest=entry.digest,
     )
 
 
 def fit_inputs(entry: Entry) -> str:
     """A digest that changes whenever fitting this photo alone would give another answer."""
     person = project.owner(entry)
-    if entry.packed and entry.packed.packed_file:
-        content = digest(entry.packed.packed_file.data)
-    else:
-        status = project.photo_path(entry).stat()
-        content = f"{status.st_size} {status.st_mtime_ns}"
     inputs = {
-        "content": content,
+        "content": entry.digest,
         "frame": entry.frame,
         "for_shape": entry.for_shape,
         "face": list(entry.face),

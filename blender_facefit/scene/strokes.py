@@ -27,7 +27,7 @@ class MaskStroke:
         self._size, self._ignore = np.array(entry.size), ignore
         own, box = (stored.mask(entry), stored.unmask(entry)), masks.whole(entry)
         # A script's mask may be too coarse to paint on, or finer than the brush would start with.
-        shape = max([masks.brush_shape(entry), *(mask.shape for mask in own if mask is not None)], key=math.prod)
+        shape = max([masks.brush_shape(entry.size), *(mask.shape for mask in own if mask is not None)], key=math.prod)
         self.mask, self.unmask = (masks.resampled(mask, box, shape, box) for mask in own)
         self._erasable = masks.automatic(entry, shape, ERASER_MARGIN) | self.unmask
 

@@ -13,10 +13,8 @@ import bpy
 from ..core.values.delivery import Delivery
 from ..core.values.errors import FaceFitError
 from ..core.values.take import Performer, Take
-from . import events, files, hair, photos, project, schema, stored, take_video, takes
+from . import events, files, hair, photos, project, schema, stored, take_video, takes, textures, uvs
 from .take_state import why_no_take
-
-WITH_FILES = ("images", "sounds", "movieclips", "libraries", "cache_files", "volumes")  # kinds of Blender's data
 
 
 def open_head(source: Delivery | Path, video: Path) -> Performer | str:
@@ -28,6 +26,7 @@ def open_head(source: Delivery | Path, video: Path) -> Performer | str:
     images = {"colour": person.colour, "hair": person.hair_map}
     return replace(
         takes.performer(person, video),
+        layout=textures.edited_layout(person) if person.colour and uvs.LAYOUT in person.colour else None,
         hair=schema.read_hair(person.hair_shape)[0] if person.hair_shape and hair.of(person.head) else None,
         maps={kind: image.packed_file.data for kind, image in images.items() if image and image.packed_file},
     )
@@ -49,13 +48,6 @@ def save_take(take: Take, density: str | None, folder: Path, formats: Sequence[s
     for area in bpy.data.screens["Layout"].areas if "Layout" in bpy.data.screens else ():
         if area.type == "VIEW_3D":
             take_video.watch(area.spaces.active, person)
-    # The file is saved in another folder, from where its relative paths would lead nowhere.
-    for other in project.people(scene):
-        for entry in other.photos:
-            entry.path = str(project.photo_path(entry))
-    for linked in (item for kind in WITH_FILES for item in getattr(bpy.data, kind)):
-        if linked.filepath and not getattr(linked, "packed_file", None) and not linked.library:
-            linked.filepath = files.relative_path(project.absolute(linked.filepath), home)
     files.save_scene(person, folder, formats, home)
 
 

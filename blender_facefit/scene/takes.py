@@ -10,8 +10,8 @@ import bpy
 import numpy as np
 
 from ..core.geometry.camera import focal_in_mm, view_direction
-from ..core.values.take import NECK, Likeness, Performer, Take
-from . import armature, head, objects, project, schema, shape, sharing, stored, take_curves, take_video
+from ..core.values.take import Likeness, Performer, Take
+from . import armature, head, key_names, objects, project, schema, shape, sharing, stored, take_curves, take_video
 from .project import Person
 
 LIKENESSES = 3
@@ -39,26 +39,48 @@ def put(person: Person, take: Take, source: Path) -> Iterator[None]:
     frames = scene.frame_start + take.times * scene.render.fps / scene.render.fps_base
     sharing.own_mesh(person)
     armature.own(person.head)
-    keys, rig = person.head.data.shape_keys, armature.rig_of(person.head)
-    person.notice = "" if rig else "This head has no FaceFit rig, so the take moves its face alone"
-    holders = [holder for holder in (keys, rig) if holder]
-    for animation in (holder.animation_data for holder in holders):
-        if animation and animation.action:
-            project.tell(person, f"The Action {animation.action.name} is kept in the file")
-    # A take from a file says how the head turns, but not where it is.
-    shifts = take.shifts if take.footage else NECK - take.rotations @ NECK
-    motion = armature.pose_channels(person.head, take.rotations, shifts) if rig else {}
-    weights = {
-        keys.key_blocks[key].path_from_id("value"): values[:, None]
-        for key, values in zip(take.names, take.weights.T)
-        if key in keys.key_blocks
-    }
-    for holder, title, channels in zip(holders, ("Face", "Head"), (weights, motion)):
-        yield from take_curves.animate(holder, f"{name} {title}", frames, channels)
+    copies = armature.borrowers(person.head)
+    for copy in copies:
+        armature.own(copy)
+    person.notice = "\n".join(take.notes)
+    yield from _animate_face(person, take, f"{name} Face", frames)
+    shifts = take.shifts
+    if armature.can_pose(person.head):
+        # A take from a file does not say where the head is, and a body does not go along with it.
+        stays = not take.footage or armature.is_on_a_body(person.head)
+        shifts = armature.anchored_shifts(person.head, take.rotations) if stays else shifts
+        channels = armature.pose_channels(person.head, take.rotations, shifts)
+        if stays:
+            del channels[armature.NECK_LOCATION]
+        # A linked duplicate has the head's shape keys, so it performs the whole take too.
+        for owner in (person.head, *(copy for copy in copies if copy.data == person.head.data)):
+            rig = owner[project.RIG]
+            if take_curves.plays_a_take(rig):  # its last shift would stay, if the new take has none
+                rig.path_resolve(armature.NECK_LOCATION)[:] = 0, 0, 0
+            project.tell(person, take_curves.make_way(rig, armature.POSE_PATHS))
+            yield from take_curves.animate(rig, f"{name} Head", frames, channels)
+    else:
+        project.tell(person, "This head has no FaceFit rig, so the take moves its face alone")
     scene.frame_end = max(scene.frame_end, math.floor(frames[-1] + 0.5))
     take_video.put_away(person)
     if take.footage:
-        yield from take_video.show(person, take.footage, frames, name)
-        if lost := int((~take.footage.found).sum()):
-            project.tell(person, f"The face was lost in {lost} of {len(frames)} frames, which are bridged")
+        yield from take_video.show(person, take, frames, shifts - take.shifts, name)
     scene.frame_set(scene.frame_current)
+
+
+def _animate_face(person: Person, take: Take, name: str, frames: np.ndarray) -> Iterator[None]:
+    keys, found = person.head.data.shape_keys, key_names.find(person.head, take.names)
+    paths = {each: take_curves.path_of(key) for each, key in found.items()}
+    project.tell(
+        person, take_curves.make_way(keys, {*paths.values(), *(k.path_from_id("value") for k in found.values())})
+    )
+    keyed, channels = take_curves.animated_paths(keys), {}
+    for each, values in zip(take.names, take.weights.T):
+        if each in found and (values.any() or paths[each] not in keyed):  # a key that it never moves is the artist's
+            key_names.allow(found[each], values.min(), values.max())
+            channels[paths[each]] = values[:, None]
+    if lacking := [each for each, values in zip(take.names, take.weights.T) if each not in found and values.any()]:
+        project.tell(person, f"The head has no shape key for these curves of the take: {', '.join(lacking)}")
+    if driven := [key.name for each, key in found.items() if paths[each] != key.path_from_id("value")]:
+        project.tell(person, f"These keys follow your driver or the take, whichever is larger: {', '.join(driven)}")
+    yield from take_curves.animate(keys, name, frames, channels)

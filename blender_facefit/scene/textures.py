@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping
 import bpy
 
 from ..core.model.morphable import MorphableModel
-from . import edits, hair, materials, objects, project, sharing, stored
+from ..core.values.delivery import UvLayout
+from . import edits, hair, materials, objects, project, sharing, stored, uvs
 from .project import Person
 
 MAPS = ("colour", "normal", "roughness")
@@ -22,9 +23,20 @@ def new_map(name: str, kind: str, png: bytes) -> bpy.types.Image:
     return image
 
 
+def edited_layout(person: Person) -> UvLayout | None:
+    """The UVs that the head's next maps have to be baked to, unless those are the model's."""
+    if not project.present(person.head):
+        return None
+    return uvs.edited_layout(person.head, {image for image in sharing.images_of(person.head) if KIND in image})
+
+
 def update(person: Person, maps: Mapping[str, bytes]) -> Iterator[None]:
+    layout = uvs.digest(edited_layout(person)) if maps else ""
     for kind, png in maps.items():
-        _replace(person, kind, new_map(f"{person.id_data.name} {kind}", kind, png))
+        image = new_map(f"{person.id_data.name} {kind}", kind, png)
+        if layout and kind in MAPS:
+            image[uvs.LAYOUT] = layout
+        _replace(person, kind, image)
         yield
     if maps and person.head:
         dress(person, stored.model(person))
@@ -68,6 +80,9 @@ def dress(person: Person, model: MorphableModel) -> None:
     """Give the head materials, if it has none and there are maps for them."""
     mesh, images = person.head.data, {kind: getattr(person, kind) for kind in MAPS}
     if mesh.materials or not all(images.values()):
+        return
+    if person.colour.get(uvs.LAYOUT, "") != uvs.digest(edited_layout(person)):
+        project.tell(person, f"The maps are for other UVs, so {person.head.name} has no colour until you click Texture")
         return
     with objects.editable(person.head):
         for material in materials.make_materials(person.id_data.name, images):

@@ -19,6 +19,7 @@ from . import (
     head_operators,
     lists,
     live,
+    loader,
     panels,
     photo_operators,
     preferences,
@@ -38,7 +39,7 @@ CLASSES = (
     *takes.CLASSES,
     preferences.FaceFitPreferences,
 )
-HOOKS = (command, drawing, gestures, live)
+HOOKS = (command, drawing, gestures, live, loader)
 
 
 def register() -> None:

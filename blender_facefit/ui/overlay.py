@@ -12,7 +12,7 @@ from ..core.fit.drag import pin_points
 from ..core.geometry.camera import Camera
 from ..core.geometry.mesh import vertex_normals
 from ..core.model.morphable import MorphableModel
-from ..scene import heat, masks, objects, photos, pins, project, schema, stored, strokes, viewport
+from ..scene import heat, masks, objects, originals, photos, pins, project, schema, stored, strokes, viewport
 from ..scene.project import Entry
 from . import contours, live, paint
 from .gestures import BRUSHES
@@ -52,7 +52,7 @@ def draw_photo(context: bpy.types.Context, entry: Entry) -> None:
             paint.triangles(np.array([[-1, -1, 0.999], [3, -1, 0.999], [-1, 3, 0.999]]), paint.QUAD[:1], BACKDROP)
         gpu.matrix.load_projection_matrix(Matrix([*rows, [0, 0, 1 / DEPTH_RANGE_M, 0], [0, 0, 0, 1]]))
         with paint.state():
-            paint.image(entry.image, entry.size)
+            paint.image(originals.shown(entry), entry.size)
             if not project.is_readable(project.owner(entry)):
                 return
             _draw_masks(entry, gesture if isinstance(gesture, strokes.MaskStroke) else None)

@@ -8,7 +8,7 @@ from bpy.props import CollectionProperty, IntProperty, StringProperty
 
 from ..scene import project, viewport
 from ..scene.project import Person
-from . import live
+from . import live, loader
 from .base import Action, ErrandAction
 
 if TYPE_CHECKING:
@@ -191,6 +191,7 @@ class FACEFIT_OT_look(InViewport):
         place = next((place for place, row in enumerate(rows) if row >= current), 0)
         person.active = rows[(place + self.step) % len(rows)]
         photos.look_through(context.area, person)
+        loader.load()
 
 
 class FACEFIT_OT_overview(InViewport):

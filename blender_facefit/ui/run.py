@@ -68,13 +68,14 @@ class Run:
                 self.fraction, self.message = values
             elif kind == "fit" and values[0] in self._places:
                 self.fits.append((self._places[values[0]], values[1]))
-            elif kind == "done" and self._errand.then:
-                self._let_go()
-                person = self._find_person(scene)
-                self._start(person, self._errand.then(person))
             elif kind == "done":
-                self.steps = self._errand.apply(self._find_person(scene), values[0])
-                self.fraction, self.message, self.fits = 1.0, "Updating the scene", []
+                person = self._find_person(scene)
+                if following := errands.follow_up(person, self._errand, values[0]):
+                    self._let_go()
+                    self._start(person, following)
+                else:
+                    self.steps = errands.finishing(person, self._errand, values[0])
+                    self.fraction, self.message, self.fits = 1.0, "Updating the scene", []
 
     def _find_person(self, scene: bpy.types.Scene) -> Person:
         if self._person is None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import blf
 import bpy
 
-from ..scene import project
+from ..scene import originals, project
 from ..scene.project import Entry, Person
 from . import live
 
@@ -74,7 +74,8 @@ def progress(layout: bpy.types.UILayout) -> None:
 
 
 def thumbnail(entry: Entry) -> int:
-    return entry.image.preview.icon_id if entry.image and entry.image.preview else 0
+    image = originals.shown(entry)
+    return image.preview.icon_id if image and image.preview else 0
 
 
 def status(entry: Entry) -> tuple[str, str]:

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.system.download import announcing
 from ..core.system.parallel import each, release_memory, reuse_memory
-from ..core.values.delivery import Delivery, StandIn
+from ..core.values.delivery import ChangedPhotos, Delivery, Registration, StandIn, UvLayout
 from ..core.values.errors import FaceFitError
-from ..core.values.job import Photo
+from ..core.values.job import Photo, Settings
 from .mailbox import Mailbox
 from .process import IDLE_S, POLL_S
 
@@ -62,30 +62,39 @@ def rest(parent: Parent) -> None:
 
 
 def read_photos(parent: Parent, paths: Sequence[Path] = (), photos: Sequence[Photo] = ()) -> list[StandIn]:
-    from ..core.output.encode import stand_in
+    from ..core.output.encode import stand_in, with_digests
     from ..core.photos.sources import gather
 
     parent.progress(0, "Looking for photos")
     found = [*photos, *(gather(paths, lambda share, text: parent.progress(share / 2, text)) if paths else ())]
-    return each(stand_in, found, lambda share: parent.progress(0.5 + share / 2, "Reading the photos"))
+    return each(stand_in, with_digests(found), lambda share: parent.progress(0.5 + share / 2, "Reading the photos"))
 
 
-def find_photos(parent: Parent, photos: Mapping[int, Photo], folder: Path) -> dict[int, StandIn]:
-    """Each photo that is there, or that has a namesake somewhere under `folder`."""
-    from ..core.output.encode import stand_in
+def read_again(parent: Parent, earlier: Mapping[int, StandIn]) -> dict[int, tuple[StandIn, Registration | None]]:
+    """Each photo as its file has it now, and how the earlier picture lies in it."""
+    from ..core.photos.registration import register
 
+    present = read_photos(parent, photos=[old.photo for old in earlier.values()])
+    return {key: (new, register(old, new)) for (key, old), new in zip(earlier.items(), present)}
+
+
+def find_photos(
+    parent: Parent, earlier: Mapping[int, StandIn], folder: Path
+) -> dict[int, tuple[StandIn, Registration | None]]:
+    """As `read_again`, for each photo that is there or that has a namesake somewhere under `folder`."""
     parent.progress(0.05, "Looking for the photos")
     files = [Path(root, name) for root, _, names in os.walk(folder) for name in names]
     found = {}
-    for key, photo in photos.items():
+    for key, old in earlier.items():
+        photo = old.photo
         namesakes = [path for path in files if path.name == photo.path.name]
         # Cameras reuse names, so the one whose folders are named most like the old ones wins.
         namesakes.sort(key=lambda path: [a != b for a, b in zip(path.parts[::-1], photo.path.parts[::-1])])
         if paths := [photo.path] if photo.path.is_file() else namesakes:
-            found[key] = stand_in(replace(photo, path=paths[0]))
+            found[key] = replace(old, photo=replace(photo, path=paths[0]))
     if not found:
         raise FaceFitError(f"None of the missing photos is in {folder}")
-    return found
+    return read_again(parent, found)
 
 
 def prepare_model(parent: Parent, model: str) -> None:
@@ -95,28 +104,51 @@ def prepare_model(parent: Parent, model: str) -> None:
     library.prepare_model(model)
 
 
-def reconstruct(parent: Parent, **arguments: Any) -> Delivery:
+def reconstruct(
+    parent: Parent, settings: Settings, cut: Sequence[int], layout: UvLayout | None, **arguments: Any
+) -> Delivery | ChangedPhotos:
+    """`cut` are the photos to cut the person out of. `layout` has the head's UVs, if the artist has edited them."""
     from ..core import pipeline
     from ..core.output import encode
+    from ..core.texture import transfer
 
-    on_fit = partial(parent.send, "fit")
-    result = pipeline.reconstruct(**arguments, memory=parent.memory, progress=parent.progress, on_fit=on_fit)
-    return encode.delivery(result, with_stand_ins=False)
+    if changed := _changed(arguments["photos"]):
+        return changed
+    arguments |= {"settings": transfer.baking_for(layout, settings), "on_fit": partial(parent.send, "fit")}
+    result = pipeline.reconstruct(**arguments, memory=parent.memory, progress=parent.progress)
+    return encode.delivery(replace(result, textures=transfer.transferred(result.textures, layout, settings)), cut)
 
 
-def refine(parent: Parent, stop_after: str, **arguments: Any) -> Delivery:
+def refine(
+    parent: Parent, stop_after: str, cut: Sequence[int], layout: UvLayout | None, **arguments: Any
+) -> Delivery | ChangedPhotos:
     from ..core import pipeline
 
     if result := pipeline.repin(**arguments, memory=parent.memory, progress=parent.progress):
         return Delivery(result, {})
-    return reconstruct(parent, stop_after=stop_after, **arguments)
+    return reconstruct(parent, cut=cut, layout=layout, stop_after=stop_after, **arguments)
 
 
-def retexture(parent: Parent, **arguments: Any) -> dict[str, bytes]:
+def retexture(
+    parent: Parent, settings: Settings, layout: UvLayout | None, **arguments: Any
+) -> dict[str, bytes] | ChangedPhotos:
     from ..core.job.texturing import retexture
     from ..core.output import encode
+    from ..core.texture import transfer
 
-    return encode.maps(retexture(**arguments, memory=parent.memory, progress=parent.progress))
+    if changed := _changed(arguments["photos"]):
+        return changed
+    baking = transfer.baking_for(layout, settings)
+    textures = retexture(**arguments, settings=baking, memory=parent.memory, progress=parent.progress)
+    return encode.maps(transfer.transferred(textures, layout, settings))
+
+
+def _changed(photos: Sequence[Photo]) -> ChangedPhotos | None:
+    """A file's size and date do not tell: some programs keep both."""
+    from ..core.output.encode import with_digests
+
+    indices = tuple(i for i, now in enumerate(with_digests(photos)) if now.digest != photos[i].digest)
+    return ChangedPhotos(indices) if indices else None
 
 
 def serve(folder: Path) -> None:

@@ -13,7 +13,7 @@ from blender_facefit.scene.files import write_delivery
 def blend(result, tmp_path_factory):
     """The path of the portraits' whole project."""
     folder = tmp_path_factory.mktemp("scene")
-    write_delivery(delivery(result, with_stand_ins=True), folder, ["blend"], folder)
+    write_delivery(delivery(result, range(len(result.photos))), folder, ["blend"], folder)
     return folder / "head.blend"
 
 
@@ -52,7 +52,7 @@ def refit(result):
     def apply(person):
         head = replace(result.head, vertices=result.head.vertices * [1.04, 1, 1])
         textures = replace(result.textures, colour=255 - result.textures.colour)
-        answer = delivery(replace(result, head=head, textures=textures), with_stand_ins=False)
+        answer = delivery(replace(result, head=head, textures=textures))
         list(errands.reconstruct(person).apply(person, answer))
         return head.vertices
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from blender_facefit import api
+from blender_facefit.core.values.delivery import Delivery
 from blender_facefit.scene import head, objects, results, shape, sharing
 
 
@@ -218,5 +219,5 @@ def test_an_edited_fit_is_kept_when_its_photo_no_longer_fits(person, result):
     fit = person.photos[0].fit_object
     EDITS["sculpted"](fit)
     lost = replace(result, fits=(None, *result.fits[1:]), reasons=("no face found", None, None))
-    list(results.apply_fits(person, range(3), lost, {}))
+    list(results.apply_fits(person, range(3), Delivery(lost, {}), {}))
     assert not person.photos[0].fit_object and fit.name in bpy.context.scene.objects and fit.name in person.notice

@@ -13,11 +13,15 @@ import pytest
 import blender_facefit
 from blender_facefit import api, errands
 from blender_facefit.core.fit.drag import pin_points
+from blender_facefit.core.model.morphable import Part
 from blender_facefit.core.model.store import save_model
 from blender_facefit.core.values.job import Pin
 from blender_facefit.core.values.results import Hidden
 from blender_facefit.scene import (
     armature,
+    cameras,
+    companions,
+    hair,
     head,
     masks,
     objects,
@@ -28,10 +32,11 @@ from blender_facefit.scene import (
     schema,
     shape,
     stored,
+    take_video,
 )
 
 ROOT = Path(__file__).parents[2]
-VERSION_1, VERSION_2, VERSION_3 = (ROOT / "tests" / "saved" / f"version_{number}" for number in (1, 2, 3))
+VERSION_1, VERSION_4 = (ROOT / "tests" / "saved" / f"version_{number}" for number in (1, 4))
 EXPECTED = json.loads((VERSION_1 / "expected.json").read_text())
 NOSE_TIP, CHIN = 4, 199
 
@@ -70,6 +75,10 @@ def other_modes(model):
         "expressions": model.expressions[::-1],
         "expression_names": model.expression_names[::-1],
     }
+
+
+def shown(thing):
+    return objects.positions(thing.evaluated_get(bpy.context.evaluated_depsgraph_get()).data)
 
 
 def sculpt(person):
@@ -146,50 +155,96 @@ def test_a_version_1_file_that_was_open_before_the_add_on_was_enabled(old_blend,
     assert len(api.pin_pixels(api.people()[0].photos[0])) == 1
 
 
-def test_a_version_2_smile_lines_up_as_it_did_and_the_head_keeps_its_keys(add_on, model, tmp_path, reopen):
+def test_a_version_1_smile_lines_up_as_it_did_and_the_head_keeps_its_keys(old, model, reopen):
     def marks(vertices):
         return model.landmarks.at(vertices, model.triangles)[:468:4]
 
-    wanted = {key: np.array(value) for key, value in json.loads((VERSION_2 / "expected.json").read_text()).items()}
-    (tmp_path / "old.blend").write_bytes(lzma.decompress((VERSION_2 / "project.blend.xz").read_bytes()))
-    bpy.ops.wm.open_mainfile(filepath=str(tmp_path / "old.blend"))
     person = reopen()
-    (photo,) = person.photos
-    assert person.version == properties.FORMAT_VERSION and stored.mask(photo).sum() == 210 and stored.fit(photo)
-    assert api.pin_pixels(photo)[0] == pytest.approx(wanted["pin"], abs=0.01)
-    assert marks(pins.posed_head(photo)) == pytest.approx(wanted["wireframe"], abs=1e-4)
-    api.move_pin(photo, 0, wanted["pin"][0])  # which stores the pose anew
+    photo = person.photos[0]
+    wanted = marks(model.express(shape.fitted(person), schema.read_pose(photo.pose, model).expression))
+    assert not schema.is_in_keys(photo.pose)
+    assert marks(pins.posed_head(photo)) == pytest.approx(wanted, abs=1e-4)
+    api.move_pin(photo, 0, api.pin_pixels(photo)[0, 1])  # which stores the pose anew
     assert schema.is_in_keys(photo.pose)
     api.use_expression(person, photo)
-    shown = objects.positions(person.head.evaluated_get(bpy.context.evaluated_depsgraph_get()).data)
-    assert marks(objects.to_core(shown)) == pytest.approx(wanted["wireframe"], abs=1e-4)
+    offsets = objects.to_core(shown(person.head)) - head.sculpted(person.head)
+    assert marks(shape.fitted(person) + offsets) == pytest.approx(wanted, abs=1e-4)
 
 
 @pytest.mark.parametrize("model_is_loaded", [True, False])
-def test_a_version_3_head_gets_the_rig_and_keeps_its_gaze_and_its_groups(add_on, tmp_path, reopen, model_is_loaded):
-    def looks_as_it_did(thing):
+def test_a_version_1_head_gets_the_rig_and_keeps_its_gaze_and_its_groups(
+    old_blend, add_on, tmp_path, reopen, model, model_is_loaded
+):
+    def eyes(thing):
         thing.modifiers["Mine"].show_viewport = False
-        for frame, eyes in wanted["eyes"].items():
-            bpy.context.scene.frame_set(int(frame))
-            shown = objects.positions(thing.evaluated_get(bpy.context.evaluated_depsgraph_get()).data)
-            assert shown[wanted["rows"]] == pytest.approx(np.array(eyes), abs=2e-5)
+        rows = np.isin(model.parts, [Part.EYE_LEFT, Part.EYE_RIGHT])
+        return np.array([bpy.context.scene.frame_set(frame) or shown(thing)[rows] for frame in (1, 9)])
 
-    wanted = json.loads((VERSION_3 / "expected.json").read_text())
-    (tmp_path / "old.blend").write_bytes(lzma.decompress((VERSION_3 / "project.blend.xz").read_bytes()))
+    blender_facefit.unregister()  # so that the file stays version 1 while it is edited, as in that release
+    bpy.ops.wm.open_mainfile(filepath=str(old_blend))
+    thing = bpy.data.objects["Ada Head"]
+    thing.location, thing.rotation_euler = (1, 2, 3), (0, 0, 1)
+    thing.vertex_groups["Neck"].add([0], 0.25, "REPLACE")
+    thing.modifiers.new("Mine", "SMOOTH").vertex_group = "Neck"
+    target = thing.modifiers[0].object_to.constraints[0].target
+    for frame, target.location in {1: (0.2, -0.5, 0), 9: (-0.1, -0.4, 0.1)}.items():
+        target.keyframe_insert("location", frame=frame)
+    wanted = eyes(thing)
+    bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "old.blend"))
+    blender_facefit.register()
     with pytest.MonkeyPatch.context() as patch:
         if not model_is_loaded:
             patch.setattr(stored, "prepared_path", lambda name: tmp_path / "model.npz")
         bpy.ops.wm.open_mainfile(filepath=str(tmp_path / "old.blend"))
-        looks_as_it_did(api.people()[0].head)
+        assert np.ptp(wanted, axis=0).max() > 0.003
+        assert np.abs(eyes(api.people()[0].head) - wanted).max() < 2e-5
     person = reopen()
     thing = person.head
     assert person.version == properties.FORMAT_VERSION and bool(armature.rig_of(thing)) == model_is_loaded
-    person.segments["Nose"].strength = 1
-    looks_as_it_did(thing)
+    person.segments["Nose"].strength = person.segments["Nose"].strength
+    assert np.abs(eyes(thing) - wanted).max() < 2e-5
     assert [modifier.type for modifier in thing.modifiers] == ["ARMATURE", "SMOOTH"]
     assert thing.vertex_groups[thing.modifiers["Mine"].vertex_group].weight(0) == 0.25
-    assert {child.modifiers[0].object for child in thing.children if child.type == "MESH"} == {armature.rig_of(thing)}
     assert [each for each in person.id_data.objects if each.type == "EMPTY"] == [project.gaze_target(thing)]
+
+
+@pytest.fixture
+def version_4(add_on, model, tmp_path):
+    shutil.copy(VERSION_4 / "portrait.jpg", tmp_path)
+    (tmp_path / "old.blend").write_bytes(lzma.decompress((VERSION_4 / "project.blend.xz").read_bytes()))
+    bpy.ops.wm.open_mainfile(filepath=str(tmp_path / "old.blend"))
+    return api.people()[0]
+
+
+def test_a_version_4_project_opens_whole(version_4, reopen):
+    wanted, person = json.loads((VERSION_4 / "expected.json").read_text()), reopen()
+    (photo,) = person.photos
+    camera = photo.camera
+    assert person.version == properties.FORMAT_VERSION and not (project.why_no_fit(person) or project.deleted(person))
+    assert (
+        api.pin_pixels(photo)[0] == pytest.approx(np.array(wanted["pin"]), abs=0.01) and stored.mask(photo).sum() == 100
+    )
+    bpy.context.scene.frame_set(wanted["frame"])
+    person.symmetry = 0  # which gives the head its shape again
+    for name, thing in zip(("head", "lashes", "hair"), companions.with_head(person.head), strict=True):
+        assert shown(thing)[::500] == pytest.approx(np.array(wanted[name]), abs=2e-5), name
+    assert camera.location[:] == pytest.approx(wanted["camera"], abs=1e-5) and photo.camera != camera
+    assert not cameras.is_adjusted(photo.fit_camera)
+
+
+def test_a_version_4_project_keeps_its_edits_through_a_new_fit_and_a_new_take(version_4):
+    person, (photo,) = version_4, version_4.photos
+    thing, pin = hair.of(person.head), api.pin_pixels(photo)[0, 0]
+    faces, (sound,) = objects.corners(thing.data), take_video.strips(bpy.context.scene)
+    person.method, person.head.name = "merge", "Renamed"
+    api.reconstruct(person)
+    assert photo.digest and api.pin_pixels(photo)[0] == pytest.approx(np.array([pin, pin]), abs=0.5)
+    assert np.array_equal(objects.corners(thing.data), faces) and stored.mask(photo).sum() == 100
+    api.import_take(person, VERSION_4 / "take.csv")
+    bpy.context.scene.frame_set(25)
+    keys = person.head.data.shape_keys
+    values = [keys.key_blocks[name].value for name in ("jawLeft", "jawRight", "eyeLookDownLeft")]
+    assert values == pytest.approx([0.5, 0, 0.5], abs=1e-4) and sound.mute and not keys.animation_data.nla_tracks
 
 
 def test_a_project_needs_no_new_fit_after_the_models_modes_change(person, model, remodel):

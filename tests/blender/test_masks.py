@@ -26,7 +26,7 @@ def at(photo, mask, *pixels):
 
 def shown(photo):
     found = masks.still_automatic(photo, stored.unmask(photo))
-    return masks.resampled(found.mask, found.box, masks.brush_shape(photo), masks.whole(photo))
+    return masks.resampled(found.mask, found.box, masks.brush_shape(photo.size), masks.whole(photo))
 
 
 def test_erasing_overrules_only_the_automatic_mask_and_painting_takes_that_back(person, reopen):

@@ -8,14 +8,14 @@ from tempfile import TemporaryDirectory
 
 import bpy
 import numpy as np
-from mathutils import Vector
+from mathutils import Matrix, Vector
 from PIL import Image
 
 from blender_facefit.core.geometry.camera import Camera
 from blender_facefit.core.model.morphable import MorphableModel
 from blender_facefit.core.output.encode import maps
 from blender_facefit.core.values.results import Hair, Textures
-from blender_facefit.scene import hair, head, lashes, materials, objects, schema
+from blender_facefit.scene import cameras, hair, head, lashes, materials, objects, schema
 from blender_facefit.scene.textures import new_map
 
 # A lamp's place in the camera's axes, from the head; its watts, colour and width.
@@ -66,7 +66,7 @@ def photograph(
         key.value = (expression or {}).get(key.name, 0)
 
     scene.camera = objects.new_object("Camera", bpy.data.cameras.new("Camera"), scene.collection)
-    objects.place_camera(scene.camera, camera, size)
+    cameras.place(scene.camera, camera, size, None, Matrix())
     props = [scene.camera]
     for place, watts, colour, width in lamps:
         light = bpy.data.lights.new("Lamp", "AREA")

@@ -1,20 +1,21 @@
 """Puts a result into an output folder, without harming what the user keeps there.
 
 The report lists the SHA-256 of each file that FaceFit wrote. A file is replaced or removed only while it still has
-that sum.
+that sum, and never while the new result needs it.
 """
 
 from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ..model.morphable import MorphableModel
 from ..system.assets import file_sha256
-from ..system.written import REPORT, written_files
+from ..system.written import REPORT, read_report, written_files
 from ..values.errors import FaceFitError
 from ..values.results import Result
 from .encode import png
@@ -25,6 +26,25 @@ HAIR_MESH, HAIR_MATERIAL, HAIR_MAP = "hair.obj", "hair.mtl", "hair.png"
 MAPS = {"colour": "texture.png", "normal": "normal.png", "roughness": "roughness.png"}
 SHAPE_FILES = (MESH, REPORT)
 TEXTURE_FILES = (MATERIAL, *MAPS.values(), PREVIEW)
+HEAD_FILES = (MESH, *TEXTURE_FILES, HAIR_MESH, HAIR_MATERIAL, HAIR_MAP)  # those that no take changes
+# The kinds of result. Another run does not make one again from the same inputs, so none replaces another unasked.
+KINDS = {"head": "a head", "take": "a take", "head and take": "a head of its own with a take"}
+
+
+@dataclass(frozen=True)
+class Destination:
+    """The folder that a run writes to, and what it may do there."""
+
+    folder: Path
+    kind: str  # one of KINDS
+    overwrite: bool
+    in_place: bool = False  # whether it adds a take to the folder's own head, whose other files then stay
+
+
+@dataclass(frozen=True)
+class Published:
+    written: list[Path]
+    removed: list[Path]
 
 
 def write_files(result: Result, maps: Mapping[str, bytes], model: MorphableModel, scratch: Path) -> None:
@@ -46,20 +66,43 @@ def write_files(result: Result, maps: Mapping[str, bytes], model: MorphableModel
         (scratch / PREVIEW).write_bytes(png(result.preview))
 
 
-def check_folder(folder: Path, names: Iterable[str], *, overwrite: bool) -> None:
-    """Raise FaceFitError unless files of these names can take the place of the earlier run's with nothing lost."""
+def kind_in(folder: Path) -> str | None:
+    """Which of KINDS the folder holds, if any."""
+    report = read_report(folder)
+    if report is None or not _earlier_files(folder):
+        return None
+    return kind if (kind := report.get("kind")) in tuple(KINDS) else "take" if "take" in report else "head"
+
+
+def check_folder(destination: Destination, names: Collection[str], needed: Iterable[Path]) -> list[str]:
+    """Raise FaceFitError unless files of these names can take the place of the earlier run's with nothing lost.
+
+    `needed` are the files that the new result is made from or refers to. Returns the names that are to be removed."""
+    folder = destination.folder
     nearest = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise FaceFitError(f"Cannot write to {folder}: {nearest} is not a folder that you may write to.")
-    present = [name for name in dict.fromkeys([*names, *_earlier_files(folder)]) if (folder / name).exists()]
-    if folders := [name for name in present if (folder / name).is_dir()]:
+    replaced = [name for name in dict.fromkeys(names) if (folder / name).exists()]
+    if folders := [name for name in replaced if (folder / name).is_dir()]:
         raise FaceFitError(f"Cannot write {folder / folders[0]}: a folder has that name.")
-    if overwrite:
-        return
+    used = _names_in(folder, needed)
+    if lost := [name for name in replaced if name in used]:
+        raise FaceFitError(f"This run needs {folder / lost[0]}, and would write over it. Choose another --out.")
+    staying = {*names, *used, *(HEAD_FILES if destination.in_place else ())}
+    removed = [name for name in _earlier_files(folder) if name not in staying]
+    if destination.overwrite:
+        return removed
+    if (earlier := kind_in(folder)) not in (None, destination.kind) and not destination.in_place:
+        raise FaceFitError(
+            f"{folder} holds {KINDS[earlier]}, which this run would replace with {KINDS[destination.kind]}. "
+            "Nothing was touched. "
+            + ("To animate that head, pass it with --head. Or choose" if destination.kind == "take" else "Choose")
+            + " another --out, or pass --overwrite."
+        )
     written = written_files(folder)
     changed = [
         name
-        for name in present
+        for name in (*replaced, *removed)
         if written is None or (name != REPORT and written.get(name) != file_sha256(folder / name))
     ]
     if changed:
@@ -67,21 +110,30 @@ def check_folder(folder: Path, names: Iterable[str], *, overwrite: bool) -> None
             f"FaceFit did not write, or you have since changed, {', '.join(changed)} in {folder}. "
             "Nothing was touched. Choose another --out, or pass --overwrite to replace or remove them."
         )
+    return removed
 
 
-def publish(scratch: Path, report: Mapping[str, Any], folder: Path, *, overwrite: bool) -> list[Path]:
-    """Move the files of a scratch folder on the same disk, and the report, into `folder`. The earlier run's other
-    files go, since they may be of someone else."""
-    sums = {path.name: file_sha256(path) for path in sorted(scratch.iterdir())}
-    content = {**report, "files": sums, "earlier_files": {}}
+def publish(scratch: Path, report: Mapping[str, Any], destination: Destination, needed: Iterable[Path]) -> Published:
+    """Move the files of a scratch folder on the same disk, and the report, into the run's folder. The earlier run's
+    other files go, since they may be of someone else."""
+    folder, sums = destination.folder, {path.name: file_sha256(path) for path in sorted(scratch.iterdir())}
+    names, earlier = [*sums, REPORT], written_files(folder) or {}
+    removed = check_folder(destination, names, needed)
+    left = {name: earlier[name] for name in _earlier_files(folder) if name not in (*names, *removed)}
+    content = {**report, "kind": destination.kind, "files": sums, "earlier_files": left}
     (scratch / REPORT).write_bytes(json.dumps(content, indent=1, allow_nan=False).encode() + b"\n")
-    names = [*sums, REPORT]
-    check_folder(folder, names, overwrite=overwrite)
-    for name in set(_earlier_files(folder)) - set(names):
+    for name in removed:
         (folder / name).unlink()
     for name in names:
         (scratch / name).replace(folder / name)
-    return [folder / name for name in sorted(names)]
+    return Published([folder / name for name in sorted(names)], [folder / name for name in removed])
+
+
+def _names_in(folder: Path, paths: Iterable[Path]) -> set[str]:
+    """The folder's own names for those of these files that are in it, by whatever link or spelling they were given."""
+    identities = {(status.st_dev, status.st_ino) for status in (path.stat() for path in set(paths) if path.is_file())}
+    files = [path for path in folder.iterdir() if path.is_file()] if folder.is_dir() else []
+    return {path.name for path in files if (path.stat().st_dev, path.stat().st_ino) in identities}
 
 
 def _earlier_files(folder: Path) -> list[str]:

@@ -136,7 +136,7 @@ def _version(photo: Photo) -> Hashable:
         status = photo.path.stat()
     except OSError:  # reading it will say why
         return photo.path
-    return photo.path, photo.frame, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return photo.path, photo.frame, photo.digest, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _observe(

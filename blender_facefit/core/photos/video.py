@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -38,7 +39,10 @@ class Video:
             raise FaceFitError(UNREADABLE)
         seconds = max(self._container.duration or 0, 0) / av.time_base
         self.length = self._stream.frames or round(seconds * self.rate)  # 0 where the file does not say
-        self.has_sound = bool(self._container.streams.audio)
+        self.start = float(
+            (self._stream.start_time or 0) * (self._stream.time_base or 0)
+        )  # seconds, on the file's clock
+        self.duration = _stated_duration(self._container, self._stream)
 
     def close(self) -> None:
         self._opened.close()
@@ -63,9 +67,9 @@ class Video:
             yield time, self._as_shown(self._frame, max_side, true_colour)
 
     def sound(self) -> Iterator[av.AudioFrame]:
-        """Instead of the pictures."""
+        """Instead of the pictures. Nothing, if it has no sound that can be decoded."""
         with suppress(av.FFmpegError):
-            yield from self._container.decode(audio=0)
+            yield from self._container.decode(audio=0) if self._container.streams.audio else ()
 
     def _open(self) -> None:
         with ExitStack() as stack:
@@ -140,6 +144,22 @@ def colour_numbers(path: Path) -> tuple[int, int]:
     with ExitStack() as stack, _container(path, stack) as container:
         codec = container.streams.video[0].codec_context
         return codec.color_primaries, codec.color_trc
+
+
+def _stated_duration(container: av.container.InputContainer, stream: av.VideoStream) -> float:
+    """How many seconds of pictures the file's header promises, or 0. The sound may rightly run for longer."""
+    if container.format.name == "avi" and stream.frames:  # FFmpeg works its duration out from the file's present size
+        return float(stream.frames * (stream.time_base or 0))
+    if stream.duration:
+        return float(stream.duration * (stream.time_base or 0))
+    if tag := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", "")):  # Matroska's end time
+        return (
+            3600 * int(tag[1])
+            + 60 * int(tag[2])
+            + float(tag[3])
+            - float((stream.start_time or 0) * (stream.time_base or 0))
+        )
+    return 0 if container.streams.audio else max(container.duration or 0, 0) / av.time_base
 
 
 def _container(path: Path, stack: ExitStack) -> av.container.InputContainer:

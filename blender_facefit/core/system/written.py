@@ -4,15 +4,24 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
+from typing import Any
 
 REPORT, REPORT_VERSION = "report.json", 1
 
 
-def written_files(folder: Path) -> dict[str, str] | None:
-    """The sums in the folder's report, or None if it has no report that this release can read."""
+def read_report(folder: Path) -> dict[str, Any] | None:
+    """None if the folder has no report that this release can read."""
     try:
         report = json.loads((folder / REPORT).read_bytes())
-        ours = report["generator"] == "FaceFit" and report["version"] <= REPORT_VERSION
-        return {**report["earlier_files"], **report["files"]} if ours else None
+        lists_files = isinstance(report["files"], dict) and isinstance(report["earlier_files"], dict)
+        return (
+            report if lists_files and report["generator"] == "FaceFit" and report["version"] <= REPORT_VERSION else None
+        )
     except (OSError, ValueError, KeyError, TypeError):
         return None
+
+
+def written_files(folder: Path) -> dict[str, str] | None:
+    """The sums in the folder's report, by the files' names."""
+    report = read_report(folder)
+    return None if report is None else report["earlier_files"] | report["files"]

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import io
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from fractions import Fraction
+from itertools import chain
 from pathlib import Path
 
 import av
@@ -20,6 +22,8 @@ from ..model.library import load_model
 from ..output.preview import BARE_HEAD
 from ..photos.video import Video
 from ..system.progress import Progress
+from ..texture.transfer import resample, texel_sources
+from ..values.delivery import UvLayout
 from ..values.take import Performer, Take
 from .follow import VIEW_PX
 from .sketch import Sketch
@@ -28,6 +32,7 @@ from .stream import in_order, reporting
 SIDE = 400
 TICK = Fraction(1, 90_000)  # MPEG's unit of time, in seconds
 MOST_FRAMES_A_SECOND = 32
+SAMPLE_RATE = 48_000
 
 
 def write_film(path: Path, take: Take, performer: Performer, progress: Progress) -> None:
@@ -35,6 +40,9 @@ def write_film(path: Path, take: Take, performer: Performer, progress: Progress)
     footage = take.footage
     assert footage
     maps = {kind: np.asarray(Image.open(io.BytesIO(png)).convert("RGBA")) for kind, png in performer.maps.items()}
+    if performer.layout and "colour" in maps:  # the sketch has the model's UVs
+        back = UvLayout(performer.layout.target, performer.layout.source)
+        maps["colour"] = resample(maps["colour"], texel_sources(back, len(maps["colour"]))[0])
     sketch = Sketch(load_model(performer.model), performer.vertices, performer.hair, maps)
     step = int(np.ceil(footage.rate / MOST_FRAMES_A_SECOND))
 
@@ -51,7 +59,7 @@ def write_film(path: Path, take: Take, performer: Performer, progress: Progress)
         rate = Fraction(footage.rate / step).limit_denominator(1001)
         pictures = film.add_stream("libx264", rate, {"crf": "20", "preset": "veryfast"}, time_base=TICK)
         pictures.width, pictures.height = 2 * SIDE, SIDE
-        sound = film.add_stream("aac", 48_000) if footage.has_sound else None
+        sound = film.add_stream("aac", SAMPLE_RATE) if footage.sound_start is not None else None
         with closing(Video(footage.path)) as video:
             frames = zip(range(len(take.times)), video.play(VIEW_PX, true_colour=False))
             shown = reporting(frames, len(take.times), lambda share: progress(share, "Drawing the preview"))
@@ -60,10 +68,22 @@ def write_film(path: Path, take: Take, performer: Performer, progress: Progress)
         film.mux(pictures.encode())
         if sound:
             with closing(Video(footage.path)) as video:
-                for samples in video.sound():
-                    samples.pts = None
+                for samples in _delayed(video.sound(), footage.sound_start or 0):
                     film.mux(sound.encode(samples))
             film.mux(sound.encode())
+
+
+def _delayed(sound: Iterable[av.AudioFrame], seconds: float) -> Iterator[av.AudioFrame]:
+    """The sound after so much silence, or without its start if `seconds` is negative."""
+    resampler, late = av.AudioResampler("fltp", "stereo", SAMPLE_RATE), round(seconds * SAMPLE_RATE)
+    blocks = (block.to_ndarray() for frame in sound for block in resampler.resample(frame))
+    early = max(-late, 0)
+    for block in chain([np.zeros((2, max(late, 0)), np.float32)], blocks):
+        kept, early = block[:, early:], max(early - block.shape[1], 0)
+        if kept.size:
+            frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(kept), "fltp", "stereo")
+            frame.rate = SAMPLE_RATE
+            yield frame
 
 
 def head_square(take: Take, row: int, side: int) -> tuple[Window, Camera]:

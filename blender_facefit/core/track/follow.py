@@ -31,6 +31,7 @@ CHECK_EVERY, SEARCH_EVERY = 10, 8  # frames between checks of who it is, and bet
 MOVED = 0.03  # of its side: when the window has moved further, the net looks again
 MOUTH_WINDOW = (0, 0.09, 0.8)  # lower and closer: there the net reads the lips with a third less error
 NEARBY = 3  # window sides in which a lost face is looked for on every frame
+PLACES = ("on the left", "in the middle", "on the right")
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ class Survey:
     size: tuple[int, int]  # of the frames as they are tracked
     glimpses: Sequence[Glimpse]  # spread over the video
     descriptors: np.ndarray  # (N, 128) of those
+    choice: str  # says which of several people was chosen; empty if the video shows only one
 
 
 def survey(path: Path, detector: Detector, landmarker: str, likenesses: Sequence[Likeness]) -> Survey:
@@ -76,10 +78,19 @@ def survey(path: Path, detector: Detector, landmarker: str, likenesses: Sequence
     if not found:
         raise FaceFitError(f"{path.name} shows no face from the front or half turned")
     known = [_described(likeness, landmarker) for likeness in likenesses]
-    familiar = [pair for pair in found if _is_among(pair[0].descriptor, known)] or found
+    recognised = [pair for pair in found if _is_among(pair[0].descriptor, known)]
+    familiar = recognised or found
     faces = [seen for seen, _ in familiar]
     person = max(identity.people(faces), key=lambda group: sum(faces[index].side for index in group))
-    return Survey(size, [familiar[index][1] for index in person], np.array([faces[i].descriptor for i in person]))
+    glimpses, descriptors = [familiar[i][1] for i in person], np.array([faces[i].descriptor for i in person])
+    # One odd frame of the person can pass for a stranger, so it takes two.
+    if sum(not _is_among(seen.descriptor, descriptors) for seen, _ in found) < 2:
+        return Survey(size, glimpses, descriptors, "")
+    who = "the one in the head's photos" if recognised else "the one who is seen most"
+    place = PLACES[int(np.clip(len(PLACES) * glimpses[0].window.centre[0] / size[0], 0, len(PLACES) - 1))]
+    return Survey(
+        size, glimpses, descriptors, f"{path.name} shows several people: the take is of {who}, at first {place}"
+    )
 
 
 class Pursuit:

@@ -3,6 +3,9 @@
 Angles are radians. The head's yaw is positive to the person's right, its pitch upwards, and its roll towards the right
 shoulder, as Diffeomorphic's reader has them. An eye's yaw is positive to the right and its pitch downwards, as the
 app's own files show beside the eyeLook weights.
+
+Two things differ from the shape keys, and are converted both ways. The app's MouthLeft and JawLeft move to the
+performer's right. Its full eyeLook weight is a larger angle than a full key turns the eye.
 """
 
 from __future__ import annotations
@@ -10,8 +13,9 @@ from __future__ import annotations
 import csv
 import io
 import json
+import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +24,7 @@ from ..geometry.camera import rotation_matrix
 from ..model.rig import GAZES
 from ..values.errors import FaceFitError
 from ..values.take import Take
+from . import timecodes
 
 SIDES = ("Left", "Right")
 EYE_KEYS = ("Blink", "LookDown", "LookIn", "LookOut", "LookUp", "Squint", "Wide")
@@ -38,11 +43,14 @@ NAMES = (
     *("browInnerUp", *_both("browOuterUp"), "cheekPuff", *_both("cheekSquint", "noseSneer"), "tongueOut"),
 )
 ANGLES = tuple(part + angle for part in ("Head", "LeftEye", "RightEye") for angle in ("Yaw", "Pitch", "Roll"))
-HEAD_ANGLES = ANGLES[:3]
-TIMECODE = re.compile(r"(\d\d?):(\d\d?):(\d\d?)[:;](\d{1,3}(?:[.,]\d+)?)")
-BASES = (60, 30, 25, 24, 50, 48, 100, 120)  # frames to a timecode's second; the app's own comes first
-DAY_S = 86_400
-LONGEST_S, LARGEST_MB = 2 * 3600, 250
+HEAD_ANGLES, EYE_PITCHES = ANGLES[:3], ("LeftEyePitch", "RightEyePitch")
+LARGEST_MB = 250
+SWAPPED = {f"{part}{side}": f"{part}{other}" for part in ("jaw", "mouth") for side, other in (SIDES, SIDES[::-1])}
+# The degrees that a full weight stands for, by least squares on the eye angles in the app's own files.
+APP_GAZES = {"Up": 26.0, "Down": 35.0, "In": 34.5, "Out": 34.5}
+GAZE_SCALES = {  # from the app's weight to the shape key's
+    f"eyeLook{to}{side}": degrees / math.hypot(*GAZES[to]) for to, degrees in APP_GAZES.items() for side in SIDES
+}
 WEIGHT_RANGE, ANGLE_RANGE = (-1, 2), (-np.pi, np.pi)  # wide enough for weights that an animator has pushed
 
 
@@ -52,13 +60,11 @@ def take_lines(take: Take) -> Iterator[str]:
     yield ",".join(["Timecode", "BlendShapeCount", *columns]) + "\n"
     for time, row, turn in zip(take.times, take.weights, take.rotations):
         weights = dict.fromkeys(NAMES, 0.0) | dict(zip(take.names, row.tolist()))
-        values = [*(weights[name] for name in NAMES), *_head_angles(turn)]
+        values = [*(weights[SWAPPED.get(name, name)] / GAZE_SCALES.get(name, 1) for name in NAMES), *_head_angles(turn)]
         for side, rightwards in zip(SIDES, (1, -1)):
             pitch, outwards = np.radians(sum(weights[f"eyeLook{to}{side}"] * np.array(GAZES[to]) for to in GAZES))
             values += [-rightwards * outwards, pitch, 0]
-        seconds, thousandths = divmod(round(time * BASES[0] * 1000), BASES[0] * 1000)
-        timecode = f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}:{thousandths / 1000:06.3f}"
-        yield ",".join([timecode, str(len(values)), *(f"{value:z.6f}" for value in values)]) + "\n"
+        yield ",".join([timecodes.write(time), str(len(values)), *(f"{value:z.6f}" for value in values)]) + "\n"
 
 
 def read_take(path: Path) -> Take:
@@ -75,27 +81,45 @@ def read_take(path: Path) -> Take:
 def _parse(text: str) -> Take:
     rows = _rows(text)
     header = [_plain(cell) for cell in next(rows)[1]]
-    wanted = [name for name in (*NAMES, *HEAD_ANGLES) if _plain(name) in header]
+    wanted = [name for name in (*NAMES, *HEAD_ANGLES, *EYE_PITCHES) if _plain(name) in header]
     if twice := [name for name in ("Timecode", *wanted) if header.count(_plain(name)) > 1]:
         raise FaceFitError(f"it has two columns named {twice[0]}")
     if missing := [name for name in NAMES if name not in wanted]:
         raise FaceFitError(f"it has no column {missing[0][0].upper()}{missing[0][1:]}")
-    places, stamps, values = [header.index(_plain(name)) for name in wanted], [], []
+    places, stamps, values, empty = [header.index(_plain(name)) for name in wanted], [], [], 0
     for line, cells in rows:
         if [_plain(cell) for cell in cells[:2]] == header[:2]:  # the header again, where two files were joined
             continue
+        named = dict(zip(header, cells))
+        if re.fullmatch(r"0+([.,]0*)?", named.get("blendshapecount", "")):  # the app saw no face in this frame
+            empty += 1
+            continue
         if len(cells) <= max(places) or any(cells[len(header) :]):
             raise FaceFitError(f"line {line} has {len(cells)} values, and the header {len(header)}")
-        stamps.append(_timecode(cells[header.index("timecode")], line))
+        stamps.append(timecodes.read(named.get("timecode", ""), line))
         values.append(np.array([_number(cells[place], name, line) for place, name in zip(places, wanted)], np.float32))
     if not values:
-        raise FaceFitError("it has a header but no rows")
-    times, kept = np.unique(_seconds(np.array(stamps)), return_index=True)  # the app repeats a timecode now and then
-    if times[-1] - times[0] > LONGEST_S:
-        raise FaceFitError(f"its timecodes span {(times[-1] - times[0]) / 3600:.1f} hours, so one of them is wrong")
+        raise FaceFitError("it has a header but no rows" + " with a face" * bool(empty))
+    times, kept = timecodes.timeline(stamps, np.array(values), empty)
     table = dict.fromkeys(HEAD_ANGLES, np.zeros(len(kept))) | dict(zip(wanted, np.array(values)[kept].T))
+    if not _has_key_weights(table):
+        table |= {name: table[SWAPPED.get(name, name)] * GAZE_SCALES.get(name, 1) for name in NAMES}
     turns = np.array([_head_turn(*angles) for angles in zip(*(table[name] for name in HEAD_ANGLES))])
-    return Take(times - times[0], NAMES, np.stack([table[name] for name in NAMES], 1), turns, np.zeros((len(kept), 3)))
+    weights, longest = np.stack([table[name] for name in NAMES], 1), np.diff(times).max(initial=0)
+    notes = [f"{empty} of the take's rows have no face, and are bridged"] if empty else []
+    notes += [f"The take has no values for up to {longest:.1f} seconds on end"] if longest > timecodes.GAP_S else []
+    return Take(times, NAMES, weights, turns, np.zeros((len(kept), 3)), notes=tuple(notes))
+
+
+def _has_key_weights(table: Mapping[str, np.ndarray]) -> bool:
+    """Whether the columns are the shape keys' own weights, as in a take.csv of project format 4. Its eye angles tell:
+    they are exactly those of the keys, where the app's are half as large again."""
+    pitches = [
+        (table[f"{side}EyePitch"], np.radians(sum(table[f"eyeLook{to}{side}"] * GAZES[to][0] for to in GAZES)))
+        for side in SIDES
+        if f"{side}EyePitch" in table
+    ]
+    return bool(pitches) and np.abs(pitches).max() > 0.01 and all(np.allclose(*pair, 0, 1e-4) for pair in pitches)
 
 
 def _rows(text: str) -> Iterator[tuple[int, list[str]]]:
@@ -116,20 +140,9 @@ def _plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name).lower()
 
 
-def _timecode(text: str, line: int) -> tuple[int, float]:
-    """The second of the day, and the frame in it."""
-    if not (match := TIMECODE.fullmatch(text)):
-        raise FaceFitError(
-            f"line {line} has the timecode {text[:40]!r}, where HH:MM:SS:FF.fff belongs. "
-            "A spreadsheet keeps it only in a column of text"
-        )
-    hours, minutes, seconds, frame = match.groups()
-    return 3600 * int(hours) + 60 * int(minutes) + int(seconds), float(frame.replace(",", "."))
-
-
 def _number(text: str, name: str, line: int) -> float:
     """No value reaches a thousand, so a comma can only be the decimal mark."""
-    low, high = ANGLE_RANGE if name in HEAD_ANGLES else WEIGHT_RANGE
+    low, high = ANGLE_RANGE if name in ANGLES else WEIGHT_RANGE
     try:
         value = float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
     except ValueError:
@@ -140,20 +153,6 @@ def _number(text: str, name: str, line: int) -> float:
             "A spreadsheet may have changed it, as it does when it takes the decimal point for a thousands mark"
         )
     return value
-
-
-def _seconds(stamps: np.ndarray) -> np.ndarray:
-    """The file does not say how far its frames count. The right base gives rows the most even steps."""
-    seconds, frames = stamps.T
-    seconds = (seconds - seconds[0] + DAY_S / 2) % DAY_S  # a take may run past midnight
-    if not (bases := [base for base in BASES if base > frames.max()]):
-        raise FaceFitError(f"a timecode counts to frame {frames.max():.0f}")
-
-    def unevenness(base: int) -> float:
-        steps = np.diff(np.unique(seconds * base + frames))
-        return float(np.abs(steps - np.median(steps)).sum().round(2)) if len(steps) else 0
-
-    return seconds + frames / min(bases, key=unevenness)
 
 
 def _head_turn(yaw: float, pitch: float, roll: float) -> np.ndarray:

@@ -14,6 +14,7 @@ from ..geometry.camera import Camera, focal_in_mm, focal_in_pixels, pixels_per_m
 from ..model.library import load_model
 from ..nets.detector import Detector
 from ..nets.landmarker import Face
+from ..output.paths import portable_path
 from ..photos.sources import MAX_VIDEO_MINUTES
 from ..photos.video import Video
 from ..system.progress import Progress
@@ -27,6 +28,7 @@ from .stream import in_order, reporting
 
 IN_THE_WAY = 0.5  # a zone that shows less of the person's own skin counts as hidden
 SURVEY_SHARE = 0.1  # of the progress
+CUT_SHORT_S = 0.5  # a last frame may rightly be held for this long
 
 
 def track(path: Path, performer: Performer, progress: Progress) -> Take:
@@ -62,11 +64,17 @@ def track(path: Path, performer: Performer, progress: Progress) -> Take:
     times = frames["time"] - frames["time"][0]
     rotations, places = steady_head(times, frames["turn"], frames["place"], found)
     standing = np.median(rotations @ NECK + places, 0) - NECK
-    footage = Footage(
-        path, surveyed.size, video.rate, Camera(np.eye(3), standing, focal, principal), found, video.has_sound
-    )
+    camera, first_time = Camera(np.eye(3), standing, focal, principal), float(frames["time"][0])
+    footage = Footage(path, surveyed.size, video.rate, camera, found, _sound_start(path, first_time), first_time)
+    notes = [surveyed.choice] if surveyed.choice else []
+    if (end := float(frames["time"][-1]) + 1 / video.rate) < video.duration - CUT_SHORT_S:
+        notes.append(
+            f"{path.name} is cut short or damaged: its frames end at {end:.1f} of {video.duration:.1f} seconds"
+        )
+    if not found.all():
+        notes.append(f"The face was lost in {(~found).sum()} of {len(found)} frames, which are bridged")
     weights = steady_weights(puppet, times, frames["weights"], frames["seen"])
-    return Take(times, puppet.names, weights, rotations, places - standing, footage)
+    return Take(times, puppet.names, weights, rotations, places - standing, footage, tuple(notes))
 
 
 def check_video(path: Path) -> None:
@@ -80,17 +88,25 @@ def check_video(path: Path) -> None:
         raise FaceFitError(f"Cannot track {path.name}: {getattr(error, 'strerror', None) or error}") from error
 
 
-def summary(take: Take) -> dict[str, Any]:
-    """What report.json says of a take."""
+def summary(take: Take, folder: Path) -> dict[str, Any]:
+    """What the report.json in this folder says of a take."""
     footage = take.footage
     assert footage
     return {
-        "path": str(footage.path),
+        "path": portable_path(footage.path, folder),
         "frames": len(take.times),
         "rate": round(footage.rate, 6),
         "focal_mm": round(focal_in_mm(footage.camera.focal, footage.size), 6),
         "bridged": np.flatnonzero(~footage.found).tolist(),
+        "notes": list(take.notes),
     }
+
+
+def _sound_start(path: Path, first_time: float) -> float | None:
+    """The two streams of a file need not start together, as after a cut that was not encoded again."""
+    with closing(Video(path)) as video:
+        first = next(video.sound(), None)
+        return None if first is None else (first.time or 0) - video.start - first_time
 
 
 def _focal(puppet: Puppet, surveyed: Survey, focal_mm: float | None) -> float:

@@ -38,6 +38,7 @@ class Photo:
     unmask: np.ndarray | None = None  # the same: True where nothing is in the way, whatever FaceFit finds
     pins: tuple[Pin, ...] = ()
     disabled_landmarks: tuple[int, ...] = ()
+    digest: str = ""  # the SHA-256 of the file that all this was said of, where that is known
 
 
 @dataclass(frozen=True)

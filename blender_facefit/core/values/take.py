@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ..geometry.camera import Camera
+from .delivery import UvLayout
 from .results import Hair
 
 NECK = np.array([0, -0.08, -0.015])  # in model space: about where a head turns
@@ -22,7 +23,8 @@ class Footage:
     rate: float  # frames a second, on average
     camera: Camera  # it stands still, and sees the head at rest upright and facing it
     found: np.ndarray  # (N,) bool: False where the face was lost, and the motion is bridged
-    has_sound: bool
+    sound_start: float | None  # seconds from the first frame to the first sample; None with no sound
+    first_time: float = 0  # of the first frame that can be decoded, in seconds from the start of the video's stream
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,9 @@ class Performer:
     likenesses: tuple[Likeness, ...]
     landmarker: str
     focal_mm: float | None  # of the video, where the head was fitted to frames of it
-    hair: Hair | None = None  # these two are only for the preview
+    hair: Hair | None = None  # these three are only for the preview
     maps: dict[str, bytes] = field(default_factory=dict)  # as in `Delivery`
+    layout: UvLayout | None = None  # of the colour map, if it was baked to the artist's UVs
 
 
 @dataclass(frozen=True)
@@ -56,3 +59,4 @@ class Take:
     rotations: np.ndarray  # (N, 3, 3)
     shifts: np.ndarray  # (N, 3) metres
     footage: Footage | None = None
+    notes: tuple[str, ...] = ()  # what the user should know of it

@@ -1,0 +1,41 @@
+"""The part of a photo that shows the person, which is all that a .blend keeps of it."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+
+from ..geometry.camera import Camera, pixels_per_metre
+from ..geometry.mesh import triangulate
+from ..geometry.raster import rasterise
+from ..model.library import load_model
+from ..values.delivery import BACKDROP
+from ..values.results import Result
+
+MARGIN_M = 0.012  # around the fitted head, so that the true outline shows where the fit is off
+CELL_M = 0.002  # the mask's resolution on the face
+
+
+def cut_out(pixels: np.ndarray, result: Result, index: int) -> np.ndarray:
+    """The photo, at any scale, with a flat backdrop in place of all but the fitted head and its hair.
+
+    The fit decides what stays, and not the segmentation, which takes a bystander for the person too."""
+    pose, size, hair = result.head.poses[index], result.sizes[index], result.head.hair
+    assert pose and size
+    height, width = pixels.shape[:2]
+    scale = min(1 / (CELL_M * pixels_per_metre(pose.camera)), width / size[0])
+    camera, cells = pose.camera.cropped(np.zeros(2), scale), np.ceil(np.array(size) * scale).astype(int)
+    mask = _silhouette(result.head.vertices, load_model(result.settings.model).triangles, camera, cells)
+    side = 2 * round(MARGIN_M * pixels_per_metre(camera)) + 1
+    wider = (
+        mask | _silhouette(hair.vertices, hair.faces.ravel()[triangulate(hair.faces)], camera, cells) if hair else mask
+    )
+    wider = cv2.dilate(wider, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side)))
+    shown = cv2.resize(wider, (width, height), interpolation=cv2.INTER_LINEAR) > 127
+    return cv2.copyTo(pixels, shown.view(np.uint8), np.full_like(pixels, BACKDROP))
+
+
+def _silhouette(vertices: np.ndarray, triangles: np.ndarray, camera: Camera, size: np.ndarray) -> np.ndarray:
+    """(h, w) uint8: 255 where the mesh is."""
+    raster = rasterise(camera.project(vertices)[triangles], (size[0], size[1]))
+    return raster.image(np.full(len(raster.pixels), 255, np.uint8))
