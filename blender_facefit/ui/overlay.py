@@ -69,8 +69,10 @@ def draw_photo(context: bpy.types.Context, entry: Entry) -> None:
 
 
 def draw_fits(run: Run) -> None:
-    """In clay, where their objects will stand."""
+    """In clay, where their objects will stand, and as a textured draft in the head's place."""
     model = stored.prepared_model(run.model)
+    if run.draft and not run.draft.is_empty:
+        run.draft.draw(model)
     with paint.state(depth_test="LESS_EQUAL", write_depth=True):
         for place, fit in run.fits:
             vertices = model.express(model.shape(fit.identity), fit.pose.expression) @ fit.pose.camera.rotation.T

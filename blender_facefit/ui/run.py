@@ -11,9 +11,10 @@ from mathutils import Vector
 from .. import errands
 from ..core.values.errors import FaceFitError
 from ..core.values.results import PhotoFit
-from ..scene import photos, project
+from ..scene import originals, photos, project
 from ..scene.project import Person
 from ..worker.process import Child
+from .draft import Draft
 
 TICK_S = 0.05
 SLICE_S = 0.03  # no new step of putting the answer into the scene starts after this much of a tick
@@ -27,6 +28,7 @@ class Run:
         self.gives_way = gives_way
         self.fraction, self.message = 0.0, "Starting"
         self.fits: list[tuple[Vector, PhotoFit]] = []  # those that have arrived, and where each will stand
+        self.draft = Draft(person.origin) if person and not person.shape else None
         self.model = project.chosen_model(person) if person else ""
         self.steps: Iterator[None] | None = None  # once the answer is there
         # A person can be deleted meanwhile, so no reference to one is kept.
@@ -60,14 +62,19 @@ class Run:
             for index, entry in enumerate(entries)
             if entry.slot < photos.SHOWN and not entry.fit_object
         }
+        self._images = [image.name if (image := originals.shown(entry)) else "" for entry in entries]
         self._child = errands.start(errand.task, errand.arguments)
 
     def _listen(self, scene: bpy.types.Scene) -> None:
         for kind, *values in self._child.poll() if self._child else ():
             if kind == "progress":
                 self.fraction, self.message = values
-            elif kind == "fit" and values[0] in self._places:
-                self.fits.append((self._places[values[0]], values[1]))
+            elif kind == "fit":
+                index, fit = values
+                if index in self._places:
+                    self.fits.append((self._places[index], fit))
+                if self.draft:
+                    self.draft.add(self._images[index], fit)
             elif kind == "done":
                 person = self._find_person(scene)
                 if following := errands.follow_up(person, self._errand, values[0]):
@@ -75,7 +82,7 @@ class Run:
                     self._start(person, following)
                 else:
                     self.steps = errands.finishing(person, self._errand, values[0])
-                    self.fraction, self.message, self.fits = 1.0, "Updating the scene", []
+                    self.fraction, self.message, self.fits, self.draft = 1.0, "Updating the scene", [], None
 
     def _find_person(self, scene: bpy.types.Scene) -> Person:
         if self._person is None:

@@ -19,7 +19,7 @@ def seen(tmp_path_factory, linux_zip, portraits, clip):
     shutil.copy(clip, folder)
     real_blender.install(folder, linux_zip)
     log = real_blender.drive(folder, Path(__file__).with_name("window_session.py"))
-    return json.loads((folder / "seen.json").read_text()) | {"log": log, "video picture": folder / "video.png"}
+    return json.loads((folder / "seen.json").read_text()) | {"log": log, "folder": folder}
 
 
 def test_the_buttons_add_a_folder_and_make_a_textured_head(seen, portraits):
@@ -30,6 +30,12 @@ def test_the_buttons_add_a_folder_and_make_a_textured_head(seen, portraits):
 def test_a_fit_shows_while_the_job_runs_and_esc_leaves_the_scene_as_it_was(seen):
     assert seen["fit shown at"] < 0.9
     assert seen["cancelled"]
+
+
+def test_a_textured_draft_stands_in_the_heads_place_while_the_job_runs(seen):
+    (x, y), screen = map(int, seen["in the head's place"]), np.asarray(Image.open(seen["folder"] / "fitting.png"))[::-1]
+    face = screen[y - 60 : y + 60, x - 40 : x + 40].reshape(-1, 3).astype(float)
+    assert (face[:, 0] - face[:, 2]).mean() > 20 and face[:, 0].std() > 15  # skin, with features
 
 
 @pytest.mark.parametrize("when", ["on release", "after refining", "after redo", "after reopening"])
@@ -54,7 +60,10 @@ def test_the_other_tools_and_keys_work_on_the_photo(seen):
 
 def test_a_clip_is_tracked_and_plays_behind_the_head(seen):
     assert seen["tracking in the background"] and seen["video"] == "/mnt/clip.mp4" and seen["video size"] == [640, 400]
-    (x, y), screen = map(int, seen["beside the head"]), np.asarray(Image.open(seen["video picture"]).convert("L"))[::-1]
+    (x, y), screen = (
+        map(int, seen["beside the head"]),
+        np.asarray(Image.open(seen["folder"] / "video.png").convert("L"))[::-1],
+    )
     assert screen[y - 8 : y + 8, x - 8 : x + 8].mean() == pytest.approx(BACKDROP, abs=3)  # the viewport's own is 63
     jaws = [jaw for _, jaw in seen["played"]]
     assert len(set(jaws)) > 2 and max(jaws) > 0.25

@@ -1,6 +1,7 @@
 """An artist's session, played inside a real Blender window. It writes what it saw to seen.json."""
 
 import json
+import shutil
 from pathlib import Path
 
 import bpy
@@ -91,6 +92,7 @@ def session():
     yield from window.until(lambda: not live.run or live.run.fits)
     seen["fit shown at"] = live.run.fraction
     yield from window.screenshot("fitting")
+    seen["in the head's place"] = window.over((0, 0, -0.03))
     child = live.run._child.process
     yield from window.press("ESC")
     seen["cancelled"] = not live.run and child.poll() is not None and set(bpy.data.objects.keys()) == before
@@ -129,8 +131,12 @@ def session():
     misses["after redo"] = np.linalg.norm(pinned_point_on_screen() - end - 0.5)
 
     bpy.ops.wm.save_as_mainfile(filepath="/mnt/session.blend")
+    shutil.rmtree(window.add_on("scene.originals").file_of(person().photos[0]).parent)  # as in a new session
     bpy.ops.wm.open_mainfile(filepath="/mnt/session.blend")
     yield from window.pause(10)
+    originals = window.add_on("scene.originals")
+    yield from window.until(lambda: originals.shown(person().photos[0]) != person().photos[0].image)
+    yield from window.screenshot("reopened")
     misses["after reopening"] = np.linalg.norm(pinned_point_on_screen() - end - 0.5)
 
     tools = bpy.context.window_manager.facefit
