@@ -22,7 +22,9 @@ def new(name: str, image: bpy.types.Image | None, collection: bpy.types.Collecti
     data.show_passepartout = False
     background = data.background_images.new()
     background.image, background.frame_method, background.alpha = image, "FIT", 1
-    return objects.new_object(name, data, collection, hidden=True)
+    thing = objects.new_object(name, data, collection, hidden=True)
+    remember(thing, thing.matrix_basis, data.lens)
+    return thing
 
 
 def matrix_of(camera: Camera) -> Matrix:

@@ -13,6 +13,7 @@ from mathutils import Vector
 from ..core.geometry.camera import is_profile
 from ..core.geometry.mesh import smoothstep, unit, vertex_normals
 from ..core.model.morphable import MorphableModel
+from ..core.values.landmarks import CHIN
 from ..core.values.results import PhotoFit
 from ..scene import objects
 from . import paint
@@ -21,6 +22,7 @@ MOST_PHOTOS = 5
 GRAZING, FACING = 0.15, 0.5  # cosines with the view: a photo fades in between them, which keeps its background off
 SHARPNESS = 4  # the power of that cosine by which photos are blended
 SKIN_WEIGHT = 1e-3  # of the plain skin colour, which shows where no photo does
+COLLAR_M = 0.01  # below the chin: from here down a photo may show clothes
 VERTEX = """void main() {
     gl_Position = ModelViewProjectionMatrix * vec4(position, 1.0);
     sampling = projection;
@@ -66,6 +68,8 @@ class Draft:
             facing = (vertex_normals(posed, model.triangles) * unit(camera.position - posed)).sum(1)
             uvs = camera.project(posed) / fit.size * [1, -1] + [0, 1]
             weights = smoothstep(GRAZING, FACING, facing) * facing**SHARPNESS * (np.abs(uvs - 0.5) < 0.5).all(1)
+            weights *= smoothstep(-COLLAR_M, 0, posed[:, 1] - model.landmarks.at(posed, model.triangles)[CHIN, 1])
+            weights *= 1 - model.regions["neck"]
             total += weights
             content = {
                 "position": points.astype(np.float32),

@@ -37,6 +37,6 @@ def test_a_camera_that_only_went_along_with_the_head_is_still_the_photos(person,
     person.head.select_set(True)
     bpy.ops.object.transform_apply()
     person = reopen()
-    count = len(bpy.data.cameras)
+    count = 2 * len(person.photos)
     refit(person)
     assert len(bpy.data.cameras) == count and not any(cameras.is_adjusted(photo.camera) for photo in person.photos)
