@@ -15,7 +15,7 @@ import numpy as np
 
 from . import errands, performances
 from .core.values.errors import FaceFitError
-from .scene import events, head, heat, masks, photos, pins, project, schema, shape, stored
+from .scene import events, hair, head, heat, lashes, masks, photos, pins, project, schema, shape, stored
 from .scene.export import export_head
 from .scene.project import Entry, Person
 
@@ -84,6 +84,18 @@ def texture(person: Person) -> None:
     errands.run(person, errands.texture(person))
 
 
+def rebuild_hair(person: Person) -> bpy.types.Object:
+    """Give the head the last fit's hair, in place of hair that was edited or deleted. The old object is kept."""
+    project.require(project.why_no_head(person))
+    return shape.rebuild(person, hair.KIND)
+
+
+def rebuild_lashes(person: Person) -> bpy.types.Object:
+    """Grow new lashes, in place of those that were edited or deleted. The old object is kept."""
+    project.require(project.why_no_head(person))
+    return shape.rebuild(person, lashes.KIND)
+
+
 def add_pin(photo: Entry, at: Pixel, to: Pixel | None = None) -> int:
     """Pin the point of the head that is now over pixel `at`, and drag it `to` another. Returns the pin's index."""
     _drag(pins.grab(photo, _pixel(at)), photo, at if to is None else to)
@@ -137,7 +149,7 @@ def set_unmask(photo: Entry, unmask: np.ndarray | None) -> None:
 def automatic_mask(photo: Entry) -> np.ndarray:
     """Over the whole photo, top row first: True where fitting found something in the way, erased since or not."""
     project.require("" if photo.image else f"{photo.name} could not be read")
-    return masks.automatic(photo, masks.brush_shape(photo))
+    return masks.automatic(photo, masks.brush_shape(photo.size))
 
 
 def use_expression(person: Person, photo: Entry | None) -> None:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import bpy
 import numpy as np
+from mathutils import Euler, Quaternion
 
 WEIGHT_LEVELS = 255  # Blender sets one weight in a call, so vertices of the same level are set together
 
@@ -33,12 +34,37 @@ def editing(data: bpy.types.Armature) -> Iterator[bpy.types.ArmatureEditBones]:
         bpy.data.batch_remove([thing, scene])
 
 
-def set_weights(group: bpy.types.VertexGroup, weights: np.ndarray, rows: np.ndarray | None = None) -> None:
-    """`weights` are of these vertices, or of all."""
-    rows, levels = np.arange(len(weights)) if rows is None else rows, np.rint(weights * float(WEIGHT_LEVELS))
-    group.remove(rows[levels <= 0].tolist())
+def rotation_channel(bone: bpy.types.PoseBone, turns: Sequence[Quaternion]) -> tuple[str, np.ndarray]:
+    """The data path that turns this bone in its rotation mode, and (N, k) values with no jump between neighbours."""
+    mode, values = bone.rotation_mode, []
+    quaternion, euler = Quaternion(), Euler()
+    for turn in turns:
+        quaternion = -turn if turn.dot(quaternion) < 0 else turn
+        if mode == "QUATERNION":
+            values.append(quaternion[:])
+        elif mode == "AXIS_ANGLE":
+            values.append((quaternion.angle, *quaternion.axis))
+        else:
+            euler = quaternion.to_euler(mode, euler)
+            values.append(euler[:])
+    field = {"QUATERNION": "rotation_quaternion", "AXIS_ANGLE": "rotation_axis_angle"}.get(mode, "rotation_euler")
+    return bone.path_from_id(field), np.array(values)
+
+
+def read_weights(thing: bpy.types.Object) -> np.ndarray:
+    """(groups, N)"""
+    weights = np.zeros((len(thing.vertex_groups), len(thing.data.vertices)), np.float32)
+    for row, vertex in enumerate(thing.data.vertices):
+        for member in vertex.groups:
+            weights[member.group, row] = member.weight
+    return weights
+
+
+def set_weights(group: bpy.types.VertexGroup, weights: np.ndarray) -> None:
+    """Fill a new group."""
+    levels = np.rint(weights * float(WEIGHT_LEVELS))
     for level in np.unique(levels[levels > 0]):
-        group.add(rows[levels == level].tolist(), level / WEIGHT_LEVELS, "REPLACE")
+        group.add(np.flatnonzero(levels == level).tolist(), level / WEIGHT_LEVELS, "REPLACE")
 
 
 def set_aside(thing: bpy.types.Object, name: str) -> None:

@@ -12,11 +12,9 @@ import bpy
 import numpy as np
 from mathutils import Matrix
 
-from ..core.geometry.camera import Camera
 from ..core.model.morphable import MorphableModel
 
 AXES = np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]], np.float32)  # core to Blender
-SENSOR_MM = 36
 CORNERS = ".corner_vert"  # the attribute in which Blender keeps the vertex of each face's corner
 # In Blender's own colour configuration, then in those of ACES from the newest to the oldest.
 SRGB_NAMES = ("sRGB", "sRGB Encoded Rec.709 (sRGB)", "sRGB - Texture", "Utility - sRGB - Texture")
@@ -40,28 +38,34 @@ def read_vectors(items: bpy.types.bpy_prop_collection, field: str) -> np.ndarray
     return values
 
 
+def read_uvs(layer: bpy.types.MeshUVLoopLayer) -> np.ndarray:
+    values = np.empty((len(layer.uv), 2), np.float32)
+    layer.uv.foreach_get("vector", values.ravel())
+    return values
+
+
 def write(items: bpy.types.bpy_prop_collection, field: str, values: np.ndarray) -> None:
     items.foreach_set(field, np.ascontiguousarray(values, np.float32 if values.dtype.kind == "f" else np.int32).ravel())
 
 
 def new_mesh(name: str, model: MorphableModel, vertices: np.ndarray) -> bpy.types.Mesh:
-    mesh = mesh_from_faces(name, model.faces, vertices)
+    mesh = bpy.data.meshes.new(name)
+    fill_mesh(mesh, model.faces, vertices)
     set_attribute(mesh, "segment", model.segments.astype(int))
     return mesh
 
 
-def mesh_from_faces(name: str, faces: np.ndarray, vertices: np.ndarray) -> bpy.types.Mesh:
-    mesh = bpy.data.meshes.new(name)
-    corners = faces >= 0
+def fill_mesh(mesh: bpy.types.Mesh, faces: np.ndarray, vertices: np.ndarray) -> None:
+    """Give an empty mesh these faces, shaded smooth."""
+    used = faces >= 0
     mesh.vertices.add(len(vertices))
-    mesh.loops.add(int(corners.sum()))
+    mesh.loops.add(int(used.sum()))
     mesh.polygons.add(len(faces))
     write(mesh.attributes["position"].data, "vector", to_blender(vertices))
-    write(mesh.attributes[CORNERS].data, "value", faces[corners])
-    write(mesh.polygons, "loop_start", np.cumsum(corners.sum(1)) - corners.sum(1))
+    write(mesh.attributes[CORNERS].data, "value", faces[used])
+    write(mesh.polygons, "loop_start", np.cumsum(used.sum(1)) - used.sum(1))
     mesh.update(calc_edges=True)
     mesh.shade_smooth()
-    return mesh
 
 
 def positions(mesh: bpy.types.Mesh) -> np.ndarray:
@@ -69,21 +73,27 @@ def positions(mesh: bpy.types.Mesh) -> np.ndarray:
     return read_vectors(mesh.attributes["position"].data, "vector") if mesh.vertices else np.empty((0, 3), np.float32)
 
 
+def corners(mesh: bpy.types.Mesh) -> np.ndarray:
+    """The vertex of each face's each corner."""
+    vertices = np.empty(len(mesh.loops), np.int32)
+    if attribute := mesh.attributes.get(CORNERS):  # much the quicker way, but Edit Mode hides it
+        attribute.data.foreach_get("value", vertices)
+    else:
+        mesh.loops.foreach_get("vertex_index", vertices)
+    return vertices
+
+
 def quads(mesh: bpy.types.Mesh) -> np.ndarray | None:
     """Its faces as a model has them: (F, 4), with -1 as a triangle's last corner. None if one has more corners."""
-    corners, starts = np.empty(len(mesh.loops), np.int32), np.empty(len(mesh.polygons), np.int32)
-    if attribute := mesh.attributes.get(CORNERS):  # much the quicker way, but Edit Mode hides it
-        attribute.data.foreach_get("value", corners)
-    else:
-        mesh.loops.foreach_get("vertex_index", corners)
+    vertices, starts = corners(mesh), np.empty(len(mesh.polygons), np.int32)
     mesh.polygons.foreach_get("loop_start", starts)
-    counts = np.diff(starts, append=len(corners))
+    counts = np.diff(starts, append=len(vertices))
     if (counts > 4).any():
         return None
     if (counts == 4).all():
-        return corners.reshape(-1, 4)
+        return vertices.reshape(-1, 4)
     faces = np.full((len(counts), 4), -1, np.int32)
-    faces[np.arange(4) < counts[:, None]] = corners
+    faces[np.arange(4) < counts[:, None]] = vertices
     return faces
 
 
@@ -141,42 +151,23 @@ def remove(thing: bpy.types.Object | None) -> None:
             bpy.data.batch_remove([data])
 
 
-def new_camera(name: str, image: bpy.types.Image | None, collection: bpy.types.Collection) -> bpy.types.Object:
-    data = bpy.data.cameras.new(name)
-    data.clip_start, data.display_size, data.show_background_images = 0.01, 0.1, True
-    data.show_passepartout = False
-    background = data.background_images.new()
-    background.image, background.frame_method, background.alpha = image, "FIT", 1
-    return new_object(name, data, collection, hidden=True)
-
-
-def place_camera(thing: bpy.types.Object, camera: Camera, size: tuple[int, int]) -> None:
-    """Relative to its parent. The whole photo fits the scene's frame, as the camera's background does."""
-    thing.matrix_basis = affine(AXES @ camera.rotation.T, to_blender(camera.position))
-    if thing.data.users > 1:  # a linked duplicate's lens is not this photo's
-        thing.data = thing.data.copy()
-    data, render = thing.data, bpy.context.scene.render
-    narrower = size[0] * render.resolution_y <= size[1] * render.resolution_x
-    data.sensor_fit, side = ("VERTICAL", size[1]) if narrower else ("HORIZONTAL", size[0])
-    data.sensor_width, data.sensor_height = (SENSOR_MM * length / max(size) for length in size)
-    data.lens = camera.focal * SENSOR_MM / max(size)
-    data.shift_x = (size[0] / 2 - camera.principal[0]) / side
-    data.shift_y = (camera.principal[1] - size[1] / 2) / side
-
-
 def packed_image(name: str, data: bytes, suffix: str, *, is_data: bool = False) -> bpy.types.Image:
     """From an encoded file's bytes. Blender decodes them only when it first needs the pixels."""
     image = bpy.data.images.new(name, 1, 1)
     image.filepath_raw = f"//textures/{bpy.path.clean_name(image.name)}{suffix}"
     image.pack(data=data, data_len=len(data))
     image.source = "FILE"
-    space = image.colorspace_settings
     if is_data:
-        space.is_data = True  # picks whatever the colour configuration calls Non-Color
+        image.colorspace_settings.is_data = True  # picks whatever the colour configuration calls Non-Color
     else:
-        names = space.bl_rna.properties["name"].enum_items
-        space.name = next((name for name in SRGB_NAMES if name in names), space.name)
+        set_srgb(image)
     return image
+
+
+def set_srgb(image: bpy.types.Image) -> None:
+    space = image.colorspace_settings
+    names = space.bl_rna.properties["name"].enum_items
+    space.name = next((name for name in SRGB_NAMES if name in names), space.name)
 
 
 @contextmanager

@@ -73,6 +73,26 @@ def read_hair(text: str) -> tuple[Hair, np.ndarray]:
     return Hair(record["vertices"], record["faces"], record["uvs"], record["ids"], record["roots"]), record["scalp"]
 
 
+def write_binding(points: np.ndarray, skin: np.ndarray, topology: str) -> str:
+    """The vertices of a mesh that the artist has edited, and the head as it was under them."""
+    return records.dump({"vertices": points.astype(np.float32), "scalp": skin.astype(np.float32), "topology": topology})
+
+
+def read_binding(text: str) -> tuple[np.ndarray, np.ndarray]:
+    """The points and the head. A hair's record has these too."""
+    record = records.load(text)
+    return record["vertices"], record["scalp"]
+
+
+def read_bound_topology(text: str) -> str:
+    return str(records.load(text)["topology"])
+
+
+def is_hair(text: str) -> bool:
+    """Whether a binding is the whole record of a grown hair."""
+    return "roots" in records.load(text)
+
+
 def write_mask(mask: np.ndarray) -> str:
     return records.dump(_mask_record(mask))
 
@@ -105,6 +125,11 @@ def read_camera(text: str) -> Camera:
     """Of a pose or a fit."""
     record = records.load(text)
     return Camera(record["rotation"], record["translation"], float(record["focal_px"]), record["principal_px"])
+
+
+def with_camera(text: str, camera: Camera) -> str:
+    """The same pose, seen by another camera."""
+    return records.dump(records.load(text) | _camera_record(camera))
 
 
 def read_pose(text: str, model: MorphableModel) -> Pose:
@@ -166,12 +191,18 @@ def _mask_record(mask: np.ndarray) -> dict[str, Any]:
     return {"bits": np.packbits(mask, axis=1), "width": mask.shape[1]}
 
 
+def _camera_record(camera: Camera) -> dict[str, Any]:
+    return {
+        "rotation": camera.rotation,
+        "translation": camera.translation,
+        "focal_px": camera.focal,
+        "principal_px": camera.principal,
+    }
+
+
 def _pose_record(pose: Pose | ModelPose, model: MorphableModel) -> dict[str, Any]:
     return {
-        "rotation": pose.camera.rotation,
-        "translation": pose.camera.translation,
-        "focal_px": pose.camera.focal,
-        "principal_px": pose.camera.principal,
+        **_camera_record(pose.camera),
         "expression_names": np.array(model.expression_names, str),
         "expression": pose.expression,
     }
