@@ -15,9 +15,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from blender_facefit.core.fit.whole.modes import modes_of
 from blender_facefit.core.model.importers.source import read_vertices
-from blender_facefit.core.model.library import load_model
 from blender_facefit.core.system import assets
 from tools import real_blender
 from tools.building.extension_libraries import PLATFORMS, library_archives, locked_wheels
@@ -56,9 +54,7 @@ def check_output(folder, result):
     assert {path.name for path in folder.iterdir()} >= FILES
     assert all(photo["used"] for photo in json.loads((folder / "report.json").read_text())["photos"])
     distances = np.linalg.norm(read_vertices((folder / "head.obj").read_bytes()) - result.head.vertices, axis=1)
-    # Three near-frontal photos hold ears, skull and neck only loosely, so those move with the cameras' last digits.
-    outer = modes_of(load_model(result.settings.model)).freedom > 0
-    assert distances[~outer].mean() < 0.0003 and distances[outer].mean() < 0.0025
+    assert distances.mean() < 0.0003
 
 
 def check_command(scripts, folder, result):

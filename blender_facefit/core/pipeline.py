@@ -67,11 +67,11 @@ class Shape:
     evidence_key: object  # identifies all of their inputs but the pins
     observations: Observations  # with the mirror images turned back
     fits: Fits
+    merged: Merged
     fitted: Fitted | None
     face: Head
     whole: Head  # with ears, skull and neck, but before the pins on those
     head: Head
-    sheets: tuple[Sheet, ...]  # the hair's pieces, for the texture
 
 
 @dataclass
@@ -121,7 +121,8 @@ def reconstruct(
         merged = merge_fits(model, observations, fits, settings)
         finished = partial(in_files_terms, model, found, observations, fits, merged)
         if on_draft:
-            on_draft(_draft(model, observations, fits, merged, settings, finished))
+            head, textures = _draft(model, observations, fits, merged, settings)
+            on_draft(replace(finished(settings, head), textures=textures))
 
     inputs = key_of(model, observations, fits, start_poses, _shaping(settings), stop_after == "fit")
     with stage("refine", "Refining the head against all the photos") as step:
@@ -134,9 +135,8 @@ def reconstruct(
         with stage("whole", "Fitting the ears, skull, neck and hair") as step:
             face, complete = head, partial(complete_head, model, head, observations, settings, step)
             whole, head, sheets = memory.stages.get(("whole", inputs), complete)
-        memory.shape = Shape(
-            _evidence_key(model, as_read, settings), observations, fits, fitted, face, whole, head, sheets
-        )
+        key = _evidence_key(model, as_read, settings)
+        memory.shape = Shape(key, observations, fits, merged, fitted, face, whole, head)
     memory.stages.sweep()
     if not stays:  # The texture needs the room.
         memory, fitted = Memory(), None
@@ -146,13 +146,12 @@ def reconstruct(
 
     if not texture:
         return replace(finished(settings, head), timings=stage.timings)
+    posed = _for_texture(observations, head.poses)
     if texture.best:  # The result's settings then say which photo it was.
-        settings = replace(settings, texture=replace(texture, photo=_best_photo(model, observations, fits, head)))
+        settings = replace(settings, texture=replace(texture, photo=_best_photo(model, observations, fits, posed)))
     with stage("texture", "Making the texture"):
         cropped, report = _is_cropped(sheets), stage.progress_of("texture")
-        textures = paint(
-            model, head.vertices, head.colours, sheets, cropped, observations, head.poses, settings, report
-        )
+        textures = paint(model, head.vertices, head.colours, sheets, cropped, posed, settings, report)
     result = replace(finished(settings, head), textures=textures)
     memory.hair = _hair_key(settings, as_read, result.head.poses), textures.hair, cropped
     if not stays:
@@ -191,11 +190,9 @@ def repin(
             return None
         repinned = [new if old and new and old.pins != new.pins else None for old, new in pairs]
         refits = spare_core.submit(fit_each, model, repinned, settings, known_fits, Memory())
-        merged = merge_fits(model, observations, last.fits, settings)
-        views = views_of(
-            model, observations, last.fits, merged, settings, poses_from_files(model, observations, start_poses)
-        )
-        face = refined_face(last.fitted, views, merged, settings, last.face.confidence)
+        starts = poses_from_files(model, observations, start_poses)
+        views = views_of(model, observations, last.fits, last.merged, settings, starts)
+        face = refined_face(last.fitted, views, last.merged, settings, last.face.confidence)
         whole = refit.with_outer_parts(face, last.face, last.whole, _for_shape(observations))
         head = meet_pins(model, whole, _for_shape(observations))
         fits = [new or old for new, old in zip(refits.result(), last.fits)]
@@ -226,8 +223,8 @@ def retexture(
             mirrored = [key for key, seen in enumerate(memory.shape.observations) if seen and seen.mirrored]
         else:
             starts = poses_from_files(model, observations, posed)
-            views = {key: (seen, model_pose(model, starts[key])) for key, seen in enumerate(observations) if seen}
-            mirrored = find_mirrored(model, neutral_vertices, views, part(step, 0.15, 0.2))
+            fitted = {key: (seen, model_pose(model, starts[key])) for key, seen in enumerate(observations) if seen}
+            mirrored = find_mirrored(model, neutral_vertices, fitted, part(step, 0.15, 0.2))
         for key in mirrored:
             if (seen := observations[key]) and not seen.photo.pins:
                 observations[key] = mirror_observation(model, seen)
@@ -237,12 +234,12 @@ def retexture(
         kept = memory.hair if memory.hair and memory.hair[0] == hair_key else None
         if not kept and settings.hair != "none":
             sheets = grow_hair(model, neutral_vertices, _for_shape(observations), upright, part(step, 0.2, 0.25))
-        cropped = kept[2] if kept else _is_cropped(sheets)
+        cropped, views = kept[2] if kept else _is_cropped(sheets), _for_texture(observations, upright)
 
         def report(share: float, message: str) -> None:
             progress(0.25 + 0.75 * share, message)
 
-        textures = paint(model, neutral_vertices, colours, sheets, cropped, observations, upright, settings, report)
+        textures = paint(model, neutral_vertices, colours, sheets, cropped, views, settings, report)
     memory.hair = kept or (hair_key, textures.hair, cropped)
     return replace(textures, hair=memory.hair[1])
 
@@ -280,10 +277,8 @@ def fit_each(
         seen = usable[index]
         if index in known:
             return turn_fit(known[index], seen.quarter_turns)
-        fitted = memory.stages.get(
-            key_of("fit", model, seen, settings.landmarker, settings.stiffness),
-            partial(fit_photo, model, seen, settings),
-        )
+        key = key_of("fit", model, seen, settings.landmarker, settings.stiffness)
+        fitted = memory.stages.get(key, partial(fit_photo, model, seen, settings))
         with reporting:
             on_fit(index, fit_onto_file(model, seen, fitted))
         return fitted
@@ -350,47 +345,32 @@ def paint(
     colours: np.ndarray,
     sheets: tuple[Sheet, ...],
     cropped: bool,
-    observations: Observations,
-    poses: Sequence[Pose | None],
+    views: Sequence[tuple[Observation, Pose] | None],
     settings: Settings,
     progress: Progress = quietly,
 ) -> Textures:
     from .texture.bake import make_textures  # A job that ends at the shape need not wait for this import.
 
-    views = [
-        (seen, pose) if seen and pose and seen.photo.for_texture else None for seen, pose in zip(observations, poses)
-    ]
     texture, sheets = settings.texture or TextureSettings(), sheets if settings.hair == "mesh" else ()
-    shaven = settings.hair == "none"
-    return make_textures(
-        model, vertices, colours, views, texture, progress, sheets=sheets, cropped=cropped, shaven=shaven
-    )
+    bake = partial(make_textures, sheets=sheets, cropped=cropped, shaven=settings.hair == "none")
+    return bake(model, vertices, colours, views, texture, progress)
 
 
 def _draft(
-    model: MorphableModel,
-    observations: Observations,
-    fits: Fits,
-    merged: Merged,
-    settings: Settings,
-    finished: Callable[[Settings, Head], Result],
-) -> Result:
-    """The merged head with painted hair, textured from its best photo alone."""
-    texture, shaping = settings.texture or TextureSettings(), _for_shape(observations)
-    offered = [fit if key in shaping else None for key, fit in enumerate(fits)]
-    best = best_for_texture(model, offered, [hidden_in(seen) if seen else None for seen in observations])
-    alone = [seen if key == best else None for key, seen in enumerate(observations)]
-    draft = replace(settings, method="merge", texture=replace(texture, size=DRAFT_TEXTURE_SIZE, photo=None))
-    head = make_face(model, alone, fits, merged, draft)[0]
-    textures = paint(model, head.vertices, head.colours, (), False, alone, head.poses, draft)
-    return replace(finished(draft, head), textures=textures)
+    model: MorphableModel, observations: Observations, fits: Fits, merged: Merged, settings: Settings
+) -> tuple[Head, Textures]:
+    """The merged head with no hair mesh, and a small texture from its best photo alone."""
+    head = make_face(model, observations, fits, merged, replace(settings, method="merge"))[0]
+    posed = _for_texture(observations, head.poses)
+    best = _best_photo(model, observations, fits, posed)
+    small = replace(
+        settings, texture=replace(settings.texture or TextureSettings(), size=DRAFT_TEXTURE_SIZE, photo=best)
+    )
+    return head, paint(model, head.vertices, head.colours, (), False, posed, small)
 
 
-def _best_photo(model: MorphableModel, observations: Observations, fits: Fits, head: Head) -> int | None:
-    offered = [
-        fit if seen and seen.photo.for_texture and pose else None
-        for seen, fit, pose in zip(observations, fits, head.poses)
-    ]
+def _best_photo(model: MorphableModel, observations: Observations, fits: Fits, usable: Sequence[object]) -> int | None:
+    offered = [fit if flag else None for fit, flag in zip(fits, usable)]
     return best_for_texture(model, offered, [hidden_in(seen) if seen else None for seen in observations])
 
 
@@ -404,6 +384,11 @@ def _derived_for(settings: Settings, stop_after: str) -> list[Callable[[Morphabl
 
 def _for_shape(observations: Observations) -> dict[int, Observation]:
     return {key: seen for key, seen in enumerate(observations) if seen and seen.photo.for_shape}
+
+
+def _for_texture(observations: Observations, poses: Sequence[Pose | None]) -> list[tuple[Observation, Pose] | None]:
+    pairs = zip(observations, poses)
+    return [(seen, pose) if seen and pose and seen.photo.for_texture else None for seen, pose in pairs]
 
 
 def _is_cropped(sheets: Sequence[Sheet]) -> bool:

@@ -2,7 +2,8 @@
 
 It finds the least change to a fitted head, and to the poses of the photos that have pins, that brings every pin onto
 its pixel. The head may move along the model's identity modes and by a smooth bump around each pin. The fit so far is
-the prior: the face's landmarks are tied, loosely, to where they are in space and in each photo.
+the prior: the face's landmarks are tied, loosely, to where they are in space and in each photo, and the back of the
+head stays.
 """
 
 from __future__ import annotations
@@ -22,7 +23,7 @@ from ..solve.solver import Jacobian, Term, solve
 from ..solve.state import LENS_SIZE, POSE_SIZE, projection_derivatives, stepped_camera
 from ..values.job import Pin
 from ..values.results import Pose
-from .reach import reach_of
+from .reach import ANCHOR_M, reach_of
 
 PINS_TO_PLACE = 4
 NEAREST_M = 0.16  # from the camera to the middle of the head: any nearer, and it would be inside the nose
@@ -184,6 +185,8 @@ class PinSolver:
         self._grip = 1 - anchors.at(bumps[..., None], triangles)[..., 0].max(0, initial=0)
         anchor_basis = self._basis(anchors, triangles)
         tied = (anchor_basis * self._grip[:, None, None]).reshape(-1, anchor_basis.shape[2]) / ANCHOR_IN_SPACE_M
+        back = model.identity[:, reach_of(model).anchors].reshape(len(model.identity), -1).T / ANCHOR_M
+        tied = np.vstack([tied, np.pad(back, ((0, 0), (0, tied.shape[1] - back.shape[1])))])
         self._stiffness = _Stiffness(stiffness * (np.eye(tied.shape[1]) + dots(tied.T, tied.T)))
 
         self._points, self._bases = {}, {}  # for each view: its pins, then the anchors
@@ -199,10 +202,8 @@ class PinSolver:
         terms: list[Term[_Dragged]] = [self._stiffness]
         for number, (key, view) in enumerate(self._views.items()):
             terms += [self._targets(number, key, moved.get(key, view.pins)), _Reluctance(number, RELUCTANCE)]
-        start = _Dragged(
-            np.zeros(len(self._stiffness.precision)), tuple(view.pose.camera for view in self._views.values())
-        )
-        solved = solve(start, terms, most_steps=SHAPE_STEPS)
+        first = tuple(view.pose.camera for view in self._views.values())
+        solved = solve(_Dragged(np.zeros(len(self._stiffness.precision)), first), terms, most_steps=SHAPE_STEPS)
         shape, cameras = solved.shape, dict(zip(self._views, solved.cameras))
 
         count = len(self._identity)
@@ -224,9 +225,8 @@ class PinSolver:
         pixels = start.project(points)
         pixels[: len(pins)] = np.reshape([pin.pixel for pin in pins], (-1, 2))
         weights = np.concatenate([np.full(len(pins), 1 / PIN_M), self._grip / ANCHOR_IN_PHOTO_M])
-        return _Targets(
-            number, points, self._bases[key], pixels, weights[:, None] * -start.translation[2] / start.focal
-        )
+        weights *= -start.translation[2] / start.focal
+        return _Targets(number, points, self._bases[key], pixels, weights[:, None])
 
 
 def follow(model: MorphableModel, vertices: np.ndarray, camera: Camera, pins: Sequence[Pin]) -> Camera:

@@ -36,13 +36,10 @@ def bare_skin(buffers: Sequence[VisibilityBuffer], crops: Sequence[Crop]) -> np.
 
     def vote(view: int) -> np.ndarray:
         visibility = buffers[view]
-        picture, pixels = (
-            Picture(crops[view], 1 / (PIXEL_M * visibility.pixels_per_metre)),
-            visibility.camera.project(visibility.vertices),
-        )
-        trust = smoothstep(*GRAZING, visibility.clear_view(visibility.vertices, visibility.normals)) * picture.usable(
-            pixels
-        )
+        picture = Picture(crops[view], 1 / (PIXEL_M * visibility.pixels_per_metre))
+        pixels = visibility.camera.project(visibility.vertices)
+        facing = visibility.clear_view(visibility.vertices, visibility.normals)
+        trust = smoothstep(*GRAZING, facing) * picture.usable(pixels)
         return np.array([picture.sample(cv2.dilate(picture.share(Label.HAIR), disc), pixels) * trust, trust])
 
     hair, seen = np.sum(each(vote, range(len(crops))), axis=0)

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from ..geometry.camera import focal_in_pixels, is_steep
+from ..geometry.camera import is_steep
 from ..merge.ranking import default_thresholds
 from ..model import rig
 from ..model.morphable import MorphableModel, Segment
@@ -22,7 +22,7 @@ from ..values.observation import Observation
 from ..values.results import Merged, ModelPose, PhotoFit, Pose
 from .detail import detail_space
 from .hair import bare_skin
-from .lens import borrowed_focal_mm, lens_blocks, with_shared_lenses
+from .lens import lens_blocks, with_shared_lenses
 from .markings import markings_of
 from .profile import place, shows_one_eye
 from .rounds import Fitted, Plan, View, buffers_of, run_round
@@ -92,9 +92,8 @@ def fit_views(
     """One round for each plan. Views with no pose, or a doubtful one, join once they have been found as profiles."""
     used = {key: view for key, view in views.items() if view.pose and not view.doubtful}
     used = used or {key: view for key, view in views.items() if view.pose}
-    state = _start(
-        space, shape, [*used.values()], [view.pose for view in used.values() if view.pose], settings.same_camera
-    )
+    poses = [view.pose for view in used.values() if view.pose]
+    state = _start(space, shape, [*used.values()], poses, settings.same_camera)
     bare = np.ones(len(space.mean))
     for number, plan in enumerate(plans):
         step, poses = part(progress, number / len(plans), (number + 1) / len(plans)), state.poses
@@ -132,25 +131,17 @@ def nearest_identity(model: MorphableModel, vertices: np.ndarray) -> np.ndarray:
 def _restarted(
     model: MorphableModel, shape: np.ndarray, views: dict[int, View], merged: Merged, settings: Settings
 ) -> dict[int, View]:
-    """A fit that failed its rating has a wrong lens, turn and expression too, and they would bend the head before the
-    pixels could correct them. Such a photo starts from the good photos' values, lined up on the merged shape."""
+    """A fit that failed its rating has a wrong turn and expression too, and they would bend the head before the
+    pixels could correct them. Such a photo starts from the good photos' expression, lined up on the merged shape."""
     failed = merged.quality["normal"][:, : len(Segment)] > default_thresholds(model)
     posed = {key: view.pose for key, view in views.items() if view.pose and not view.doubtful}
-    bad = {
-        key
-        for key in posed
-        if (failed[key] & ~views[key].kept).sum() >= FAILED_SEGMENTS and not views[key].observation.pins
-    }
+    failing = [key for key in posed if (failed[key] & ~views[key].kept).sum() >= FAILED_SEGMENTS]
+    bad = [key for key in failing if not views[key].observation.pins]
     good = [key for key in posed if key not in bad]
     if not (bad and good):
         return views
     expression = np.median([posed[key].expression for key in good], axis=0)
-    starts, others = {key: views[key] for key in posed}, [(views[key].observation, posed[key].camera) for key in good]
-    for key in bad:
-        seen, camera = views[key].observation, posed[key].camera
-        if focal_mm := borrowed_focal_mm(seen, others):
-            camera = camera.dolly_zoomed(focal_in_pixels(focal_mm, seen.size))
-        starts[key] = replace(views[key], pose=ModelPose(camera, expression))
+    starts = {key: replace(views[key], pose=replace(posed[key], expression=expression)) for key in bad}
     poses = line_up(model, identity_space(model).vertices(shape), starts, settings).poses
     return views | {key: replace(views[key], pose=poses[key]) for key in bad}
 
@@ -160,21 +151,15 @@ def _with_guiding_pins(
 ) -> dict[int, View]:
     """Pins guide the search for correspondences only in a photo that its landmarks do not place. The others are met
     afterwards, by `refit.with_pins`, so that they move nothing but the face."""
-    unpinned = {
-        key: replace(view, observation=replace(view.observation, pins=()))
-        for key, view in views.items()
-        if view.observation.pins
-        and view.observation.landmarks is not None
-        and view.pose
-        and not is_steep(view.pose.camera)
+    pinned = {
+        key: view for key, view in views.items() if view.observation.pins and view.observation.landmarks is not None
     }
+    unpinned = {key: view.pinned(()) for key, view in pinned.items() if view.pose and not is_steep(view.pose.camera)}
     if not unpinned:
         return views
     rough = fit_views(identity_space(model), shape, unpinned, settings, PLANS[:1])
-    near = [
-        key for index, key in enumerate(rough.views) if not pins_are_far(rough.state, index, views[key].observation)
-    ]
-    return views | {key: unpinned[key] for key in near}
+    far = {key for index, key in enumerate(rough.views) if pins_are_far(rough.state, index, views[key].observation)}
+    return views | {key: view for key, view in unpinned.items() if key not in far}
 
 
 def refine(
@@ -190,6 +175,5 @@ def refine(
     if settings.method == "full":
         shape = nearest_identity(model, merged.vertices)
         shaping = _restarted(model, shape, shaping, merged, settings)
-    return fit_views(
-        identity_space(model), shape, _with_guiding_pins(model, shape, shaping, settings), settings, plans, progress
-    )
+    shaping = _with_guiding_pins(model, shape, shaping, settings)
+    return fit_views(identity_space(model), shape, shaping, settings, plans, progress)

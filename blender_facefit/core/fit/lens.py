@@ -79,9 +79,7 @@ def with_shared_lenses(
     """The cameras with the median intrinsics of their blocks, each still seeing the head where it did."""
     sizes = np.array([seen.size for seen in observations])
     diagonals = np.hypot(*sizes.T)[:, None]
-    own = (
-        np.array([[camera.focal, *camera.principal] for camera in cameras]) - np.c_[0 * diagonals, sizes / 2]
-    ) / diagonals
+    own = np.array([[camera.focal, *(camera.principal - size / 2)] for camera, size in zip(cameras, sizes)]) / diagonals
     changes = diagonals * ([np.median(own[np.equal(blocks, block)], axis=0) for block in blocks] - own)
     return [
         stepped_camera(camera, np.r_[0, change[1:] / camera.focal, np.zeros(6)]).dolly_zoomed(camera.focal + change[0])
@@ -139,9 +137,7 @@ def lens_priors(state: State, observations: Sequence[Observation]) -> list[Term[
             alike.append(view)
     if len(alike) > 1:
         median = np.median([np.log(state.cameras[view].focal) for view in alike])
-        centre, loss = (
-            focal_only * (median - state.values[state.common_block.start]),
-            Cauchy(OTHER_LENS_SIGMAS, np.ones(1)),
-        )
+        centre = focal_only * (median - state.values[state.common_block.start])
+        loss = Cauchy(OTHER_LENS_SIGMAS, np.ones(1))
         priors += [LensPrior(view, centre, focal_only / ALIKE_FOCAL, loss, tied=True) for view in alike]
     return priors

@@ -31,9 +31,8 @@ class Markings:
         points, blurred = skin_samples(visibility.space.model), BlurredPhoto(observation, visibility)
         positions, normals = points.at(visibility.vertices), unit(points.at(visibility.normals))
         pixels = visibility.camera.project(positions)
-        trust = (smoothstep(*GRAZING, visibility.clear_view(positions, normals)) * blurred.picture.usable(pixels))[
-            :, None
-        ]
+        trust = smoothstep(*GRAZING, visibility.clear_view(positions, normals))
+        trust = (trust * blurred.picture.usable(pixels))[:, None]
         seen = blurred.colours(pixels)  # on dark skin, highlights outshine all markings
         colours, light = np.log(matte(seen[:, :1], seen[:, 1:]) + DARKEST) @ CHANNELS.T, harmonics(normals)
         shading = light @ np.linalg.lstsq(light * trust, colours * trust, rcond=None)[0]
@@ -50,14 +49,14 @@ class Markings:
 
 
 def markings_of(buffers: Sequence[VisibilityBuffer], observations: Sequence[Observation]) -> Markings:
-    """What these views show together."""
+    """The mean of the markings in these views, each weighted by how well it shows them."""
     views = each(lambda view: Markings.seen(observations[view], buffers[view]), range(len(observations)))
     trust = np.sum([view.trust for view in views], axis=0)
     return Markings(np.sum([view.values * view.trust for view in views], axis=0) / trust.clip(1e-6), trust.clip(0, 1))
 
 
 def usual_markings(model: MorphableModel) -> Markings:
-    """The average face's, for when no photo shows this one's from the front."""
+    """The markings of the average face, for when no photo shows this face from the front."""
     albedo = skin_samples(model).at(model.colour_mean)
     colours = np.log(matte(albedo[:, :1], albedo[:, 1:]) + DARKEST) @ CHANNELS.T
     return Markings((colours - np.median(colours, axis=0)).clip(-STRONGEST, STRONGEST), np.ones((len(albedo), 1)))

@@ -67,8 +67,8 @@ def find_mirrored(
     views: Mapping[int, tuple[Observation, ModelPose]],
     progress: Step = quietly,
 ) -> list[int]:
-    """The fewer of the two kinds; on a tie, those taken from nearer. A video's frames count as one, and a photo that
-    the artist has pinned stays as it is."""
+    """The photos to flip. Of the two kinds, these are the fewer, or on a tie those taken from nearer. A video's frames
+    count as one photo, and a photo that the artist has pinned stays as it is."""
     facing = {
         key: view for key, view in views.items() if view[0].landmarks is not None and not is_steep(view[1].camera)
     }
@@ -134,7 +134,7 @@ def mirror_pose(model: MorphableModel, pose: AnyPose, size: tuple[int, int]) -> 
 
 
 def mirror_fit(model: MorphableModel, fit: PhotoFit) -> PhotoFit:
-    """Its place in the photo is mirrored, and its shape stays."""
+    """The fit for the flipped photo. Its pose and landmarks are mirrored, and its shape is not."""
     return replace(
         fit,
         pose=mirror_pose(model, fit.pose, fit.size),

@@ -128,9 +128,7 @@ def candidates(head: State, observation: Observation, bare: np.ndarray, count: i
     found.sort(key=lambda item: -item[0])
     _, side, _, pixel, scale = found[0]
     # Those beside the best would be aligned to the same pose as it.
-    others = [
-        item for item in found[1:count] if item[1] != side or np.linalg.norm(item[3] - pixel) > SAME_PLACE_M * scale
-    ]
+    others = [one for one in found[1:count] if one[1] != side or np.hypot(*one[3] - pixel) > SAME_PLACE_M * scale]
     return [ModelPose(_side_camera(*item[1:], observation), expression) for item in (found[0], *others)]
 
 
@@ -142,18 +140,15 @@ def _align(
     visibility, turn = VisibilityBuffer(state, 0), state.view_block(0).start
     edges = Edges(observation.crop, visibility)
     # One outline says little about the yaw and the tilt towards the camera, and nothing about the lens.
-    priors = [
-        gaussian_prior(state, slice(turn, turn + 2), np.eye(2) / STEADY_RAD),
-        *expression_priors(state, 0, observation),
-    ]
+    steady = gaussian_prior(state, slice(turn, turn + 2), np.eye(2) / STEADY_RAD)
+    priors = [steady, *expression_priors(state, 0, observation)]
     for reach in ALIGNING_REACHES_M:
         outline = find_outline(0, visibility, edges, reach)
         if outline is None:
             return 0, state.poses[0], visibility
         outline = outline.within(bare)
-        state = solve(
-            state, [*priors, linearised(state, outline.term(ALIGNING_WEIGHT, reach / TOLERANCE_M))], state.intrinsics
-        )
+        term = linearised(state, outline.term(ALIGNING_WEIGHT, reach / TOLERANCE_M))
+        state = solve(state, [*priors, term], held=state.intrinsics)
         searched, is_first = visibility, reach == ALIGNING_REACHES_M[0]
         visibility = VisibilityBuffer(state, 0) if is_first else visibility.moved(state, 0)
     assert outline is not None

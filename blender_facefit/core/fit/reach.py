@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..geometry.mesh import smoothstep
+from ..geometry.mesh import smoothstep, spread_evenly
 from ..geometry.products import squared_distances
 from ..model.derived import kept_on_disk
 from ..model.morphable import MorphableModel, Part
@@ -25,12 +25,16 @@ class Reach:
     detail: np.ndarray  # weights: what may leave the model's modes
     outer: np.ndarray  # weights: what a pin off the face may move
 
+    anchors: np.ndarray  # (ANCHORS,) the vertices that hold the ears, skull and neck still when a pin moves the face
+
     @property
     def measured(self) -> np.ndarray:
         return np.minimum(self.outline, self.detail)
 
 
 JAW_LINE_SHARE = 0.3
+# A pin on the face says nothing of the back of the head, which the identity modes would otherwise move along with it.
+ANCHORS, ANCHOR_M = 80, 0.0004  # how many there are, and the standard deviation of each
 WELL_WITHIN, JUST_WITHIN, HALF_WITHIN = 0.9, 0.05, 0.5
 OUTER_M, FACE_STEP = (0.006, 0.025), 16  # from the face, for which every so many of its vertices stand
 
@@ -44,6 +48,8 @@ def _from_face(model: MorphableModel) -> np.ndarray:
 @lru_cache(maxsize=2)
 def reach_of(model: MorphableModel) -> Reach:
     face, from_face = model.regions["face"], _from_face(model)
+    outer = np.maximum(smoothstep(*OUTER_M, from_face), model.regions["ears"]) * (model.parts == Part.SKIN)
+    held = np.flatnonzero(outer == 1)
     return Reach(
         shading=face > WELL_WITHIN,
         chart=face > JUST_WITHIN,
@@ -51,5 +57,6 @@ def reach_of(model: MorphableModel) -> Reach:
         outline=face,
         jaw_line=face,
         detail=face,
-        outer=np.maximum(smoothstep(*OUTER_M, from_face), model.regions["ears"]) * (model.parts == Part.SKIN),
+        outer=outer,
+        anchors=held[spread_evenly(model.mean[held], ANCHORS)[0]] if len(held) else held,
     )

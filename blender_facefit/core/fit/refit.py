@@ -9,25 +9,20 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from ..geometry.camera import Camera
-from ..geometry.mesh import spread_evenly
 from ..solve.solver import Jacobian, solve
 from ..solve.state import LinearTerm, State
 from ..values.job import Settings
 from ..values.observation import Observation
 from ..values.results import Hair, Head
-from .reach import reach_of
+from .reach import ANCHOR_M, reach_of
 from .rounds import Fitted, objective
 from .terms.landmarks import pins_are_far
 
-ANCHORS, ANCHOR_M = 80, 0.0007  # how many vertices hold the ears, skull and neck, and the standard deviation of each
 ROOTS = 8  # A vertex of the hair follows the mean move of so many of the head's vertices.
 
 
 def _anchors(state: State) -> LinearTerm:
-    """A pin says nothing of the back of the head, which the identity modes would otherwise move along with it."""
-    space = state.space
-    outer = np.flatnonzero(reach_of(space.model).outer == 1)
-    rows = outer[spread_evenly(space.mean[outer], ANCHORS)[0]] if len(outer) else outer
+    space, rows = state.space, reach_of(state.space.model).anchors
     moves = space.basis.reshape(-1, 3, space.size)[rows].reshape(-1, space.size).astype(float)
     return LinearTerm(Jacobian(moves / ANCHOR_M, (state.shape_block,)).squared(None), state.values)
 

@@ -14,7 +14,7 @@ from ..solve.solver import Term, solve
 from ..solve.state import State, linearised
 from ..system.parallel import each
 from ..system.progress import Step, part, quietly
-from ..values.job import Settings
+from ..values.job import Pin, Settings
 from ..values.observation import Observation
 from ..values.results import ModelPose
 from .hair import clear_outline
@@ -28,7 +28,8 @@ from .visibility import VisibilityBuffer
 # Neighbouring residuals err alike, so each counts for less than its noise alone would say.
 SHADING_WEIGHT, MATCH_WEIGHT, OUTLINE_WEIGHT, PROFILE_WEIGHT = 0.45, 0.15, 0.2, 3.0
 # Landmarks and shading make much the same errors in every photo of a face, so past a few photos they count less each.
-FEW_PHOTOS, LANDMARK_FALL, SHADING_FALL = 3, 0.7, 0.7  # a count, and powers of how many times as many there are
+# Their weights are divided by (photos / FEW_PHOTOS) to these powers.
+FEW_PHOTOS, LANDMARK_FALL, SHADING_FALL = 3, 0.7, 0.7
 REJECTED = 0.1  # the trust left to the landmarks of a segment that the merge dropped
 PROFILE_LANDMARKS = 0.2  # the trust left to a profile's landmarks, which drift
 PROFILE_REACH, PROFILE_TOLERANCE = 2, 3  # a profile line is unmistakable, so it may pull from further
@@ -41,6 +42,14 @@ class View:
     kept: np.ndarray  # (4,) bool: whether the merge kept each Segment
     doubtful: bool = False  # the pose came from landmarks that may belong to a true profile
     _images: list[tuple[Edges, BlurredPhoto]] = field(default_factory=list)
+
+    def pinned(self, pins: tuple[Pin, ...]) -> View:
+        return replace(self, observation=replace(self.observation, pins=pins))
+
+    def carried(self, before: np.ndarray, after: np.ndarray, weights: np.ndarray) -> View:
+        """With its pose taken from the frame of one head into that of another."""
+        pose = self.pose and replace(self.pose, camera=self.pose.camera.following(before, after, weights))
+        return replace(self, pose=pose)
 
     def images(self, visibility: VisibilityBuffer) -> tuple[Edges, BlurredPhoto]:
         """The photo as the silhouette and the shading read it. They are made once, at the first round's scale."""
@@ -101,33 +110,6 @@ def buffers_of(state: State, known: Sequence[VisibilityBuffer] = ()) -> list[Vis
     return [buffer.moved(state, view) for view, buffer in enumerate(known)] + fresh
 
 
-def gather_evidence(
-    state: State,
-    views: Sequence[View],
-    buffers: Sequence[VisibilityBuffer],
-    settings: Settings,
-    plan: Plan,
-    bare: np.ndarray,
-    progress: Step = quietly,
-) -> list[Term[State]]:
-    """The photos' terms, linearised about this state. Pixels count only as far as the (V,) skin is `bare`."""
-
-    def of_view(index: int) -> list[Term[State]]:
-        terms = _view_terms(state, index, views[index], buffers[index], settings.landmarker, plan, bare)
-        return [linearised(state, term) for term in terms]
-
-    def of_pair(search: Callable[[], Matches | None]) -> list[Term[State]]:
-        return [linearised(state, found.term(MATCH_WEIGHT, plan.tolerance, bare))] if (found := search()) else []
-
-    work = [partial(of_view, index) for index in range(len(views))]
-    if plan.zoom:
-        crops, matcher = [view.observation.crop for view in views], MATCHERS[settings.matcher]
-        work += [
-            partial(of_pair, search) for search in match_searches(state, crops, buffers, matcher, plan.zoom, plan.reach)
-        ]
-    return [term for terms in each(call, work, progress) for term in terms]
-
-
 def objective(
     state: State, evidence: Sequence[Term[State]], observations: Sequence[Observation], settings: Settings
 ) -> list[Term[State]]:
@@ -145,8 +127,23 @@ def run_round(
     buffers: Sequence[VisibilityBuffer] = (),
     progress: Step = quietly,
 ) -> tuple[State, list[Term[State]]]:
-    """The solved state, and the evidence that led to it."""
-    evidence = gather_evidence(state, views, buffers_of(state, buffers), settings, plan, bare, part(progress, 0, 0.8))
+    """The solved state, and the photos' terms, which are linearised about the state that is given. Pixels count only
+    as far as the (V,) skin is `bare`."""
+    buffers = buffers_of(state, buffers)
+
+    def of_view(index: int) -> list[Term[State]]:
+        terms = _view_terms(state, index, views[index], buffers[index], settings.landmarker, plan, bare)
+        return [linearised(state, term) for term in terms]
+
+    def of_pair(search: Callable[[], Matches | None]) -> list[Term[State]]:
+        return [linearised(state, found.term(MATCH_WEIGHT, plan.tolerance, bare))] if (found := search()) else []
+
+    work = [partial(of_view, index) for index in range(len(views))]
+    if plan.zoom:
+        crops, matcher = [view.observation.crop for view in views], MATCHERS[settings.matcher]
+        searches = match_searches(state, crops, buffers, matcher, plan.zoom, plan.reach)
+        work += [partial(of_pair, search) for search in searches]
+    evidence = [term for terms in each(call, work, part(progress, 0, 0.8)) for term in terms]
     # Only parallax tells perspective from shape. What one photo or landmarks alone seem to say of a lens is noise.
     held = () if len(views) > 1 and (plan.zoom or plan.outline_m) else state.intrinsics
     return solve(state, objective(state, evidence, [view.observation for view in views], settings), held), evidence

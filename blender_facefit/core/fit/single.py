@@ -51,10 +51,8 @@ STRAY_M = 0.002  # the landmarks of a face that the net can read lie closer than
 
 def first_pose(model: MorphableModel, observation: Observation) -> ModelPose:
     assert observation.landmarks is not None
-    focal, marks = (
-        expected_focal(observation, face_scale(model, observation.landmarks)),
-        landmark_points(model).at(model.mean),
-    )
+    focal = expected_focal(observation, face_scale(model, observation.landmarks))
+    marks = landmark_points(model).at(model.mean)
     camera = first_camera(marks, observation.landmarks, focal, np.array(observation.size) / 2)
     return ModelPose(camera, smile_width(observation) * usual_smile(model))
 
@@ -64,9 +62,8 @@ def fit_landmarks(model: MorphableModel, observation: Observation, settings: Set
     state = State.posed(identity_space(model), [first_pose(model, observation)])
     for weight in ROUGH_ROUNDS:
         term = landmark_term(0, measure_offsets(state, 0, observation, None), settings.landmarker, weight, robust=False)
-        state = solve(
-            state, [linearised(state, term), *priors(state, [observation], settings, rough=True)], state.intrinsics
-        )
+        terms = [linearised(state, term), *priors(state, [observation], settings, rough=True)]
+        state = solve(state, terms, held=state.intrinsics)
     return state
 
 

@@ -34,9 +34,7 @@ class Contour:
     weights: np.ndarray  # (N,) each point's share of the contour's length, in units of CONTOUR_SPACING_M
 
     def __getitem__(self, rows: np.ndarray) -> Contour:
-        return Contour(
-            self.points[rows], self.pixels[rows], self.outwards[rows], self.against_background[rows], self.weights[rows]
-        )
+        return Contour(*(values[rows] for values in vars(self).values()))
 
     def weighted(self, factors: np.ndarray) -> Contour:
         return replace(self, weights=self.weights * factors)[self.weights * factors > LEAST_WEIGHT]

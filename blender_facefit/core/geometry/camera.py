@@ -91,9 +91,8 @@ def is_profile(camera: Camera) -> bool:
 
 def profile_share(camera: Camera) -> float:
     """`is_profile` as a smooth step from 0 to 1, for weights that must not jump when the pose hardly changes."""
-    return float(
-        smoothstep(-PROFILE_BLEND_DEG, PROFILE_BLEND_DEG, np.array(abs(yaw_degrees(camera)) - PROFILE_YAW_DEG))
-    )
+    past = np.array(abs(yaw_degrees(camera)) - PROFILE_YAW_DEG)
+    return float(smoothstep(-PROFILE_BLEND_DEG, PROFILE_BLEND_DEG, past))
 
 
 def is_steep(camera: Camera) -> bool:

@@ -25,13 +25,11 @@ ROOTED_M = 0.02  # how far it goes on into the shell
 FLATNESS, SMOOTH_ROWS, TIP_ROWS, STEP = 0.85, 1.5, 14, 4
 
 
-def _outline(hair_view: HairView, shell: Sheet, plane: np.ndarray) -> np.ndarray:
+def _outline(view: HairView, shell: Sheet, plane: np.ndarray) -> np.ndarray:
     vertices, triangles = coats([shell])
-    raster = render(vertices, np.vstack([triangles, triangles[:, ::-1]]), hair_view.camera, hair_view.size)
-    shares, behind = hair_view.read(plane)
-    columns, rows = np.moveaxis(
-        hair_view.camera.project(plane).clip(0, np.array(hair_view.size) - 1).astype(int), -1, 0
-    )
+    raster = render(vertices, np.vstack([triangles, triangles[:, ::-1]]), view.camera, view.size)
+    shares, behind = view.read(plane)
+    columns, rows = np.moveaxis(view.camera.project(plane).clip(0, np.array(view.size) - 1).astype(int), -1, 0)
     hair = shares[..., 0] > 0.5
     free = hair & (behind < -FAR_M / 2) & ~raster.image(np.ones(len(raster.pixels), bool))[rows, columns]
     pieces = ndimage.label(ndimage.binary_opening(free, iterations=round(NARROWEST_M / CELL_M / 2)))[0]
@@ -41,11 +39,11 @@ def _outline(hair_view: HairView, shell: Sheet, plane: np.ndarray) -> np.ndarray
 
 
 def find_tail(hair_views: Sequence[HairView], shell: Sheet) -> Sheet | None:
-    hair_view = max(hair_views, key=lambda one: abs(view_direction(one.camera)[0]))
-    if abs(view_direction(hair_view.camera)[0]) < LEAST_TURN:
+    view = max(hair_views, key=lambda one: abs(view_direction(one.camera)[0]))
+    if abs(view_direction(view.camera)[0]) < LEAST_TURN:
         return None
-    heights, backs, centre = np.arange(*HEIGHTS_M, -CELL_M), np.arange(*BEHIND_M, CELL_M), hair_view.rays.centre
-    outline = _outline(hair_view, shell, centre + heights[:, None, None] * [0, 1, 0] + backs[:, None] * [0, 0, -1])
+    heights, backs, centre = np.arange(*HEIGHTS_M, -CELL_M), np.arange(*BEHIND_M, CELL_M), view.rays.centre
+    outline = _outline(view, shell, centre + heights[:, None, None] * [0, 1, 0] + backs[:, None] * [0, 0, -1])
     if not len(rows := np.flatnonzero(outline.any(1))):
         return None
     levels = np.linspace(rows[0], rows[-1], ROWS)

@@ -1,4 +1,4 @@
-"""What one photo says of the hair along each ray."""
+"""A hair view: how far one photo shows hair along each ray from the skull."""
 
 from __future__ import annotations
 

@@ -37,17 +37,17 @@ class _FrameFace:
 
 def choose_frames(path: Path, progress: Callable[[float], None]) -> list[int]:
     """Frame numbers in rising order; none if the video shows no face."""
-    frame_faces: list[_FrameFace] = []
+    rated: list[_FrameFace] = []
     with closing(Video(path)) as video, closing(Detector()) as detector:
         moments = _moments(video)
         while batch := list(itertools.islice(moments, BATCH)):
-            frame_faces += itertools.chain(*each(lambda moment: _faces_in(*moment, detector), batch))
+            rated += itertools.chain(*each(lambda moment: _faces_in(*moment, detector), batch))
             progress(min(batch[-1][0] / video.length, 1) if video.length else 0)
-    faces = [frame_face.seen for frame_face in frame_faces]
+    faces = [one.seen for one in rated]
     # People who tie each get their frames, so that the user is asked who is meant.
     people = identity.people(faces)[:2]
     frames = [
-        _spread([frame_faces[face] for face in identity.verdicts(faces, person).values() if not isinstance(face, str)])
+        _spread([rated[face] for face in identity.verdicts(faces, person).values() if not isinstance(face, str)])
         for person in people or [[]]
     ]
     return sorted({frame for group in zip(*frames) for frame in group})
@@ -70,27 +70,27 @@ def _moments(video: Video) -> Iterator[tuple[int, np.ndarray]]:
 
 def _faces_in(frame: int, pixels: np.ndarray, detector: Detector) -> list[_FrameFace]:
     found = search.search(pixels, detector, zooms=1)
-    pixels, frame_faces = turn_image(pixels, found.turns), []
+    pixels, rated = turn_image(pixels, found.turns), []
     for candidate in found.candidates:
         if rating := views.rate(pixels, candidate):
             described = descriptor.describe(pixels, candidate.face)
             seen = identity.DescribedFace(frame, described, candidate.window.side, candidate.is_recognisable)
-            frame_faces.append(_FrameFace(frame, seen, rating))
-    return frame_faces
+            rated.append(_FrameFace(frame, seen, rating))
+    return rated
 
 
-def _spread(frame_faces: list[_FrameFace]) -> list[int]:
+def _spread(rated: list[_FrameFace]) -> list[int]:
     """The best frame of each pose. They come frontal one first, then each the furthest from those before."""
-    if not frame_faces:
+    if not rated:
         return []
-    ratings = [frame_face.rating for frame_face in frame_faces]
+    ratings = [one.rating for one in rated]
     chosen, span = (
-        [frame_faces[index].frame for index in views.spread(ratings)],
-        np.ptp([one.frame for one in frame_faces]),
+        [rated[index].frame for index in views.spread(ratings)],
+        np.ptp([one.frame for one in rated]),
     )
     # Several moments of one pose average out the expression and the noise of each.
     least_eyes = OPEN * np.median([rating.eyes for rating in ratings])
-    for frame_face in (frame_faces[index] for index in views.sharp_ones(ratings) if ratings[index].eyes >= least_eyes):
-        if len(chosen) < FEW_FRAMES and min(abs(frame_face.frame - frame) for frame in chosen) > APART * span:
-            chosen.append(frame_face.frame)
+    for one in (rated[index] for index in views.sharp_ones(ratings) if ratings[index].eyes >= least_eyes):
+        if len(chosen) < FEW_FRAMES and min(abs(one.frame - frame) for frame in chosen) > APART * span:
+            chosen.append(one.frame)
     return chosen

@@ -16,7 +16,7 @@ FIRST_DAMPING, LEAST_DAMPING, MOST_DAMPING = 1e-7, 1e-9, 1.0  # as shares of the
 RIDGE = 1e-6  # This keeps a parameter that no term touches where it is.
 # The solver has converged when a step would lower the cost by less than this. The cost is in units of χ², so such a
 # step moves nothing by more than √CONVERGED of its own standard deviation.
-CONVERGED = 0.1
+CONVERGED = 0.02
 MOST_STEPS, MOST_HALVINGS = 40, 6
 
 
@@ -140,12 +140,10 @@ class NormalEquations:
     def _reduce(self, damping: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The reduced matrix and gradient, and how the eliminated parameters follow from [reduced step, 1]."""
         reduced, size = len(self._top), self._own.shape[1]
-        gradient, extra = (
-            np.empty_like(self.gradient),
-            np.r_[self._top.diagonal(), np.einsum("vii->vi", self._own).flat],
-        )
-        gradient[self._positions], extra = self.gradient, damping * extra + RIDGE
-        extra[self._positions[self._held]] = 1e30
+        gradient = np.empty_like(self.gradient)
+        extra = damping * np.r_[self._top.diagonal(), np.einsum("vii->vi", self._own).flat] + RIDGE
+        gradient[self._positions] = self.gradient
+        extra[self._positions[self._held]] = 1e30  # Such a stiff parameter drops out of the others' equations.
         matrix, mixed = self._top[:, :reduced] + np.diag(extra[:reduced]), self._top[:, reduced:]
         own = self._own + extra[reduced:].reshape(-1, size, 1) * np.eye(size)
         sides = np.c_[mixed.T, gradient[reduced:]]

@@ -52,38 +52,34 @@ ZONES = (np.r_[EYE_RINGS.ravel(), BROWS.ravel()], OUTER_LIPS)  # the upper face 
 class FrameSolver:
     def __init__(
         self,
-        landmark_rig: LandmarkRig,
+        head: LandmarkRig,
         glimpses: Sequence[Glimpse],
         focal: float,
         principal: np.ndarray,
         landmarker: str,
     ) -> None:
         self._biases = calibration.read(landmarker)["bias"][:, 0]
-        self._rig, self._chart, self._lens = landmark_rig, Chart(landmark_rig), (focal, principal)
-        to_lids, to_nose = (
-            cdist(landmark_rig.rest[SKIN], landmark_rig.rest[at]).min(1) for at in (EYE_RINGS.ravel(), [NOSE_BASE])
-        )
+        self._rig, self._chart, self._lens = head, Chart(head), (focal, principal)
+        to_lids, to_nose = (cdist(head.rest[SKIN], head.rest[at]).min(1) for at in (EYE_RINGS.ravel(), [NOSE_BASE]))
         self._telling = (smoothstep(*BESIDE_EYE_M, to_lids) * smoothstep(*BESIDE_NOSE_M, to_nose))[:, None]
-        placed = [landmark_rig.placed(glimpse.landmarks, *self._lens) for glimpse in glimpses]
+        placed = [head.placed(glimpse.landmarks, *self._lens) for glimpse in glimpses]
         every_gap, rows = np.array(list(map(_gaps, glimpses, placed))), self._calmest(glimpses, placed)
         calm, poses, gaps = [glimpses[row] for row in rows], [placed[row] for row in rows], every_gap[rows]
         smile = np.array(np.median([smile_in(glimpse.landmarks) for glimpse in calm]))
         smiling = smoothstep(*SURE_SMILE, smile)
-        held = smile * smiling * usual_smile(landmark_rig.model) / rig.key_gains(landmark_rig.model)
+        held = smile * smiling * usual_smile(head.model) / rig.key_gains(head.model)
         self._offsets = np.zeros((COUNT, 2))
         shut = min(_shut_lips(every_gap[:, 2], np.median(gaps[:, 2])), float(np.interp(smiling, (0, 1), SHUT_LIPS_M)))
         self._rest_gaps = np.r_[np.median(gaps[:, :2], 0), shut]
         self._gap_noise = GAP_M + np.array([0, 0, max(shut - MISREAD_M, 0) / 2])
         # Someone who talks throughout has parted lips in the calmest frames too.
-        jaw = (np.array(landmark_rig.names) == JAW_KEY) / landmark_rig.key_gaps[landmark_rig.names.index(JAW_KEY), 2]
+        jaw = (np.array(head.names) == JAW_KEY) / head.key_gaps[head.names.index(JAW_KEY), 2]
         for index, (glimpse, pose) in enumerate(zip(calm, poses)):
-            lacking = self._true_gaps(gaps[index])[2] - landmark_rig.rest_gaps[2] - held @ landmark_rig.key_gaps[:, 2]
+            lacking = self._true_gaps(gaps[index])[2] - head.rest_gaps[2] - held @ head.key_gaps[:, 2]
             pose = replace(pose, expression=held + jaw * max(lacking, 0))
-            poses[index] = landmark_rig.fit(pose, self._rough(glimpse, pose), 3, rigid=True)
+            poses[index] = head.fit(pose, self._rough(glimpse, pose), 3, rigid=True)
         self._learn_skin(calm, poses)
-        misses = [
-            (self._rough(g, p).pixels - landmark_rig.project(p)) @ face_axes(p.camera).T for g, p in zip(calm, poses)
-        ]
+        misses = [(self._rough(g, p).pixels - head.project(p)) @ face_axes(p.camera).T for g, p in zip(calm, poses)]
         self._offsets = np.median(misses, 0)
         # Someone may look past the camera throughout, which is no error of the net's.
         glance = (self._offsets[IRISES[:, 0]] - self._offsets[EYE_RINGS].mean(1)).mean(0)

@@ -1,6 +1,6 @@
-"""One person's head as its landmarks and their shape keys, and its pose and weights for given places in a frame.
+"""The landmark rig: one person's landmarks and shape keys, and the pose and weights that meet them in a frame.
 
-The joint fit's solver moves a whole mesh, and takes a second for a view. A frame has a few milliseconds.
+It has the joint fit's camera steps, but a loop of its own, since a frame has a few milliseconds and bounded weights.
 """
 
 from __future__ import annotations

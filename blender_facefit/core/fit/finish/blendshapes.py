@@ -39,16 +39,13 @@ class BlendshapeSolver:
         self._model, self._marks = model, model.landmarks.at(neutral, model.triangles)
         self._keys = model.landmarks.at(rig.shape_keys(model, neutral), model.triangles)
         spreads, apart = by_name(model, USUAL, UNUSUAL), by_name(model, {"eyeLook": CROSS_EYED}, LOPSIDED)
-        self._prior = (
-            shape_key_prior(model, spreads, apart) if model.has_arkit_keys else np.eye(len(apart)) / STATISTICAL
-        )
+        statistical = np.eye(len(apart)) / STATISTICAL
+        self._prior = shape_key_prior(model, spreads, apart) if model.has_arkit_keys else statistical
 
     def __call__(self, seen: Observation, pose: ModelPose) -> Pose:
         """From a pose in the model's own expressions to one in the head's shape keys."""
-        start, bounds = (
-            pose.expression / rig.key_gains(self._model),
-            (0, 1) if self._model.has_arkit_keys else (-np.inf, np.inf),
-        )
+        start = pose.expression / rig.key_gains(self._model)
+        bounds = (0, 1) if self._model.has_arkit_keys else (-np.inf, np.inf)
         if seen.pins:  # pins outrank landmarks
             return Pose(pose.camera, start)
         start = start.clip(*bounds)
@@ -70,12 +67,7 @@ class BlendshapeSolver:
         shut = gaps(rims.project(self._marks))[lips]
         goal[lips] = shut + np.interp(goal[lips].max(), SHUT_LIPS_M, [0, 1]) * (goal[lips] - shut)
         sure = GAP_WEIGHTS * np.minimum(rims.trust[UPPER], rims.trust[LOWER]) / GAP_M
-        design = np.vstack(
-            [(slopes * weights[:, None]).reshape(len(start), -1).T, (gaps(slopes) * sure).T, self._prior]
-        )
-        misses = np.r_[
-            ((wanted - now) * weights[:, None]).ravel(), (goal - gaps(now)) * sure, np.zeros(len(self._prior))
-        ]
-        return Pose(
-            pose.camera, bounded_minimum(design.T @ design, design.T @ (misses + design @ start), start, bounds)
-        )
+        by_key = np.c_[(slopes * weights[:, None]).reshape(len(start), -1), gaps(slopes) * sure]
+        misses = np.r_[((wanted - now) * weights[:, None]).ravel(), (goal - gaps(now)) * sure]
+        square = by_key @ by_key.T + self._prior.T @ self._prior
+        return Pose(pose.camera, bounded_minimum(square, by_key @ misses + square @ start, start, bounds))

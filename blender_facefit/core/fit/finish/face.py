@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...geometry.camera import Camera
 from ...model.morphable import MorphableModel
 from ...model.openings import close_lips, seat_teeth
 from ...solve.space import fixed_space, identity_space, likely_scale
@@ -31,27 +30,15 @@ def merged_face(
     model: MorphableModel, views: Mapping[int, View], merged: Merged, settings: Settings, progress: Step = quietly
 ) -> Head:
     """The merged head as it is, lined up on every photo."""
-
-    def moved(pose: ModelPose, before: np.ndarray, after: np.ndarray) -> ModelPose:
-        return replace(pose, camera=pose.camera.following(before, after, model.regions["face"]))
-
-    starts = {
-        key: replace(view, pose=view.pose and moved(view.pose, model.mean, merged.vertices))
-        for key, view in views.items()
-    }
-    poses = line_up(model, merged.vertices, starts, settings, progress).poses
+    face = model.regions["face"]
+    starts = {key: view.carried(model.mean, merged.vertices, face) for key, view in views.items()}
+    lined_up = line_up(model, merged.vertices, starts, settings, progress)
+    poses, shape = lined_up.poses, nearest_identity(model, merged.vertices)
     # One round of landmarks tells how sure the merged head is.
-    merging = {
-        key: replace(views[key], pose=moved(pose, merged.vertices, model.mean), doubtful=False)
-        for key, pose in poses.items()
-        if merged.weights[key].any()
-    }
-    measured = fit_views(
-        identity_space(model), nearest_identity(model, merged.vertices), merging, settings, LINING_UP[:1]
-    )
-    shaping = [
-        (views[key].observation, pose.camera) for key, pose in poses.items() if views[key].observation.photo.for_shape
-    ]
+    merging = {key: replace(views[key], pose=poses[key], doubtful=False) for key in poses if merged.weights[key].any()}
+    merging = {key: view.carried(merged.vertices, model.mean, face) for key, view in merging.items()}
+    measured = fit_views(identity_space(model), shape, merging, settings, LINING_UP[:1])
+    shaping = [(seen, poses[key].camera) for key in poses if (seen := views[key].observation).photo.for_shape]
     scale = life_size(model, merged.vertices, shaping, settings.landmarker, 1)
     return _finish(model, merged.vertices, scale, poses, confidence(measured, settings), views, merged, settings)
 
@@ -61,14 +48,10 @@ def refined_face(
 ) -> Head:
     """The fit with the pins of these `views` met, lined up on the photos that had no say in it too."""
     model, free = fitted.state.space.model, fitted.state
-    used = {
-        key: replace(view, observation=replace(view.observation, pins=views[key].observation.pins))
-        for key, view in fitted.views.items()
-    }
+    used = {key: view.pinned(views[key].observation.pins) for key, view in fitted.views.items()}
     observations = [view.observation for view in used.values()]
-    scale = life_size(
-        model, free.neutral, list(zip(observations, free.cameras)), settings.landmarker, likely_scale(model, free.shape)
-    )
+    expected = likely_scale(model, free.shape)
+    scale = life_size(model, free.neutral, list(zip(observations, free.cameras)), settings.landmarker, expected)
     state, smiling = with_pins(fitted, dict(zip(used, observations)), settings), all_smiling(observations)
     if (unsmiling := relaxed(state, smiling)) is not None:  # The expressions then take up what the shape gave away.
         at_rest = State.posed(fixed_space(model, state.space.vertices(unsmiling)), state.poses, lenses=state.lenses)
@@ -96,20 +79,12 @@ def _finish(
 ) -> Head:
     if settings.eye_distance_mm:
         scale = settings.eye_distance_mm / 1000 / eye_distance(model, vertices)
-
-    def scaled(camera: Camera) -> Camera:
-        return replace(camera, translation=scale * camera.translation)
-
     neutral = seat_teeth(model, close_lips(model, (scale * vertices).astype(np.float32)))
     blendshapes = BlendshapeSolver(model, neutral)
-    posed = {
-        key: blendshapes(views[key].observation, replace(pose, camera=scaled(pose.camera)))
-        for key, pose in poses.items()
-    }
-    shaping = [
-        (view.observation, posed[key])
-        for key, view in views.items()
-        if key in posed and view.observation.photo.for_shape
-    ]
+    posed = {}
+    for key, pose in sorted(poses.items()):
+        camera = replace(pose.camera, translation=scale * pose.camera.translation)
+        posed[key] = blendshapes(views[key].observation, replace(pose, camera=camera))
+    shaping = [(seen, posed[key]) for key in posed if (seen := views[key].observation).photo.for_shape]
     filled, by_photo = filled_in(model, neutral, shaping), tuple(map(posed.get, range(len(merged.ranks))))
     return Head(neutral, merged.colours, by_photo, sureness, advice(model, filled, shaping), filled)

@@ -1,4 +1,4 @@
-"""One photo's landmarks, read for the edges of the lids and lips."""
+"""Where one photo's landmarks put the edges of the lids and lips."""
 
 from __future__ import annotations
 

@@ -114,9 +114,8 @@ class BlurredPhoto:
     def gradients(self, pixels: np.ndarray) -> np.ndarray:
         """(N, 3, 2) by the photo's pixels."""
         step = GRADIENT_PIXELS / self.picture.scale
-        return np.stack([self.colours(pixels + s) - self.colours(pixels - s) for s in step * np.eye(2)], -1) / (
-            2 * step
-        )
+        differences = [self.colours(pixels + s) - self.colours(pixels - s) for s in step * np.eye(2)]
+        return np.stack(differences, -1) / (2 * step)
 
 
 def fit_appearance(
@@ -166,10 +165,8 @@ class ImageTerm(Term[State]):
         gradients, by_camera = self.observed.derivatives(state)
         # Lifting corner j by h along the normal n tilts it by -h * (n x opposite side) / (2 * area).
         at, areas = state.meshes[view][corners].astype(float), area_normals(state.meshes[view], corners).astype(float)
-        tilts = (
-            -np.cross(areas[:, None], np.roll(at, -2, 1) - np.roll(at, -1, 1))
-            / (areas**2).sum(1).clip(1e-30)[:, None, None]
-        )
+        sides = np.roll(at, -2, 1) - np.roll(at, -1, 1)
+        tilts = -np.cross(areas[:, None], sides) / (areas**2).sum(1).clip(1e-30)[:, None, None]
         gradients = gradients + (self.by_normal @ tilts.transpose(0, 2, 1))[..., None] * unit(areas)[:, None, None]
         plain = chain_rule(state, corners, {view: (gradients, by_camera)})
         return replace(plain, matrix=self.shared_errors.whiten(plain.matrix))

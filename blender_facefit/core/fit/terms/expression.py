@@ -16,7 +16,7 @@ from ...model.morphable import MorphableModel
 from .smile import usual_smile
 
 # The expressions that landmarks tell reliably, and how much each one says that the rest of the face is moving too.
-TELLING = {
+RELIABLE = {
     "mouthSmile": 1.0,
     "jawOpen": 2.0,
     "mouthPucker": 0.5,
@@ -39,7 +39,7 @@ RESTLESS = {
 }  # these differ between photos even of a face at rest
 UNNOTICED = 0.1  # a weight this small is within the landmarks' errors
 NARROW_EYES = 0.5  # and a blink this small may be the shape of the eyes
-FOLLOWING = 0.15  # how far the other blend shapes move along with a telling one
+FOLLOWING = 0.15  # how far the other blend shapes move along with a reliable one
 SIDES_ALIKE = 0.85  # correlation between the left and right halves of an expression
 RARE = (*SIDEWAYS, "jawForward", "cheekPuff", "tongueOut")
 RARE_FOLLOWING = FOLLOWING / 4  # these seldom come with another expression
@@ -51,7 +51,7 @@ FIRST_ACTIVITY = 0.5  # how much a face is taken to move before there is an expr
 class _Kinds:
     unit: float  # an ARKit weight of 1, in the model's coefficients
     twins: np.ndarray  # each expression's twin on the other side of the face, or itself
-    telling: np.ndarray  # NaN for the others
+    reliable: np.ndarray  # NaN for the others
     restless: np.ndarray
     unnoticed: np.ndarray
     following: np.ndarray
@@ -69,12 +69,12 @@ def _kinds(model: MorphableModel) -> _Kinds:
     swapped = [name.replace("Left", "Right") if "Left" in name else name.replace("Right", "Left") for name in names]
     pairs = np.array([names.index(name if name.startswith(SIDEWAYS) else twin) for name, twin in zip(names, swapped)])
     following = table(dict.fromkeys(RARE, RARE_FOLLOWING), FOLLOWING)
-    if not model.has_arkit_keys:  # a statistical basis: any of its modes may be telling
+    if not model.has_arkit_keys:  # a statistical basis: any of its modes may be reliable
         return _Kinds(
             1 / ANY_EXPRESSION, pairs, np.ones(len(names)), np.zeros(len(names)), table({}, UNNOTICED), following
         )
     return _Kinds(
-        1.0, pairs, table(TELLING, np.nan), table(RESTLESS, 0), table({"eyeBlink": NARROW_EYES}, UNNOTICED), following
+        1.0, pairs, table(RELIABLE, np.nan), table(RESTLESS, 0), table({"eyeBlink": NARROW_EYES}, UNNOTICED), following
     )
 
 
@@ -96,21 +96,21 @@ def shape_key_prior(model: MorphableModel, spreads: np.ndarray, spreads_apart: n
 
 
 def _spread(kinds: _Kinds, weights: np.ndarray, floor: float, unnoticed: np.ndarray | float) -> np.ndarray:
-    """As wide as what the last round found moving."""
+    """(E,) standard deviations, which are wider for the blend shapes that the last round found moving."""
     level = np.abs(weights + weights[kinds.twins]) / 2 / kinds.unit
-    noticed = np.where(np.isnan(kinds.telling), 0, level**3 / (level**2 + unnoticed**2))
-    activity = np.nanmax(np.append(noticed * kinds.telling, 0))
+    noticed = np.where(np.isnan(kinds.reliable), 0, level**3 / (level**2 + unnoticed**2))
+    activity = np.nanmax(np.append(noticed * kinds.reliable, 0))
     variance = floor**2 + kinds.restless**2 + (kinds.following * activity) ** 2 + NOTICED_VARIANCE * noticed**2
     return kinds.unit * np.sqrt(variance)
 
 
 def expression_precision_root(model: MorphableModel, expression: np.ndarray | None, smile: float) -> np.ndarray:
     """(E, E) whitens what an expression adds to the usual smile of this width. Before there is an expression,
-    any telling one is allowed."""
+    any reliable one is allowed."""
     kinds = _kinds(model)
     if expression is None:
         spread = kinds.unit * np.where(
-            np.isnan(kinds.telling), np.hypot(kinds.following * FIRST_ACTIVITY, kinds.restless), ANY_EXPRESSION
+            np.isnan(kinds.reliable), np.hypot(kinds.following * FIRST_ACTIVITY, kinds.restless), ANY_EXPRESSION
         )
     else:
         added = (expression.clip(0) if model.has_arkit_keys else expression) - smile * usual_smile(model)

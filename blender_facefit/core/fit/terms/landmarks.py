@@ -122,9 +122,8 @@ def measure_offsets(state: State, view: int, observation: Observation, visibilit
     if visibility:
         trust *= visibility.unoccluded(positions)
         contour = visibility.contour
-        jaw = (contour.points.at(reach_of(model).jaw_line) > JAW_LINE_SHARE) & (
-            model.segments[contour.points.corners[:, 0]] != Segment.NOSE
-        )
+        off_nose = model.segments[contour.points.corners[:, 0]] != Segment.NOSE
+        jaw = (contour.points.at(reach_of(model).jaw_line) > JAW_LINE_SHARE) & off_nose
         if jaw.any() and sliding.any():
             contour = contour[jaw]
             distances = cdist(pixels[sliding], contour.pixels) * scale
@@ -163,9 +162,8 @@ def landmark_term(view: int, seen: Offsets, landmarker: str, weight: float, robu
     used = np.flatnonzero(trust > LEAST_TRUST)
     weights = (trust[:, None] / noise)[used]
     pixels = seen.pixels - np.einsum("nkc,nk->nc", seen.axes, bias) / metres_per_pixel**2
-    observed = Observation2D(
-        view, seen.points[used], pixels[used], np.sqrt(weight) * weights[..., None] * seen.axes[used]
-    )
+    directions = np.sqrt(weight) * weights[..., None] * seen.axes[used]
+    observed = Observation2D(view, seen.points[used], pixels[used], directions)
     return Reprojection((observed,), SharedErrors.of((shared[:, used] * weights).reshape(len(shared), -1).T))
 
 

@@ -37,9 +37,8 @@ def expression_priors(state: State, view: int, observation: Observation, rough: 
     """A normal prior about the smile that the landmarks show, as wide as the state's expression suggests. A `rough`
     fit has no expression to go by yet."""
     model, smile, place = state.space.model, smile_width(observation), state.deformation_block(view)
-    prior = gaussian_prior(
-        state, place, expression_precision_root(model, None if rough else state.deformations[view], smile)
-    )
+    root = expression_precision_root(model, None if rough else state.deformations[view], smile)
+    prior = gaussian_prior(state, place, root)
     prior.origin[place] = smile * usual_smile(model)
     return [prior, NonNegative(view)] if model.has_arkit_keys and not rough else [prior]
 
@@ -49,11 +48,7 @@ def expression_ties(state: State, same_expression: bool) -> list[Term[State]]:
     usual, common = np.median(state.deformations, axis=0), slice(state.common_block.start + 1, state.common_block.stop)
     ties: list[Term[State]] = []
     for view, expression in enumerate(state.deformations):
-        weights = (
-            np.full(len(usual), 1 / LOCKED)
-            if same_expression
-            else likeness_weights(state.space.model, expression, usual)
-        )
+        weights = np.where(same_expression, 1 / LOCKED, likeness_weights(state.space.model, expression, usual))
         difference = Jacobian(np.c_[-np.diag(weights), np.diag(weights)], (common, state.deformation_block(view)))
         ties.append(LinearTerm(difference.squared(None), np.zeros(state.size)))
     return ties

@@ -104,7 +104,6 @@ class Reprojection(Term[State]):
         return self._whiten(np.sum([one.residuals(state) for one in self.observed], axis=0))
 
     def jacobian(self, state: State) -> Jacobian:
-        plain = chain_rule(
-            state, self.observed[0].points.corners, {one.view: one.derivatives(state) for one in self.observed}
-        )
+        by_view = {one.view: one.derivatives(state) for one in self.observed}
+        plain = chain_rule(state, self.observed[0].points.corners, by_view)
         return replace(plain, matrix=self._whiten(plain.matrix))

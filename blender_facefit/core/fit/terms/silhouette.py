@@ -133,9 +133,8 @@ def find_outline(view: int, visibility: VisibilityBuffer, edges: Edges, reach_m:
     middle, within, beyond = np.s_[:, inside:-inside], np.s_[:, : -2 * inside], np.s_[:, 2 * inside :]
 
     strength = _edge_strength(colours, 1 - contour.against_background)[middle]
-    skinness = np.maximum(
-        edges.skinness(rays[within]), contour.points.at(visibility.space.model.regions["lips"])[:, None]
-    )
+    on_lips = contour.points.at(visibility.space.model.regions["lips"])
+    skinness = np.maximum(edges.skinness(rays[within]), on_lips[:, None])
     person = picture.person(rays)
     # Against the background, an edge with skin beyond it is a crease or a shadow.
     behind = person[beyond] * (1 + edges.skinness(rays[beyond])) / 2
@@ -144,14 +143,10 @@ def find_outline(view: int, visibility: VisibilityBuffer, edges: Edges, reach_m:
 
     # Neighbours along one contour are off by about as much, so they vote together.
     positions = contour.points.at(visibility.vertices)
-    alike = np.exp(
-        -0.5 * cdist(contour.pixels, contour.pixels, "sqeuclidean") / (NEIGHBOURS_M * visibility.pixels_per_metre) ** 2
-    )
-    alike *= (
-        contour.weights
-        * (contour.outwards @ contour.outwards.T).clip(0) ** 2
-        * (cdist(positions, positions) < SAME_CONTOUR_M)
-    )
+    squares = cdist(contour.pixels, contour.pixels, "sqeuclidean")
+    alike = np.exp(-0.5 * squares / (NEIGHBOURS_M * visibility.pixels_per_metre) ** 2)
+    alike *= (contour.outwards @ contour.outwards.T).clip(0) ** 2 * (cdist(positions, positions) < SAME_CONTOUR_M)
+    alike *= contour.weights
     votes = gaussian_filter1d(alike @ scores / alike.sum(1, keepdims=True), VOTE_BLUR_STEPS, axis=1)
     offsets = np.arange(-reach, reach + 1)
     ranked = scores * votes * np.exp(-FAR_LOSS * (offsets / reach) ** 2)

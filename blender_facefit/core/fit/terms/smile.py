@@ -40,7 +40,7 @@ def upright(landmarks: np.ndarray, marks: np.ndarray) -> np.ndarray:
 
 
 def smile_in(landmarks: np.ndarray) -> float:
-    """Its width, as the net's (478, 3) landmarks read."""
+    """The width of the smile that the net's (478, 3) landmarks show."""
     return _smile_in(landmarks.astype(float).tobytes())
 
 

@@ -31,7 +31,7 @@ from .modes import modes_of
 ROUNDS = ((0.035, 0.07, 8), (0.013, 0.025, 2.5), (0.006, 0, 1.2))
 EAR_REACH_M = 0.026
 FAR_EAR = -0.2  # the sine of the yaw past which the head hides its far ear
-BORDER_WEIGHT, EAR_WEIGHT = 0.3, 0.3  # neighbours along a border err alike
+BORDER_WEIGHT, EAR_WEIGHT = 0.3, 0.3  # They are under 1, because neighbours along a border err alike.
 LEAN_RAD = 0.08  # of the neck, from photo to photo
 OWN_LEAN_RAD = 0.06  # a sideways lean up to this is how the person holds their head, and stays in the neck at rest
 # How far each landmark may leave its pixel; together they hold the face to about a tenth of that. A profile's turn is

@@ -16,7 +16,7 @@ from ...model.morphable import MorphableModel, Part
 
 FROM_FACE_M, FROM_EAR_M = 0.028, (0.024, 0.002)  # over which skin comes to move with the skull, and with an ear
 OVER_BROWS_M, BROW_HEIGHTS_M = 0.025, (0.0, 0.04)  # it takes this much longer above the brows, where a ridge would show
-# Gaussian processes: the length and the size of each scale in metres, how many nodes, and how many modes are kept.
+# Each Gaussian process has scales, as a length and a size in metres, a number of nodes, and a number of modes kept.
 BROAD = ((0.07, 0.004), (0.024, 0.0016)), 200, 75
 RIM = ((0.012, 0.0012),), 30, 10
 NECK_SPREAD = 1.4  # times the skull's
