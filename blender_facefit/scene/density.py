@@ -1,8 +1,9 @@
-"""Coarser copies of the head, its lashes and its hair for an export. They are made from the meshes as the artist has
+"""Levels of detail of the head, its lashes and its hair for an export. They are made from the meshes as the artist has
 them, with every shape key, vertex group and UV map, and the meshes themselves are not touched."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import bmesh
@@ -13,7 +14,7 @@ from ..core.density.chords import Coarse, coarsen
 from ..core.density.normals import Frames
 from ..core.geometry.mesh import triangulate
 from ..core.model import lashes as ribbons
-from . import hair, head, lashes, objects
+from . import companions, hair, head, lashes, objects
 
 
 @dataclass(frozen=True)
@@ -24,35 +25,47 @@ class Budget:
 
 
 BUDGETS = {"medium": Budget(25_000, 16_000, (0, 2, 3)), "low": Budget(10_000, 6_400, (0, 3))}
-# How much an error counts in each vertex group, against the face. The lids and the lips have what it takes for them to
-# still shut; the others were chosen by eye.
+# How much an error counts in each vertex group, against the face. The lids and the lips have the weights that keep them
+# shutting. The others were chosen by eye.
 CARE = {"Face": 1, "Lips": 400, "Eyelids": 100, "Eye.L": 4, "Eye.R": 4, "Ears": 1, "Scalp": 0.2, "Neck": 1}
 CARE |= {"Teeth": 0.2, "Tongue": 0.1}
 CREASE_RAD = 0.7
-UNSEEN = 0.02  # elsewhere: the linings of the mouth and the eye sockets
+UNSEEN = 0.02  # the weight outside those groups, which is in the linings of the mouth and the eye sockets
 
 
-def coarse_meshes(owner: bpy.types.Object, density: str) -> tuple[dict[bpy.types.Object, bpy.types.Mesh], list[str]]:
-    """A new mesh for each object that gets one, which the caller removes; and what the artist should be told."""
+def coarse_meshes(
+    owner: bpy.types.Object,
+    density: str,
+    proxies: Mapping[bpy.types.Object, bpy.types.Object] | None = None,
+    lash_sides: int = 1,
+) -> tuple[dict[bpy.types.Object, bpy.types.Mesh], list[str]]:
+    """A new mesh for each object that is reduced, which the caller removes, and notes for the artist.
+
+    An object's proxy, if it has one, is reduced in its place. `lash_sides` is 2 if the lashes will get back faces.
+    """
     if not (budget := BUDGETS.get(density)):
         return {}, []
-    plans = {owner: _plan(owner, budget.head_triangles, _care(owner))}
+    sources = proxies or {thing: thing for thing in companions.with_head(owner)}
+    plans = {owner: _plan(sources[owner], budget.head_triangles, _care(sources[owner]))}
+    count = _triangles(sources[owner], plans[owner])
     if thing := lashes.of(owner):
-        plans[thing] = _lash_plan(budget.lash_steps) if lashes.is_intact(thing) else None
+        is_whole = objects.has_faces(sources[thing].data, ribbons.faces(), ribbons.faces().max() + 1)
+        plans[thing] = _lash_plan(budget.lash_steps) if is_whole else None
+        count += lash_sides * _triangles(sources[thing], plans[thing])
     if thing := hair.of(owner):
-        left = budget.triangles - sum(_triangles(*pair) for pair in plans.items())
-        plans[thing] = _plan(thing, max(left, budget.triangles // 10), np.ones(len(thing.data.vertices)))
-    count = sum(_triangles(*pair) for pair in plans.items())
+        left = max(budget.triangles - count, budget.triangles // 10)
+        plans[thing] = _plan(sources[thing], left, np.ones(len(sources[thing].data.vertices)))
+        count += _triangles(sources[thing], plans[thing])
     notes = [
         f"The {density} export has {count:,} triangles, not {budget.triangles:,}. A mesh is reduced by whole edge "
         "loops, and only if it has UVs and no face with more than four corners"
     ]
-    meshes = {thing: _cut(thing.data, plan) for thing, plan in plans.items() if plan}
+    meshes = {thing: _cut(sources[thing].data, plan) for thing, plan in plans.items() if plan}
     return meshes, notes if count > budget.triangles else []
 
 
 def frames(mesh: bpy.types.Mesh) -> Frames:
-    """As Blender's exporters and game engines work it out."""
+    """The MikkTSpace tangent frame at each corner, as Blender's exporters and game engines compute it."""
     mesh.calc_tangents(uvmap=_uv_layer(mesh).name)
     tangents, normals = (objects.read_vectors(mesh.loops, field) for field in ("tangent", "normal"))
     signs = np.empty(len(mesh.loops), np.float32)

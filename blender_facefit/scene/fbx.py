@@ -1,4 +1,4 @@
-"""Takes this computer's paths out of an FBX file. Blender's exporter has no option for that."""
+"""Completes a file from Blender's FBX exporter, where that has no option for what is needed."""
 
 from __future__ import annotations
 
@@ -13,8 +13,9 @@ PATH_NODES = {b"FileName", b"Filename", b"RelativeFilename"}
 PATH_PROPERTIES = {b"Path", b"Original|ApplicationNativeFile"}
 
 
-def drop_folders(path: Path) -> None:
-    """Leave only the file's name of each path. The textures are embedded, so nothing needs the rest."""
+def complete(path: Path) -> None:
+    """Cut each path down to its file name, since the textures are embedded and the folders are private. And connect
+    each alpha map to TransparentColor too: Unity draws a material opaque unless that property has a map."""
     from io_scene_fbx import encode_bin, parse_fbx
 
     def copy(node: Any) -> Any:
@@ -27,4 +28,7 @@ def drop_folders(path: Path) -> None:
         return made
 
     root, version = parse_fbx.parse(str(path))
+    (connections,) = (node.elems for node in root.elems if node.id == b"Connections")
+    alphas = [link for link in connections if link.props[-1] == b"TransparencyFactor"]
+    connections += [link._replace(props=[*link.props[:-1], b"TransparentColor"]) for link in alphas]
     encode_bin.write(str(path), copy(root), version)

@@ -34,7 +34,7 @@ SURFACE_OF_PART = {
 
 
 def make_materials(name: str, images: Mapping[str, bpy.types.Image]) -> list[bpy.types.Material]:
-    """From the "colour", "normal" and "roughness" maps, in the order that `material_indices` counts."""
+    """The head's materials, in the order of `material_indices`. They use the colour, normal and roughness maps."""
     return [_material(f"{name} {surface}", images, values) for surface, values in SURFACES.items()]
 
 
@@ -45,16 +45,16 @@ def material_indices(model: MorphableModel) -> np.ndarray:
 
 
 def make_matte(name: str, colour: tuple[float, float, float]) -> bpy.types.Material:
-    """Of one linear colour, on both sides."""
+    """A two-sided matte material of one linear colour."""
     material, _ = _principled(name, {"Base Color": (*colour, 1), **MATTE})
     material.diffuse_color, material.roughness = (*colour, 1), MATTE["Roughness"]  # for Solid view
-    material.specular_intensity = 0  # there, thin ribbons would glitter
+    material.specular_intensity = 0  # thin ribbons would glitter in Solid view
     material.use_backface_culling = False
     return material
 
 
 def make_hair(name: str, image: bpy.types.Image) -> bpy.types.Material:
-    """With the colour and the alpha of its map, on both sides."""
+    """A two-sided material that takes its colour and its alpha from one map."""
     material, sockets = _principled(name, HAIR)
     node = material.node_tree.nodes.new("ShaderNodeTexImage")
     node.name = node.label = "Colour"
@@ -63,9 +63,16 @@ def make_hair(name: str, image: bpy.types.Image) -> bpy.types.Material:
         material.node_tree.links.new(output, sockets[socket])
     material.node_tree.nodes.active = node
     material.roughness, material.specular_intensity = HAIR["Roughness"], HAIR["Specular IOR Level"]  # for Solid view
-    material.surface_render_method = "DITHERED"  # in EEVEE, right from any side without sorting the layers
+    material.surface_render_method = "DITHERED"  # EEVEE then needs no sorting of the layers
     material.use_backface_culling = False
     return material
+
+
+def ior_of(material: bpy.types.Material) -> float | None:
+    """The index of refraction of the material's Principled shader, if it has one that is constant."""
+    nodes = material.node_tree.nodes if material.node_tree else ()
+    sockets = (node.inputs["IOR"] for node in nodes if node.type == "BSDF_PRINCIPLED" and node.outputs[0].is_linked)
+    return next((socket.default_value for socket in sockets if not socket.is_linked), None)
 
 
 def _principled(name: str, values: Mapping[str, Any]) -> tuple[bpy.types.Material, dict[str, bpy.types.NodeSocket]]:

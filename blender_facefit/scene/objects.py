@@ -69,6 +69,12 @@ def positions(mesh: bpy.types.Mesh) -> np.ndarray:
     return read_vectors(mesh.attributes["position"].data, "vector") if mesh.vertices else np.empty((0, 3), np.float32)
 
 
+def evaluated_mesh(thing: bpy.types.Object) -> bpy.types.Mesh:
+    """A new mesh with the object's modifiers applied, which the caller removes."""
+    graph = bpy.context.evaluated_depsgraph_get()
+    return bpy.data.meshes.new_from_object(thing.evaluated_get(graph), preserve_all_data_layers=True, depsgraph=graph)
+
+
 def quads(mesh: bpy.types.Mesh) -> np.ndarray | None:
     """Its faces as a model has them: (F, 4), with -1 as a triangle's last corner. None if one has more corners."""
     corners, starts = np.empty(len(mesh.loops), np.int32), np.empty(len(mesh.polygons), np.int32)

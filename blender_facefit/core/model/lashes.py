@@ -68,6 +68,7 @@ def _ribbons(row: _Row, marks: np.ndarray) -> np.ndarray:
     spine *= length[:, None, None]
     twist = TWIST_RAD * twisted
     across = np.stack([np.cos(yaw) * np.cos(twist), np.sin(twist) + 0 * yaw, -np.sin(yaw) * np.cos(twist)], -1)
+    across *= np.sign(row.curl_rad)  # each ribbon's front is then the outside of its curl, which faces the viewer
     half = across[:, :, None, None] * (row.width_m / 2 * WIDTHS)[:, None, None] * [[-1], [1]]
     return ((roots + ROOT_M * facing)[:, :, None] + spine)[..., None, :] + half
 
