@@ -14,7 +14,7 @@ from ..core.density.palette import paletted_png
 from . import edits, sharing, textures
 
 Change = Callable[[np.ndarray], np.ndarray]  # of (h, w, 3) pixels in [0, 1], bottom row first
-QUALITY, NORMAL_QUALITY = 92, 97  # of a JPEG. A normal map's detail is a few levels deep
+QUALITY, NORMAL_QUALITY = 92, 97  # JPEG qualities; a normal map's detail is only a few levels deep
 
 
 @dataclass(frozen=True)
@@ -36,21 +36,23 @@ PACKINGS = {
 def on_disk(
     things: Sequence[bpy.types.Object], folder: Path, prefix: str, packing: Packing | None, rebase: Change | None
 ) -> Iterator[None]:
-    """Show the materials files for the moment. Without `packing` they lose nothing. `rebase` is for the normal maps of
-    the first object."""
+    """Point the materials at image files for the moment. Without `packing` the files are lossless. `rebase` is applied
+    to the normal maps of the first object."""
     materials = {slot.material for thing in things for slot in thing.material_slots if slot.material}
     nodes = {node for material in materials for node in sharing.image_nodes(material)}
     images, normals = {node.image for node in nodes}, {node.image for node in nodes if _is_normal_map(node)}
     changed = normals & sharing.images_of(things[0]) if rebase else set()
     unsaved = {image for image in images if image.packed_file or image.is_dirty or (image in changed and image.size[0])}
-    taken = {bpy.path.basename(image.filepath) for image in images - unsaved}  # all end up in one folder
+    # All the maps end up in one folder, where Windows and macOS ignore case.
+    taken = {bpy.path.basename(image.filepath).casefold() for image in images - unsaved}
     see_through = {node.image for node in nodes if node.outputs["Alpha"].is_linked}
     with ExitStack() as undo:
         for image in sorted(unsaved, key=lambda image: image.name_full):
-            packed = None if image in see_through and edits.is_painted(image) else packing  # it may have any colours
+            # A map that the artist has painted may have more colours than a palette holds.
+            packed = None if image in see_through and edits.is_painted(image) else packing
             is_jpeg = packed and image not in see_through
             path = folder / f"{prefix}_{bpy.path.clean_name(image.name)}.{'jpg' if is_jpeg else 'png'}"
-            while path.exists() or path.name in taken:
+            while path.exists() or path.name.casefold() in taken:
                 path = path.with_stem(f"{path.stem}_")
             was_loaded = image.has_data
             _write(image, path, packed, rebase if image in changed else None, is_normal=image in normals)
@@ -58,7 +60,7 @@ def on_disk(
             undo.callback(bpy.data.images.remove, copy)
             if image.colorspace_settings.is_data or not image.is_float:  # linear floats were saved as sRGB
                 copy.colorspace_settings.name = image.colorspace_settings.name
-            if not was_loaded:  # only now: `is_float` would decode it again
+            if not was_loaded:  # this comes last, since `is_float` would decode the image again
                 image.buffers_free()
             for node in nodes:
                 if node.image == image:
@@ -99,7 +101,7 @@ def _is_normal_map(node: bpy.types.Node) -> bool:
 def _write(
     image: bpy.types.Image, path: Path, packing: Packing | None, change: Change | None, *, is_normal: bool
 ) -> None:
-    """Through a copy: saving the image itself would clear the mark that says the artist has painted on it."""
+    """Save a copy, since saving the image itself would clear the mark that says the artist has painted on it."""
     if not (packing or change or image.is_dirty) and image.packed_file.data.startswith(b"\x89PNG"):
         path.write_bytes(image.packed_file.data)
         return

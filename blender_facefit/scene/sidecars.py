@@ -10,7 +10,7 @@ import json
 from hashlib import sha256
 from pathlib import Path
 
-from ..core.system.atomic import replacing
+from ..core.system.atomic import move, replacing
 from ..core.values.errors import FaceFitError
 
 LEDGER = ".facefit-exports.json"
@@ -20,12 +20,14 @@ LEDGER_VERSION = 1
 def move_in(source: Path, folder: Path) -> None:
     """Move every file under `source` to the same place under `folder`, or none if that would lose anything."""
     ours, new = _read_ledger(folder), {}
-    for file in filter(Path.is_file, source.rglob("*")):
+    # Windows and macOS take names that differ only in case for one file.
+    known = {(name.casefold(), content) for name, content in ours.items()}
+    for file in filter(Path.is_file, source.rglob("[!.]*")):  # macOS adds hidden files of its own on some disks
         name, content = file.relative_to(source).as_posix(), _sum(file)
         present = _sum(folder / name) if (folder / name).exists() else None
         if present == content:  # it may be the artist's own file, which the exporter has copied
             continue
-        if present and present != ours.get(name):
+        if present and (name.casefold(), present) not in known:
             raise FaceFitError(
                 f"it would replace {name}, which FaceFit did not write or you have since changed. "
                 "Choose another name or folder."
@@ -37,7 +39,7 @@ def move_in(source: Path, folder: Path) -> None:
         ledger.write_text(json.dumps({"version": LEDGER_VERSION, "files": ours | new}, indent=1))
         for name in new:
             (folder / name).parent.mkdir(exist_ok=True)
-            (source / name).replace(folder / name)
+            move(source / name, folder / name)
 
 
 def _sum(path: Path) -> str:

@@ -7,17 +7,17 @@ import os
 import shutil
 import sys
 import tarfile
-import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
 
+from ..core.system.atomic import new_folder
 from ..core.values.errors import FaceFitError
 
 SHARED = "shared"  # the archive of the files that are the same for every Python; each other one is named for its Python
-WHOLE = "whole"  # the file that is written last
+WHOLE = "whole"  # this empty file is written last, and marks a copy as complete
 STALE_S = 3600
-OLDEST_MACOS, ITS_DARWIN = 14, 23  # MediaPipe's and FFmpeg's libraries are built for it
+OLDEST_MACOS, ITS_DARWIN = 14, 23  # MediaPipe's and FFmpeg's libraries need this release
 
 
 def unpacked(archives: Path, home: Path) -> Path:
@@ -35,7 +35,7 @@ def unpacked(archives: Path, home: Path) -> Path:
                 (other / WHOLE).unlink(missing_ok=True)
                 shutil.rmtree(other, ignore_errors=True)
     try:
-        return ready or _unpack(needed, Path(tempfile.mkdtemp(prefix=f"{key}-", dir=home)))
+        return ready or _unpack(needed, new_folder(home, f"{key}-"))
     except OSError as error:
         raise FaceFitError(f"Could not unpack FaceFit's libraries into {home}: {error.strerror}") from error
 

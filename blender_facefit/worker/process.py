@@ -16,7 +16,7 @@ from .mailbox import Mailbox
 
 POLL_S = 0.01
 IDLE_S = 600  # a child that gets no call for this long leaves, and gives its memory back
-LAST_WORDS = ("done", "error", "dropped")  # each call ends with one of these messages
+FINAL_MESSAGES = ("done", "error", "dropped")  # each call ends with one of these messages
 
 
 class Child:
@@ -58,7 +58,7 @@ class Child:
         return self._unanswered > 0
 
     def call(self, task: str, arguments: Mapping[str, Any]) -> None:
-        """It takes the place of any call that is still unanswered."""
+        """Start a task. It replaces any call that is still unanswered."""
         self._calls.send(task, dict(arguments))
         self._unanswered += 1
 
@@ -71,7 +71,7 @@ class Child:
         status = self.process.poll()
         for message in self._inbox.receive():
             is_stale = self._unanswered > 1
-            self._unanswered -= message[0] in LAST_WORDS
+            self._unanswered -= message[0] in FINAL_MESSAGES
             if is_stale:
                 continue
             if message[0] == "error":

@@ -13,11 +13,11 @@ if TYPE_CHECKING:
     from .process import Child
 
 MARGIN_S = 10  # so that no call goes to a child that is about to leave
-_waiting: list[tuple[Child, float]] = []  # at most one, and since when
+_waiting: list[tuple[Child, float]] = []  # at most one child, with the time at which it became idle
 
 
 def start(task: str, arguments: Mapping[str, Any], *, libraries: Path | None = None, online: bool = True) -> Child:
-    """In the waiting child, if a new one would be started just as that one was."""
+    """Run the task in the waiting child if that has the same libraries and environment, or else in a new one."""
     from .process import IDLE_S, Child  # it needs numpy, which disabling an unused add-on should not load
 
     if _waiting:
@@ -32,7 +32,7 @@ def start(task: str, arguments: Mapping[str, Any], *, libraries: Path | None = N
 
 
 def keep(child: Child) -> None:
-    """In place of `close`. If the child is still at work, it drops that at its next report of progress."""
+    """Keep the child for the next job instead of closing it. It drops any task at its next report of progress."""
     if child.process.poll() is not None:
         child.close()
         return

@@ -28,8 +28,18 @@ def end_with_parent(folder: Path) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
+def find_blenders_runtime() -> None:
+    """Several libraries need Microsoft's C++ runtime, which Windows need not have. Blender brings it in `blender.crt`,
+    where only blender.exe looks by itself. Its Python lies three folders further down, in `VERSION/python/bin`."""
+    if sys.platform == "win32":
+        for folder in Path(sys.executable).parents[3:4]:
+            if (runtime := folder / "blender.crt").is_dir():
+                os.add_dll_directory(str(runtime))
+
+
 def main(folder: Path, libraries: str) -> None:
     end_with_parent(folder)
+    find_blenders_runtime()
     # Blender names an extension's folder as it likes, so the package is loaded by its path.
     spec = importlib.util.spec_from_file_location("blender_facefit", PACKAGE / "__init__.py")
     assert spec and spec.loader

@@ -44,10 +44,12 @@ def coarsen(
     names = np.c_[faces.ravel(), np.rint(uvs.reshape(-1, 2) * UV_STEPS)].astype(np.int64)[corners.ravel()]
     order = np.lexsort(names.T[::-1])
     starts = np.r_[True, np.diff(names[order], axis=0).any(1)]
-    wedges = np.empty(faces.size, int)
+    wedges = np.empty(faces.size, np.int64)  # pairs of these become one number, and Windows' `int` may have 32 bits
     wedges[order] = np.cumsum(starts) - 1
     firsts = corners.ravel()[order[starts]]
-    mesh = _Mesh(wedges.reshape(-1, 4), faces.ravel()[firsts], vertices, uvs.reshape(-1, 2)[firsts], moves, care)
+    mesh = _Mesh(
+        wedges.reshape(-1, 4), faces.ravel()[firsts].astype(np.int64), vertices, uvs.reshape(-1, 2)[firsts], moves, care
+    )
     for goal in np.geomspace(max(mesh.triangles(), triangles), triangles, STAGES + 1)[1:].round():
         mesh.banned = mesh.banned[:0]
         while (excess := mesh.triangles() - goal) > 0 and mesh.collapse(excess):

@@ -6,6 +6,7 @@ picture of the person lies anywhere that the user did not choose.
 
 from __future__ import annotations
 
+import errno
 import os
 import shutil
 import subprocess
@@ -17,8 +18,9 @@ from tempfile import TemporaryFile
 
 from ..values.errors import FaceFitError
 
-UNFINISHED = ".facefit-unfinished"
-# Its stdin ends when this process does, however that ends.
+UNFINISHED, LOCK = ".facefit-unfinished", ".facefit-lock"
+NO_LOCKS = {errno.ENOTSUP, errno.ENOLCK, errno.EBADF}  # how SMB and NFS shares say that they cannot lock a folder
+# The janitor process waits for its stdin to end, which it does when this process ends in any way.
 JANITOR = "import shutil, sys; sys.stdin.read(); shutil.rmtree(sys.argv[1], ignore_errors=True)"
 PROBE_BYTES = 2**16
 
@@ -30,9 +32,11 @@ def claimed(folder: Path) -> Iterator[None]:
     with ExitStack() as undo:
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            undo.callback(os.close, _lock(folder))
+            undo.enter_context(_locked(folder))
         except (BlockingIOError, FileExistsError) as error:
             raise FaceFitError(f"Another FaceFit run is writing to {folder}. Wait, or choose another --out.") from error
+        except OSError as error:
+            raise FaceFitError(f"Could not write to {folder}: {error.strerror or error}") from error
         try:
             yield
         finally:
@@ -42,28 +46,45 @@ def claimed(folder: Path) -> Iterator[None]:
                     path.rmdir()
 
 
-def _lock(folder: Path) -> int:
-    """A descriptor that holds the lock. The system lets go of it even if the process is killed."""
-    if sys.platform == "win32":
-        return os.open(folder / ".facefit-lock", os.O_CREAT | os.O_EXCL | os.O_TEMPORARY)
-    import fcntl
-
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Hold a lock that the system lets go of even if the process is killed or the power is cut."""
     with ExitStack() as undo:
-        descriptor = os.open(folder, os.O_RDONLY)
-        undo.callback(os.close, descriptor)
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        undo.pop_all()
-    return descriptor
+        if sys.platform == "win32":
+            lock = folder / LOCK
+            with suppress(PermissionError):  # Windows refuses to remove the file while another run has it open
+                lock.unlink(missing_ok=True)
+            file = lock.open("xb")
+            undo.callback(_remove, lock)
+            undo.enter_context(file)
+        else:
+            import fcntl
+
+            descriptor = os.open(folder, os.O_RDONLY)
+            undo.callback(os.close, descriptor)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except OSError as error:
+                if error.errno not in NO_LOCKS:
+                    raise
+        yield
+
+
+def _remove(lock: Path) -> None:
+    with suppress(OSError):  # the next run may have taken it already
+        lock.unlink()
 
 
 @contextmanager
 def unfinished(folder: Path) -> Iterator[Path]:
     """An empty scratch folder inside a `claimed` one. It is removed afterwards, even after `kill -9`."""
     scratch = folder / UNFINISHED
-    shutil.rmtree(scratch, ignore_errors=True)  # what a power cut left
+    shutil.rmtree(scratch, ignore_errors=True)  # a power cut may have left one
     janitor = [sys.executable, "-I", "-S", "-c", JANITOR, str(scratch)]
     try:
-        with subprocess.Popen(janitor, stdin=subprocess.PIPE, start_new_session=True) as process:
+        # The janitor must outlive a Ctrl+C or a closed terminal. Windows ignores the session, and needs the flag.
+        flags = getattr(subprocess, "CREATE_NO_WINDOW", 0)
+        with subprocess.Popen(janitor, stdin=subprocess.PIPE, start_new_session=True, creationflags=flags) as process:
             try:
                 scratch.mkdir()
                 yield scratch

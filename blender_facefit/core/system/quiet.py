@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import io
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 
 STDOUT, STDERR = 1, 2
 
@@ -19,7 +20,9 @@ def silenced(descriptor: int) -> Iterator[None]:
     try:
         with open(os.devnull, "wb") as nowhere:
             os.dup2(nowhere.fileno(), descriptor)
-        yield
+        # On a Windows console, Python's own stream raises an error once its descriptor leads anywhere else.
+        with (redirect_stdout if descriptor == STDOUT else redirect_stderr)(io.StringIO()):
+            yield
     finally:
         stream.flush()
         os.dup2(saved, descriptor)
