@@ -15,15 +15,9 @@ from blender_facefit.core.values.job import Photo, Settings
 from tools.measuring import london, studio
 
 HEIGHT, WIDTH, PHOTO_WIDTH, ZOOM = 480, 400, 260, 1.05
-CREDIT = (
-    "Heads rendered in Cycles. Single photo: CC0. "
-    "Others: Face Research Lab London Set, Lisa DeBruine and Benedict Jones, CC BY 4.0."
-)
-PHOTOS = london.SHARED / "photos"
-ROWS = (
-    [PHOTOS / "wild/full-neck/0.jpg"],
-    *([PHOTOS / "london" / person / f"neutral_{side}.jpg" for side in london.SIDES[:3]] for person in ("129", "012")),
-)
+CREDIT = "Heads rendered in Cycles. The photos are CC0 or in the public domain."
+# The London Set's sitters agreed to illustrate research, which a README is not.
+PORTRAITS = [london.SHARED / "photos" / kind / "0.jpg" for kind in ("wild/full-neck", "wild/smile", "hard/bald")]
 SMILE = {
     f"{key}{side}": value for side in ("Left", "Right") for key, value in (("mouthSmile", 0.55), ("cheekSquint", 0.3))
 }
@@ -61,7 +55,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path(__file__).parents[1] / "docs/images/result.jpg")
     options = parser.parse_args()
-    rows = np.vstack([row(paths) for paths in ROWS])
+    rows = np.vstack([row([path]) for path in PORTRAITS])
     picture = Image.fromarray(np.pad(rows, ((0, 28), (0, 0), (0, 0)), constant_values=30))
     ImageDraw.Draw(picture).text((8, len(rows) + 5), CREDIT, (190, 190, 190), ImageFont.load_default(15))
     picture.save(options.out, quality=88)

@@ -18,16 +18,17 @@ from blender_facefit.core.values.job import Photo, Settings
 from tools.measuring import london, performance
 
 SIDE, FRAME_MS, LENGTH_S, SWAY_DEG = 360, 66, 5.5, 16
+PORTRAIT = london.SHARED / "photos/wild/full-neck/0.jpg"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path(__file__).parents[1] / "docs/images/take.webp")
-    parser.add_argument("--person", default="012")
+    parser.add_argument("photos", nargs="*", type=Path, default=[PORTRAIT], help="default: a CC0 portrait")
     parser.add_argument("--start", type=float, default=128.5, help="seconds into the take")
     options = parser.parse_args()
-    folder, model = london.SHARED / "photos/london" / options.person, load_model(Settings().model)
-    result = reconstruct([Photo(folder / f"neutral_{side}.jpg") for side in london.SIDES[:3]], Settings())
+    model = load_model(Settings().model)
+    result = reconstruct([Photo(path) for path in options.photos], Settings())
     assert result.textures
     painter, take = Painter(model, result.head, result.textures), read_take(performance.TAKE)
     rows = np.searchsorted(take.times, np.arange(options.start, options.start + LENGTH_S, FRAME_MS / 1000))

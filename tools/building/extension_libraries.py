@@ -1,4 +1,4 @@
-"""The libraries that go into an extension zip: every file of the lock file's wheels.
+"""The libraries that go into an extension zip: the files of the lock file's wheels, without OpenSSL 1.1.
 
 Side by side, the wheels of two Pythons would make too large a zip. So they are repacked as three xz archives: the files
 that are the same in both, and the rest for each.
@@ -7,6 +7,7 @@ that are the same in both, and the rest for each.
 from __future__ import annotations
 
 import hashlib
+import io
 import re
 import tarfile
 import tomllib
@@ -23,6 +24,7 @@ from packaging.version import Version
 from blender_facefit.core.system import assets
 from blender_facefit.core.system.atomic import replacing
 from blender_facefit.worker.libraries import OLDEST_MACOS, SHARED
+from tools.building import openssl
 
 ROOT = Path(__file__).resolve().parents[2]
 PYTHONS = ((3, 11), (3, 13))
@@ -42,7 +44,8 @@ Files = dict[str, tuple[zipfile.ZipFile, zipfile.ZipInfo]]  # where each install
 def library_archives(platform: str, preset: Literal[0, 1]) -> list[Path]:
     """The archives for a platform, which are made once and kept in the cache. `preset` is xz's."""
     wheels = [locked_wheels(platform, python) for python in PYTHONS]
-    recipe = repr(([wheel.sha256 for own in wheels for wheel in own], preset)).encode() + Path(__file__).read_bytes()
+    recipe = repr(([wheel.sha256 for own in wheels for wheel in own], preset)).encode()
+    recipe += Path(__file__).read_bytes() + Path(openssl.__file__).read_bytes()
     names = [SHARED, *(f"{major}.{minor}" for major, minor in PYTHONS)]
     paths = [assets.cache_folder() / "wheels" / f"{n}-{hashlib.sha256(recipe).hexdigest()[:12]}.txz" for n in names]
     if all(path.is_file() for path in paths):
@@ -51,10 +54,11 @@ def library_archives(platform: str, preset: Literal[0, 1]) -> list[Path]:
     def pack(path: Path, files: Files) -> None:
         with replacing(path) as draft, tarfile.open(draft, "w:xz", preset=preset) as archive:
             for name, (wheel, entry) in sorted(files.items()):
-                member = tarfile.TarInfo(name)
-                member.size = entry.file_size
-                with wheel.open(entry) as content:
-                    archive.addfile(member, content)
+                member, content = tarfile.TarInfo(name), wheel.read(entry)
+                if openssl.IS_ITS_USER.search(name):
+                    content = openssl.unlinked(content)
+                member.size = len(content)
+                archive.addfile(member, io.BytesIO(content))
 
     with ExitStack() as stack, ThreadPoolExecutor() as pool:
         contents = [_installed_files(own, stack) for own in wheels]
@@ -66,7 +70,7 @@ def library_archives(platform: str, preset: Literal[0, 1]) -> list[Path]:
 
 def locked_wheels(platform: str, python: tuple[int, int]) -> list[assets.Asset]:
     """The best wheel of each library that FaceFit depends on, in the newest release that the lock file has."""
-    locked = tomllib.loads((ROOT / "uv.lock").read_text())["package"]
+    locked = tomllib.loads((ROOT / "uv.lock").read_text("utf-8"))["package"]
     packages = {package["name"]: package for package in sorted(locked, key=lambda entry: Version(entry["version"]))}
     abi, platforms = f"cp3{python[1]}", PLATFORMS[platform]
     suitable = [*tags.cpython_tags(python, [abi], platforms), *tags.compatible_tags(python, abi, platforms)]
@@ -93,7 +97,11 @@ def _needed_by(name: str, packages: dict[str, Any]) -> set[str]:
 def _installed_files(wheels: list[assets.Asset], stack: ExitStack) -> Files:
     archives = [stack.enter_context(zipfile.ZipFile(assets.fetch(wheel))) for wheel in wheels]
     entries = [(archive, entry) for archive in archives for entry in archive.infolist() if not entry.is_dir()]
-    return {RELOCATED.sub("", entry.filename): (archive, entry) for archive, entry in entries}
+    return {
+        RELOCATED.sub("", entry.filename): (archive, entry)
+        for archive, entry in entries
+        if not openssl.IS_LIBRARY.search(entry.filename)
+    }
 
 
 def _is_same_in(contents: list[Files], name: str) -> bool:

@@ -25,8 +25,8 @@ def notices(platform: str) -> Iterator[tuple[str, bytes]]:
         if not asset.credit:
             raise LookupError(f"{asset.name} has no credit")
         lines.append(f"| {asset.title} | {asset.credit} | {_text_of(asset.licence)} |")
-    lines += ["", "## Libraries", "", "Each is its makers' wheel, unchanged. Its source is at the address given."]
-    lines += ["PyAV's wheel holds FFmpeg and its codecs, whose notices are in licences/FFmpeg-and-codecs.txt.", ""]
+    lines += ["", "## Libraries", "", "Each is its makers' wheel, unchanged except as said above."]
+    lines += ["Its source is at the address given.", ""]
     lines += ["| library | source | licences |", "|---|---|---|"]
     for wheel in locked_wheels(platform, PYTHONS[0]):
         with zipfile.ZipFile(assets.fetch(wheel)) as archive:

@@ -122,7 +122,8 @@ DESCRIPTOR = Asset(
     _DLIB_MODELS,
     "dlib's face descriptor",
     "CC0-1.0",
-    "Davis King: https://github.com/davisking/dlib-models",
+    "Davis King, who trained it on FaceScrub, VGG Face and other photos from the web: "
+    "https://github.com/davisking/dlib-models",
 )
 DINO = Asset(
     "dinov2-small.float16.safetensors",
@@ -132,7 +133,7 @@ DINO = Asset(
         "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
         "https://huggingface.co/facebook/dinov2-small/resolve/ed25f3a31f01632728cabb09d1542f84ab7b0056/model.safetensors",
     ),
-    "DINOv2 small, for the map of parts",
+    "DINOv2 small, for segmentation",
     "Apache-2.0",
     "Copyright Meta Platforms, Inc.: https://github.com/facebookresearch/dinov2. Rounded to half precision",
     _half_precision,

@@ -43,8 +43,8 @@ class Portrait:
 
 
 def congress_files(folder: Path) -> list[list[Path]]:
-    """Wikipedia's pictures of living members, which it requires to be free for any use, and of members who died so
-    long ago that theirs are in the public domain. The old ones bring beards, and grey and sepia prints."""
+    """Wikipedia's pictures of living members and of members who died long ago, which are the likeliest to be free.
+    Voteview gives no licence for them: see NOTICE.md. The old ones bring beards, and grey and sepia prints."""
     with (folder / "members.csv").open(encoding="utf-8") as file:
         members = [row for row in csv.DictReader(file) if row["source"] == "wiki"]
     members = [row for row in members if Image.open(folder / row["image"]).height >= LEAST_HEIGHT]
