@@ -11,12 +11,14 @@ import numpy as np
 import pytest
 from gltf_files import gltf_tree, validated
 from PIL import Image
+from scipy.spatial import KDTree
 
 from blender_facefit.core.output.preview import orbit
 from blender_facefit.core.values.errors import FaceFitError
 from blender_facefit.core.values.results import Textures
-from blender_facefit.scene import hair, lashes
+from blender_facefit.scene import hair, lashes, objects
 from blender_facefit.scene.export import export_head
+from blender_facefit.scene.gltf import Document
 from tools.measuring.studio import photograph, stage
 
 SKIN = (190, 140, 110)
@@ -271,3 +273,75 @@ def test_a_failure_inside_an_exporter_is_one_line_that_names_the_file(head, tmp_
         export_head(head, tmp_path / "h.gltf")
     assert str(error.value) == f"Could not write {tmp_path / 'h.gltf'}: No space left on device"
     assert not list(tmp_path.iterdir())
+
+
+def test_morph_normals_are_blenders_own_and_stay_small(head, tmp_path):
+    export_head(head, tmp_path / "h.gltf")
+    file = Document(tmp_path / "h.gltf")
+    mesh = next(mesh for mesh in file.tree["meshes"] if mesh["name"] == head.data.name)
+    rest = objects.to_core(objects.positions(head.data))
+    rows = np.concatenate(
+        [KDTree(rest).query(file.read(part["attributes"]["POSITION"]))[1] for part in mesh["primitives"]]
+    )
+    normals = np.concatenate([file.read(part["attributes"]["NORMAL"]) for part in mesh["primitives"]])
+    for name in ("eyeBlinkLeft", "jawOpen", "mouthPucker"):
+        place = mesh["extras"]["targetNames"].index(name)
+        changes = np.concatenate([file.read(part["targets"][place]["NORMAL"]) for part in mesh["primitives"]])
+        wanted = objects.to_core(np.reshape(head.data.shape_keys.key_blocks[name].normals_vertex_get(), (-1, 3)))[rows]
+        without, errors = (
+            np.degrees(np.arccos((each * wanted).sum(1).clip(-1, 1))) for each in (normals, normals + changes)
+        )
+        assert (without > 5).sum() > 100 and np.quantile(errors[without > 5], 0.95) < 4  # Blender sums quads
+    targets = [target for part in mesh["primitives"] for target in part["targets"]]
+    accessors = {kind: [file.tree["accessors"][target[kind]] for target in targets] for kind in ("POSITION", "NORMAL")}
+    stored = {kind: sum(each.get("sparse", each)["count"] for each in found) for kind, found in accessors.items()}
+    assert stored["NORMAL"] < stored["POSITION"]
+
+
+@pytest.mark.parametrize("suffix", ["glb", "gltf"])
+def test_a_gltf_has_each_materials_index_of_refraction(head, tmp_path, suffix):
+    head.shape_key_clear()
+    export_head(head, tmp_path / f"h.{suffix}")
+    tree = Document(tmp_path / f"h.{suffix}").tree
+    iors = {material["name"]: material["extensions"]["KHR_materials_ior"]["ior"] for material in tree["materials"]}
+    assert iors == {"Head Skin": 1.36, "Head Eyes": 1.38, "Head Mouth": 1.4, lashes.of(head).name: 1.2}
+    assert "KHR_materials_ior" in tree["extensionsUsed"]
+
+
+@pytest.mark.parametrize("suffix", ["glb", "fbx", "obj", "usdz"])
+def test_the_lashes_show_where_back_faces_are_culled(head, tmp_path, suffix):
+    """A glTF says that they are two-sided, but even so they face forwards. Other formats have both sides."""
+    head.shape_key_clear()
+    export_head(head, tmp_path / f"h.{suffix}")
+    thing = read_both(tmp_path / f"h.{suffix}")[1]
+    faces, turn = thing.data.polygons, thing.matrix_world.to_quaternion()
+    heights = np.array([(thing.matrix_world @ face.center).z for face in faces])
+    forwards = np.array([-face.area * (turn @ face.normal).y for face in faces])
+    for lid in (heights < np.quantile(heights, 0.3), heights > np.quantile(heights, 0.4)):
+        share = forwards[lid].clip(0).sum() / np.abs(forwards[lid]).sum()
+        assert share > 0.8 if suffix == "glb" else share == pytest.approx(0.5, abs=0.02)
+
+
+def test_an_fbx_suits_unity_and_unreal(model, result, tmp_path):
+    """Unreal reads the numbers as centimetres. Unity blends a material only if its TransparentColor has a map."""
+    from io_scene_fbx.parse_fbx import parse
+
+    def nodes(parent, name):
+        return [node for node in parent.elems if node.id == name]
+
+    def properties(node):
+        return {each.props[0]: each.props[4:] for each in nodes(node, b"Properties70")[0].elems}
+
+    head = stage(model, result.head.vertices, result.textures, result.head.hair)
+    head.shape_key_clear()
+    export_head(head, tmp_path / "h.fbx")
+    sections = {node.id: node for node in parse(str(tmp_path / "h.fbx"))[0].elems}
+    assert properties(sections[b"GlobalSettings"])[b"UnitScaleFactor"] == [1]
+    for node in nodes(sections[b"Objects"], b"Model"):
+        assert properties(node).get(b"Lcl Scaling", [1, 1, 1]) == pytest.approx([1, 1, 1])
+    names = {node.props[0]: node.props[1].partition(b"\0")[0].decode() for node in sections[b"Objects"].elems}
+    mesh = next(node for node in nodes(sections[b"Objects"], b"Geometry") if names[node.props[0]] == head.data.name)
+    points = np.reshape(nodes(mesh, b"Vertices")[0].props[0], (-1, 3))
+    assert points == pytest.approx(100 * objects.positions(head.data), abs=1e-3)
+    blended = [names[link.props[2]] for link in sections[b"Connections"].elems if link.props[-1] == b"TransparentColor"]
+    assert blended == [hair.of(head).data.materials[0].name]

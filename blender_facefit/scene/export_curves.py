@@ -70,15 +70,15 @@ def add_meshing(thing: Object, undo: ExitStack, source: Object | None = None) ->
     for side in ("INPUT", "OUTPUT"):
         tree.interface.new_socket("Geometry", in_out=side, socket_type="NodeSocketGeometry")
 
-    def node(kind: str, inputs: dict[int | str, Any], **settings: Any) -> bpy.types.NodeOutputs:
+    def node(kind: str, inputs: dict[Any, Any], **settings: Any) -> bpy.types.NodeOutputs:
         made = tree.nodes.new(kind)
         for name, value in settings.items():
             setattr(made, name, value)
-        for name, value in inputs.items():
+        for socket, value in inputs.items():
             if isinstance(value, bpy.types.NodeSocket):
-                tree.links.new(value, made.inputs[name])
+                tree.links.new(value, made.inputs[socket])
             else:
-                made.inputs[name].default_value = value
+                made.inputs[socket].default_value = value
         return made.outputs
 
     given = node("GeometryNodeObjectInfo", {0: source}) if source else node("NodeGroupInput", {})
@@ -89,7 +89,7 @@ def add_meshing(thing: Object, undo: ExitStack, source: Object | None = None) ->
     curves = node("GeometryNodeStoreNamedAttribute", stored, data_type="FLOAT_VECTOR", domain="CURVE")[0]
     # A spline's default of 12 segments between points would make a groom too large for any engine.
     curves = node("GeometryNodeSetSplineResolution", {0: curves, "Resolution": 1})[0]
-    tubes = {0: curves, 1: node("GeometryNodeCurvePrimitiveCircle", {"Resolution": SIDES})[0]}
+    tubes: dict[int | str, Any] = {0: curves, 1: node("GeometryNodeCurvePrimitiveCircle", {"Resolution": SIDES})[0]}
     if bpy.app.version >= (4, 5):  # earlier releases scale the profile by the radius unasked
         tubes["Scale"] = node("GeometryNodeInputRadius", {})[0]
     joined = node("GeometryNodeJoinGeometry", {0: node("GeometryNodeCurveToMesh", tubes)[0]})[0]
@@ -142,7 +142,7 @@ def replace_hair_shaders(mesh: Mesh, undo: ExitStack) -> None:
 
 
 def _colour_of(node: bpy.types.Node) -> tuple[float, float, float]:
-    values = {socket.identifier: getattr(socket, "default_value", None) for socket in node.inputs}
+    values = {socket.identifier: socket.default_value for socket in node.inputs}
     match getattr(node, "parametrization", "COLOR"):
         case "MELANIN":
             amount, redness = -np.log(max(1 - values["Melanin"], 1e-4)), values["Melanin Redness"]

@@ -19,6 +19,7 @@ from . import clips, export_curves, objects
 
 OFFSETS = "facefit_offsets_{}"  # temporary attributes, one for each shape key
 KEY_SETTINGS = ("slider_min", "slider_max", "vertex_group", "mute")
+REBUILDING = {"DECIMATE", "REMESH"}  # slow modifiers that never give two shapes the same faces
 STILL_M = 1e-4  # modifiers that move no vertex further over a clip count as constant
 
 
@@ -38,7 +39,9 @@ def applied(stand_in: Object, frames: range) -> tuple[Mesh, list[str]]:
             stand_in.data = shared.copy()
             undo.callback(bpy.data.meshes.remove, stand_in.data)
             undo.callback(setattr, stand_in, "data", shared)
+            copied_keys = stand_in.data.shape_keys
             stand_in.shape_key_clear()
+            bpy.data.batch_remove([copied_keys])  # or they would stay in the file, with no mesh
             _move_vertices(stand_in.data, objects.read_vectors(keys.reference_key.points, "co"))
         if stand_in.type == "MESH" and any(modifier.type == "NODES" for modifier in stand_in.modifiers):
             export_curves.add_meshing(stand_in, undo)
@@ -114,15 +117,16 @@ def _shapes(thing: Object, mesh: Mesh, keys: Sequence[bpy.types.ShapeKey]) -> di
     attributes instead, which Blender interpolates to the new vertices. Only remeshing loses attributes too.
     """
     rest, corners = objects.positions(thing.data), _geometry(thing)[1]
-    shapes, offsets = {}, {}
+    shapes, offsets, rebuilds = {}, {}, any(modifier.type in REBUILDING for modifier in thing.modifiers)
     for key in keys:
         points = objects.read_vectors(key.points, "co")
-        _move_vertices(thing.data, points)
-        shape, its_corners = _geometry(thing)
-        if len(shape) == len(mesh.vertices) and np.array_equal(its_corners, corners):
-            shapes[key.name] = shape
-        else:
-            offsets[key.name] = points - rest
+        if not rebuilds:
+            _move_vertices(thing.data, points)
+            shape, its_corners = _geometry(thing)
+            if len(shape) == len(mesh.vertices) and np.array_equal(its_corners, corners):
+                shapes[key.name] = shape
+                continue
+        offsets[key.name] = points - rest
     if offsets:
         _move_vertices(thing.data, rest)
         for index, moves in enumerate(offsets.values()):

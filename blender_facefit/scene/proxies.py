@@ -31,7 +31,8 @@ class Proxy:
 @contextmanager
 def made_for(things: Sequence[Object], frames: range) -> Iterator[tuple[dict[Object, Proxy], list[str]]]:
     """A proxy at rest for each of the head's belongings, and notes for the artist. Only the proxies are selected."""
-    layer, notes = bpy.context.view_layer, []
+    layer = bpy.context.view_layer
+    notes: list[str] = []
     with ExitStack() as undo:
         undo.callback(layer.update)
         layer.update()
