@@ -26,16 +26,8 @@ ABSORPTION_SCALE = 5.89
 
 
 def surface_of(thing: Object) -> Object | None:
-    """The mesh whose deformation these hair curves follow, if there is one."""
-    if thing.type != "CURVES":
-        return None
-    trees = [each.node_group for each in thing.modifiers if each.type == "NODES" and each.show_viewport]
-    for tree in trees:
-        for node in tree.nodes if tree else ():
-            if node.bl_idname == "GeometryNodeDeformCurvesOnSurface":
-                return thing.data.surface
-            trees += [node.node_tree] if node.type == "GROUP" else []
-    return None
+    """The mesh that the object grows from, if it is attached hair curves."""
+    return thing.data.surface if thing.type == "CURVES" else None
 
 
 def as_mesh(thing: Object) -> Mesh:
@@ -56,10 +48,9 @@ def as_mesh(thing: Object) -> Mesh:
             mesh.materials.append(slot.material)
     uvs = mesh.attributes.get(ROOT_UV)
     if uvs and (uvs.domain, uvs.data_type) == ("POINT", "FLOAT2") and not mesh.uv_layers:
-        values, corners = np.empty((len(mesh.vertices), 2), np.float32), np.empty(len(mesh.loops), np.int32)
+        values = np.empty((len(mesh.vertices), 2), np.float32)
         uvs.data.foreach_get("vector", values.ravel())
-        mesh.loops.foreach_get("vertex_index", corners)
-        objects.write(mesh.uv_layers.new(name="UVMap").uv, "vector", values[corners])
+        objects.write(mesh.uv_layers.new(name="UVMap").uv, "vector", values[objects.corners(mesh)])
     return mesh
 
 
@@ -113,12 +104,8 @@ def bind(proxy: Object, thing: Object, surface: Object) -> None:
     nearest = [tree.find(root)[1] for root in (roots @ to_surface[:3, :3].T + to_surface[:3, 3]).tolist()]
     rows = np.array(nearest, int)[strands.ravel()]
 
-    weights = np.zeros((len(surface.vertex_groups), len(rest)), np.float32)
-    for row in set(nearest):
-        for member in surface.data.vertices[row].groups:
-            weights[member.group, row] = member.weight
-    for group, values in zip(surface.vertex_groups, weights):
-        if values.any():
+    for group, values in zip(surface.vertex_groups, bones.read_weights(surface)):
+        if values[nearest].any():
             bones.set_weights(proxy.vertex_groups.new(name=group.name), values[rows])
     for key in surface.data.shape_keys.key_blocks[1:] if surface.data.shape_keys else ():
         moves = objects.read_vectors(key.points, "co") - objects.read_vectors(key.relative_key.points, "co")

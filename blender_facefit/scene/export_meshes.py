@@ -35,13 +35,12 @@ def applied(stand_in: Object, frames: range) -> tuple[Mesh, list[str]]:
     with ExitStack() as undo:
         keys = stand_in.data.shape_keys if stand_in.type == "MESH" else None
         if keys:
-            shared = stand_in.data
+            shared, others = stand_in.data, set(bpy.data.shape_keys)
             stand_in.data = shared.copy()
             undo.callback(bpy.data.meshes.remove, stand_in.data)
             undo.callback(setattr, stand_in, "data", shared)
-            copied_keys = stand_in.data.shape_keys
             stand_in.shape_key_clear()
-            bpy.data.batch_remove([copied_keys])  # or they would stay in the file, with no mesh
+            bpy.data.batch_remove(set(bpy.data.shape_keys) - others)  # Blender 4 leaves the cleared keys in the file
             _move_vertices(stand_in.data, objects.read_vectors(keys.reference_key.points, "co"))
         if stand_in.type == "MESH" and any(modifier.type == "NODES" for modifier in stand_in.modifiers):
             export_curves.add_meshing(stand_in, undo)
@@ -102,10 +101,7 @@ def _geometry(thing: Object) -> tuple[np.ndarray, np.ndarray]:
     result = thing.evaluated_get(bpy.context.evaluated_depsgraph_get())
     try:
         mesh = result.to_mesh()
-        corners = np.empty(len(mesh.loops), np.int32)
-        if mesh.loops:
-            mesh.attributes[objects.CORNERS].data.foreach_get("value", corners)
-        return objects.positions(mesh), corners
+        return objects.positions(mesh), objects.corners(mesh)
     finally:
         result.to_mesh_clear()
 

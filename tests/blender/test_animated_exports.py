@@ -327,3 +327,29 @@ def test_what_no_file_can_hold_is_named(actor, tmp_path):
     api.export(actor, tmp_path / "h.glb")
     for words in ("particles of Fur", "modifiers of Flag change", "Smoke was not", "Blob remesh"):
         assert words in actor.notice
+
+
+@pytest.mark.parametrize("suffix", ["glb", "fbx"])
+def test_a_mirrored_head_keeps_custom_normals_text_and_instanced_collections(actor, tmp_path, suffix):
+    owner, library = actor.head, bpy.data.collections.new("Library")
+    pin, stud = add_cube("Pin", owner), add_cube("Stud", None)
+    pin.data.shade_smooth()
+    pin.data.normals_split_custom_set_from_vertices(
+        [(corner.co + Vector((0.03, 0, 0))).normalized() for corner in pin.data.vertices]
+    )
+    stud.users_collection[0].objects.unlink(stud)
+    library.objects.link(stud)
+    holder = objects.new_object("Holder", None, bpy.context.scene.collection)
+    holder.parent, holder.instance_type, holder.instance_collection = owner, "COLLECTION", library
+    objects.new_object("Text", bpy.data.curves.new("Text", "FONT"), bpy.context.scene.collection).parent = owner
+    bpy.data.curves["Text"].body, owner.scale.x = "A", -1
+    bpy.context.scene.frame_set(1)
+    place = owner.matrix_world @ stud.location
+    api.export(actor, tmp_path / f"h.{suffix}")
+    bpy.ops.wm.read_homefile(use_empty=True)
+    IMPORTERS[suffix](filepath=str(tmp_path / f"h.{suffix}"))
+    bpy.context.scene.frame_set(0)
+    pin, (stud,) = bpy.data.objects["Pin"], (thing for thing in bpy.data.objects if "Stud" in thing.name)
+    assert all((pin.matrix_world.to_quaternion() @ normal.vector).x < -0.8 for normal in pin.data.corner_normals)
+    assert (stud.matrix_world.translation - place).length < CLOSE_M and bpy.data.objects["Text"].data.polygons
+    assert np.abs(stud.dimensions) == pytest.approx([0.02] * 3, abs=CLOSE_M)

@@ -97,3 +97,12 @@ def test_a_mesh_that_cannot_be_reduced_goes_out_whole_and_the_artist_is_told(per
 def test_the_density_of_a_job_becomes_the_persons(person, result):
     stored.adopt(person, result.photos, replace(result.settings, density="medium"))
     assert person.density == stored.settings(person, list(person.photos)).density == "medium"
+
+
+def test_the_limit_counts_modifiers_and_the_back_faces_of_the_lashes(person, tmp_path):
+    person.head.shape_key_clear()  # for speed
+    mask, person.density = person.head.modifiers.new("Mask", "MASK"), "low"
+    mask.vertex_group, mask.invert_vertex_group, mask.threshold = "Teeth", True, 0.5
+    api.export(person, tmp_path / "h.obj")
+    faces = [line.split()[1:] for line in (tmp_path / "h.obj").read_text().splitlines() if line.startswith("f ")]
+    assert 9_500 < sum(len(face) - 2 for face in faces) <= 10_000 and not person.notice

@@ -118,7 +118,9 @@ EDITS = {
     "sculpted": sculpt,
     "moved": lambda thing: setattr(thing, "location", (0, 0, 0.004)),
     "cut": lambda thing: remesh(thing, lambda mesh: bmesh.ops.delete(mesh, geom=mesh.verts[:40])),
-    "with an n-gon": lambda thing: remesh(thing, lambda mesh: bmesh.ops.subdivide_edges(mesh, edges=mesh.edges[:1], cuts=3)),
+    "with an n-gon": lambda thing: remesh(
+        thing, lambda mesh: bmesh.ops.subdivide_edges(mesh, edges=mesh.edges[:1], cuts=3)
+    ),
     "hairpin": add_hairpin,
     "hook": lambda thing: thing.modifiers.new("Hook", "HOOK").vertex_indices_set([3, 4]),
     "uv map": lambda thing: thing.data.uv_layers.new(name="Second"),

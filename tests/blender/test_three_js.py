@@ -23,15 +23,14 @@ def drawn(thing):
     """The object's mask, unit normals and UVs in each pixel, from Blender's own evaluation of the scene."""
     evaluated = thing.evaluated_get(bpy.context.evaluated_depsgraph_get())
     mesh, world = evaluated.data, np.array(evaluated.matrix_world)
-    loops, vertices = np.empty((len(mesh.loop_triangles), 3), np.int32), np.empty(len(mesh.loops), np.int32)
+    loops = np.empty((len(mesh.loop_triangles), 3), np.int32)
     uvs = np.empty((len(mesh.loops), 2), np.float32)
     mesh.loop_triangles.foreach_get("loops", loops.ravel())
-    mesh.loops.foreach_get("vertex_index", vertices)
     mesh.uv_layers[0].uv.foreach_get("vector", uvs.ravel())
     loops = loops[:, ::-1] if evaluated.matrix_world.is_negative else loops
     points = objects.to_core(objects.positions(mesh) @ world[:3, :3].T + world[:3, 3])
     normals = objects.to_core(objects.read_vectors(mesh.corner_normals, "vector") @ world[:3, :3].T)
-    raster = render(points, vertices[loops], CAMERA, (SIDE, SIDE))
+    raster = render(points, objects.corners(mesh)[loops], CAMERA, (SIDE, SIDE))
     values = raster.image(raster.interpolate(np.c_[normals @ CAMERA.rotation.T, uvs][loops]))
     return values.any(2), unit(values[..., :3]), values[..., 3:]
 
