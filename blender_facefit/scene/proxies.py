@@ -16,7 +16,7 @@ import numpy as np
 from bpy.types import Object
 from mathutils import Matrix
 
-from . import belongings, clips, export_curves, export_meshes, head, objects
+from . import belongings, clips, export_curves, export_meshes, head, objects, project
 
 MIRROR = Matrix.Diagonal((-1, 1, 1, 1))
 
@@ -121,6 +121,7 @@ def _stand_in(thing: Object, undo: ExitStack) -> Object:
     """A visible copy that shares the object's data and animation. Blender does not evaluate a hidden object."""
     copy = thing.copy()
     undo.callback(bpy.data.objects.remove, copy)
+    copy.pop(project.RIG, None)  # or it would be taken for a copy of the head that needs a rig
     _borrow_name(copy, thing, undo)
     bpy.context.scene.collection.objects.link(copy)
     copy.hide_viewport = False

@@ -56,7 +56,7 @@ def regrow(result):
         textures = replace(result.textures, hair=result.textures.hair // 2 if grown else None)
         shaped = replace(result.head, vertices=result.head.vertices + np.float32(shift), hair=grown)
         answer = replace(result, head=shaped, textures=textures)
-        list(errands.reconstruct(person).apply(person, delivery(answer, with_stand_ins=False)))
+        list(errands.reconstruct(person).apply(person, delivery(answer)))
 
     return apply
 
