@@ -36,7 +36,8 @@ def frames_of(things: Sequence[Object]) -> range:
         return range(0)
     scene = bpy.context.scene
     first, last = np.clip([np.min(spans), np.max(spans)], scene.frame_start, scene.frame_end).round(2)
-    return range(math.floor(first), max(math.ceil(last), math.floor(first) + 1) + 1)
+    # Round inwards: a take does not hold its values outside its keyframes.
+    return range(math.ceil(first), max(math.floor(last), math.ceil(first) + 1) + 1)
 
 
 def sample(things: Sequence[Object], frames: range) -> list[Motion]:

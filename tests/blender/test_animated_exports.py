@@ -194,13 +194,13 @@ def test_a_clip_has_the_frames_in_which_anything_moves_the_head(add_on):
     thing.parent.constraints.new("COPY_LOCATION").target = target
     assert clips.frames_of([thing]) == range(20, 22)
     target.keyframe_insert("location", frame=30.5)
-    assert clips.frames_of([thing]) == range(20, 32)
+    assert clips.frames_of([thing]) == range(20, 31)
     track = thing.animation_data_create().nla_tracks.new()
     track.strips.new("Later", 100, target.animation_data.action)
     scene.frame_start, scene.frame_end = 25, 105
     assert clips.frames_of([thing]) == range(25, 106)
     track.mute = True
-    assert clips.frames_of([thing]) == range(25, 32)
+    assert clips.frames_of([thing]) == range(25, 31)
     thing.driver_add("location", 0).driver.expression = "frame / 10"
     assert clips.frames_of([thing]) == range(25, 106)
 

@@ -15,6 +15,7 @@ from typing import Any
 
 from ..model.morphable import MorphableModel
 from ..system.assets import file_sha256
+from ..system.atomic import move
 from ..system.written import REPORT, read_report, written_files
 from ..values.errors import FaceFitError
 from ..values.results import Result
@@ -116,7 +117,7 @@ def check_folder(destination: Destination, names: Collection[str], needed: Itera
 def publish(scratch: Path, report: Mapping[str, Any], destination: Destination, needed: Iterable[Path]) -> Published:
     """Move the files of a scratch folder on the same disk, and the report, into the run's folder. The earlier run's
     other files go, since they may be of someone else."""
-    folder, sums = destination.folder, {path.name: file_sha256(path) for path in sorted(scratch.iterdir())}
+    folder, sums = destination.folder, {path.name: file_sha256(path) for path in sorted(scratch.glob("[!.]*"))}
     names, earlier = [*sums, REPORT], written_files(folder) or {}
     removed = check_folder(destination, names, needed)
     left = {name: earlier[name] for name in _earlier_files(folder) if name not in (*names, *removed)}
@@ -125,7 +126,7 @@ def publish(scratch: Path, report: Mapping[str, Any], destination: Destination, 
     for name in removed:
         (folder / name).unlink()
     for name in names:
-        (scratch / name).replace(folder / name)
+        move(scratch / name, folder / name)
     return Published([folder / name for name in sorted(names)], [folder / name for name in removed])
 
 
