@@ -68,7 +68,6 @@ def _ribbons(row: _Row, marks: np.ndarray) -> np.ndarray:
     spine *= length[:, None, None]
     twist = TWIST_RAD * twisted
     across = np.stack([np.cos(yaw) * np.cos(twist), np.sin(twist) + 0 * yaw, -np.sin(yaw) * np.cos(twist)], -1)
-    across *= np.sign(row.curl_rad)  # each ribbon's front is then the outside of its curl, which faces the viewer
     half = across[:, :, None, None] * (row.width_m / 2 * WIDTHS)[:, None, None] * [[-1], [1]]
     return ((roots + ROOT_M * facing)[:, :, None] + spine)[..., None, :] + half
 
@@ -80,9 +79,10 @@ def _grown(rings: np.ndarray, centres: np.ndarray) -> np.ndarray:
 
 
 def faces() -> np.ndarray:
-    """(F, 4) quads."""
+    """(F, 4) quads. Each ribbon's front is the outside of its curl, which faces whoever looks at the face."""
     firsts = 2 * (len(STEPS) * np.arange(2 * sum(row.count for row in ROWS))[:, None] + np.arange(len(STEPS) - 1))
-    return firsts.reshape(-1, 1) + np.array([0, 1, 3, 2])
+    curls_up = np.tile(np.repeat([row.curl_rad > 0 for row in ROWS], [row.count for row in ROWS]), 2)
+    return (firsts[..., None] + np.where(curls_up[:, None, None], [0, 1, 3, 2], [1, 0, 2, 3])).reshape(-1, 4)
 
 
 def weights(model: MorphableModel) -> np.ndarray:
