@@ -1,7 +1,7 @@
 """Completes a file from Blender's glTF exporter with morph normals, and with each material's index of refraction.
 
 A glTF viewer never recomputes normals, so without morph normals a closed lid is shaded as an open one. The exporter's
-own take twice as long to write, and are four times as large, since they hold every change however small.
+own take longer to write and are more than twice as large, since they hold every change however small.
 """
 
 from __future__ import annotations
@@ -112,26 +112,30 @@ def _add_morph_normals(document: Document, primitives: list[dict[str, Any]]) -> 
     corners = [document.read(part["indices"]).astype(int) + start for part, start in zip(primitives, starts)]
     # The exporter splits vertices at UV seams and between materials. Those that share a normal are shaded as one.
     _, firsts, welded = np.unique(np.hstack([rest, normals]), axis=0, return_index=True, return_inverse=True)
-    welded, rest, normals = welded.ravel(), rest[firsts].astype(float), normals[firsts]
+    welded, rest, normals = welded.ravel(), rest[firsts], normals[firsts]
     triangles = welded[np.concatenate(corners)].reshape(-1, 3)
-    sums = _normal_sums(rest, triangles)
+    at_rest = _weighted_normals(rest, triangles)
+    sums = _vertex_sums(at_rest, triangles, len(rest))
     # Adding the change, and not the new normal itself, keeps any custom normals.
     custom = normals - unit(sums)
     for targets in zip(*(part["targets"] for part in primitives)):
         moves = joined([target["POSITION"] for target in targets])[firsts]
-        moved = triangles[moves.any(1)[triangles].any(1)]
-        turned = unit(sums + _normal_sums(rest + moves, moved) - _normal_sums(rest, moved))
+        moved = np.flatnonzero(moves.any(1)[triangles].any(1))
+        differences = _weighted_normals(rest + moves, triangles[moved]) - at_rest[moved]
+        turned = unit(sums + _vertex_sums(differences, triangles[moved], len(rest)))
         changes = unit(turned + custom) - normals
         changes[np.einsum("vc,vc->v", changes, changes) < LEAST_TURN**2] = 0
         for target, rows in zip(targets, np.split(changes[welded], starts[1:-1])):
             target["NORMAL"] = document.add_sparse(rows)
 
 
-def _normal_sums(vertices: np.ndarray, triangles: np.ndarray) -> np.ndarray:
-    """(V, 3) sums of the triangles' normals, each weighted by its angle at the vertex, as Blender weights them."""
-    corners = vertices[triangles]
+def _weighted_normals(vertices: np.ndarray, triangles: np.ndarray) -> np.ndarray:
+    """(T, 3 corners, 3) each triangle's normal times its angle at the corner, which is how Blender weights them."""
+    corners = vertices.take(triangles, 0)
     edges = unit(np.roll(corners, -1, 1) - corners)
     angles = np.arccos(np.clip(-np.einsum("tkc,tkc->tk", edges, np.roll(edges, 1, 1)), -1, 1))
-    normals = unit(np.cross(edges[:, 0], edges[:, 1]))
-    rows = triangles.ravel()
-    return np.stack([np.bincount(rows, (angles * axis[:, None]).ravel(), len(vertices)) for axis in normals.T], 1)
+    return angles[..., None] * unit(np.cross(edges[:, 0], edges[:, 1]))[:, None]
+
+
+def _vertex_sums(at_corners: np.ndarray, triangles: np.ndarray, count: int) -> np.ndarray:
+    return np.stack([np.bincount(triangles.ravel(), axis, count) for axis in at_corners.reshape(-1, 3).T], 1)
