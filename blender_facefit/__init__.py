@@ -5,12 +5,12 @@ The core and the child process import this package without Blender, so nothing i
 
 
 def register() -> None:
-    from . import ui
+    from .blender import ui
 
     ui.register()
 
 
 def unregister() -> None:
-    from . import ui
+    from .blender import ui
 
     ui.unregister()

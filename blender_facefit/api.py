@@ -13,11 +13,12 @@ from collections.abc import Iterable, Sequence
 import bpy
 import numpy as np
 
-from . import errands, performances
+from .blender import events, job_runner, jobs, project
+from .blender.character import hair, head, heat, lashes, shape
+from .blender.export.exporters import export_head
+from .blender.photos import gallery, masks, pins
+from .blender.project import Entry, Person, schema, stored
 from .core.values.errors import FaceFitError
-from .scene import events, hair, head, heat, lashes, masks, photos, pins, project, schema, shape, stored
-from .scene.export import export_head
-from .scene.project import Entry, Person
 
 AnyPath = str | os.PathLike[str]
 Pixel = Sequence[float]
@@ -35,23 +36,23 @@ def add_person(name: str = "Person") -> Person:
 def add_photos(person: Person, *sources: AnyPath | bpy.types.Image) -> None:
     """From files, folders, videos, and images in this .blend."""
     images = [source for source in sources if isinstance(source, bpy.types.Image)]
-    errands.run(person, errands.add_photos([source for source in sources if source not in images], images))
+    job_runner.run(person, jobs.add_photos([source for source in sources if source not in images], images))
 
 
 def remove_photo(photo: Entry) -> None:
     person = _open(photo)
-    kept = photos.remove(person, project.row_of(photo))
+    kept = gallery.remove(person, project.row_of(photo))
     if person.shape:
         try:
             shape.remerge(person)
         except FaceFitError as error:
             person.notice = str(error)
-    photos.tell_kept(person, kept)
+    gallery.tell_kept(person, kept)
 
 
 def relink(person: Person, place: AnyPath) -> None:
     """Find the missing photos by name, anywhere under a folder."""
-    errands.run(person, errands.relink(person, project.absolute(os.fspath(place))))
+    job_runner.run(person, jobs.relink(person, project.absolute(os.fspath(place))))
 
 
 def restore(person: Person) -> None:
@@ -59,29 +60,29 @@ def restore(person: Person) -> None:
     project.require(project.why_closed(person))
     if person.shape:
         shape.restore_head(person)
-    deque(photos.restore_all(person), 0)
+    deque(gallery.restore_all(person), 0)
 
 
 def reconstruct(person: Person) -> bpy.types.Object:
     """Fit, merge and texture. Returns the head."""
-    errands.run(person, errands.reconstruct(person))
+    job_runner.run(person, jobs.reconstruct(person))
     return person.head
 
 
 def fit(person: Person) -> None:
     """Fit each photo that is new or has changed, and leave the head as it is."""
-    errands.run(person, errands.reconstruct(person, "fit"))
+    job_runner.run(person, jobs.reconstruct(person, "fit"))
 
 
 def merge(person: Person) -> bpy.types.Object:
     """Make the shape from the fits, and refine it against all photos and pins. Returns the head."""
-    errands.run(person, errands.reconstruct(person, "shape"))
+    job_runner.run(person, jobs.reconstruct(person, "shape"))
     return person.head
 
 
 def texture(person: Person) -> None:
     """Project the photos onto the head as it is now, sculpting included."""
-    errands.run(person, errands.texture(person))
+    job_runner.run(person, jobs.texture(person))
 
 
 def rebuild_hair(person: Person) -> bpy.types.Object:
@@ -162,13 +163,13 @@ def use_expression(person: Person, photo: Entry | None) -> None:
 
 def track(person: Person, video: AnyPath) -> bpy.types.Action:
     """Animate the head as the face in a video moves, from the scene's first frame. Returns the shape keys' Action."""
-    errands.run(person, performances.track(person, project.absolute(os.fspath(video))))
+    job_runner.run(person, jobs.track(person, project.absolute(os.fspath(video))))
     return person.head.data.shape_keys.animation_data.action
 
 
 def import_take(person: Person, path: AnyPath) -> bpy.types.Action:
     """The same, from a CSV file of Live Link Face."""
-    errands.run(person, performances.import_take(person, project.absolute(os.fspath(path))))
+    job_runner.run(person, jobs.import_take(person, project.absolute(os.fspath(path))))
     return person.head.data.shape_keys.animation_data.action
 
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from blender_facefit.core.export.preview import MIDDLE, Framing, orbit
 from blender_facefit.core.geometry.raster import render
 from blender_facefit.core.imaging.lighting import to_srgb
 from blender_facefit.core.model.auricles import auricles
-from blender_facefit.core.output.preview import MIDDLE, Framing, orbit
 from blender_facefit.core.texture.surface import Surface
 from blender_facefit.core.values.job import Photo
 from blender_facefit.core.values.observation import Crop, Label, Observation

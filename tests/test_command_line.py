@@ -174,8 +174,8 @@ def test_a_changed_file_is_replaced_only_when_asked(again, tmp_path, capsys):
 
 @pytest.mark.parametrize("writer", ["head.obj", "head.blend", "head.glb"])
 def test_a_full_disk_is_named_and_changes_nothing(again, tmp_path, monkeypatch, capsys, writer):
-    from blender_facefit.core.output import folder
-    from blender_facefit.scene import export, requests
+    from blender_facefit.blender.export import exporters, requests
+    from blender_facefit.core.export import folder
 
     def full(*arguments, **options):
         raise OSError(errno.ENOSPC, "No space left on device", str(arguments[-1]))
@@ -184,7 +184,7 @@ def test_a_full_disk_is_named_and_changes_nothing(again, tmp_path, monkeypatch, 
     if writer == "head.obj":
         monkeypatch.setattr(folder, "write_files", full)
     elif writer == "head.glb":
-        monkeypatch.setitem(export.EXPORTERS, ".glb", full)
+        monkeypatch.setitem(exporters.EXPORTERS, ".glb", full)
     assert again(blender=full if writer == "head.blend" else requests.answer) == 1
     message = capsys.readouterr().err.splitlines()[-1]
     assert "No space left" in message and str(tmp_path) in message and ".facefit" not in message
@@ -243,7 +243,7 @@ def test_a_second_run_on_a_folder_in_use_is_refused(again, portraits, tmp_path):
 def test_ctrl_c_inside_an_exporter_stops_quietly(again, tmp_path, monkeypatch, capfd):
     from io_scene_gltf2.blender.exp import export
 
-    from blender_facefit.scene import requests
+    from blender_facefit.blender.export import requests
 
     def interrupted(*arguments, save=export.save):
         signal.raise_signal(signal.SIGINT)
@@ -301,7 +301,7 @@ def test_the_blend_finds_its_photos_after_moving_with_them(made, tmp_path):
     import bpy
 
     from blender_facefit import api
-    from blender_facefit.scene import events, project
+    from blender_facefit.blender import events, project
 
     shutil.copytree(made[1].parent, tmp_path / "moved")
     events.register()

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from blender_facefit.core.density.chords import coarsen
-from blender_facefit.core.density.normals import Frames, rebased
-from blender_facefit.core.density.palette import paletted_png
+from blender_facefit.core.export.lod.chords import coarsen
+from blender_facefit.core.export.lod.normals import Frames, rebased
+from blender_facefit.core.export.lod.palette import paletted_png
 from blender_facefit.core.geometry.camera import rotation_matrix
 from blender_facefit.core.geometry.mesh import triangulate
 

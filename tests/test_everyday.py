@@ -16,7 +16,7 @@ from blender_facefit.core.photos.observe import observe
 from blender_facefit.core.pipeline import reconstruct
 from blender_facefit.core.values.job import Photo, Settings
 from blender_facefit.core.values.observation import Label, Observation
-from tools.measuring import props
+from tools.bench import props
 
 SHAPE = Settings(texture=None)
 

@@ -13,13 +13,14 @@ from gltf_files import gltf_tree, validated
 from PIL import Image
 from scipy.spatial import KDTree
 
-from blender_facefit.core.output.preview import orbit
+from blender_facefit.blender import objects
+from blender_facefit.blender.character import hair, lashes
+from blender_facefit.blender.export.exporters import export_head
+from blender_facefit.blender.export.gltf import Document
+from blender_facefit.core.export.preview import orbit
 from blender_facefit.core.values.errors import FaceFitError
 from blender_facefit.core.values.results import Textures
-from blender_facefit.scene import hair, lashes, objects
-from blender_facefit.scene.export import export_head
-from blender_facefit.scene.gltf import Document
-from tools.measuring.studio import photograph, stage
+from tools.bench.studio import photograph, stage
 
 SKIN = (190, 140, 110)
 AWKWARD = "-Zoë's #1 頭" + ("" if sys.platform == "win32" else ' "new"')

@@ -20,7 +20,7 @@ from blender_facefit.core.pipeline import reconstruct
 from blender_facefit.core.values.job import Photo, Settings, TextureSettings
 from blender_facefit.core.values.landmarks import CHIN, OUTER_LIPS
 from blender_facefit.core.values.observation import Label
-from tools.measuring.outlines import outline_apart, silhouette
+from tools.bench.outlines import outline_apart, silhouette
 
 SKULL = np.array([0, 0.03, 0.015])
 FRONT, THREE = (0,), (0, -50, 50)

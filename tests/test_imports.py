@@ -1,4 +1,4 @@
-"""Imports point one way: ui -> scene, worker -> core, and never in a circle. Only the Blender half knows bpy."""
+"""Imports point one way: ui -> api -> blender -> worker -> core, and never in a circle."""
 
 import ast
 from collections import defaultdict
@@ -12,15 +12,13 @@ PACKAGE = Path(__file__).parent.parent / "blender_facefit"
 BLENDER = {"bpy", "bpy_extras", "bmesh", "mathutils", "gpu", "gpu_extras", "blf", "addon_utils", "io_scene_fbx"}
 MAY_IMPORT = {
     "core": set(),
-    "cli": {"core", "scene", "worker"},
+    "cli": {"core", "blender", "worker"},
     "__main__": {"cli"},
     "worker": {"core"},
-    "scene": {"core", *BLENDER},
-    "errands": {"core", "scene", "worker", *BLENDER},
-    "performances": {"core", "scene", "errands"},
-    "api": {"core", "scene", "errands", "performances", *BLENDER},
+    "blender": {"core", "worker", "api", *BLENDER},  # the buttons make the calls that scripts do
+    "api": {"core", "blender", *BLENDER},
 }
-ABOVE_THE_REST = {"ui", "__init__"}
+ABOVE_THE_REST = {"__init__"}
 PARTS = {path.stem for path in PACKAGE.iterdir() if path.suffix == ".py" or (path / "__init__.py").exists()}
 
 
@@ -40,6 +38,17 @@ def test_a_part_imports_only_what_lies_below_it(part):
     used = {name.split(".")[relative] for file in files for name, relative in imports_of(file)}
     assert files
     assert used & (PARTS | BLENDER) <= MAY_IMPORT.get(part, set()) | {part}
+
+
+def test_only_the_ui_imports_the_ui_or_the_api_and_only_the_jobs_the_worker():
+    below = [file for file in (PACKAGE / "blender").rglob("*.py") if "ui" not in file.relative_to(PACKAGE).parts]
+    users = {
+        wanted: {
+            file.stem for file in below for name, _ in imports_of(file) if name.startswith(f"{PACKAGE.name}.{wanted}")
+        }
+        for wanted in ("blender.ui", "api", "worker")
+    }
+    assert users == {"blender.ui": set(), "api": set(), "worker": {"job_runner"}}
 
 
 def test_the_package_never_names_itself():

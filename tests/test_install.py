@@ -20,7 +20,7 @@ from blender_facefit.core.model.importers.source import read_vertices
 from blender_facefit.core.model.library import load_model
 from blender_facefit.core.system import assets
 from tools import real_blender
-from tools.building.extension_libraries import PLATFORMS, library_archives, locked_wheels
+from tools.build.extension_libraries import PLATFORMS, library_archives, locked_wheels
 from tools.driving.bare_bpy import NUMPY_WITHOUT_BLAS, BareBpy
 
 pytestmark = pytest.mark.install

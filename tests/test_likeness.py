@@ -21,7 +21,7 @@ from blender_facefit.core.pipeline import reconstruct
 from blender_facefit.core.values.errors import FaceFitError
 from blender_facefit.core.values.job import Photo, Settings
 from blender_facefit.core.values.landmarks import BROW_TOPS, EYE_RINGS
-from tools.measuring.corrupt import corrupted
+from tools.bench.corrupt import corrupted
 
 SHAPE = Settings(texture=None)
 PERSON = "036"

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from blender_facefit.core.output.paths import portable_path
+from blender_facefit.core.export.paths import portable_path
 
 
 @pytest.mark.parametrize(

@@ -15,14 +15,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from blender_facefit.core.output import staging
+from blender_facefit.blender.export import sidecars
+from blender_facefit.core.export import staging
 from blender_facefit.core.system import assets, atomic, quiet
 from blender_facefit.core.values.errors import FaceFitError
-from blender_facefit.scene import sidecars
 from blender_facefit.worker import start
 from blender_facefit.worker.mailbox import Mailbox
-from tools.building import openssl
-from tools.building.extension_libraries import PLATFORMS, ROOT, locked_wheels
+from tools.build import openssl
+from tools.build.extension_libraries import PLATFORMS, ROOT, locked_wheels
 
 
 def refuse(*arguments, **options):

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from blender_facefit.core.export.preview import orbit
 from blender_facefit.core.geometry.mesh import unit, vertex_normals
 from blender_facefit.core.geometry.raster import rasterise, render
 from blender_facefit.core.imaging.colour import median, unpainted, without_sheen
@@ -17,7 +18,6 @@ from blender_facefit.core.job.memory import Memory
 from blender_facefit.core.job.texturing import retexture
 from blender_facefit.core.model import openings
 from blender_facefit.core.model.morphable import Part
-from blender_facefit.core.output.preview import orbit
 from blender_facefit.core.texture.atlas import GRID
 from blender_facefit.core.texture.bake import make_textures
 from blender_facefit.core.texture.choose import MAX_PHOTOS, choose_views

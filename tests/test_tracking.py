@@ -10,7 +10,7 @@ from PIL import Image
 from scipy.optimize import lsq_linear
 from scipy.spatial.transform import Rotation
 
-from blender_facefit.core.output.encode import stand_in
+from blender_facefit.core.export.encode import stand_in
 from blender_facefit.core.photos.sources import gather
 from blender_facefit.core.track.puppet import bounded_minimum
 from blender_facefit.core.track.stream import in_order

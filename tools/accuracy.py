@@ -37,8 +37,8 @@ from blender_facefit.core.model.morphable import MorphableModel
 from blender_facefit.core.photos.observe import observe
 from blender_facefit.core.values.job import LANDMARKERS, MATCHERS, METHODS, Photo, Settings
 from blender_facefit.core.values.observation import Observation
-from tools.measuring import london
-from tools.measuring.corrupt import corrupted
+from tools.bench import london
+from tools.bench.corrupt import corrupted
 
 ABLATIONS: dict[str, dict[str, Any]] = {
     "no-matches": {"zoom": 0},

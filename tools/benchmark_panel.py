@@ -38,16 +38,17 @@ def measure(photos: list[str], model: str) -> dict[str, dict[str, list[float]]]:
     bpy.ops.wm.read_homefile(use_empty=True)
     with timed("enabling the add-on"):
         blender_facefit.register()
-    from blender_facefit import api, errands
-    from blender_facefit.scene import pins
+    from blender_facefit import api
+    from blender_facefit.blender import job_runner, jobs
+    from blender_facefit.blender.photos import pins
 
-    def run(name: str, make: Callable[[], errands.Errand]) -> None:
+    def run(name: str, make: Callable[[], job_runner.JobRequest]) -> None:
         with timed(name, "awaited"):
             with timed(f"asking for {name}"):
-                errand = make()
-            answer = errands.answer(errand)
+                request = make()
+            answer = job_runner.answer(request)
             with timed(f"a step of taking in {name}"):
-                steps, more = errand.apply(person, answer), True
+                steps, more = request.apply(person, answer), True
             while more:
                 with timed(f"a step of taking in {name}"):
                     more = next(steps, "done") is None
@@ -55,7 +56,7 @@ def measure(photos: list[str], model: str) -> dict[str, dict[str, list[float]]]:
     person = api.add_person()
     person.model = model
     api.add_photos(person, *photos)
-    run("a first result", partial(errands.reconstruct, person))
+    run("a first result", partial(jobs.reconstruct, person))
 
     photo = next(photo for photo in person.photos if photo.score)
     for pixel in api.landmarks(photo)[list(LANDMARKS)]:
@@ -68,11 +69,11 @@ def measure(photos: list[str], model: str) -> dict[str, dict[str, list[float]]]:
         with timed("a pin's release and refining", "awaited"):
             with timed("letting go of a pin"):
                 drag.commit(person)
-            run("a refined shape", partial(errands.refine, person))
+            run("a refined shape", partial(jobs.refine, person))
     for _ in range(TEXTURES):
         for point in person.head.data.shape_keys.reference_key.data[:100]:
             point.co.z += SCULPT_M
-        run("a texture", partial(errands.texture, person))
+        run("a texture", partial(jobs.texture, person))
     for step in range(REPEATS):
         with timed("a move of a strength slider"):
             person.segments["Nose"].strength = 1.1 + step / REPEATS

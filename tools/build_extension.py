@@ -19,8 +19,8 @@ from blender_facefit.core.model.library import prepare_model
 from blender_facefit.core.system import assets
 from blender_facefit.core.system.atomic import replacing
 from blender_facefit.core.values.job import Settings
-from tools.building.extension_libraries import PLATFORMS, library_archives
-from tools.building.notices import notices
+from tools.build.extension_libraries import PLATFORMS, library_archives
+from tools.build.notices import notices
 
 ROOT = Path(__file__).resolve().parents[1]
 PACKAGE = ROOT / "blender_facefit"

@@ -39,8 +39,8 @@ from blender_facefit.core.system import assets
 from blender_facefit.core.values.job import LANDMARKERS, Settings
 from blender_facefit.core.values.landmarks import OUTER_LIPS
 from blender_facefit.core.values.results import Pose
-from tools.learning import landmark_errors, skin_colour, smiles
-from tools.measuring import london
+from tools.bench import london
+from tools.train import landmark_errors, skin_colour, smiles
 
 SETTINGS = Settings(same_camera=True)
 SURVEY_PLANS = [replace(plan, landmarks=plan.landmarks / 2) for plan in PLANS]

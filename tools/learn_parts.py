@@ -19,10 +19,10 @@ from blender_facefit.core.model.library import load_model
 from blender_facefit.core.nets import parts
 from blender_facefit.core.nets.dino import patch_features
 from blender_facefit.core.values.job import Settings
-from tools.learning.parts.dressing import Chances, Wardrobe
-from tools.learning.parts.labels import SEEDS, Labeller
-from tools.learning.parts.portraits import Portrait, congress_files, london_files, read_portraits
-from tools.learning.parts.training import Example, train
+from tools.train.parts.dressing import Chances, Wardrobe
+from tools.train.parts.labels import SEEDS, Labeller
+from tools.train.parts.portraits import Portrait, congress_files, london_files, read_portraits
+from tools.train.parts.training import Example, train
 
 USUAL_OUTFITS = 3  # of each portrait
 # Each also gets one of these: a hat and dark paint are the hardest to tell apart, and more so without colour.

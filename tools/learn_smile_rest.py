@@ -24,7 +24,7 @@ from blender_facefit.core.photos.observe import observe
 from blender_facefit.core.values.job import Photo, Settings
 from blender_facefit.core.values.landmarks import EYE_RINGS, INNER_CORNER
 from blender_facefit.core.values.observation import Observation
-from tools.measuring import london
+from tools.bench import london
 
 SETTINGS = Settings()
 

@@ -19,8 +19,8 @@ from blender_facefit.core.photos.decode import read_photo
 from blender_facefit.core.pipeline import reconstruct
 from blender_facefit.core.values.job import Photo, Settings
 from tools import real_blender
+from tools.bench import props
 from tools.build_extension import build
-from tools.measuring import props
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
 SHOTS = ("panel", "pins", "mask", "segments")

@@ -15,13 +15,13 @@ import numpy as np
 from PIL import Image
 from scipy.ndimage import distance_transform_edt
 
+from blender_facefit.core.export.preview import Painter, framing_of, orbit
 from blender_facefit.core.geometry.camera import pixels_per_metre
 from blender_facefit.core.model.library import load_model
-from blender_facefit.core.output.preview import Painter, framing_of, orbit
 from blender_facefit.core.pipeline import reconstruct
 from blender_facefit.core.values.job import Photo, Settings, TextureSettings
-from tools.measuring import london
-from tools.measuring.outlines import rim, silhouette
+from tools.bench import london
+from tools.bench.outlines import rim, silhouette
 
 GIVEN, WITHHELD = ("front", "left", "left_profile"), ("right", "right_profile")
 TURNS_AND_TILTS_DEG = ((0, 0), (40, 0), (90, 0), (140, 0), (180, 0), (-100, 0), (200, 60))

@@ -25,8 +25,8 @@ from blender_facefit.core.photos.sources import gather
 from blender_facefit.core.system import assets
 from blender_facefit.core.values.job import Settings
 from tools.accuracy import shared_benchmark
-from tools.measuring import london
-from tools.measuring.performance import Actor, record
+from tools.bench import london
+from tools.bench.performance import Actor, record
 
 FRAMES, RATE, SIDE = 300, 30, 720
 COUNTS = (5, 15, 50, FRAMES)

@@ -14,6 +14,7 @@ import numpy as np
 from PIL import Image
 from threadpoolctl import threadpool_limits
 
+from blender_facefit.core.export.preview import Portrait, cast_shadows, framed, orbit
 from blender_facefit.core.geometry.raster import rasterise, render
 from blender_facefit.core.imaging.colour import SHEEN
 from blender_facefit.core.imaging.lighting import LUMINANCE, to_linear, to_srgb
@@ -21,7 +22,6 @@ from blender_facefit.core.imaging.picture import sample
 from blender_facefit.core.model import rig
 from blender_facefit.core.model.library import load_model
 from blender_facefit.core.model.morphable import MorphableModel, Part
-from blender_facefit.core.output.preview import Portrait, cast_shadows, framed, orbit
 from blender_facefit.core.photos.observe import observe
 from blender_facefit.core.pipeline import reconstruct
 from blender_facefit.core.texture.bake import make_textures
@@ -31,7 +31,7 @@ from blender_facefit.core.texture.surface import Surface
 from blender_facefit.core.values.job import Photo, Settings, TextureSettings
 from blender_facefit.core.values.observation import Crop, Observation
 from blender_facefit.core.values.results import Head
-from tools.measuring import london
+from tools.bench import london
 
 SMALL = TextureSettings(size=1024)
 SIDE = 500

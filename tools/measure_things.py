@@ -17,17 +17,17 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from blender_facefit.core.export.preview import Portrait, cast_shadows, orbit
 from blender_facefit.core.geometry.mesh import similarity, vertex_areas
 from blender_facefit.core.model import rig
 from blender_facefit.core.model.library import load_model
 from blender_facefit.core.model.morphable import MorphableModel
-from blender_facefit.core.output.preview import Portrait, cast_shadows, orbit
 from blender_facefit.core.photos.decode import read_photo
 from blender_facefit.core.pipeline import reconstruct
 from blender_facefit.core.texture.atlas import GRID, atlas_of
 from blender_facefit.core.values.job import Photo, Settings, TextureSettings
 from blender_facefit.core.values.results import Result
-from tools.measuring import london, props
+from tools.bench import london, props
 
 SETTINGS = Settings(texture=TextureSettings(size=1024))
 STAIN_LEVELS = 35  # an RMS difference in sRGB that shows at a glance

@@ -32,7 +32,7 @@ from blender_facefit.core.values.job import Settings, TextureSettings
 from blender_facefit.core.values.results import Result
 from blender_facefit.core.values.take import Performer, Take
 
-from .measuring import london, performance
+from .bench import london, performance
 
 GROUPS = {
     "jaw": "jawOpen",
@@ -118,7 +118,7 @@ def wild(sheet: Path | None) -> None:
     import bpy
     from looks import Judge
 
-    from .measuring import studio
+    from .bench import studio
 
     judge, tiles = Judge(), []
     for video in sorted(london.SHARED.glob("photos/wild/video-*/*.mp4")):

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
+from blender_facefit.core.export.preview import framing_of, orbit
 from blender_facefit.core.model.library import load_model
-from blender_facefit.core.output.preview import framing_of, orbit
 from blender_facefit.core.pipeline import reconstruct
 from blender_facefit.core.values.job import Photo, Settings
-from tools.measuring import london, studio
+from tools.bench import london, studio
 
 HEIGHT, WIDTH, PHOTO_WIDTH, ZOOM = 480, 400, 260, 1.05
 CREDIT = "Heads rendered in Cycles. The photos are CC0 or in the public domain."

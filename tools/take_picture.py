@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from blender_facefit.core.export.preview import Painter, framing_of, orbit
 from blender_facefit.core.model.library import load_model
 from blender_facefit.core.model.rig import posed
-from blender_facefit.core.output.preview import Painter, framing_of, orbit
 from blender_facefit.core.pipeline import reconstruct
 from blender_facefit.core.system.parallel import each
 from blender_facefit.core.track.live_link import read_take
 from blender_facefit.core.values.job import Photo, Settings
-from tools.measuring import london, performance
+from tools.bench import london, performance
 
 SIDE, FRAME_MS, LENGTH_S, SWAY_DEG = 360, 66, 5.5, 16
 PORTRAIT = london.SHARED / "photos/wild/full-neck/0.jpg"

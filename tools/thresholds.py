@@ -27,9 +27,9 @@ from blender_facefit.core.model.variation import typical_deviation
 from blender_facefit.core.photos.observe import observe
 from blender_facefit.core.values.job import Photo, Settings
 from blender_facefit.core.values.observation import Observation
-from tools.learning.parts.portraits import congress_files
-from tools.measuring import london
-from tools.measuring.corrupt import corrupted
+from tools.bench import london
+from tools.bench.corrupt import corrupted
+from tools.train.parts.portraits import congress_files
 
 USUAL = 0.9  # each segment gets the threshold that lets this share of good fits pass as easily as the whole face does
 NAMES = [f"{mood}_{side}" for mood in london.MOODS for side in london.SIDES[:3]]

@@ -24,13 +24,13 @@ from ..core.values.results import Result
 from .console import WrongCall, counting_seconds, interruption_put_off, list_files, progress_lines, say
 
 if TYPE_CHECKING:
-    from ..core.output.folder import Destination, Published
+    from ..core.export.folder import Destination, Published
 
-Blender = Callable[..., Any]  # as `scene.requests.answer`
+Blender = Callable[..., Any]  # as `blender.export.requests.answer`
 
 
 def run(arguments: Namespace, blender: Blender | None) -> None:
-    from ..core.output import folder, staging
+    from ..core.export import folder, staging
 
     if arguments.shape_only and arguments.format:
         raise WrongCall("--shape-only writes just the OBJ files, so it cannot go with --format.")
@@ -57,8 +57,8 @@ def formats_of(arguments: Namespace) -> tuple[str, ...]:
 
 def file_names(arguments: Namespace) -> list[str]:
     """Of a head that is made with these arguments."""
+    from ..core.export import folder
     from ..core.model.library import prepared_path
-    from ..core.output import folder
 
     try:
         prepared_path(arguments.model)
@@ -89,15 +89,15 @@ def make_head(arguments: Namespace, progress: Progress) -> Result:
 
 
 def own_blender() -> Blender:
-    from ..scene.requests import answer
+    from ..blender.export.requests import answer
 
     return answer
 
 
 def _write(result: Result, destination: Destination, formats: Sequence[str], blender: Blender | None) -> Published:
+    from ..core.export import encode, folder, staging
+    from ..core.export.report import report
     from ..core.model.library import load_model
-    from ..core.output import encode, folder, staging
-    from ..core.output.report import report
 
     started, model = time.perf_counter(), load_model(result.settings.model)
     with staging.unfinished(destination.folder) as scratch, ThreadPoolExecutor(1) as spare_core:

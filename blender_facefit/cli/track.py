@@ -8,7 +8,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from ..core.output.paths import portable_path
+from ..core.export.paths import portable_path
 from ..core.system.progress import Progress
 from ..core.system.quiet import STDOUT, silenced
 from ..core.system.written import REPORT, REPORT_VERSION, read_report, written_files
@@ -22,7 +22,7 @@ SHARES = {"head": (0, 0.25), "track": (0.25, 0.6), "film": (0.6, 0.95)}  # of th
 
 
 def run(arguments: Namespace, blender: Blender | None) -> None:
-    from ..core.output import folder, staging
+    from ..core.export import folder, staging
     from ..core.track.film import write_film
     from ..core.track.live_link import take_lines
     from ..core.track.tracking import check_video, summary, track
@@ -89,9 +89,9 @@ def _portable(report: dict[str, Any], out: Path) -> dict[str, Any]:
 def _new_head(
     arguments: Namespace, video: Path, scratch: Path, blender: Blender, progress: Progress
 ) -> tuple[Performer, dict[str, Any]]:
+    from ..core.export import encode, folder
+    from ..core.export.report import report
     from ..core.model.library import load_model
-    from ..core.output import encode, folder
-    from ..core.output.report import report
 
     if not (model := load_model(arguments.model)).has_arkit_keys:
         raise WrongCall(f"A take needs ARKit's shape keys, which {arguments.model} lacks.")
@@ -116,7 +116,7 @@ def _given_head(blend: Path, video: Path, blender: Blender, *, with_report: bool
 
 def _files_beside(blend: Path) -> list[Path]:
     """The OBJ files and the maps that were written with a head, as long as neither it nor they have been changed."""
-    from ..core.output import folder
+    from ..core.export import folder
     from ..core.system.assets import file_sha256
 
     sums = written_files(blend.parent) or {}

@@ -110,7 +110,7 @@ def reconstruct(
         if not memory:
             atlas_of.cache_clear()
         if preview:
-            from .output.preview import make_preview
+            from .export.preview import make_preview
 
             with stage("preview", "Drawing the preview") as step:
                 picture = make_preview(model, head, textures, observations, step)

@@ -62,7 +62,7 @@ def rest(parent: Parent) -> None:
 
 
 def read_photos(parent: Parent, paths: Sequence[Path] = (), photos: Sequence[Photo] = ()) -> list[StandIn]:
-    from ..core.output.encode import stand_in, with_digests
+    from ..core.export.encode import stand_in, with_digests
     from ..core.photos.sources import gather
 
     parent.progress(0, "Looking for photos")
@@ -82,6 +82,8 @@ def find_photos(
     parent: Parent, earlier: Mapping[int, StandIn], folder: Path
 ) -> dict[int, tuple[StandIn, Registration | None]]:
     """As `read_again`, for each photo that is there or that has a namesake somewhere under `folder`."""
+    from ..core.export.encode import with_digests
+
     parent.progress(0.05, "Looking for the photos")
     files = [Path(root, name) for root, _, names in os.walk(folder) for name in names]
     found = {}
@@ -90,6 +92,8 @@ def find_photos(
         namesakes = [path for path in files if path.name == photo.path.name]
         # Cameras reuse names, so the one whose folders are named most like the old ones wins.
         namesakes.sort(key=lambda path: [a != b for a, b in zip(path.parts[::-1], photo.path.parts[::-1])])
+        if len(namesakes) > 1:  # but the very same file outranks that
+            namesakes.sort(key=lambda path: with_digests([Photo(path)])[0].digest != photo.digest)
         if paths := [photo.path] if photo.path.is_file() else namesakes:
             found[key] = replace(old, photo=replace(photo, path=paths[0]))
     if not found:
@@ -109,7 +113,7 @@ def reconstruct(
 ) -> Delivery | ChangedPhotos:
     """`cut` are the photos to cut the person out of. `layout` has the head's UVs, if the artist has edited them."""
     from ..core import pipeline
-    from ..core.output import encode
+    from ..core.export import encode
     from ..core.texture import transfer
 
     if changed := _changed(arguments["photos"]):
@@ -132,8 +136,8 @@ def refine(
 def retexture(
     parent: Parent, settings: Settings, layout: UvLayout | None, **arguments: Any
 ) -> dict[str, bytes] | ChangedPhotos:
+    from ..core.export import encode
     from ..core.job.texturing import retexture
-    from ..core.output import encode
     from ..core.texture import transfer
 
     if changed := _changed(arguments["photos"]):
@@ -145,7 +149,7 @@ def retexture(
 
 def _changed(photos: Sequence[Photo]) -> ChangedPhotos | None:
     """A file's size and date do not tell: some programs keep both."""
-    from ..core.output.encode import with_digests
+    from ..core.export.encode import with_digests
 
     indices = tuple(i for i, now in enumerate(with_digests(photos)) if now.digest != photos[i].digest)
     return ChangedPhotos(indices) if indices else None

@@ -1,7 +1,7 @@
 """The core's value types as bytes, between Blender and its child process. Needs numpy alone.
 
 The bytes are an .npz whose first array is a JSON tree that points at the others. They hold the names of classes and
-fields, so only the same release can read them: what is to be kept goes through `scene/schema.py`.
+fields, so only the same release can read them: what is to be kept goes through `blender/project/schema.py`.
 """
 
 from __future__ import annotations

@@ -4,9 +4,10 @@ import bpy
 import pytest
 
 import blender_facefit
-from blender_facefit import api, errands
-from blender_facefit.core.output.encode import delivery
-from blender_facefit.scene.files import write_delivery
+from blender_facefit import api
+from blender_facefit.blender import jobs
+from blender_facefit.blender.export.files import write_delivery
+from blender_facefit.core.export.encode import delivery
 
 
 @pytest.fixture(scope="session")
@@ -53,7 +54,7 @@ def refit(result):
         head = replace(result.head, vertices=result.head.vertices * [1.04, 1, 1])
         textures = replace(result.textures, colour=255 - result.textures.colour)
         answer = delivery(replace(result, head=head, textures=textures))
-        list(errands.reconstruct(person).apply(person, answer))
+        list(jobs.reconstruct(person).apply(person, answer))
         return head.vertices
 
     return apply

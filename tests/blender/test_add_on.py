@@ -9,11 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import blender_facefit
-from blender_facefit import api, ui
+from blender_facefit import api
+from blender_facefit.blender import ui
+from blender_facefit.blender.character import head
+from blender_facefit.blender.project import properties, stored
+from blender_facefit.blender.ui import preferences
 from blender_facefit.core.photos import sources
 from blender_facefit.core.values import job
-from blender_facefit.scene import head, properties, stored
-from blender_facefit.ui import preferences
 from blender_facefit.worker import wire
 
 OPERATORS = [kind for kind in ui.CLASSES if issubclass(kind, bpy.types.Operator)]

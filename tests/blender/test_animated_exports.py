@@ -10,8 +10,10 @@ from mathutils import Matrix, Vector
 from mathutils.kdtree import KDTree
 
 from blender_facefit import api
+from blender_facefit.blender import objects, project
+from blender_facefit.blender.character import armature, bones, companions, hair
+from blender_facefit.blender.export import clips
 from blender_facefit.core.geometry.camera import rotation_matrix
-from blender_facefit.scene import armature, bones, clips, companions, hair, objects, project
 
 FRAMES = (1, 3, 5)
 CLOSE_M = 2e-4

@@ -6,10 +6,11 @@ import pytest
 from mathutils import Matrix, Vector
 
 from blender_facefit import api
+from blender_facefit.blender import objects, project
+from blender_facefit.blender.character import armature, bones, companions, head, lashes
 from blender_facefit.core.geometry.camera import rotation_matrix
 from blender_facefit.core.model import openings
 from blender_facefit.core.model.morphable import Part
-from blender_facefit.scene import armature, bones, companions, head, lashes, objects, project
 
 TURN, SHIFT = rotation_matrix(np.array([0.2, 0.6, -0.1])), np.array([0.01, -0.02, 0.03])
 

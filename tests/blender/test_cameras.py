@@ -4,7 +4,9 @@ import bpy
 import numpy as np
 import pytest
 
-from blender_facefit.scene import cameras, objects, stored
+from blender_facefit.blender import objects
+from blender_facefit.blender.photos import cameras
+from blender_facefit.blender.project import stored
 
 ADJUSTMENTS = {
     "moved": lambda camera: setattr(camera, "location", (1, -2, 0.5)),

@@ -8,14 +8,17 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from blender_facefit import api, errands
+from blender_facefit import api
+from blender_facefit.blender import jobs, objects
+from blender_facefit.blender.character import head
+from blender_facefit.blender.photos import pins, strokes
+from blender_facefit.blender.project import stored
+from blender_facefit.blender.ui import contours, widgets
 from blender_facefit.core.fit import drag
 from blender_facefit.core.geometry.camera import rotation_matrix
 from blender_facefit.core.merge.grade import Grade, best_for_texture, grade
 from blender_facefit.core.model import rig
 from blender_facefit.core.values.errors import FaceFitError
-from blender_facefit.scene import head, objects, pins, stored, strokes
-from blender_facefit.ui import contours, widgets
 
 NOSE_TIP, CHIN, CHEEK = 4, 199, 50
 reusing = settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=10)
@@ -86,12 +89,12 @@ def test_four_pins_place_a_photo_with_no_face(person, model, yaw):
     stored.set_pins(photo, wanted)
     api.move_pin(photo, 3, wanted[3].pixel)
     assert np.abs(stored.camera(photo).project(vertices) - truth.project(vertices)).max() < 2
-    assert errands.reconstruct(person).arguments["start_poses"].keys() == {0}
+    assert jobs.reconstruct(person).arguments["start_poses"].keys() == {0}
 
 
 def test_only_a_photo_that_changed_is_fitted_again(person):
     def known():
-        return set(errands.reconstruct(person).arguments["known_fits"])
+        return set(jobs.reconstruct(person).arguments["known_fits"])
 
     assert known() == {0, 1, 2}
     person.photos[0].for_texture = False
@@ -99,7 +102,7 @@ def test_only_a_photo_that_changed_is_fitted_again(person):
     assert known() == {0, 2}
     api.disable_landmarks(person.photos[2], [CHIN])
     assert known() == {0}
-    given = errands.reconstruct(person).arguments["photos"]
+    given = jobs.reconstruct(person).arguments["photos"]
     assert (given[1].mask == np.eye(9)).all() and given[2].disabled_landmarks == (CHIN,)
     person.active = 1
     bpy.ops.facefit.clear(what="MASK")
@@ -123,12 +126,12 @@ def test_each_row_has_a_grade_and_the_best_photo_can_give_the_texture(person, re
         assert widgets.status(photo)[0] == f"{photo.grade.title()} {photo.score:.1f}°"
     person, best = api.people()[0], best_for_texture(model, result.fits)
     person.texture_from_best, person.texture_photo = True, person.photos[best - 1].name
-    assert errands.reconstruct(person).arguments["settings"].texture.best
-    errand = errands.texture(person)
-    list(errand.apply(person, {}))
-    assert errand.arguments["settings"].texture.photo == best and person.photos[best].name in person.notice
+    assert jobs.reconstruct(person).arguments["settings"].texture.best
+    request = jobs.texture(person)
+    list(request.apply(person, {}))
+    assert request.arguments["settings"].texture.photo == best and person.photos[best].name in person.notice
     person.photos[best].for_texture = False
-    assert errands.texture(person).arguments["settings"].texture.photo not in (best, None)
+    assert jobs.texture(person).arguments["settings"].texture.photo not in (best, None)
 
 
 def test_forcing_a_fit_changes_its_segment_at_once_and_can_be_taken_back(person, model):

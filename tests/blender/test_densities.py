@@ -10,11 +10,14 @@ from gltf_files import gltf_tree
 from mathutils.bvhtree import BVHTree
 
 from blender_facefit import api
+from blender_facefit.blender import objects
+from blender_facefit.blender.character import companions, hair, head
+from blender_facefit.blender.export import lod
+from blender_facefit.blender.project import stored
 from blender_facefit.core.geometry.camera import Camera
 from blender_facefit.core.geometry.mesh import triangulate, unit
 from blender_facefit.core.geometry.raster import rasterise, render
 from blender_facefit.core.model.morphable import Part
-from blender_facefit.scene import companions, density, hair, head, objects, stored
 
 PIXEL_MM = 0.25
 FRONT = Camera(np.eye(3), np.array([0, 0.03, -2.1]), 2000 / PIXEL_MM, np.full(2, 240.0))
@@ -32,9 +35,9 @@ def test_a_density_is_clean_quads_with_every_key_and_weight_and_still_shuts(pers
     horn = np.exp(-((rest - brow) ** 2).sum(1) / 0.008**2)
     objects.write(owner.shape_key_add(name="Horn", from_mix=False).points, "co", rest + np.outer(horn, [0, -0.02, 0]))
     objects.set_attribute(full, "row", np.arange(len(full.vertices)))
-    meshes, notes = density.coarse_meshes(owner, level)
+    meshes, notes = lod.coarse_meshes(owner, level)
     assert set(meshes) == set(companions.with_head(owner)) and not notes
-    assert sum(2 * len(mesh.polygons) for mesh in meshes.values()) <= density.BUDGETS[level].triangles
+    assert sum(2 * len(mesh.polygons) for mesh in meshes.values()) <= lod.BUDGETS[level].triangles
     for thing, mesh in meshes.items():
         assert objects.quads(mesh).min() >= 0 and not mesh.validate()
         assert mesh.shape_keys.key_blocks.keys() == thing.data.shape_keys.key_blocks.keys()
@@ -59,7 +62,7 @@ def test_a_density_is_clean_quads_with_every_key_and_weight_and_still_shuts(pers
 
 def lit(mesh, image, side=256):
     """(texels, 3) the normals that a renderer works out, or those of the bare mesh with no image."""
-    frames = density.frames(mesh)
+    frames = lod.frames(mesh)
     raster = rasterise(frames.uvs * side, (side, side))
     axes = raster.image(raster.interpolate(frames.axes.reshape(-1, 3, 9))).reshape(-1, 3, 3)
     if not image:

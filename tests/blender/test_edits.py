@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 from blender_facefit import api
+from blender_facefit.blender import objects, results
+from blender_facefit.blender.character import head, shape, sharing
 from blender_facefit.core.values.delivery import Delivery
-from blender_facefit.scene import head, objects, results, shape, sharing
 
 
 def sculpt(thing):

@@ -11,29 +11,17 @@ import numpy as np
 import pytest
 
 import blender_facefit
-from blender_facefit import api, errands
+from blender_facefit import api
+from blender_facefit.blender import jobs, objects, project
+from blender_facefit.blender.animation import take_video
+from blender_facefit.blender.character import armature, companions, hair, head, shape
+from blender_facefit.blender.photos import cameras, masks, pins
+from blender_facefit.blender.project import properties, records, schema, stored
 from blender_facefit.core.fit.drag import pin_points
 from blender_facefit.core.model.morphable import Part
 from blender_facefit.core.model.store import save_model
 from blender_facefit.core.values.job import Pin
 from blender_facefit.core.values.results import Hidden
-from blender_facefit.scene import (
-    armature,
-    cameras,
-    companions,
-    hair,
-    head,
-    masks,
-    objects,
-    pins,
-    project,
-    properties,
-    records,
-    schema,
-    shape,
-    stored,
-    take_video,
-)
 
 ROOT = Path(__file__).parents[2]
 VERSION_1, VERSION_4 = (ROOT / "tests" / "saved" / f"version_{number}" for number in (1, 4))
@@ -256,7 +244,7 @@ def test_a_project_needs_no_new_fit_after_the_models_modes_change(person, model,
     for wanted, each in zip(shapes, person.photos):
         assert np.abs(changed.shape(stored.fit(each).identity) - wanted).max() < 1e-4
     assert smile(photo) == weight and api.pin_pixels(photo) == pytest.approx(pixels, abs=0.1)
-    assert errands.reconstruct(person).arguments["known_fits"].keys() == {1, 2}
+    assert jobs.reconstruct(person).arguments["known_fits"].keys() == {1, 2}
     person.segments["Nose"].count = 1
     assert not person.notice and 1e-4 < np.abs(shape.fitted(person) - before).max() < 0.01
 
@@ -277,7 +265,7 @@ def test_pins_stay_put_when_the_faces_are_reordered_and_split_the_other_way(pers
 def test_a_model_that_this_computer_lacks_is_loaded_first_so_that_pins_count(person, model, monkeypatch, tmp_path):
     api.add_pin(person.photos[0], api.landmarks(person.photos[0])[NOSE_TIP])
     monkeypatch.setattr(stored, "prepared_path", lambda name: tmp_path / "model.npz")
-    first, other = errands.reconstruct(person), errands.texture(person)
+    first, other = jobs.reconstruct(person), jobs.texture(person)
     assert first.task == other.task == "prepare_model"
     save_model(model, tmp_path / "model.npz")
     assert len(first.then(person).arguments["photos"][0].pins) == 1 and other.then(person).task == "retexture"

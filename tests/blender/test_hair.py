@@ -9,9 +9,10 @@ import pytest
 from mathutils import Matrix
 from mathutils.bvhtree import BVHTree
 
-from blender_facefit import api, errands
-from blender_facefit.core.output.encode import delivery
-from blender_facefit.scene import bones, companions, hair, head, objects, sharing
+from blender_facefit import api
+from blender_facefit.blender import jobs, objects
+from blender_facefit.blender.character import bones, companions, hair, head, sharing
+from blender_facefit.core.export.encode import delivery
 
 CLOSE_M = 2e-5
 
@@ -56,7 +57,7 @@ def regrow(result):
         textures = replace(result.textures, hair=result.textures.hair // 2 if grown else None)
         shaped = replace(result.head, vertices=result.head.vertices + np.float32(shift), hair=grown)
         answer = replace(result, head=shaped, textures=textures)
-        list(errands.reconstruct(person).apply(person, delivery(answer)))
+        list(jobs.reconstruct(person).apply(person, delivery(answer)))
 
     return apply
 
@@ -211,7 +212,7 @@ def test_deleted_hair_stays_deleted(person, result, regrow, reopen):
 
 def test_a_fit_without_hair_takes_it_off_until_the_next_with_hair(person, result, regrow):
     thing, person.hair = hair.of(person.head), "none"
-    assert errands.reconstruct(person).arguments["settings"].hair == "none"
+    assert jobs.reconstruct(person).arguments["settings"].hair == "none"
     regrow(person, None)
     assert thing not in companions.with_head(person.head) and thing.hide_render and not thing.visible_get()
     person.hair = "mesh"

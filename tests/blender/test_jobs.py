@@ -13,13 +13,16 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from blender_facefit import api, errands
+from blender_facefit import api
+from blender_facefit.blender import job_runner, jobs, project
+from blender_facefit.blender.character import head
+from blender_facefit.blender.photos import pins
+from blender_facefit.blender.project import stored
+from blender_facefit.blender.ui.run import Run
 from blender_facefit.core.fit import drag
 from blender_facefit.core.geometry.camera import pixels_per_metre
 from blender_facefit.core.model import rig
 from blender_facefit.core.values.errors import FaceFitError
-from blender_facefit.scene import head, pins, project, stored
-from blender_facefit.ui.run import Run
 from blender_facefit.worker import standby, tasks
 from blender_facefit.worker.mailbox import Mailbox
 
@@ -67,9 +70,7 @@ def test_a_video_becomes_frames_in_the_list(add_on, london, tmp_path):
     api.add_photos(person, tmp_path / "turn.avi")
     assert {photo.frame // 5 for photo in person.photos} == {0, 1, 2}
     assert all(photo.name == f"turn.avi #{photo.frame}" and photo.plane for photo in person.photos)
-    assert [given.frame for given in errands.reconstruct(person).arguments["photos"]] == [
-        p.frame for p in person.photos
-    ]
+    assert [given.frame for given in jobs.reconstruct(person).arguments["photos"]] == [p.frame for p in person.photos]
 
 
 def test_packed_images_and_relative_paths_are_read(add_on, portraits, tmp_path):
@@ -147,16 +148,16 @@ def test_removing_a_photo_takes_its_objects_and_its_weight(person):
 
 
 def test_an_answer_that_comes_after_the_project_changed_is_refused(person):
-    errand = errands.reconstruct(person)
+    request = jobs.reconstruct(person)
     api.remove_photo(person.photos[0])
-    with pytest.raises(errands.Outdated):
-        errand.apply(person, None)
+    with pytest.raises(jobs.Outdated):
+        request.apply(person, None)
 
 
 def test_a_button_goes_on_from_loading_the_model_to_what_was_asked(add_on, model, portraits):
     person = api.add_person()
-    errand = replace(errands.load_model(person.model), then=lambda person: errands.add_photos(portraits[:1]))
-    run = Run(bpy.context, person, errand, gives_way=False)
+    request = replace(jobs.load_model(person.model), then=lambda person: jobs.add_photos(portraits[:1]))
+    run = Run(bpy.context, person, request, gives_way=False)
     try:
         while not run.advance(bpy.context.scene):
             time.sleep(0.02)
@@ -167,9 +168,9 @@ def test_a_button_goes_on_from_loading_the_model_to_what_was_asked(add_on, model
 
 def test_a_released_pin_is_refined_from_the_last_fit_unless_it_lies_far_off(person, model):
     def refined():
-        errand = errands.refine(person)
-        answer = errands.answer(errand)
-        list(errand.apply(person, answer))
+        request = jobs.refine(person)
+        answer = job_runner.answer(request)
+        list(request.apply(person, answer))
         return "whole" if answer.result.timings else "quick"
 
     person.photos[2].use = False
@@ -178,9 +179,9 @@ def test_a_released_pin_is_refined_from_the_last_fit_unless_it_lies_far_off(pers
     before, chin = head.given(person.head), api.landmarks(photo)[199]
     down = np.array([0, 0.001 * pixels_per_metre(stored.camera(photo))])  # by a millimetre
     api.add_pin(photo, chin, chin + 4 * down)
-    child = errands.start("reconstruct", errands.reconstruct(person).arguments)
-    errands.finish(child, gently=True)  # as when the artist takes hold of another pin
-    result = errands.answer(errands.refine(person)).result
+    child = job_runner.start("reconstruct", jobs.reconstruct(person).arguments)
+    job_runner.finish(child, gently=True)  # as when the artist takes hold of another pin
+    result = job_runner.answer(jobs.refine(person)).result
     keyed = rig.posed(model, result.head.vertices, result.head.poses[0].expression)
     pixel = result.head.poses[0].camera.project(drag.pin_points(stored.pins(photo)).at(keyed, model.triangles))
     assert not result.timings and np.abs(pixel - chin - 4 * down).max() < 2 * down[1]  # the scene does the rest
@@ -193,17 +194,17 @@ def test_a_released_pin_is_refined_from_the_last_fit_unless_it_lies_far_off(pers
     assert refined() == "whole"
 
 
-def test_the_child_stays_for_the_next_errand_until_its_surroundings_change_or_it_is_cut_short(add_on, monkeypatch):
+def test_the_child_stays_for_the_next_job_until_its_surroundings_change_or_it_is_cut_short(add_on, monkeypatch):
     def worker(wait=True):
-        child = errands.start("read_photos", {})
+        child = job_runner.start("read_photos", {})
         if wait:
             assert list(child.wait())[-1] == ("done", ())
-        errands.finish(child)
+        job_runner.finish(child)
         return child.process
 
     first = worker()
     with pytest.raises(FaceFitError, match="no model"):
-        errands.answer(errands.load_model("nobody"))
+        job_runner.answer(jobs.load_model("nobody"))
     assert worker() is first and first.poll() is None
     monkeypatch.setenv("FACEFIT_OFFLINE", "1")
     second = worker()
@@ -222,8 +223,8 @@ def test_an_idle_child_leaves(tmp_path, monkeypatch):
 
 
 def test_a_crash_in_the_child_is_an_error_message(person):
-    errand = errands.reconstruct(person)
-    child = errands.start(errand.task, errand.arguments)
+    request = jobs.reconstruct(person)
+    child = job_runner.start(request.task, request.arguments)
     child.process.kill()
     with pytest.raises(FaceFitError, match="stopped unexpectedly"):
         list(child.wait())

@@ -7,9 +7,10 @@ import pytest
 from mathutils import Matrix
 
 from blender_facefit import api
+from blender_facefit.blender import objects
+from blender_facefit.blender.character import head, lashes, shape
 from blender_facefit.core.model import rig
 from blender_facefit.core.model.lashes import grow
-from blender_facefit.scene import head, lashes, objects, shape
 
 CLOSE_M = 1e-4  # about a lash's width
 

@@ -4,10 +4,12 @@ import bpy
 import numpy as np
 import pytest
 
-from blender_facefit import api, errands
+from blender_facefit import api
+from blender_facefit.blender import jobs
+from blender_facefit.blender.photos import masks, strokes
+from blender_facefit.blender.project import stored
 from blender_facefit.core.values.errors import FaceFitError
 from blender_facefit.core.values.results import Hidden
-from blender_facefit.scene import masks, stored, strokes
 
 BRIDGE, NOSE_TIP, CHIN = 168, 4, 199
 FOUND = Hidden(np.outer(np.arange(100) < 50, np.arange(200) < 100), (100, 200, 500, 400))  # 100 to 300, 200 to 300
@@ -36,7 +38,7 @@ def test_erasing_overrules_only_the_automatic_mask_and_painting_takes_that_back(
     photo, places = person.photos[0], [(150, 250), (250, 250), (450, 250)]
     assert at(photo, api.automatic_mask(photo), *places) == [True, True, False]
     assert at(photo, shown(photo), *places) == [True, False, False]
-    asked = errands.reconstruct(person).arguments
+    asked = jobs.reconstruct(person).arguments
     assert at(photo, asked["photos"][0].unmask, *places) == [False, True, False] and asked["photos"][0].mask is None
     assert asked["known_fits"].keys() == {1, 2}
     brush(photo, (250, 250), (450, 250), 25, ignore=True)
@@ -54,10 +56,10 @@ def test_the_brush_is_fine_on_a_scripts_coarse_masks(person):
 
 
 def test_an_answer_is_not_used_if_the_artist_erased_meanwhile(person):
-    errand = errands.texture(person)
+    request = jobs.texture(person)
     api.set_unmask(person.photos[0], np.eye(2))
-    with pytest.raises(errands.Outdated):
-        errand.apply(person, {})
+    with pytest.raises(jobs.Outdated):
+        request.apply(person, {})
 
 
 def test_glasses_are_masked_until_they_are_erased_and_again_after_a_reset(add_on, shared):

@@ -10,8 +10,9 @@ import pytest
 from PIL import Image, ImageOps
 
 from blender_facefit import api
+from blender_facefit.blender.photos import originals
+from blender_facefit.blender.project import stored
 from blender_facefit.core.values.delivery import BACKDROP
-from blender_facefit.scene import originals, stored
 
 NOSE_TIP = 4
 PERSON, BYSTANDER = np.s_[130:400, 370:600], np.s_[:, 700:]  # the face, and the other half of the picture

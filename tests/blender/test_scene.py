@@ -7,9 +7,11 @@ from bpy_extras.object_utils import world_to_camera_view
 from mathutils import Vector
 
 from blender_facefit import api
+from blender_facefit.blender import objects, project
+from blender_facefit.blender.character import head, heat
+from blender_facefit.blender.photos import gallery
 from blender_facefit.core.model.morphable import Part
 from blender_facefit.core.values.errors import FaceFitError
-from blender_facefit.scene import head, heat, objects, photos, project
 
 
 def evaluated(thing):
@@ -40,9 +42,9 @@ def test_the_head_is_life_size_upright_and_faces_the_front_view(person, model):
 def test_cameras_line_the_head_and_each_fit_up_on_the_photo(person, result, model, frame):
     bpy.context.scene.render.resolution_x, bpy.context.scene.render.resolution_y = frame
     person.head.location, person.head.rotation_euler = (1, 2, 3), (0.3, 0.2, 1)
-    photos.place_cameras(person)
+    gallery.place_cameras(person)
     for photo, fit, pose in zip(person.photos, result.fits, result.head.poses):
-        photos.show_fit(photo)
+        gallery.show_fit(photo)
         wanted = fit.pose.camera.project(model.express(model.shape(fit.identity), fit.pose.expression))[::97]
         assert through(photo.fit_camera, photo.fit_object, fit.size) == pytest.approx(wanted, abs=0.1)
         wanted = pose.camera.project(result.head.vertices)[::97]

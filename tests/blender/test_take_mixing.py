@@ -6,11 +6,14 @@ import pytest
 from mathutils import Vector
 from scipy.spatial.transform import Rotation
 
+from blender_facefit.blender import objects
+from blender_facefit.blender.animation import takes
+from blender_facefit.blender.animation.take_state import video_camera
+from blender_facefit.blender.character import armature, bones, head, lashes
+from blender_facefit.blender.photos import cameras
 from blender_facefit.core.geometry.camera import Camera
 from blender_facefit.core.track.live_link import NAMES
 from blender_facefit.core.values.take import Footage, Take
-from blender_facefit.scene import armature, bones, cameras, head, lashes, objects, takes
-from blender_facefit.scene.take_state import video_camera
 
 LAST = 25  # the take's last frame, at 24 a second
 SHARE = np.linspace(0, 1, LAST)[:, None]

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from blender_facefit import api
-from blender_facefit.scene import take_video
-from blender_facefit.scene.take_state import video_camera
+from blender_facefit.blender.animation import take_video
+from blender_facefit.blender.animation.take_state import video_camera
 
 BEEP_S, SAMPLES_A_SECOND = 0.6, 16_000
 MILLISECOND = Fraction(1, 1000)

@@ -11,12 +11,14 @@ from mathutils import Vector
 from scipy.spatial.transform import Rotation
 
 from blender_facefit import api
+from blender_facefit.blender import objects
+from blender_facefit.blender.animation import take_video
+from blender_facefit.blender.animation.take_state import video_camera
+from blender_facefit.blender.character import armature
 from blender_facefit.cli.program import main
 from blender_facefit.core.track.live_link import NAMES, read_take, take_lines
 from blender_facefit.core.values.errors import FaceFitError
 from blender_facefit.core.values.take import Take
-from blender_facefit.scene import armature, objects, take_video
-from blender_facefit.scene.take_state import video_camera
 
 
 @pytest.fixture

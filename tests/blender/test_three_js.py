@@ -8,12 +8,13 @@ from scipy.ndimage import gaussian_filter
 from scipy.spatial.transform import Rotation
 
 from blender_facefit import api
+from blender_facefit.blender import objects
+from blender_facefit.blender.character import armature, hair, materials
+from blender_facefit.core.export.preview import orbit
 from blender_facefit.core.geometry.mesh import unit
 from blender_facefit.core.geometry.raster import render
-from blender_facefit.core.output.preview import orbit
 from blender_facefit.core.track.live_link import NAMES, take_lines
 from blender_facefit.core.values.take import Take
-from blender_facefit.scene import armature, hair, materials, objects
 
 SIDE, START, RATE = 512, 2215, 30
 CAMERA = orbit(0, SIDE)

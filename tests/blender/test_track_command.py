@@ -11,10 +11,10 @@ import pytest
 import zstandard
 
 from blender_facefit import api
+from blender_facefit.blender import project
 from blender_facefit.cli.program import main
 from blender_facefit.core import pipeline
 from blender_facefit.core.system import assets
-from blender_facefit.scene import project
 
 
 def contents(folder):

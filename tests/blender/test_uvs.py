@@ -5,9 +5,10 @@ import bpy
 import numpy as np
 import pytest
 
-from blender_facefit import api, errands
+from blender_facefit import api
+from blender_facefit.blender import jobs, objects
+from blender_facefit.blender.character import textures
 from blender_facefit.core.values.errors import FaceFitError
-from blender_facefit.scene import objects, textures
 
 
 def turn_and_mirror(thing, layer=0):
@@ -56,13 +57,13 @@ def test_uvs_over_several_tiles_are_refused_unless_those_faces_have_a_material_o
     moved = np.array([face.material_index for face in mesh.polygons]).repeat(4) > 0
     objects.write(mesh.uv_layers[0].uv, "vector", objects.read_uvs(mesh.uv_layers[0]) + moved[:, None] * [1, 0])
     with pytest.raises(FaceFitError, match="several tiles"):
-        errands.texture(person)
+        jobs.texture(person)
     mesh.materials[1] = mesh.materials[2] = bpy.data.materials.new("Mine")
-    assert errands.texture(person).arguments["layout"] is None
+    assert jobs.texture(person).arguments["layout"] is None
 
 
 def test_maps_for_uvs_that_changed_meanwhile_are_not_used(person):
-    errand = errands.texture(person)
+    request = jobs.texture(person)
     turn_and_mirror(person.head)
-    with pytest.raises(errands.Outdated):
-        errand.apply(person, {})
+    with pytest.raises(jobs.Outdated):
+        request.apply(person, {})

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from blender_facefit.core.output.preview import BACKDROP
+from blender_facefit.core.export.preview import BACKDROP
 from tools import real_blender
 
 pytestmark = pytest.mark.skipif(not real_blender.is_ready(), reason="run `python tools/real_blender.py setup` first")

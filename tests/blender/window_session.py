@@ -17,21 +17,21 @@ def person():
 
 
 def vertices():
-    return window.add_on("scene.head").sculpted(person().head)
+    return window.add_on("blender.character.head").sculpted(person().head)
 
 
 def pinned_point_on_screen():
     """Of the head object itself, by Blender's own projection."""
-    stored, photo = window.add_on("scene.stored"), person().photos[0]
+    stored, photo = window.add_on("blender.project.stored"), person().photos[0]
     (pin,) = stored.pins(photo)
     model = stored.model(person())
     posed = window.add_on("core.model.rig").posed(model, vertices(), stored.pose(photo, model).expression)
-    point = window.add_on("scene.objects").to_blender(pin.weights @ posed[model.triangles[pin.triangle]])
+    point = window.add_on("blender.objects").to_blender(pin.weights @ posed[model.triangles[pin.triangle]])
     return np.array(window.over(point))
 
 
 def sculpt():
-    return vertices() - window.add_on("scene.head").given(person().head)
+    return vertices() - window.add_on("blender.character.head").given(person().head)
 
 
 def call(operator, *context, **options):
@@ -54,7 +54,7 @@ def track_and_play():
     scene = bpy.context.scene
     scene.render.fps, scene.frame_end = 30, 10
     yield from call(bpy.ops.facefit.track, "INVOKE_DEFAULT", filepath="/mnt/clip.mp4")
-    seen["tracking in the background"] = window.add_on("ui.live").now.run is not None
+    seen["tracking in the background"] = window.add_on("blender.ui.live").now.run is not None
     yield from window.job()
     camera = window.area().spaces.active.camera
     player, jaw = camera.data.background_images[0], person().head.data.shape_keys.key_blocks["jawOpen"]
@@ -76,13 +76,13 @@ def draw_the_closed_panels():
         yield from window.screenshot(name)
         yield from window.press("ESC")
     bpy.context.window_manager.addon_search = "FaceFit"
-    yield from call(bpy.ops.preferences.addon_expand, module=window.add_on("ui.preferences").ADD_ON)
+    yield from call(bpy.ops.preferences.addon_expand, module=window.add_on("blender.ui.preferences").ADD_ON)
     bpy.context.preferences.active_section, window.area().type = "ADDONS", "PREFERENCES"
     yield from window.screenshot("preferences")
 
 
 def session():
-    live = window.add_on("ui.live").now
+    live = window.add_on("blender.ui.live").now
     yield from window.open_sidebar()
     yield from window.add_photos("/mnt/photos")
     seen["photos"] = [photo.name for photo in person().photos]
@@ -109,11 +109,11 @@ def session():
     yield from window.click("facefit.look")
     photo, api = person().photos[0], window.add_on("api")
     nose = api.landmarks(photo)[NOSE_TIP]
-    unzoomed = window.add_on("scene.viewport").canvas(window.area(), photo)
+    unzoomed = window.add_on("blender.photos.viewport").canvas(window.area(), photo)
     yield from window.move(window.on_screen(photo, nose))
     yield from window.press("WHEELUPMOUSE")
     yield from window.drag((400, 400), (420, 420), (440, 430), button="MIDDLEMOUSE", shift=True)
-    seen["zoomed"] = window.add_on("scene.viewport").canvas(window.area(), photo).scale > unzoomed.scale
+    seen["zoomed"] = window.add_on("blender.photos.viewport").canvas(window.area(), photo).scale > unzoomed.scale
     start = np.floor(window.on_screen(photo, nose))
     end = start + np.array([16, -10])
     yield from window.drag(start, (start + end) / 2, end)
@@ -131,10 +131,10 @@ def session():
     misses["after redo"] = np.linalg.norm(pinned_point_on_screen() - end - 0.5)
 
     bpy.ops.wm.save_as_mainfile(filepath="/mnt/session.blend")
-    shutil.rmtree(window.add_on("scene.originals").file_of(person().photos[0]).parent)  # as in a new session
+    shutil.rmtree(window.add_on("blender.photos.originals").file_of(person().photos[0]).parent)  # as in a new session
     bpy.ops.wm.open_mainfile(filepath="/mnt/session.blend")
     yield from window.pause(10)
-    originals = window.add_on("scene.originals")
+    originals = window.add_on("blender.photos.originals")
     yield from window.until(lambda: originals.shown(person().photos[0]) != person().photos[0].image)
     yield from window.screenshot("reopened")
     misses["after reopening"] = np.linalg.norm(pinned_point_on_screen() - end - 0.5)
@@ -146,7 +146,7 @@ def session():
     for tool in ("MASK", "LANDMARKS", "FACE"):
         tools.tool = tool
         yield from window.drag(start, end)
-    given = window.add_on("scene.stored").photo(person().photos[0])
+    given = window.add_on("blender.project.stored").photo(person().photos[0])
     column, row = (nose / person().photos[0].size * given.mask.shape[::-1]).astype(int)
     seen["masked"] = bool(given.mask[row, column] and given.mask.mean() < 0.01)
     seen["landmark off"] = NOSE_TIP in given.disabled_landmarks

@@ -42,7 +42,7 @@ def session() -> window.Steps:
     for landmark in (EAR_LOBE, JAW, CHIN):
         inside = marks[landmark] + 0.1 * (marks.mean(0) - marks[landmark])
         yield from window.drag(inside, inside + 0.015 * (marks[landmark] - marks.mean(0)))
-    yield from window.until(lambda: window.add_on("ui.live").now.run.fraction > 0.4)
+    yield from window.until(lambda: window.add_on("blender.ui.live").now.run.fraction > 0.4)
     yield from window.screenshot("pins")
     yield from window.job()
 

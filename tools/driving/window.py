@@ -75,7 +75,7 @@ def until(condition: Callable[[], object]) -> Steps:
 
 def job() -> Steps:
     """Wait for FaceFit's job to end well."""
-    now = add_on("ui.live").now
+    now = add_on("blender.ui.live").now
     yield from until(lambda: not now.run)
     assert not now.error, now.error
     yield from pause()
@@ -149,7 +149,7 @@ def add_photos(folder: str) -> Steps:
 
 def on_screen(photo: bpy.types.PropertyGroup, pixel: Point) -> tuple[float, float]:
     """Where in the window a pixel of the photo that is looked through lies."""
-    x, y = add_on("scene.viewport").canvas(area(), photo).to_region(*pixel)
+    x, y = add_on("blender.photos.viewport").canvas(area(), photo).to_region(*pixel)
     return region().x + x, region().y + y
 
 

@@ -16,10 +16,10 @@ import numpy as np
 from PIL import Image
 from threadpoolctl import threadpool_limits
 
+from ..export.preview import BARE_HEAD
 from ..geometry.camera import Camera
 from ..imaging.resample import Window, look
 from ..model.library import load_model
-from ..output.preview import BARE_HEAD
 from ..photos.video import Video
 from ..system.progress import Progress
 from ..texture.transfer import resample, texel_sources

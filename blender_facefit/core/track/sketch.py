@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import cv2
 import numpy as np
 
+from ..export.preview import BACKDROP, KEY_LIGHT, TEXTURED_AMBIENT, cast_shadows
 from ..geometry.camera import Camera
 from ..geometry.mesh import triangulate, vertex_normals
 from ..geometry.raster import render
@@ -14,7 +15,6 @@ from ..imaging.colour import GAMMA, SHEEN
 from ..imaging.lighting import to_linear, to_srgb
 from ..model import rig
 from ..model.morphable import MorphableModel
-from ..output.preview import BACKDROP, KEY_LIGHT, TEXTURED_AMBIENT, cast_shadows
 from ..values.results import Hair
 
 MAP_SIDE = 768

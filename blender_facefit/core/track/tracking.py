@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from ..export.paths import portable_path
 from ..fit.terms.priors import usual_focal
 from ..geometry.camera import Camera, focal_in_mm, focal_in_pixels, pixels_per_metre
 from ..model.library import load_model
 from ..nets.detector import Detector
 from ..nets.landmarker import Face
-from ..output.paths import portable_path
 from ..photos.sources import MAX_VIDEO_MINUTES
 from ..photos.video import Video
 from ..system.progress import Progress

@@ -1,0 +1,141 @@
+"""Completes a file from Blender's glTF exporter with morph normals, and with each material's index of refraction.
+
+A glTF viewer never recomputes normals, so without morph normals a closed lid is shaded as an open one. The exporter's
+own take longer to write and are more than twice as large, since they hold every change however small.
+"""
+
+from __future__ import annotations
+
+import json
+import struct
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+
+from ...core.geometry.mesh import unit
+
+LEAST_TURN = np.radians(1)  # a normal that a morph target turns less is left out of its sparse accessor
+DEFAULT_IOR, IOR = 1.5, "KHR_materials_ior"
+UNSIGNED_SHORT, UNSIGNED_INT, FLOAT = 5123, 5125, 5126
+COMPONENTS = {5121: "u1", UNSIGNED_SHORT: "<u2", UNSIGNED_INT: "<u4", FLOAT: "<f4"}
+WIDTHS = {"SCALAR": 1, "VEC3": 3}
+GLB_HEADER, CHUNK_HEADER = struct.Struct("<4sII"), struct.Struct("<I4s")
+
+
+class Document:
+    """The JSON tree and the one buffer of a .glb or a .gltf, as Blender lays them out."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, content = path, path.read_bytes()
+        if path.suffix == ".glb":
+            start = GLB_HEADER.size + CHUNK_HEADER.size
+            end = start + CHUNK_HEADER.unpack_from(content, GLB_HEADER.size)[0]
+            self.tree, self._buffer = json.loads(content[start:end]), content[end + CHUNK_HEADER.size :]
+        else:
+            self.tree = json.loads(content)
+            self._buffer = self._buffer_path().read_bytes()
+        self._added = bytearray(-len(self._buffer) % 4)
+
+    def read(self, index: int) -> np.ndarray:
+        """An accessor's (count, width) values."""
+        accessor = self.tree["accessors"][index]
+        kind, shape = COMPONENTS[accessor["componentType"]], (accessor["count"], WIDTHS[accessor["type"]])
+        values = self._view(accessor, kind, shape).copy() if "bufferView" in accessor else np.zeros(shape, kind)
+        if sparse := accessor.get("sparse"):
+            rows = self._view(sparse["indices"], COMPONENTS[sparse["indices"]["componentType"]], (sparse["count"], 1))
+            values[rows[:, 0]] = self._view(sparse["values"], kind, (sparse["count"], shape[1]))
+        return values
+
+    def add_sparse(self, vectors: np.ndarray) -> int:
+        """Add an accessor that stores only the non-zero rows of (count, 3) vectors, and return its index."""
+        rows = np.flatnonzero(vectors.any(1)) if vectors.any() else np.zeros(1, int)  # it needs at least one
+        kind = UNSIGNED_SHORT if len(vectors) < 2**16 else UNSIGNED_INT
+        sparse = {
+            "count": len(rows),
+            "indices": {"bufferView": self._add_view(rows.astype(COMPONENTS[kind])), "componentType": kind},
+            "values": {"bufferView": self._add_view(vectors[rows].astype(COMPONENTS[FLOAT]))},
+        }
+        self.tree["accessors"].append({"componentType": FLOAT, "type": "VEC3", "count": len(vectors), "sparse": sparse})
+        return len(self.tree["accessors"]) - 1
+
+    def save(self) -> None:
+        buffer = self._buffer + self._added
+        self.tree["buffers"][0]["byteLength"] = len(buffer)
+        if self.path.suffix != ".glb":
+            self._buffer_path().write_bytes(buffer)
+            self.path.write_bytes(json.dumps(self.tree, indent=1).encode())
+            return
+        text = json.dumps(self.tree, separators=(",", ":")).encode()
+        text += b" " * (-len(text) % 4)
+        chunks = [CHUNK_HEADER.pack(len(text), b"JSON"), text, CHUNK_HEADER.pack(len(buffer), b"BIN\0"), buffer]
+        self.path.write_bytes(b"".join([GLB_HEADER.pack(b"glTF", 2, GLB_HEADER.size + sum(map(len, chunks))), *chunks]))
+
+    def _buffer_path(self) -> Path:
+        return self.path.with_name(unquote(self.tree["buffers"][0]["uri"]))
+
+    def _view(self, user: Mapping[str, Any], kind: str, shape: tuple[int, int]) -> np.ndarray:
+        start = self.tree["bufferViews"][user["bufferView"]].get("byteOffset", 0) + user.get("byteOffset", 0)
+        return np.frombuffer(self._buffer, kind, shape[0] * shape[1], start).reshape(shape)
+
+    def _add_view(self, values: np.ndarray) -> int:
+        start = len(self._buffer) + len(self._added)
+        self.tree["bufferViews"].append({"buffer": 0, "byteOffset": start, "byteLength": values.nbytes})
+        self._added += values.tobytes() + bytes(-values.nbytes % 4)
+        return len(self.tree["bufferViews"]) - 1
+
+
+def complete(path: Path, iors: Mapping[str, float]) -> None:
+    """`iors` is by material name. The exporter writes an IOR only beside certain other extensions."""
+    document = Document(path)
+    tree = document.tree
+    for mesh in tree.get("meshes", ()):
+        if mesh["primitives"][0].get("targets"):
+            _add_morph_normals(document, mesh["primitives"])
+    for material in tree.get("materials", ()):
+        if (ior := iors.get(material["name"], DEFAULT_IOR)) != DEFAULT_IOR:
+            material.setdefault("extensions", {})[IOR] = {"ior": round(max(ior, 1), 4)}
+            tree["extensionsUsed"] = sorted({IOR, *tree.get("extensionsUsed", ())})
+    document.save()
+
+
+def _add_morph_normals(document: Document, primitives: list[dict[str, Any]]) -> None:
+    def joined(accessors: list[int]) -> np.ndarray:
+        return np.concatenate([document.read(accessor) for accessor in accessors])
+
+    rest, normals = (joined([part["attributes"][name] for part in primitives]) for name in ("POSITION", "NORMAL"))
+    starts = np.cumsum(
+        [0, *(document.tree["accessors"][part["attributes"]["POSITION"]]["count"] for part in primitives)]
+    )
+    corners = [document.read(part["indices"]).astype(int) + start for part, start in zip(primitives, starts)]
+    # The exporter splits vertices at UV seams and between materials. Those that share a normal are shaded as one.
+    _, firsts, welded = np.unique(np.hstack([rest, normals]), axis=0, return_index=True, return_inverse=True)
+    welded, rest, normals = welded.ravel(), rest[firsts], normals[firsts]
+    triangles = welded[np.concatenate(corners)].reshape(-1, 3)
+    at_rest = _weighted_normals(rest, triangles)
+    sums = _vertex_sums(at_rest, triangles, len(rest))
+    # Adding the change, and not the new normal itself, keeps any custom normals.
+    custom = normals - unit(sums)
+    for targets in zip(*(part["targets"] for part in primitives)):
+        moves = joined([target["POSITION"] for target in targets])[firsts]
+        moved = np.flatnonzero(moves.any(1)[triangles].any(1))
+        differences = _weighted_normals(rest + moves, triangles[moved]) - at_rest[moved]
+        turned = unit(sums + _vertex_sums(differences, triangles[moved], len(rest)))
+        changes = unit(turned + custom) - normals
+        changes[np.einsum("vc,vc->v", changes, changes) < LEAST_TURN**2] = 0
+        for target, rows in zip(targets, np.split(changes[welded], starts[1:-1])):
+            target["NORMAL"] = document.add_sparse(rows)
+
+
+def _weighted_normals(vertices: np.ndarray, triangles: np.ndarray) -> np.ndarray:
+    """(T, 3 corners, 3) each triangle's normal times its angle at the corner, which is how Blender weights them."""
+    corners = vertices.take(triangles, 0)
+    edges = unit(np.roll(corners, -1, 1) - corners)
+    angles = np.arccos(np.clip(-np.einsum("tkc,tkc->tk", edges, np.roll(edges, 1, 1)), -1, 1))
+    return angles[..., None] * unit(np.cross(edges[:, 0], edges[:, 1]))[:, None]
+
+
+def _vertex_sums(at_corners: np.ndarray, triangles: np.ndarray, count: int) -> np.ndarray:
+    return np.stack([np.bincount(triangles.ravel(), axis, count) for axis in at_corners.reshape(-1, 3).T], 1)

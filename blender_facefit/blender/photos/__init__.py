@@ -1,0 +1,1 @@
+"""The photos in the scene, with their cameras and the artist's pins and masks."""

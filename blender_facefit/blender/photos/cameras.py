@@ -1,0 +1,74 @@
+"""Cameras that match a photo or a video. One that the artist has adjusted is theirs, and is never placed again."""
+
+from __future__ import annotations
+
+import bpy
+import numpy as np
+from mathutils import Matrix
+
+from ...core.geometry.camera import Camera
+from .. import objects
+from ..animation import actions
+from ..character import head
+
+PLACED = "facefit_placed"  # on the object: its matrix and its `OPTICS`, as FaceFit last set them
+PARENT = "facefit_parent"  # on the object: what FaceFit last parented it to
+OPTICS = ("lens", "shift_x", "shift_y", "sensor_width", "sensor_height")
+SENSOR_MM = 36
+TOLERANCE = 2e-4  # in metres, or in the entries of a rotation: more than rounding, and less than any nudge
+
+
+def new(name: str, image: bpy.types.Image | None, collection: bpy.types.Collection) -> bpy.types.Object:
+    data = bpy.data.cameras.new(name)
+    data.clip_start, data.display_size, data.show_background_images = 0.01, 0.1, True
+    data.show_passepartout = False
+    background = data.background_images.new()
+    background.image, background.frame_method, background.alpha = image, "FIT", 1
+    thing = objects.new_object(name, data, collection, hidden=True)
+    remember(thing, thing.matrix_basis, data.lens)
+    return thing
+
+
+def matrix_of(camera: Camera) -> Matrix:
+    return objects.affine(objects.AXES @ camera.rotation.T, objects.to_blender(camera.position))
+
+
+def place(
+    thing: bpy.types.Object, camera: Camera, size: tuple[int, int], parent: bpy.types.Object | None, frame: Matrix
+) -> None:
+    """`frame` is the model's space inside the parent. The whole photo fits the scene's frame."""
+    thing.parent, thing.matrix_parent_inverse, thing.matrix_basis = parent, frame, matrix_of(camera)
+    if thing.data.users > 1:  # a linked duplicate's lens is not this photo's
+        thing.data = thing.data.copy()
+    data, render = thing.data, bpy.context.scene.render
+    narrower = size[0] * render.resolution_y <= size[1] * render.resolution_x
+    data.sensor_fit, side = ("VERTICAL", size[1]) if narrower else ("HORIZONTAL", size[0])
+    data.sensor_width, data.sensor_height = (SENSOR_MM * length / max(size) for length in size)
+    data.lens = camera.focal * SENSOR_MM / max(size)
+    data.shift_x = (size[0] / 2 - camera.principal[0]) / side
+    data.shift_y = (camera.principal[1] - size[1] / 2) / side
+    remember(thing, thing.matrix_basis, data.lens)
+
+
+def remember(thing: bpy.types.Object, matrix: Matrix, lens: float) -> None:
+    """Record this as what FaceFit gave the camera."""
+    thing[PLACED] = [*np.ravel(matrix).tolist(), lens, *(getattr(thing.data, name) for name in OPTICS[1:])]
+    thing[PARENT] = thing.parent
+
+
+def is_adjusted(thing: bpy.types.Object) -> bool:
+    """Whether it is the artist's own camera, or they have moved, animated or zoomed it since FaceFit placed it."""
+    if PLACED not in thing or thing.constraints or thing.parent not in (None, thing.get(PARENT)):
+        return True
+    if thing.data.type != "PERSP" or any(map(actions.has_own_animation, (thing, thing.data))):
+        return True
+    matrix, optics = np.split(np.array(thing[PLACED]), [16])
+    if not np.allclose([getattr(thing.data, name) for name in OPTICS], optics, TOLERANCE, TOLERANCE):
+        return True
+    if actions.plays_a_take(thing) or np.allclose(np.ravel(thing.matrix_basis), matrix, 0, TOLERANCE):
+        return False
+    if not thing.parent or thing.parent.type != "MESH":
+        return True
+    # Applying the head's transform rewrites its children's, and leaves them where they were.
+    on_head = head.frame(thing.parent).inverted() @ thing.matrix_parent_inverse @ thing.matrix_basis
+    return not np.allclose(np.ravel(on_head), matrix, 0, 5 * TOLERANCE)

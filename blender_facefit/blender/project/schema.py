@@ -1,0 +1,243 @@
+"""The core's values as the project stores them, and back. docs/formats.md lists the same keys.
+
+Every key is spelled out here, so the core's classes can change freely. To change a key or its meaning, raise
+`FORMAT_VERSION` and add a step to `migrations`. Nothing stored depends on the model's modes or its triangles.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from ...core.geometry.camera import Camera
+from ...core.model.morphable import MorphableModel
+from ...core.values.job import Pin
+from ...core.values.results import Hair, Head, Hidden, PhotoFit, Pose
+from . import records
+
+SAME_SHAPE_M = 1e-5  # two computers round differently as they prepare one model
+PROJECTED_VERTICES = 2000  # many times the number of modes, and few enough not to hold up the window
+PROJECTION_NOISE_M = 1e-4  # keeps a mode that the vertices say nothing of at zero
+
+
+@dataclass(frozen=True)
+class FitLandmarks:
+    """The part of a photo's fit that can be shown without the model."""
+
+    found: np.ndarray
+    fitted: np.ndarray
+    used: np.ndarray
+    camera: Camera
+
+
+def topology(faces: np.ndarray) -> str:
+    """A name for the mesh that vertex numbers refer to. The order, winding and triangles of its faces don't count."""
+    corners = np.sort(faces, axis=1).astype("<i4")
+    return records.digest(corners[np.lexsort(corners.T)].tobytes())
+
+
+def write_vertices(vertices: np.ndarray) -> str:
+    return records.dump({"vertices": vertices.astype(np.float32)})
+
+
+def read_vertices(text: str) -> np.ndarray:
+    return records.load(text)["vertices"]
+
+
+def write_head(head: Head) -> str:
+    record = {"vertices": head.vertices, "colours": head.colours, "confidence": head.confidence}
+    return records.dump({key: values.astype(np.float32) for key, values in record.items()})
+
+
+def read_head(text: str) -> Head:
+    """Without its poses, which are stored with the photos, and without its hair."""
+    record = records.load(text)
+    return Head(vertices=record["vertices"], colours=record["colours"], poses=(), confidence=record["confidence"])
+
+
+def write_hair(hair: Hair, scalp: np.ndarray) -> str:
+    """`scalp` is the head that it was grown on."""
+    floats = {"vertices": hair.vertices, "uvs": hair.uvs, "scalp": scalp}
+    integers = {"faces": hair.faces, "ids": hair.ids, "roots": hair.roots}
+    return records.dump(
+        {key: values.astype(np.float32) for key, values in floats.items()}
+        | {key: values.astype(np.int32) for key, values in integers.items()}
+    )
+
+
+def read_hair(text: str) -> tuple[Hair, np.ndarray]:
+    record = records.load(text)
+    return Hair(record["vertices"], record["faces"], record["uvs"], record["ids"], record["roots"]), record["scalp"]
+
+
+def write_binding(points: np.ndarray, skin: np.ndarray, topology: str) -> str:
+    """The vertices of a mesh that the artist has edited, and the head as it was under them."""
+    return records.dump({"vertices": points.astype(np.float32), "scalp": skin.astype(np.float32), "topology": topology})
+
+
+def read_binding(text: str) -> tuple[np.ndarray, np.ndarray]:
+    """The points and the head. A hair's record has these too."""
+    record = records.load(text)
+    return record["vertices"], record["scalp"]
+
+
+def read_bound_topology(text: str) -> str:
+    return str(records.load(text)["topology"])
+
+
+def is_hair(text: str) -> bool:
+    """Whether a binding is the whole record of a grown hair."""
+    return "roots" in records.load(text)
+
+
+def write_mask(mask: np.ndarray) -> str:
+    return records.dump(_mask_record(mask))
+
+
+def read_mask(text: str) -> np.ndarray:
+    record = records.load(text)
+    return np.unpackbits(record["bits"], axis=1, count=int(record["width"])).astype(bool)
+
+
+def write_hidden(hidden: Hidden) -> str:
+    return records.dump({**_mask_record(hidden.mask), "box_px": hidden.box})
+
+
+def read_hidden(text: str) -> Hidden:
+    left, top, right, bottom = records.load(text)["box_px"].tolist()
+    return Hidden(read_mask(text), (left, top, right, bottom))
+
+
+def write_pose(pose: Pose, model: MorphableModel) -> str:
+    """Of the finished head, and so in its shape keys."""
+    return records.dump({**_pose_record(pose, model), "expression_in_keys": True})
+
+
+def is_in_keys(text: str) -> bool:
+    """Whether a pose's weights are of the head's shape keys, and not of the model's own expressions."""
+    return bool(records.load(text)["expression_in_keys"])
+
+
+def read_camera(text: str) -> Camera:
+    """Of a pose or a fit."""
+    record = records.load(text)
+    return Camera(record["rotation"], record["translation"], float(record["focal_px"]), record["principal_px"])
+
+
+def with_camera(text: str, camera: Camera) -> str:
+    """The same pose, seen by another camera."""
+    return records.dump(records.load(text) | _camera_record(camera))
+
+
+def read_pose(text: str, model: MorphableModel) -> Pose:
+    """Of a pose or a fit. An expression that the model lacks is left out, and one that it has gained is at rest."""
+    record = records.load(text)
+    weights = dict(zip(record["expression_names"].tolist(), record["expression"].tolist()))
+    return Pose(read_camera(text), np.array([weights.get(name, 0.0) for name in model.expression_names]))
+
+
+def write_fit(fit: PhotoFit, model: MorphableModel) -> str:
+    return records.dump(
+        {
+            **_pose_record(fit.pose, model),
+            "size_px": fit.size,
+            "vertices": model.shape(fit.identity).astype(np.float32),
+            "vertices_have_expression": False,
+            "identity": fit.identity,
+            "colours": fit.colours.astype(np.float32),
+            "image_error": fit.image_error,
+            "landmarks_found": fit.landmarks,
+            "landmarks_fitted": fit.landmarks_fitted,
+            "landmarks_used": fit.landmarks_used,
+        }
+    )
+
+
+@lru_cache(maxsize=128)
+def read_fit(text: str, model: MorphableModel) -> PhotoFit:
+    record, pose, marks = records.load(text), read_pose(text, model), read_landmarks(text)
+    expression = pose.expression * record["vertices_have_expression"]
+    width, height = record["size_px"].tolist()
+    return PhotoFit(
+        size=(width, height),
+        pose=pose,
+        identity=_identity(model, record["vertices"], expression, record["identity"]),
+        colours=record["colours"],
+        image_error=record["image_error"],
+        landmarks=marks.found,
+        landmarks_fitted=marks.fitted,
+        landmarks_used=marks.used,
+    )
+
+
+def read_landmarks(text: str) -> FitLandmarks:
+    fit = records.load(text)
+    return FitLandmarks(fit["landmarks_found"], fit["landmarks_fitted"], fit["landmarks_used"], read_camera(text))
+
+
+def write_pin(pin: Pin, model: MorphableModel) -> dict[str, Any]:
+    return {"vertices": model.triangles[pin.triangle].tolist(), "weights": list(pin.weights), "pixel": list(pin.pixel)}
+
+
+def read_pin(row: dict[str, Any], model: MorphableModel) -> Pin:
+    x, y = row["pixel"]
+    return Pin(*_on_triangle(model, tuple(row["vertices"]), tuple(row["weights"])), (x, y))
+
+
+def _mask_record(mask: np.ndarray) -> dict[str, Any]:
+    return {"bits": np.packbits(mask, axis=1), "width": mask.shape[1]}
+
+
+def _camera_record(camera: Camera) -> dict[str, Any]:
+    return {
+        "rotation": camera.rotation,
+        "translation": camera.translation,
+        "focal_px": camera.focal,
+        "principal_px": camera.principal,
+    }
+
+
+def _pose_record(pose: Pose, model: MorphableModel) -> dict[str, Any]:
+    return {
+        **_camera_record(pose.camera),
+        "expression_names": np.array(model.expression_names, str),
+        "expression": pose.expression,
+    }
+
+
+def _identity(model: MorphableModel, vertices: np.ndarray, expression: np.ndarray, hint: np.ndarray) -> np.ndarray:
+    """The model's coefficients for a shape whose unknown vertices are NaN: the `hint`, if that still gives the shape,
+    and otherwise the least-squares projection onto the modes."""
+    rows = np.flatnonzero(np.isfinite(vertices[:, 0]))
+    rows = rows[:: max(len(rows) // PROJECTED_VERTICES, 1)]
+    neutral = model.express(vertices, -expression) if expression.any() else vertices
+    if len(hint) == len(model.identity) and np.allclose(model.shape(hint)[rows], neutral[rows], 0, SAME_SHAPE_M):
+        return hint
+    offsets = (neutral[rows] - model.mean[rows]).ravel()
+    modes = model.identity[:, rows].reshape(len(model.identity), -1).astype(float)
+    return np.linalg.solve(modes @ modes.T + PROJECTION_NOISE_M**2 * np.eye(len(modes)), modes @ offsets)
+
+
+@lru_cache(maxsize=1024)  # the overlay asks on every redraw
+def _on_triangle(
+    model: MorphableModel, vertices: tuple[int, ...], weights: tuple[float, ...]
+) -> tuple[int, tuple[float, float, float]]:
+    """The model's triangle, and the weights in it, for a blend of three vertices of one face."""
+    shared = np.isin(model.triangles, vertices).sum(1)
+    if shared.max() == 3:
+        triangle = int(shared.argmax())
+        a, b, c = (weights[vertices.index(corner)] for corner in model.triangles[triangle].tolist())
+        return triangle, (a, b, c)
+
+    # The quad is now split along its other diagonal.
+    point, nearby = np.array(weights) @ model.mean[list(vertices)], np.flatnonzero(shared == 2)
+    corners = model.mean[model.triangles[nearby]].astype(float)
+    along = np.einsum("nc,nck->nk", point - corners[:, 0], np.linalg.pinv(corners[:, 1:] - corners[:, :1]))
+    blends = np.column_stack([1 - along.sum(1), along]).clip(0)
+    blends /= blends.sum(1, keepdims=True)
+    best = np.linalg.norm(np.einsum("nk,nkc->nc", blends, corners) - point, axis=1).argmin()
+    a, b, c = blends[best].tolist()
+    return int(nearby[best]), (a, b, c)

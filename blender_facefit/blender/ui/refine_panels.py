@@ -1,0 +1,119 @@
+"""The later panels of the tab: the artist's hands on the head, then animation and export."""
+
+from __future__ import annotations
+
+import math
+from typing import ClassVar
+
+import bpy
+
+from .. import project
+from ..photos import viewport
+from ..project import Entry, Person
+from . import widgets
+from .gestures import BRUSHES
+from .head_operators import FORMATS
+from .tools import HINTS
+from .widgets import Panel, paragraph
+
+
+class FACEFIT_PT_look(Panel):
+    bl_label = "Pins and Masks"
+
+    def draw(self, context: bpy.types.Context) -> None:
+        layout, tools = self.layout, context.window_manager.facefit
+        entry = viewport.looked_at(context.space_data, project.active_person(context.scene))
+        row = layout.row(align=True)
+        row.scale_y = row.scale_x = 1.25
+        row.operator("facefit.look", text="", icon="TRIA_LEFT").step = -1
+        if entry:
+            row.operator("facefit.overview", depress=True)
+        else:
+            row.operator("facefit.look", icon="CAMERA_DATA")
+        row.operator("facefit.look", text="", icon="TRIA_RIGHT").step = 1
+        if not entry:
+            return
+        row = layout.row(align=True)
+        for name in HINTS:
+            cell = row.row(align=True)
+            cell.ui_units_x = 1 + len(name) / 3
+            cell.prop_enum(tools, "tool", name)
+        paragraph(layout, _hint(context, entry))
+        if tools.tool == "PINS" and not entry.posed and project.owner(entry).shape:
+            row = layout.row(align=True)
+            row.operator("facefit.turn", text="Turn Left").angle = -math.pi / 6
+            row.operator("facefit.turn", text="Turn Right").angle = math.pi / 6
+        column = layout.column(align=True)
+        if tools.tool in BRUSHES:
+            column.prop(tools, "radius")
+        column.prop(tools, "opacity")
+        if tools.tool == "PINS":
+            column.separator()
+            column.prop(tools, "show_landmarks")
+            column.prop(tools, "auto_refine")
+        layout.operator("facefit.clear", text=f"Reset {tools.tool.title()}", icon="TRASH").what = tools.tool
+
+
+def _hint(context: bpy.types.Context, entry: Entry) -> str:
+    tool = context.window_manager.facefit.tool
+    if context.mode != "OBJECT":
+        return "Switch to Object Mode to work on the photo."
+    if tool != "PINS":
+        return f"{HINTS[tool]} Then reconstruct."
+    if not project.owner(entry).shape:
+        return "Reconstruct first: pins move the head."
+    if not entry.posed:
+        return "Four pins place this photo. Turn the head to match, then drag its nose, eye, chin and ear into place."
+    return HINTS[tool]
+
+
+class FACEFIT_PT_shape(Panel):
+    bl_label, needs_head = "Shape", True
+
+    def fill(self, context: bpy.types.Context, layout: bpy.types.UILayout, person: Person) -> None:
+        column = layout.column(align=True)
+        for name, part in project.sliders(person).items():
+            row = column.row(align=True)
+            slider = row.row(align=True)
+            slider.active = not part.locked
+            slider.prop(part, "strength", text=name, slider=True)
+            row.prop(part, "locked", text="", icon="LOCKED" if part.locked else "UNLOCKED")
+        layout.prop(person, "symmetry")
+        row = layout.row(align=True)
+        row.operator("facefit.rebuild_hair")
+        row.operator("facefit.rebuild_lashes")
+
+
+class FACEFIT_PT_ranking(Panel):
+    bl_label, bl_parent_id = "Fits by Segment", "FACEFIT_PT_shape"
+    bl_options: ClassVar[set[str]] = {"DEFAULT_CLOSED"}
+
+    def fill(self, context: bpy.types.Context, layout: bpy.types.UILayout, person: Person) -> None:
+        tools = context.window_manager.facefit
+        layout.row().prop(tools, "segment", expand=True)
+        layout.template_list("FACEFIT_UL_ranking", "", person, "photos", person, "active", rows=3)
+        segment = person.segments[tools.segment]
+        row = layout.row(align=True)
+        row.prop(segment, "measure", text="")
+        row.prop(segment, "count")
+        widgets.optional(layout, segment, "use_threshold", "threshold", "Own Threshold")
+
+
+class FACEFIT_PT_finish(Panel):
+    bl_label, needs_head = "Animate and Export", True
+
+    def fill(self, context: bpy.types.Context, layout: bpy.types.UILayout, person: Person) -> None:
+        column = layout.column(align=True)
+        row = column.split(factor=0.62, align=True)
+        row.operator("facefit.use_expression", icon="SHAPEKEY_DATA")
+        row.operator("facefit.clear_expression")
+        column.operator("facefit.select_rig", icon="ARMATURE_DATA")
+        column.operator("facefit.select_gaze", icon="HIDE_OFF")
+        layout.row().prop(person, "density", expand=True)
+        row = layout.row(align=True)
+        row.scale_y = 1.25
+        for name, label, _ in FORMATS:
+            row.operator("facefit.export", text=label).format = name
+
+
+CLASSES = (FACEFIT_PT_look, FACEFIT_PT_shape, FACEFIT_PT_ranking, FACEFIT_PT_finish)

@@ -1,0 +1,54 @@
+# mypy: disable-error-code="valid-type"
+"""How the artist is working, as opposed to what on. The window manager holds it, so it is not saved or undone."""
+
+import bpy
+from bpy.props import BoolProperty, EnumProperty, FloatProperty, IntProperty
+
+from ..project.properties import SEGMENT_NAMES
+from . import live
+
+HINTS = {
+    "PINS": "Drag the mesh to where it belongs. Right-click a pin to remove it.",
+    "MASK": "Yellow is what FaceFit found in the way. Paint over what it missed. The right button erases both.",
+    "LANDMARKS": "Brush over wrong landmarks to switch them off. The right button switches them on.",
+    "FACE": "Click this person's face. Right-click to let FaceFit choose.",
+}
+
+
+def _redraw(tools: bpy.types.PropertyGroup, context: bpy.types.Context) -> None:
+    live.redraw()
+
+
+class FaceFitTools(bpy.types.PropertyGroup):
+    tool: EnumProperty(
+        name="Tool",
+        description="What the mouse does on the photo",
+        items=[(name, name.title(), hint.rstrip(".")) for name, hint in HINTS.items()],
+        update=_redraw,
+    )
+    opacity: FloatProperty(
+        name="Wireframe",
+        description="How strongly the mesh and its lines are drawn over the photo",
+        default=0.3,
+        min=0,
+        max=1,
+        subtype="FACTOR",
+        update=_redraw,
+    )
+    show_landmarks: BoolProperty(
+        name="Show Landmarks",
+        description="Draw each detected landmark, with a line to where the photo's own fit puts it",
+        update=_redraw,
+    )
+    radius: IntProperty(name="Brush", description="The brush's radius", default=20, min=2, max=300, subtype="PIXEL")
+    auto_refine: BoolProperty(
+        name="Refine After Each Pin",
+        description="When you let go of a pin, fit the head to all photos again, in the background",
+        default=True,
+    )
+    segment: EnumProperty(
+        name="Segment",
+        description="The part of the face whose fits are listed",
+        items=[(name, name, f"List the fits for the {name.lower()}") for name in SEGMENT_NAMES],
+        update=_redraw,
+    )

@@ -1,1 +1,0 @@
-"""The project as Blender data: properties, planes, cameras, meshes, attributes and materials."""
