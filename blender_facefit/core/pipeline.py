@@ -157,7 +157,7 @@ def reconstruct(
     if not stays:
         atlas_of.cache_clear()
     if preview:
-        from .output.preview import make_preview
+        from .export.preview import make_preview
 
         with stage("preview", "Drawing the preview") as step:
             result = replace(result, preview=make_preview(model, head, textures, observations, step))
