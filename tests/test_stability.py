@@ -69,7 +69,7 @@ def test_a_pin_on_the_jaw_is_met_and_leaves_the_nape(model, fitted):
 def test_a_memory_repeats_no_stage_and_gives_a_draft_on_the_way(fitted, monkeypatch):
     (first, memory), drafts = fitted, []
     for stage in ("fit_photo", "refine", "fit_whole"):
-        monkeypatch.setattr(pipeline, stage, None)
+        monkeypatch.setattr(pipeline, stage, lambda *_, stage=stage: pytest.fail(f"{stage} ran again"))
     again = reconstruct(first.photos, SHAPE, memory=memory, on_draft=drafts.append)
     assert np.array_equal(again.head.vertices, first.head.vertices)
     assert [draft.textures.colour.shape for draft in drafts] == [(512, 512, 3)] and all(drafts[0].head.poses)

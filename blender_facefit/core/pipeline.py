@@ -193,7 +193,7 @@ def repin(
         starts = poses_from_files(model, observations, start_poses)
         views = views_of(model, observations, last.fits, last.merged, settings, starts)
         face = refined_face(last.fitted, views, last.merged, settings, last.face.confidence)
-        whole = refit.with_outer_parts(face, last.face, last.whole, _for_shape(observations))
+        whole = refit.with_outer_parts(model, face, last.face, last.whole, _for_shape(observations))
         head = meet_pins(model, whole, _for_shape(observations))
         fits = [new or old for new, old in zip(refits.result(), last.fits)]
         merged = merge_fits(model, observations, fits, settings)

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from ..geometry.camera import Camera
+from ..model.morphable import MorphableModel
 from ..solve.solver import Jacobian, solve
 from ..solve.state import LinearTerm, State
 from ..values.job import Settings
@@ -48,15 +49,17 @@ def can_refit(fitted: Fitted, observations: Mapping[int, Observation]) -> bool:
     return True
 
 
-def with_outer_parts(face: Head, last_face: Head, last_whole: Head, observations: Mapping[int, Observation]) -> Head:
-    """A new face with what the last fit of the ears, skull and neck did to the vertices and the unpinned cameras."""
+def with_outer_parts(
+    model: MorphableModel, face: Head, last_face: Head, last_whole: Head, observations: Mapping[int, Observation]
+) -> Head:
+    """A new face with the last fit's ears, skull and neck, and with what fitting those did to the unpinned cameras."""
     poses = list(face.poses)
     for key, seen in observations.items():
         pose, before, after = poses[key], last_face.poses[key], last_whole.poses[key]
         if pose and before and after and not seen.pins:
             poses[key] = replace(pose, camera=_moved(pose.camera, before.camera, after.camera))
-    vertices = face.vertices + (last_whole.vertices - last_face.vertices)
-    return replace(face, vertices=vertices, poses=tuple(poses), confidence=last_whole.confidence)
+    vertices = last_whole.vertices + (1 - reach_of(model).outer[:, None]) * (face.vertices - last_face.vertices)
+    return replace(face, vertices=vertices.astype(np.float32), poses=tuple(poses), confidence=last_whole.confidence)
 
 
 def _moved(camera: Camera, before: Camera, after: Camera) -> Camera:
