@@ -34,7 +34,8 @@ PLANS = (
     Plan(landmarks=0.2),
     Plan(landmarks=0.1, outline_m=0.005, tolerance=6, zoom=1.3, reach=12, shading=True),
     Plan(landmarks=0.06, outline_m=0.004, tolerance=2, zoom=1.7, reach=10, shading=True, detail=True),
-    Plan(landmarks=0.06, outline_m=0.002, tolerance=1, zoom=2.5, reach=5, shading=True, detail=True),
+    Plan(landmarks=0.06, outline_m=0.003, tolerance=1.5, zoom=2, reach=6, shading=True, detail=True),
+    Plan(landmarks=0.06, outline_m=0.002, tolerance=1, zoom=2.5, reach=4, shading=True, detail=True),
 )
 BEFORE_PROFILES = 2  # After so many rounds, the head is close enough to be searched for in a profile.
 LINING_UP = (Plan(landmarks=0.2), Plan(landmarks=0.2, outline_m=0.004, tolerance=4))
