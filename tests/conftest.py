@@ -1,9 +1,13 @@
 import atexit
 import os
+import pickle
+import shutil
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 from blender_facefit.__main__ import leave_if_bpy_is_loaded
 from blender_facefit.core.system import assets
@@ -14,6 +18,30 @@ SHARED = ROOT.parent / "shared"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_blas_thread():
+    """As in the pipeline. OpenBLAS's threads spin while they wait, and the other test process needs that core."""
+    with threadpool_limits(1, "blas"):
+        yield
+
+
+@pytest.fixture(scope="session")
+def once(tmp_path_factory):
+    """Gives `make(folder)` for a name, which all the test processes share: the first to ask makes it and stores it."""
+    base = tmp_path_factory.getbasetemp()
+    base = base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base
+
+    def get(name, make):
+        folder, stored = base / name, base / f"{name}.pickle"
+        with FileLock(base / f"{name}.lock"):
+            if not stored.exists():
+                folder.mkdir(exist_ok=True)
+                stored.write_bytes(pickle.dumps(make(folder)))
+        return pickle.loads(stored.read_bytes())
+
+    return get
 
 
 @pytest.fixture(scope="session")
@@ -36,12 +64,9 @@ def shared_models(shared, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def portraits(tmp_path_factory):
+def portraits(once):
     """Paths of three photos of one person, alone in a folder."""
-    folder = tmp_path_factory.mktemp("portraits")
-    for asset in assets.EXAMPLE_PHOTOS:
-        (folder / asset.name).write_bytes(assets.fetch(asset).read_bytes())
-    return [folder / asset.name for asset in assets.EXAMPLE_PHOTOS]
+    return once("portraits", lambda folder: [Path(shutil.copy(assets.fetch(a), folder)) for a in assets.EXAMPLE_PHOTOS])
 
 
 @pytest.fixture(scope="session")
@@ -58,41 +83,36 @@ def model():
 
 
 @pytest.fixture(scope="session")
-def result(portraits):
+def result(once, portraits):
     """The whole job on the portraits, with a small texture and a preview."""
     from blender_facefit.core.pipeline import reconstruct
 
-    return reconstruct(
-        [Photo(path) for path in portraits],
-        Settings(texture=TextureSettings(size=1024)),
-        preview=True,
-        progress=lambda fraction, message: None,
-        on_fit=lambda index, fit: None,
-    )
+    photos, asked = list(map(Photo, portraits)), Settings(texture=TextureSettings(size=1024))
+    return once("result", lambda folder: reconstruct(photos, asked, preview=True))
 
 
 @pytest.fixture(scope="session")
-def acting(model, result):
+def acting(once, model, result):
     """The frames in which the portraits' head acts out `acted.SCRIPT`."""
     import acted
 
-    return acted.frames(model, result)
+    return once("acting", lambda folder: acted.frames(model, result))
 
 
 @pytest.fixture(scope="session")
-def clip(acting, tmp_path_factory):
+def clip(once, acting):
     """The path of those as a video, with sound."""
     import acted
 
-    return acted.save(tmp_path_factory.mktemp("clip") / "clip.mp4", acting, with_sound=True)
+    return once("clip", lambda folder: acted.save(folder / "clip.mp4", acting, with_sound=True))
 
 
 @pytest.fixture(scope="session")
-def linux_zip(tmp_path_factory):
+def linux_zip(once):
     """The path of the built extension. FACEFIT_ZIP names one that is built already."""
     from tools.build_extension import build
 
-    return Path(os.environ.get("FACEFIT_ZIP") or build("linux-x64", tmp_path_factory.mktemp("dist"), quick=True))
+    return Path(os.environ.get("FACEFIT_ZIP") or once("dist", lambda folder: build("linux-x64", folder, quick=True)))
 
 
 @pytest.hookimpl(wrapper=True)

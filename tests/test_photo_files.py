@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 import pillow_heif
 import pytest
+from encoding import mux_frames
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageCms
@@ -132,7 +133,7 @@ def test_display_p3_by_number_in_an_avif(tmp_path):
     flat = np.full((64, 64, 3), (200, 120, 90), np.uint8)
     with av.open(tmp_path / "a.avif", "w") as file:
         stream = file.add_stream("av1", width=64, height=64, color_primaries=12, color_trc=13, colorspace=6)
-        file.mux([*stream.encode(av.VideoFrame.from_ndarray(in_display_p3(flat))), *stream.encode()])
+        mux_frames(file, stream, av.VideoFrame.from_ndarray(in_display_p3(flat)))
     assert difference(read_photo(Photo(tmp_path / "a.avif")), flat) < 2
 
 

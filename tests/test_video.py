@@ -8,6 +8,7 @@ import av
 import cv2
 import numpy as np
 import pytest
+from encoding import mux_frames
 from PIL import Image
 
 from blender_facefit.core.photos.decode import read_photo
@@ -104,9 +105,7 @@ def flat_video(path, codec, luma_chroma, **tags):
         setattr(frame, name, number)
     with av.open(path, "w", "mpegts" if path.suffix == ".mts" else None) as file:
         stream = file.add_stream(codec, 30, {"crf": "1"}, width=64, height=64, pix_fmt="yuv420p10le", **tags)
-        for frame.pts in range(5):
-            file.mux(stream.encode(frame))
-        file.mux(stream.encode())
+        mux_frames(file, stream, frame, 5)
     return read_photo(Photo(path, 2)).pixels[32, 32].astype(int)
 
 

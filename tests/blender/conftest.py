@@ -11,11 +11,14 @@ from blender_facefit.core.export.encode import delivery
 
 
 @pytest.fixture(scope="session")
-def blend(result, tmp_path_factory):
+def blend(once, result):
     """The path of the portraits' whole project."""
-    folder = tmp_path_factory.mktemp("scene")
-    write_delivery(delivery(result, range(len(result.photos))), folder, ["blend"], folder)
-    return folder / "head.blend"
+
+    def write(folder):
+        write_delivery(delivery(result, range(len(result.photos))), folder, ["blend"], folder)
+        return folder / "head.blend"
+
+    return once("scene", write)
 
 
 @pytest.fixture
