@@ -82,6 +82,7 @@ def again(made, result, portraits, tmp_path, monkeypatch):
     def blender(name, delivery, folder, formats, home):
         for kind in formats:
             (folder / f"head.{kind}").write_text("new")
+        return []
 
     def run(*options, blender=blender):
         return main(["reconstruct", str(portraits[0]), "--out", str(tmp_path), *options], blender)
@@ -124,7 +125,7 @@ def test_the_best_photo_gives_the_texture_and_the_report_names_the_glasses(share
     large, small, out = shared / "photos/wild/glasses/0.jpg", tmp_path / "small.png", tmp_path / "out"
     ImageOps.contain(Image.open(large), (200, 200)).rotate(8).save(small)
     options = ["--out", str(out), "--method=merge", "--texture-size=1024", "--texture-photo", "best"]
-    assert main(["reconstruct", str(small), str(large), *options], lambda *_: None) == 0
+    assert main(["reconstruct", str(small), str(large), *options], lambda *_: []) == 0
     report = json.loads((out / "report.json").read_text())
     assert report["photos"][0]["grade_reason"] == "the face is small"
     assert report["texture_photo"] == 1 and f"best-rated photo, {large}" in capsys.readouterr().err
@@ -234,6 +235,7 @@ def test_a_second_run_on_a_folder_in_use_is_refused(again, portraits, tmp_path):
     def meanwhile(*_):
         call = [*COMMAND, "reconstruct", portraits[0], "--out", tmp_path, "--shape-only", "--overwrite"]
         second.append(subprocess.run(call, capture_output=True, text=True))
+        return []
 
     assert again(blender=meanwhile) == 0
     assert second[0].returncode == 1 and "Another FaceFit run" in second[0].stderr

@@ -60,6 +60,11 @@ def list_files(written: Sequence[Path], removed: Sequence[Path]) -> None:
             say("\n  ".join([title, *map(str, paths)]))
 
 
+def tell_notes(notes: Sequence[str]) -> None:
+    for note in notes:
+        say(f"Note: {note}")
+
+
 def say(text: str) -> None:
     """File names may hold control characters, which a terminal would obey."""
     print("".join(c if c >= " " or c == "\n" else repr(c)[1:-1] for c in text), file=sys.stderr, flush=True)

@@ -11,12 +11,13 @@ from ..core.values.errors import FaceFitError
 from . import reconstruct, track
 from .arguments import make_parser
 from .console import WrongCall, say, unwinding_on_terminate
+from .route import Blender
 
 INTERRUPTED = 128 + signal.SIGINT
 
 
-def main(argv: Sequence[str] | None = None, blender: reconstruct.Blender | None = None) -> int:
-    """`blender` does what needs Blender; by default the bpy module does, in this process."""
+def main(argv: Sequence[str] | None = None, blender: Blender | None = None) -> int:
+    """`blender` does what needs Blender; by default the bpy module does."""
     try:
         arguments = make_parser().parse_args(argv)
     except SystemExit as stop:

@@ -3,34 +3,30 @@
 from __future__ import annotations
 
 import math
-import sys
 import time
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from ..core.system import assets
-from ..core.system.libraries import would_load
 from ..core.system.progress import Progress
-from ..core.system.quiet import STDOUT, silenced
+from ..core.values.delivery import Delivery
 from ..core.values.errors import FaceFitError
 from ..core.values.job import Photo, SegmentSettings, Settings, TextureSettings
 from ..core.values.observation import NOT_NEEDED
 from ..core.values.results import Result
-from .console import WrongCall, counting_seconds, interruption_put_off, list_files, progress_lines, say
-
-if TYPE_CHECKING:
-    from ..core.export.folder import Destination, Published
-
-Blender = Callable[..., Any]  # as `blender.export.requests.answer`
+from .console import WrongCall, counting_seconds, interruption_put_off, list_files, progress_lines, say, tell_notes
+from .route import Blender, to_blender
 
 
-def run(arguments: Namespace, blender: Blender | None) -> None:
+def run(arguments: Namespace, host: Blender | None) -> None:
     from ..core.export import folder, staging
+    from ..core.export.report import report
+    from ..core.model.library import load_model
 
     if arguments.shape_only and arguments.format:
         raise WrongCall("--shape-only writes just the OBJ files, so it cannot go with --format.")
@@ -38,15 +34,23 @@ def run(arguments: Namespace, blender: Blender | None) -> None:
     out = arguments.out.absolute()  # Blender 4.2's USD exporter can change the working folder
     destination = folder.Destination(out, "head", arguments.overwrite)
     folder.check_folder(destination, names, getattr(arguments, "inputs", ()))
-    with staging.claimed(out):
-        if formats and blender is None and "bpy" not in sys.modules and not would_load("bpy"):
-            blender = own_blender()  # now, so that a missing system library shows before the long wait
-
-        progress = progress_lines(arguments.quiet)
-        result = make_head(arguments, progress)
-        with counting_seconds(partial(progress, 1.0), "Writing the files"):
-            published = _write(result, destination, formats, blender)
+    with staging.claimed(out), staging.unfinished(out) as scratch:
+        progress, notes = progress_lines(arguments.quiet), []
+        with to_blender(host, scratch) if formats else nullcontext() as blender:
+            result = make_head(arguments, progress)
+            started, model = time.perf_counter(), load_model(result.settings.model)
+            with (
+                counting_seconds(partial(progress, 1.0), "Writing the files"),
+                plain_files(result, scratch) as delivery,
+            ):
+                if blender:
+                    notes = blender("write_delivery", delivery, scratch, formats, out)
+        result = replace(result, timings={**result.timings, "files": time.perf_counter() - started})
+        with interruption_put_off():
+            photos = [photo.path for photo in result.photos]
+            published = folder.publish(scratch, report(result, model), destination, photos)
     summarise(result)
+    tell_notes(notes)
     list_files(published.written, published.removed)
 
 
@@ -88,30 +92,19 @@ def make_head(arguments: Namespace, progress: Progress) -> Result:
     return result
 
 
-def own_blender() -> Blender:
-    from ..blender.export.requests import answer
-
-    return answer
-
-
-def _write(result: Result, destination: Destination, formats: Sequence[str], blender: Blender | None) -> Published:
-    from ..core.export import encode, folder, staging
-    from ..core.export.report import report
+@contextmanager
+def plain_files(result: Result, scratch: Path) -> Iterator[Delivery]:
+    """Gives the result as Blender takes it, and writes the files that need no Blender while the block runs."""
+    from ..core.export import encode, folder
     from ..core.model.library import load_model
 
-    started, model = time.perf_counter(), load_model(result.settings.model)
-    with staging.unfinished(destination.folder) as scratch, ThreadPoolExecutor(1) as spare_core:
-        delivery = spare_core.submit(encode.delivery, result, range(len(result.photos)) if formats else ())
-        plain_files = spare_core.submit(lambda: folder.write_files(result, delivery.result().maps, model, scratch))
-        if formats:
-            # Blender would print an interruption inside its exporters as a traceback, and call it their failure.
-            with interruption_put_off(), silenced(STDOUT):
-                blender = blender or own_blender()  # only now, or its memory would come on top of the fit's
-                blender("write_delivery", delivery.result(), scratch, formats, destination.folder)
-        plain_files.result()
-        result = replace(result, timings={**result.timings, "files": time.perf_counter() - started})
-        with interruption_put_off():
-            return folder.publish(scratch, report(result, model), destination, [photo.path for photo in result.photos])
+    delivery = encode.delivery(result, range(len(result.photos)) if result.textures else ())
+    with ThreadPoolExecutor(1) as spare_core:
+        writing = spare_core.submit(
+            folder.write_files, result, delivery.maps, load_model(result.settings.model), scratch
+        )
+        yield delivery
+    writing.result()
 
 
 def _photos(arguments: Namespace, progress: Progress) -> list[Photo]:
@@ -184,6 +177,5 @@ def summarise(result: Result) -> None:
             say(f"{graded.word.title()}, {rate(model, fit)['normal'][-1]:.1f} degrees: {name}: {graded.why}")
     if texture and texture.best and texture.photo is not None:
         say(f"The texture is from the best-rated photo, {names[texture.photo]}")
-    for advice in (*result.merged.notes, *result.head.advice):
-        say(f"Note: {advice}")
+    tell_notes([*result.merged.notes, *result.head.advice])
     say(f"Made a head from {result.reasons.count(None)} of {len(result.photos)} photos.")

@@ -10,18 +10,17 @@ from typing import Any
 
 from ..core.export.paths import portable_path
 from ..core.system.progress import Progress
-from ..core.system.quiet import STDOUT, silenced
 from ..core.system.written import REPORT, REPORT_VERSION, read_report, written_files
 from ..core.values.take import Performer
 from . import reconstruct
-from .console import WrongCall, interruption_put_off, list_files, progress_lines, say
-from .reconstruct import Blender, own_blender
+from .console import WrongCall, interruption_put_off, list_files, progress_lines, say, tell_notes
+from .route import Blender, to_blender
 
 TAKE, FILM = "take.csv", "preview.mp4"
 SHARES = {"head": (0, 0.25), "track": (0.25, 0.6), "film": (0.6, 0.95)}  # of the progress
 
 
-def run(arguments: Namespace, blender: Blender | None) -> None:
+def run(arguments: Namespace, host: Blender | None) -> None:
     from ..core.export import folder, staging
     from ..core.track.film import write_film
     from ..core.track.live_link import take_lines
@@ -40,13 +39,13 @@ def run(arguments: Namespace, blender: Blender | None) -> None:
     names += [*(f"head.{suffix}" for suffix in formats), TAKE, FILM]
     needed = [video, *([head] if head and not in_place else [])]
     folder.check_folder(destination, names, needed)
-    blender, show = blender or own_blender(), progress_lines(arguments.quiet)
+    show = progress_lines(arguments.quiet)
 
     def progress(stage: str) -> Progress:
         start, end = SHARES[stage]
         return lambda fraction, message: show(start + fraction * (end - start), message)
 
-    with staging.claimed(out), staging.unfinished(out) as scratch:
+    with staging.claimed(out), staging.unfinished(out) as scratch, to_blender(host, scratch) as blender:
         for path in copied:
             shutil.copyfile(path, scratch / path.name)
         if head:
@@ -62,12 +61,10 @@ def run(arguments: Namespace, blender: Blender | None) -> None:
             file.writelines(take_lines(take))
         write_film(scratch / FILM, take, performer, progress("film"))
         show(1, "Writing the files")
-        with interruption_put_off(), silenced(STDOUT):
-            blender("save_take", take, arguments.density, scratch, formats, out)
+        notes = blender("save_take", take, arguments.density, scratch, formats, out)
         with interruption_put_off():
             published = folder.publish(scratch, _portable(report, out), destination, needed)
-    for note in take.notes:
-        say(f"Note: {note}")
+    tell_notes(notes)
     say(f"Tracked {len(take.times)} frames.")
     list_files(published.written, published.removed)
 
@@ -89,27 +86,23 @@ def _portable(report: dict[str, Any], out: Path) -> dict[str, Any]:
 def _new_head(
     arguments: Namespace, video: Path, scratch: Path, blender: Blender, progress: Progress
 ) -> tuple[Performer, dict[str, Any]]:
-    from ..core.export import encode, folder
     from ..core.export.report import report
     from ..core.model.library import load_model
 
     if not (model := load_model(arguments.model)).has_arkit_keys:
         raise WrongCall(f"A take needs ARKit's shape keys, which {arguments.model} lacks.")
     result = reconstruct.make_head(arguments, progress)
-    delivery = encode.delivery(result, range(len(result.photos)))
-    folder.write_files(result, delivery.maps, model, scratch)
     reconstruct.summarise(result)
-    with silenced(STDOUT):
+    with reconstruct.plain_files(result, scratch) as delivery:
         return blender("open_head", delivery, video), report(result, model)
 
 
 def _given_head(blend: Path, video: Path, blender: Blender, *, with_report: bool) -> tuple[Performer, dict[str, Any]]:
     from ..core.model.library import prepare_model
 
-    with silenced(STDOUT):
-        if isinstance(opened := blender("open_head", blend, video), str):
-            prepare_model(opened)
-            opened = blender("open_head", blend, video)
+    if isinstance(opened := blender("open_head", blend, video), str):
+        prepare_model(opened)
+        opened = blender("open_head", blend, video)
     earlier = (read_report(blend.parent) or {}) if with_report else {}
     return opened, earlier | {"generator": "FaceFit", "version": REPORT_VERSION}
 

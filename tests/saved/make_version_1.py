@@ -16,11 +16,11 @@ from tempfile import TemporaryDirectory
 
 import bpy
 import numpy as np
+from blender_facefit.scene import head, objects, properties, stored
 from PIL import Image
 
 import blender_facefit
 from blender_facefit import api, cli, jobs
-from blender_facefit.scene import head, objects, properties, stored
 
 HERE = Path(__file__).resolve().parent / "version_1"
 PHOTOS = {"front.jpg": "smiling_front.jpg", "left.jpg": "neutral_left.jpg", "right.jpg": "neutral_right.jpg"}

@@ -15,13 +15,13 @@ from tempfile import TemporaryDirectory
 
 import bpy
 import numpy as np
+from blender_facefit.scene import objects, takes
 
 import blender_facefit
 from blender_facefit import api
 from blender_facefit.core.geometry.camera import Camera, rotation_matrix
 from blender_facefit.core.track.live_link import NAMES, take_lines
 from blender_facefit.core.values.take import Footage, Take
-from blender_facefit.scene import objects, takes
 
 HERE = Path(__file__).resolve().parent
 OUT = HERE / "version_4"

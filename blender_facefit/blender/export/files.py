@@ -19,10 +19,9 @@ from ..project import stored
 from . import exporters, portable
 
 
-def write_delivery(delivery: Delivery, folder: Path, formats: Sequence[str], home: Path) -> None:
-    """Write `folder`/head.<format> for each format. `home` is the folder that they will be moved to. Whatever Blender
-    has open is closed."""
-    save_scene(build_scene(delivery), folder, formats, home)
+def write_delivery(delivery: Delivery, folder: Path, formats: Sequence[str], home: Path) -> list[str]:
+    """As `save_scene`, for a new project. Whatever Blender has open is closed."""
+    return save_scene(build_scene(delivery), folder, formats, home)
 
 
 def build_scene(delivery: Delivery) -> project.Person:
@@ -50,8 +49,11 @@ def build_scene(delivery: Delivery) -> project.Person:
     return person
 
 
-def save_scene(person: project.Person, folder: Path, formats: Sequence[str], home: Path) -> None:
-    """Write `folder`/head.<format> for each format. `home` is the folder that they will be moved to."""
+def save_scene(person: project.Person, folder: Path, formats: Sequence[str], home: Path) -> list[str]:
+    """Write `folder`/head.<format> for each format. `home` is the folder that they will be moved to.
+
+    Returns what the exports have to say, such as what a format could not hold."""
+    earlier = person.notice.splitlines()
     for suffix in formats:
         release_memory()
         path = folder / f"head.{suffix}"
@@ -66,6 +68,7 @@ def save_scene(person: project.Person, folder: Path, formats: Sequence[str], hom
         except RuntimeError as error:
             check_room(folder)
             raise FaceFitError(f"Could not write {path}: {str(error).strip()}") from error
+    return [line for line in person.notice.splitlines() if line not in earlier]
 
 
 def _present(scene: bpy.types.Scene, person: project.Person) -> None:

@@ -1,4 +1,4 @@
-"""What the command line asks of Blender, whether that is in its own process or is its parent."""
+"""What the command line asks of Blender."""
 
 from __future__ import annotations
 
@@ -9,8 +9,18 @@ from .files import write_delivery
 from .portable import linked_files
 from .take_files import open_head, save_take
 
-FUNCTIONS: tuple[Callable[..., Any], ...] = (write_delivery, open_head, linked_files, save_take)
+
+def warm_up() -> None:
+    """Nothing: to answer this, a new process has to load Blender."""
+
+
+FUNCTIONS: tuple[Callable[..., Any], ...] = (warm_up, write_delivery, open_head, linked_files, save_take)
 
 
 def answer(name: str, *arguments: Any) -> Any:
     return {function.__name__: function for function in FUNCTIONS}[name](*arguments)
+
+
+def serve(parent: object, name: str, arguments: tuple[Any, ...]) -> Any:
+    """`answer` as a task of a child process."""
+    return answer(name, *arguments)

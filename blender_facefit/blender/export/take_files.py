@@ -37,8 +37,8 @@ def open_head(source: Delivery | Path, video: Path) -> Performer | str:
     )
 
 
-def save_take(take: Take, density: str | None, folder: Path, formats: Sequence[str], home: Path) -> None:
-    """A scene with no animation of its own takes the video's rate, length and size."""
+def save_take(take: Take, density: str | None, folder: Path, formats: Sequence[str], home: Path) -> list[str]:
+    """A scene with no animation of its own takes the video's rate, length and size. Returns the notes for the user."""
     scene, footage = bpy.context.scene, take.footage
     person = project.active_person(scene)
     assert person and footage
@@ -53,7 +53,7 @@ def save_take(take: Take, density: str | None, folder: Path, formats: Sequence[s
     for area in bpy.data.screens["Layout"].areas if "Layout" in bpy.data.screens else ():
         if area.type == "VIEW_3D":
             take_video.watch(area.spaces.active, person)
-    files.save_scene(person, folder, formats, home)
+    return [*person.notice.splitlines(), *files.save_scene(person, folder, formats, home)]
 
 
 def _opened(path: Path) -> project.Person:

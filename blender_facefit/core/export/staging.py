@@ -91,7 +91,9 @@ def unfinished(folder: Path) -> Iterator[Path]:
             finally:
                 process.communicate()
     except OSError as error:
-        raise FaceFitError(f"Could not write to {folder}: {error.strerror or error}") from error
+        if error.errno is None:  # a library that did not load
+            raise
+        raise FaceFitError(f"Could not write to {folder}: {error.strerror}") from error
     except FaceFitError as error:
         raise FaceFitError(str(error).replace(f"{os.sep}{UNFINISHED}", "")) from error
 
