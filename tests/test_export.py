@@ -245,14 +245,15 @@ import os, sys, numpy as np
 from pathlib import Path
 from blender_facefit.core.model.library import load_model
 from blender_facefit.core.values.results import Textures
-from blender_facefit.scene import export, sharing
+from blender_facefit.blender.character import sharing
+from blender_facefit.blender.export import exporters
 from tools.measuring.studio import stage
 model, flat = load_model("makehuman"), np.full((8, 8, 3), (190, 140, 110), np.uint8)
 head = stage(model, model.mean, Textures(flat, flat, flat[..., 0]))
 for image in sharing.images_of(head):
     print(image.name, "is", image.colorspace_settings.name, flush=True)
     image.pixels[:4] = (0, 0, 1, 1)
-export.export_head(head, Path(sys.argv[1]))
+exporters.export_head(head, Path(sys.argv[1]))
 os._exit(0)
 """
     call, aces = [sys.executable, "-c", script, tmp_path / "h.obj"], {"OCIO": "ocio://studio-config-latest"}
