@@ -1,1 +1,1 @@
-"""From photos to the head's maps. Its tuned numbers were chosen by eye, unless a comment says how one was measured."""
+"""Bakes the head's texture maps from photos. Constants were tuned by eye unless a comment says otherwise."""

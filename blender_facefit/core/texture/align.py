@@ -1,4 +1,4 @@
-"""Slides the layers over each other by optical flow, so that a mole or a brow is in one place in all of them."""
+"""Aligns the layers by optical flow, so that a mole or a brow lies at the same place in all of them."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ CELLS = np.stack(np.meshgrid(np.arange(GRID), np.arange(GRID)), -1).astype(np.fl
 
 
 def _pattern(layer: Layer) -> np.ndarray:
-    """Local contrast, which the light changes little."""
+    """Return the layer's normalised local contrast, which depends little on the lighting."""
     grey, weights = layer.logs @ LUMINANCE, layer.trust + np.float32(1e-3)
 
     def local(values: np.ndarray) -> np.ndarray:
@@ -41,12 +41,12 @@ def _flow(patterns: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
     flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
     flow.setFinestScale(1)
     flow.setPatchSize(12)
-    flow.setVariationalRefinementIterations(0)  # the moves are smoothed on the mesh anyway
+    flow.setVariationalRefinementIterations(0)  # The flow is smoothed on the mesh anyway.
     return flow.calc(*patterns, None)  # type: ignore[call-overload]
 
 
 def align(surface: Surface, layers: Sequence[Layer], progress: Step) -> list[Layer]:
-    """The first layer stays. Each of the others is moved onto the blend of those before it."""
+    """Keep the first layer fixed, and warp each later one onto the blend of those before it."""
     atlas = surface.atlas
     aligned: list[Layer] = []
     total, weight, covered = (np.zeros((GRID, GRID), np.float32) for _ in range(3))
@@ -58,7 +58,7 @@ def align(surface: Surface, layers: Sequence[Layer], progress: Step) -> list[Lay
             forth, back = each(_flow, [(fixed, moving), (moving, fixed)])
             astray, slide = (cv2.magnitude(*cv2.split(way)) for way in (forth + sample(back, CELLS + forth), forth))
             sure = shared * atlas.inside * (slide < MAX_SLIDE_CELLS) / (1 + astray**2) ** 2
-            # As a move in the photo, it means the same on both sides of a seam.
+            # The flow is converted to an offset in the photo, which is continuous across UV seams.
             moves, belief = gathered(surface, sample(layer.pixels, CELLS + forth) - layer.pixels, sure)
             pixels = layer.pixels + atlas.spread(surface.average(moves, belief, NEAR_M, 0.03))
             trust = np.minimum(layer.trust, sample(layer.shown, pixels, cv2.BORDER_CONSTANT))

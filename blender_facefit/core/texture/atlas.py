@@ -1,4 +1,4 @@
-"""The UV layout on a coarse grid. Everything but the finest detail is worked out on it, whatever the texture's size."""
+"""The UV layout on a coarse grid of cells. All but the finest detail is computed on it, at any texture size."""
 
 from __future__ import annotations
 
@@ -20,25 +20,25 @@ EXTRAPOLATED_CELLS = 1.5
 
 @dataclass(frozen=True)
 class Atlas:
-    """Maps are (GRID, GRID, ...), top row first. A cell outside the islands continues the nearest triangle, so every
-    map is padded, and can be enlarged with no step at a seam."""
+    """Maps are (GRID, GRID, ...), top row first. A cell outside the UV islands extrapolates the nearest triangle, so
+    every map is padded and can be upsampled with no step at a seam."""
 
     inside: np.ndarray  # bool
     parts: np.ndarray  # Part
-    twins: np.ndarray  # (GRID, GRID, 2) where the same point of the head's other side lies, in cells
+    twins: np.ndarray  # (GRID, GRID, 2) the position of each cell's mirror image on the head, in cells
     _spread: sparse.csr_matrix  # (cells, V)
     _gather: sparse.csr_matrix  # (V, cells)
 
     def spread(self, values: np.ndarray) -> np.ndarray:
-        """A map from per-vertex `values`. It overshoots their range a little in the padding."""
+        """Interpolate per-vertex `values` into a map. The padding may overshoot their range a little."""
         return (self._spread @ values.astype(np.float32)).reshape(GRID, GRID, *values.shape[1:])
 
     def shares(self, values: np.ndarray) -> np.ndarray:
-        """The same for values in [0, 1]."""
+        """Interpolate per-vertex `values` into a map, clamped to [0, 1]."""
         return self.spread(values).clip(0, 1)
 
     def gather(self, cells: np.ndarray) -> np.ndarray:
-        """Each vertex's average of the map around it."""
+        """Average the map around each vertex."""
         return self._gather @ cells.reshape(GRID * GRID, *cells.shape[2:])
 
 
@@ -71,7 +71,7 @@ def atlas_of(model: MorphableModel) -> Atlas:
     a, b = np.moveaxis((corners[triangles[rim]] - np.c_[rim % GRID, rim // GRID][:, None] - 0.5), -1, 0)
     areas = a[:, [1, 2, 0]] * b[:, [2, 0, 1]] - a[:, [2, 0, 1]] * b[:, [1, 2, 0]]
     beyond = areas / areas.sum(1, keepdims=True) - weights[rim]
-    # A sliver says little about what lies a cell away from it.
+    # Extrapolation is limited, because a sliver triangle says little about what lies a cell away.
     weights[rim] += beyond / np.abs(beyond).max(1, keepdims=True).clip(1)
 
     count, vertices = len(model.mean), model.triangles[triangles]

@@ -1,4 +1,4 @@
-"""Which of a photo's pixels belong on the head, and where on it."""
+"""Masks for the pixels of a photo that may be projected onto the head."""
 
 from __future__ import annotations
 
@@ -11,23 +11,23 @@ from ..values.observation import Label
 from .shot import PIXEL_M, Shot
 from .surface import Surface
 
-# Between these distances a pixel comes to be trusted. Labels are a little off, and edges are blurred and cast shadows.
+# Trust rises from 0 to 1 over these distances, as the segmentation is inexact and edges blur and cast shadows.
 FROM_BACKGROUND_M, FROM_CLOTHES_M, FROM_THINGS_M = (0.0012, 0.005), (0.003, 0.009), (0.003, 0.009)
 FROM_STRAY_M = (0.001, 0.005)
 TRIMMING_M, LEAST_FACE_M2 = (0.015, 0.025), 0.0015
 FACE = (Label.SKIN, Label.LIPS, Label.EYES, Label.TEETH, Label.BROWS, Label.BEARD, Label.EARS, Label.NECK)
-STRAND_M = 0.007  # hair any narrower is a strand
+STRAND_M = 0.007  # Hair narrower than this is a stray strand.
 OPEN_MOUTH_M = 0.0015
 SUBPIXEL_BITS = 4
 
 
 def distance(marked: np.ndarray) -> np.ndarray:
-    """Metres to the nearest marked pixel."""
+    """Return each pixel's distance to the nearest marked pixel, in metres."""
     return cv2.distanceTransform((~marked).view(np.uint8), cv2.DIST_L2, 3).clip(0, 1000) * np.float32(PIXEL_M)
 
 
 def _openings(shot: Shot, surface: Surface) -> np.ndarray:
-    """0 on the eyeballs and inside an open mouth, which are no part of the skin."""
+    """Return a mask that is 0 on the eyeballs and inside an open mouth, and 1 elsewhere."""
     if shot.landmarks is None:
         return 1 - shot.shows(Label.TEETH, *[Label.EYES] * surface.has_eyeballs).astype(np.float32)
     mask, rings = np.ones(shot.labels.shape, np.uint8), [ring for ring in EYE_RINGS if surface.has_eyeballs]
@@ -41,7 +41,7 @@ def _openings(shot: Shot, surface: Surface) -> np.ndarray:
 
 
 def own_pixels(shot: Shot, surface: Surface) -> np.ndarray:
-    """In the shot's frame, from 0 to 1: whether a pixel shows the person's skin, or the mass of their hair."""
+    """Return a soft mask, in the shot's frame, of the person's skin and their hair without its stray strands."""
     hair = shot.shows(Label.HAIR)
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (round(STRAND_M / PIXEL_M) | 1,) * 2)
     mass = cv2.morphologyEx(shot.shows(Label.HAIR, Label.BACKGROUND, Label.THING).view(np.uint8), cv2.MORPH_OPEN, disc)
@@ -53,14 +53,14 @@ def own_pixels(shot: Shot, surface: Surface) -> np.ndarray:
         (strands, FROM_STRAY_M),
     )
     own = np.prod([_openings(shot, surface), *(smoothstep(*span, distance(what)) for what, span in margins)], 0)
-    # What lies against a hat and is not the face is as likely its trimming as hair.
+    # Apart from the face, pixels next to an occluder such as a hat are as likely to be its trim as hair.
     pieces = cv2.connectedComponents(shot.shows(*FACE).view(np.uint8))[1]
     face = (np.bincount(pieces.ravel()) * PIXEL_M**2 > LEAST_FACE_M2)[pieces] & (pieces > 0)
     return own * np.maximum(face, smoothstep(*TRIMMING_M, distance(shot.shows(Label.THING))))
 
 
 def strays(shot: Shot, surface: Surface) -> list[tuple[np.ndarray, np.ndarray]]:
-    """What is the person's but lands on the wrong part of the head: long hair on the cheeks, ears and neck, ears on the
-    skull, and the neck on an ear. Each is its nearness in the shot's frame, and the (V,) zone that it strays into."""
+    """Find what would project onto the wrong part of the head: long hair on the cheeks, ears and neck, ears on the
+    skull, and the neck on an ear. Each entry is a soft mask in the shot's frame and the (V,) zone to keep it off."""
     zones = ((Label.HAIR, surface.hairless), (Label.EARS, surface.earless), (Label.NECK, surface.auricles))
     return [(smoothstep(*FROM_STRAY_M[::-1], distance(shot.shows(label))), zone) for label, zone in zones]

@@ -1,4 +1,4 @@
-"""Joins the layers: broad colour is an average of all of them, and fine detail comes from the best."""
+"""Blends the layers: low frequencies are averaged over all of them, and fine detail comes from the best."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from .surface import Surface
 DETAIL_POWER = 8
 FAVOUR = 2.0
 MAX_LEVELLING, OTHER_CONTENT = 0.35, 0.2  # in log colour
-# Landmarks, and the distances from them between which the favour fades in.
+# Each feature has its landmarks, and the distances from them over which its best photo's extra weight fades in.
 FEATURES = (
     (EYE_RINGS.ravel(), (0.022, 0.008)),
     (np.r_[INNER_LIPS, OUTER_LIPS], (0.022, 0.008)),
@@ -29,8 +29,8 @@ AROUND_M, TYPICAL_EXPRESSION_M = 0.01, 0.006
 
 
 def favour_neutral(surface: Surface, layers: Sequence[Layer]) -> list[Layer]:
-    """Take both eyes from one photo, the mouth from one, and the middle of the face from one: the photo that shows each
-    best and most at rest. Pieced together from several, a face is less like the person than in any of them."""
+    """Favour one photo for both eyes, one for the mouth and one for the middle of the face: the clearest and most
+    neutral for each. A face pieced together from several photos is less like the person than any one of them."""
     layers = list(layers)
     for marks, reach in FEATURES:
         distance = surface.distance(surface.marks[marks])
@@ -48,7 +48,7 @@ def favour_neutral(surface: Surface, layers: Sequence[Layer]) -> list[Layer]:
 
 
 def level(surface: Surface, layers: Sequence[Layer]) -> list[Layer]:
-    """Bring each layer to the common colour, band by band, so that no seam shows where one takes over."""
+    """Match each layer to the common colour, one frequency band at a time, so that no seam shows between them."""
     if len(layers) < 2:
         return list(layers)
     logs, trust = (np.stack(values, 1) for values in zip(*each(lambda layer: layer.at_vertices(surface), layers)))
@@ -59,14 +59,14 @@ def level(surface: Surface, layers: Sequence[Layer]) -> list[Layer]:
         weights = feathered.astype(float) ** exponent + 1e-30
         common = np.einsum("vl,vlc->vc", weights / weights.sum(1, keepdims=True), logs + gains)
         errors = common[:, None] - logs - gains
-        # Hair against skin is a difference of content, which no gain should paper over.
+        # Large errors are down-weighted: hair against skin is different content, which a gain must not hide.
         gains += surface.average(errors, trust / (1 + (errors**2).mean(-1) / OTHER_CONTENT**2) ** 2, reach)
     gains = gains.clip(-MAX_LEVELLING, MAX_LEVELLING)
     return each(lambda index: layers[index].brightened(surface.atlas.spread(gains[:, index])), range(len(layers)))
 
 
 def shares(layers: Sequence[Layer]) -> tuple[list[np.ndarray], np.ndarray]:
-    """Each layer's share of each cell, which sum to 1 wherever any is trusted; and how far the blend is trusted."""
+    """Return each layer's blend weights, which sum to 1 wherever any layer is trusted, and the blend's trust."""
     scores = [
         cv2.GaussianBlur(layer.trust * layer.quality, (0, 0), 1.5) * np.sqrt(np.sqrt(layer.trust)) for layer in layers
     ]

@@ -1,4 +1,4 @@
-"""The colour map at full size: the photos, then their mirror image, then the fill, and the painted parts."""
+"""Composes the full-size albedo map from the photos, their mirror image, the fill, and the painted eyes and teeth."""
 
 from __future__ import annotations
 
@@ -26,10 +26,10 @@ from .surface import Surface
 from .teeth import measure_enamel, paint_teeth, tooth_places
 from .tiles import Tile, by_tiles
 
-# The lids' moist edges, as shares of the skin's colour: the upper lies under the lashes, and the lower is pink.
+# The lid margins' colours are factors on the skin's: the upper lies under the lashes, and the lower is pink.
 UPPER_MARGIN, LOWER_MARGIN, MARGIN_COVER = 0.22, np.array([0.95, 0.8, 0.82]), 0.7
-LIP_LINE = 0.3  # how much darker the lips are where they meet: the crease is too fine for the mesh to shade
-CROWN = unit(np.array([0, 1, -0.55], np.float32))  # where hair grows away from, seen from the middle of the skull
+LIP_LINE = 0.3  # The line between the lips is darkened by this fraction, as it is too fine for the mesh to shade.
+CROWN = unit(np.array([0, 1, -0.55], np.float32))  # the direction from the skull's centre to the hair whorl
 
 
 def _around(mask: np.ndarray) -> tuple[slice, slice]:
@@ -38,7 +38,7 @@ def _around(mask: np.ndarray) -> tuple[slice, slice]:
 
 
 def project_photos(layers: Sequence[Layer], parts: Sequence[np.ndarray], zoom: int, progress: Step) -> np.ndarray:
-    """The layers in their shares, sampled from the photos at their own resolution. Black where none has a share."""
+    """Blend the photos at their own resolution with the weights in `parts`. Texels that none covers are black."""
     factors = [times(layer.gain, part) for layer, part in zip(layers, parts)]
     total = sum(parts, np.full((GRID, GRID), 1e-6, np.float32))
 
@@ -47,7 +47,7 @@ def project_photos(layers: Sequence[Layer], parts: Sequence[np.ndarray], zoom: i
         colours = np.zeros((*shares.shape, 3), np.float32)
         for layer, part, factor in zip(layers, parts, factors):
             if tile.cut(part).any():
-                # Only where it has a share: most photos have but a corner of a tile.
+                # Only the box with non-zero weight is sampled, since most photos cover just a corner of a tile.
                 box, shot = _around(tile.enlarge(part) > 0), layer.shot
                 x, y = cv2.split(tile.enlarge(layer.pixels)[box])
                 x, y = (axis / shot.zoom + float(start - 0.5) for axis, start in zip((x, y), shot.origin))
@@ -68,8 +68,8 @@ def complete(
     iris: np.ndarray | None,
     progress: Step,
 ) -> np.ndarray:
-    """`own` and `mirrored` are each cell's shares of the projected `photos` and of their mirror image. `iris` is
-    the artist's colour for the eyes."""
+    """Compose the final albedo map. `own` and `mirrored` are each cell's weights for the projected `photos` and for
+    their mirror image. `iris` is the eye colour that the artist chose, if any."""
     model, atlas = surface.model, surface.atlas
     points, teeth = atlas.spread(surface.vertices), atlas.spread(tooth_places(model, surface.vertices))
     centres = eye_centres(model, surface.vertices) if surface.has_eyeballs else np.empty((0, 3))

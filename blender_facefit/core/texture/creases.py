@@ -1,4 +1,4 @@
-"""Takes out of a photo what belongs to its expression and not to the skin."""
+"""Removes the marks of a photo's expression, such as smile folds, from its layer."""
 
 from __future__ import annotations
 
@@ -16,14 +16,14 @@ from .shot import PIXEL_M
 from .surface import Surface
 
 SMILING_M = (0.001, 0.005)  # how far the corners of the mouth have risen
-GRAIN_M, FOLD_M = 0.0004, 0.005  # detail between these sizes is a fold's shade or its lit ridge
-FOLDS_REMOVED, RIDGES_REMOVED = 0.8, 0.5  # shares: a face at rest keeps a trace
+GRAIN_M, FOLD_M = 0.0004, 0.005  # Detail between these sizes is a fold's shadow or its lit ridge.
+FOLDS_REMOVED, RIDGES_REMOVED = 0.8, 0.5  # These are below 1 because a neutral face keeps a trace of its folds.
 MOUTH_CORNERS = [61, 291]
-LID_SHADE, LID_CLEANED = 0.3, 0.5  # how much darker than the cheeks a lid may be, in log colour; the share enforced
+LID_SHADE, LID_CLEANED = 0.3, 0.5  # how much darker than the cheeks a lid may be (log); the fraction of excess removed
 
 
 def unfold(surface: Surface, layer: Layer) -> Layer:
-    """A smile's folds are shadows, which a head at rest would wear as dark lines."""
+    """Remove the shading of smile folds, which would show as dark lines on the neutral head."""
     shot, model = layer.shot, surface.model
     risen = (model.landmarks.at(shot.vertices, model.triangles) - surface.marks)[MOUTH_CORNERS, 1].mean()
     if not (smiling := float(smoothstep(*SMILING_M, risen))):
@@ -38,6 +38,6 @@ def unfold(surface: Surface, layer: Layer) -> Layer:
 
 
 def clean_lids(surface: Surface, layer: Layer, tone: np.ndarray) -> Layer:
-    """An open lid is folded up behind its lashes. Their dark would be stretched all over it in a blink."""
+    """Lighten the lid skin that is folded behind the lashes, whose dark colour a blink would stretch over the lid."""
     lacking = (-minus(layer.logs, tone - LID_SHADE)).clip(0)
     return layer.brightened(times(lacking, LID_CLEANED * surface.atlas.shares(surface.tucked)))

@@ -1,4 +1,4 @@
-"""Eyeballs, painted in the colours that the photos show. A projected eye would carry lids, lashes and reflections."""
+"""Paints the eyeballs in colours measured from the photos. Projection would bake in lids, lashes and reflections."""
 
 from __future__ import annotations
 
@@ -18,23 +18,23 @@ from ..values.observation import Label
 from .layer import Layer
 from .shot import PIXEL_M, Shot
 
-# Radii are shares of the iris's.
+# Radii without a unit are fractions of the iris radius.
 RINGS, SCLERA_RINGS = np.array([0.5, 0.66, 0.82]), np.array([1.3, 1.5, 1.7])  # where colours are measured
 BROWN = np.array([[0.27, 0.17, 0.1], [0.28, 0.18, 0.11], [0.23, 0.16, 0.11]])
-IRIS_RADIUS_M, IRIS_RANGE, OWN_RADIUS = 0.0059, (0.95, 1.18), 0.9  # the last is how far the measure is believed
-WHITE, CORNER = np.array([0.8, 0.755, 0.72]), np.array([0.9, 0.69, 0.66])  # the second as a share of the white
-SAMPLES, LEAST_SAMPLES = 48, 3  # around a ring
-INSIDE_LIDS_M, LEAST_HEIGHT_M = 0.0005, 0.0036  # a narrower eye shows lashes and lid where its iris should be
-IRIS_QUANTILE, SCLERA_QUANTILE = 0.5, 0.75  # lashes and the lids' shadow darken much of what is seen
+IRIS_RADIUS_M, IRIS_RANGE, OWN_RADIUS = 0.0059, (0.95, 1.18), 0.9  # The last is the measured radius's weight.
+WHITE, CORNER = np.array([0.8, 0.755, 0.72]), np.array([0.9, 0.69, 0.66])  # CORNER is a factor on WHITE.
+SAMPLES, LEAST_SAMPLES = 48, 3  # samples per ring
+INSIDE_LIDS_M, LEAST_HEIGHT_M = 0.0005, 0.0036  # A narrower eye shows lashes and lid in place of its iris.
+IRIS_QUANTILE, SCLERA_QUANTILE = 0.5, 0.75  # Lashes and the lids' shadow darken many of the samples.
 STRONGEST_VEIL, VEIL_SHARE = 0.02, 0.5
-ODD_EYES = 0.35  # a difference in log(red / blue) that lighting does not explain
-OWN_WHITE, WHITE_RANGE = 0.8, (0.3, 0.88)  # how far the white is the photo's; and its least and greatest brightness
-SOCKET_LIGHT = 1.12  # an eye lies in shade, which a renderer adds again
-SATURATION = 1.2  # cameras store colour at half the resolution, which greys so small a thing
+ODD_EYES = 0.35  # The eyes differ in colour if log(red / blue) differs by more than lighting could explain.
+OWN_WHITE, WHITE_RANGE = 0.8, (0.3, 0.88)  # the weight of the measured sclera colour; its range of luminance
+SOCKET_LIGHT = 1.12  # This undoes the socket's shadow, which a renderer adds again.
+SATURATION = 1.2  # Chroma subsampling desaturates something as small as an iris.
 PUPIL, COLLARETTE, LIMBUS = 0.33, 0.52, (0.8, 0.98)
-FIBRES = ((34, 2, 0.13), (11, 5, 0.1))  # how many around and along, and their log contrast
+FIBRES = ((34, 2, 0.13), (11, 5, 0.1))  # Each octave has an angular and a radial frequency, and a log contrast.
 CRYPT_DEPTH, LIMBUS_DARK, VEINS = 0.25, 0.45, 0.3
-UPPER_SHADOW, UPPER_SHADOW_SHARE = 0.55, 0.35  # its depth; and its reach, as a share of the eye's height
+UPPER_SHADOW, UPPER_SHADOW_SHARE = 0.55, 0.35  # its strength; its extent as a fraction of the eye's height
 RIM_SHADOW, RIM_SHADOW_M = 0.2, 0.0012
 UNDER_LIDS_M = (0.005, 0.001)
 
@@ -47,7 +47,7 @@ class Eye:
 
 
 def _measure(shot: Shot, side: int, gain: np.ndarray) -> tuple[np.ndarray, float]:
-    """The rings' colours, the white and the radius, as (13,); and how well this photo shows them."""
+    """Return the iris rings' colours, the sclera's colour and the iris radius as (13,), and the photo's weight."""
     nothing = np.zeros(13), 0.0
     if shot.landmarks is None:
         return nothing
@@ -61,7 +61,7 @@ def _measure(shot: Shot, side: int, gain: np.ndarray) -> tuple[np.ndarray, float
         return nothing
     colours = sample(shot.observation.crop.pixels, shot.in_crop(points)) / 255 * gain
     rings = np.array([median(ring, weights, IRIS_QUANTILE) for ring, weights in zip(colours[:3], shown)])
-    # A pupil is black, so its brightness is what the cornea mirrors of the room.
+    # A pupil is black, so its brightness measures the cornea's reflection of the room.
     pupil = sample(shot.image, centre + 0.3 * (points[0] - centre)) * gain @ LUMINANCE
     rings = without_veil(rings, min(float(np.quantile(pupil, 0.2)) ** GAMMA, STRONGEST_VEIL), VEIL_SHARE)
     white = median(colours[3:].reshape(-1, 3), shown[3:].ravel(), SCLERA_QUANTILE) if shown[3:].any() else WHITE
@@ -70,9 +70,9 @@ def _measure(shot: Shot, side: int, gain: np.ndarray) -> tuple[np.ndarray, float
 
 
 def measure_eyes(layers: Sequence[tuple[Layer, np.ndarray]], tone: np.ndarray) -> tuple[Eye, Eye]:
-    """The left eye and the right, from layers and the (3,) gains that take their exposure to the texture's."""
+    """Measure the left and the right eye. Each layer comes with (3,) gains from its exposure to the texture's."""
     grey = bool(layers) and all(layer.shot.is_monochrome for layer, _ in layers)
-    usual = WHITE * np.exp(0.45 * min(float(tone @ LUMINANCE) + 0.35, 0.1))  # dimmer beside darker skin
+    usual = WHITE * np.exp(0.45 * min(float(tone @ LUMINANCE) + 0.35, 0.1))  # It is dimmer beside darker skin.
     usual = np.exp(tone - tone @ LUMINANCE) * (usual @ LUMINANCE) if grey else usual
     found = [[_measure(layer.shot, side, gain) for layer, gain in layers] for side in (1, 0)]
     weights = np.array([[weight for _, weight in side] for side in found]) ** 2
@@ -108,7 +108,7 @@ def _iris(eye: Eye, radius: np.ndarray, spokes: np.ndarray) -> np.ndarray:
 
 
 def _lid_shadows(offsets: np.ndarray, ring: np.ndarray) -> np.ndarray:
-    """Lashes and the thickness of the lids shade an eye more than a renderer's few samples, or a game, will."""
+    """Return the lids' and lashes' baked shadow on the eye, which games and low-sample renders would miss."""
     lower, upper = ring[: INNER_CORNER + 1], ring[np.r_[INNER_CORNER : len(ring), 0]]
     below, above = (
         np.interp(offsets[..., 0], *lid[np.argsort(lid[:, 0]), :2].T) - offsets[..., 1] for lid in (upper, lower)
@@ -116,17 +116,17 @@ def _lid_shadows(offsets: np.ndarray, ring: np.ndarray) -> np.ndarray:
     shade = (1 - UPPER_SHADOW * smoothstep(UPPER_SHADOW_SHARE * np.ptp(ring[:, 1]), 0, below)) * (
         1 - RIM_SHADOW * smoothstep(-RIM_SHADOW_M, 0, above)
     )
-    # What lies well under the lids comes out when the eye turns, and must not be dark then.
+    # The part far under the lids stays unshaded, because it comes into view when the eye turns.
     covered = np.maximum.reduce([-below, above, np.abs(offsets[..., 0] - ring[:, 0].mean()) - np.ptp(ring[:, 0]) / 2])
     return 1 - (1 - shade) * smoothstep(*UNDER_LIDS_M, covered) * smoothstep(0, UNDER_LIDS_M[0], offsets[..., 2])
 
 
 def paint_eye(eye: Eye, offsets: np.ndarray, ring: np.ndarray) -> np.ndarray:
-    """(h, w, 3) colours at offsets from the eyeball's centre, between lids whose landmarks lie at `ring`."""
+    """Return (h, w, 3) colours at `offsets` from the eyeball's centre. `ring` has the lid landmarks' offsets."""
     across = np.hypot(offsets[..., 0], offsets[..., 1]) + 1e-9
     radius = np.where(offsets[..., 2] > 0, across / eye.radius, 3)
     iris = _iris(eye, radius, offsets[..., :2] / across[..., None])
     veins = smoothstep(0.22, 0, np.abs(noise((offsets * 450).astype(np.float32)))) * smoothstep(1.2, 2, radius)
-    veins *= smoothstep(-eye.radius, 0, offsets[..., 2])  # none at the back, where the map's islands end
+    veins *= smoothstep(-eye.radius, 0, offsets[..., 2])  # The back has none, as the UV seams lie there.
     white = eye.white * (1 + (0.55 * smoothstep(1.3, 2.5, radius) + VEINS * veins)[..., None] * (CORNER - 1))
     return _lid_shadows(offsets, ring)[..., None] * (iris + smoothstep(0.94, 1.1, radius)[..., None] * (white - iris))

@@ -1,4 +1,4 @@
-"""Colours for what no photo shows, on either side of the head."""
+"""Inpaints the parts of the texture that no photo shows on either side of the head."""
 
 from __future__ import annotations
 
@@ -22,20 +22,20 @@ from .shot import PIXEL_M, Shot
 from .surface import Surface
 
 LININGS = {Part.SOCKET: (0.66, 0.4, 0.37), Part.MOUTH: (0.52, 0.24, 0.24), Part.TONGUE: (0.66, 0.35, 0.35)}
-PLAIN_CONTRAST, SKIN_GRAIN = 0.01, 0.7  # in log colour; and the share of the cheeks' contrast that is grain
-DETAIL_BOX = (9, 9)  # cells, or pixels of a shot: what is finer is detail
-DENSE_STUBBLE, STUBBLE_GRAIN = (0.1, 0.9), 0.08  # in log brightness below the skin's; and its contrast for each unit
-GLOSSY_QUANTILE, BROW_QUANTILE = 0.5, 0.25  # sheen brightens hair and lips, and skin shows through brows
+PLAIN_CONTRAST, SKIN_GRAIN = 0.01, 0.7  # the default log contrast; the fraction of the cheeks' contrast that is grain
+DETAIL_BOX = (9, 9)  # Anything finer than this box, in atlas cells or a shot's pixels, is detail.
+DENSE_STUBBLE, STUBBLE_GRAIN = (0.1, 0.9), 0.08  # a range of log brightness below the skin's; contrast per unit of it
+GLOSSY_QUANTILE, BROW_QUANTILE = 0.5, 0.25  # Sheen brightens hair and lips, and skin shows through brows.
 LEAST_PATCH_M2, WELL_SEEN_M2 = 1e-4, 0.003
 BROWN, GREY_TONE = np.log([0.24, 0.19, 0.155]), 0.05  # in log colour
-HAIRLINE = (0.25, 0.75)  # the shares of hair between which a made-up hairline sets in
-HAIR_STANDS_M = 0.009  # off the skull
-COVERED = (0.1, 0.4)  # the share of a zone's visible part under hair, over which its unseen part comes to be too
+HAIRLINE = (0.25, 0.75)  # A synthesised hairline fades in over this range of hair coverage.
+HAIR_STANDS_M = 0.009  # the hair's height above the skull
+COVERED = (0.1, 0.4)  # As hair covers this much of a zone's visible part, it comes to cover the unseen part too.
 NEAR_SEEN, NEAR_HAIR = (
     (0.02, 0.3),
     (0.4, 0.1),
-)  # shares of the surroundings, between which a colour comes to run further
-KNOWN_M, UNSEEN_M, BESIDE_SEEN_M, LINING_M = 0.0005, 0.004, 0.009, 0.002  # how far a colour spreads in each
+)  # Over these ranges of nearby seen area and nearby hair, colours come to diffuse further.
+KNOWN_M, UNSEEN_M, BESIDE_SEEN_M, LINING_M = 0.0005, 0.004, 0.009, 0.002  # diffusion lengths
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Fill:
 
 
 def straightness(surface: Surface, shots: Sequence[Shot]) -> float:
-    """0 for cropped or tightly curled hair, and 1 for hair that lies in strands."""
+    """Return 0 for cropped or tightly curled hair and 1 for hair in strands, from the structure tensor's coherence."""
     total = weight = 1e-9
     for shot in shots:
         crown = (surface.crown * shot.facing.clip(0))[surface.model.triangles[shot.raster.triangles, 0]]
@@ -61,8 +61,8 @@ def straightness(surface: Surface, shots: Sequence[Shot]) -> float:
 def _labelled_colour(
     blend: Blend, label: Label, quantile: float, edge: int = 5, lightest: float = np.inf
 ) -> np.ndarray | None:
-    """(4,) the log colour and the fine contrast of what has this label, on the head or off it: seen from the front,
-    nearly all hair is too oblique to be projected. The label's border is left out, by a box of `edge` pixels."""
+    """Return (4,), the log colour and fine contrast of all pixels with this label, eroded by a box of `edge` pixels.
+    Pixels off the mesh count too, because in a front view nearly all hair is too oblique to be projected."""
     found = [np.zeros((0, 4), np.float32)]
     for layer, exposure in blend.in_colour():
         image, within = layer.shot.image, cv2.erode(layer.shot.shows(label).view(np.uint8), np.ones((edge, edge))) > 0
@@ -73,13 +73,13 @@ def _labelled_colour(
     values = values[values[:, :3] @ LUMINANCE < lightest]
     if len(values) * PIXEL_M**2 < LEAST_PATCH_M2:
         return None
-    # Skin shows through hair and lights it, so the half least like skin has the truer colour.
+    # Skin shows through hair and bounces light onto it, so the half of the pixels least like skin is used.
     unlike = np.ptp(np.ascontiguousarray(values.T[:3]) - blend.tone[:, None], axis=0)
     return np.quantile(values[unlike >= np.median(unlike)][::2], quantile, axis=0)
 
 
 def hair_colour(blend: Blend) -> np.ndarray | None:
-    """(4,) with its contrast. Under a hat with no hair showing, the brows are the best guess."""
+    """Return (4,), the hair's log colour and contrast. If no hair shows, as under a hat, guess from the brows."""
     hair = _labelled_colour(blend, Label.HAIR, GLOSSY_QUANTILE)
     if hair is None and (hair := _labelled_colour(blend, Label.BROWS, BROW_QUANTILE, edge=1)) is not None:
         # Skin shows through brows and tints them, so they give only the brightness.
@@ -89,19 +89,19 @@ def hair_colour(blend: Blend) -> np.ndarray | None:
 
 
 def stubble_colour(blend: Blend) -> np.ndarray:
-    """(4,) with its contrast. Stubble only darkens a scalp: what is lighter than the skin there is glare."""
+    """Return (4,), the stubble's log colour and contrast. Pixels lighter than the skin are glare and are ignored."""
     hair = _labelled_colour(blend, Label.HAIR, GLOSSY_QUANTILE, edge=3, lightest=blend.tone @ LUMINANCE)
     if hair is None:
         return np.r_[blend.tone, 0]
-    # The scalp shows through, and gives its hue to all but dark stubble.
+    # The scalp shows through all but dark stubble and gives it its hue.
     darker = (blend.tone - hair[:3]) @ LUMINANCE
     own = smoothstep(*DENSE_STUBBLE, darker)
     return np.r_[own * hair[:3] + (1 - own) * (blend.tone - darker), min(hair[3], STUBBLE_GRAIN * darker)]
 
 
 def _coverage(surface: Surface, blend: Blend, label: Label, zone: np.ndarray, usual: float) -> np.ndarray:
-    """(V,) how far hair or beard covers the head. A label can be read at angles where colours smear. Where none was,
-    it goes on from nearby, and further off it covers `zone` as much as the part of it that shows."""
+    """Return (V,), the coverage by hair or beard. The segmentation is usable at grazing angles where colours smear.
+    Unseen vertices take it from nearby, and further off from the mean coverage of the visible part of `zone`."""
     votes = np.zeros((len(surface.vertices), 2), np.float32)
     lift = HAIR_STANDS_M * surface.hairy[:, None] * surface.normals
     for shot in (layer.shot for layer in blend.layers):
@@ -117,7 +117,7 @@ def _coverage(surface: Surface, blend: Blend, label: Label, zone: np.ndarray, us
 
 
 def expected_colours(surface: Surface, albedo: np.ndarray) -> np.ndarray:
-    """(V, 3) the log colours of the fitted head's skin, carried on smoothly into the mouth and the sockets."""
+    """Return (V, 3), the log of the fitted skin albedo, extended smoothly into the mouth and the eye sockets."""
     logs = logarithm(to_srgb(albedo) / np.float32(255))
     usual = median(logs, surface.areas * surface.skin)
     return usual + surface.average(logs - usual, surface.skin, NEAR_M, 1e-4)
@@ -131,22 +131,22 @@ def make_fill(
     colours: np.ndarray,
     trust: np.ndarray,
 ) -> Fill:
-    """Continue the (G, G, 3) `colours` from where they are trusted. Further off they fade to the `hair` colour on the
-    scalp, and to the `expected` log colours elsewhere."""
+    """Extend the (G, G, 3) `colours` outwards from where they are trusted. Further off they fade to the `hair` colour
+    on the scalp, and to the `expected` log colours elsewhere."""
     tone, shots = blend.tone, [layer.shot for layer in blend.layers]
     model, grey = surface.model, logarithm(colours @ LUMINANCE)
     detail = np.abs(grey - cv2.blur(grey * trust, DETAIL_BOX) / (cv2.blur(trust, DETAIL_BOX) + 1e-6))
-    # The fourth column is the contrast of the fine detail, which is continued like a colour.
+    # The fourth channel is the contrast of the fine detail, which is diffused like a colour.
     seen, known = gathered(surface, np.dstack([logarithm(colours), detail.clip(0, 0.2)]), trust)
     cheeks = surface.areas * surface.bare * known
     grain = np.full(len(seen), SKIN_GRAIN * median(seen, cheeks)[3] if cheeks.any() else PLAIN_CONTRAST)
     expected, goals = np.c_[expected, grain], np.zeros_like(seen)
     covers = np.zeros((2, len(seen)), np.float32)
     if hair is not None:
-        # Where enough of it was projected, that is the colour to go on in: it has had its light taken out.
+        # If enough hair was projected, its colour is preferred, because it has been delit.
         lying = surface.areas * known * surface.crown * surface.atlas.gather(blend.share(Label.HAIR))
         hair = np.r_[median(seen, lying)[:3], hair[3]] if lying.sum() > WELL_SEEN_M2 else hair
-        # A bald crown has hair at the back, unless the photos show none at all.
+        # Even a balding head has hair at the back, unless the photos show no hair at all.
         covers[0] = _coverage(surface, blend, Label.HAIR, surface.hairy, 1) * (1 - surface.hairless)
         covers[0] = smoothstep(*HAIRLINE, covers[0])
         covers[0] = np.maximum(
@@ -160,7 +160,7 @@ def make_fill(
     clear_of_hair = smoothstep(*NEAR_HAIR, surface.blur(covers.max(0), FAR_M))
     reach = UNSEEN_M + BESIDE_SEEN_M * smoothstep(*NEAR_SEEN, surface.blur(known, FAR_M)) * clear_of_hair
     reach += BESIDE_SEEN_M * surface.back * covers[0]
-    # An ear under hair is still skin.
+    # An ear that is hidden by hair must still get the skin's colour.
     covered = surface.auricles * smoothstep(0.3, 0.1, surface.average(known[:, None], surface.auricles, FAR_M)[:, 0])
     reach += smoothstep(0.025, 0.01, surface.from_ears) * surface.hairy * (UNSEEN_M - reach)
     reach += covered * (LINING_M - reach)
@@ -169,13 +169,13 @@ def make_fill(
         rows = model.parts == part
         shade = 0.5 * min(0, float(tone @ LUMINANCE) + 0.45) - (part != Part.SOCKET) * smoothstep(0.01, 0.07, depth)
         goals[rows, :3], reach[rows] = np.log(colour) + shade[rows, None] - expected[rows, :3], LINING_M
-    # A smile rolls much of the lips out of sight, and they go on in their own colour into the mouth.
+    # A smile rolls much of the lips out of sight, so their own colour is extended into the mouth.
     if (lips := _labelled_colour(blend, Label.LIPS, GLOSSY_QUANTILE)) is not None:
         inner = np.maximum(model.regions["lips"], (model.parts == Part.MOUTH) * surface.near_lips)
         goals[:, :3] += inner[:, None] * (lips[:3] - expected[:, :3] - goals[:, :3])
     pull, hold = (1 / reach**2)[:, None], (known**3 / KNOWN_M**2)[:, None]
-    # Mixed as logarithms, black hair's faint tint would stain the skin beside it; mixed as they are, skin would
-    # swamp the hair. Square roots do neither.
+    # Colours are mixed as square roots. In log space, black hair's faint tint would stain the skin beside it; with no
+    # transform, skin would swamp the hair.
     roots = (pull * np.exp(goals / 2) + hold * np.exp((seen - expected) / 2)) / (pull + hold)
     field = expected + 2 * np.log(surface.relax(roots, (pull + hold)[:, 0] ** -0.5))
     return Fill(

@@ -1,4 +1,4 @@
-"""Paints glasses out of a photo. Frames are thin, so what lies beside them tells well what lies behind."""
+"""Inpaints glasses in a photo. Frames are thin, so the pixels beside them predict well what lies behind."""
 
 from __future__ import annotations
 
@@ -10,14 +10,14 @@ import numpy as np
 from ..values.observation import Crop, Label
 
 BEHIND_GLASSES = (Label.SKIN, Label.BROWS, Label.HAIR, Label.EARS, Label.BEARD)
-FRINGE_M = 0.0009  # a frame's blur and its colour fringes reach this far past its label
-GRAIN_M, STRONGEST_GRAIN = 0.0006, 0.06  # the size of the skin's grain, and its largest share of the colour
-GRAIN_SOURCES_M = (0.008, 0.014, -0.008, 0.022)  # how far below a gap its grain is looked for
+FRINGE_M = 0.0009  # A frame's blur and colour fringes reach this far past its segmentation.
+GRAIN_M, STRONGEST_GRAIN = 0.0006, 0.06  # the size of the skin's grain, and its largest relative amplitude
+GRAIN_SOURCES_M = (0.008, 0.014, -0.008, 0.022)  # Grain is copied from these distances below a hole.
 RELAXATIONS = 12
 
 
 def _continued(image: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """A membrane through the known pixels, found coarse to fine."""
+    """Fill the unknown pixels by membrane (Laplace) interpolation, solved coarse to fine."""
     if min(known.shape) < 4:
         return np.broadcast_to((image * known[..., None]).sum((0, 1)) / (known.sum() + 1e-6), image.shape).copy()
     weights = cv2.pyrDown(known)
@@ -31,7 +31,7 @@ def _continued(image: np.ndarray, known: np.ndarray) -> np.ndarray:
 
 
 def without_glasses(crop: Crop, pixels_per_metre: float) -> tuple[Crop, np.ndarray]:
-    """The crop with skin, brows and hair carried on under the frames; and where that was done, as uint8."""
+    """Return the crop with skin, brows and hair inpainted over the frames, and the uint8 mask of inpainted pixels."""
     fringe = 2 * round(FRINGE_M * pixels_per_metre) + 1
     gap = cv2.dilate(crop.shows(Label.GLASSES), cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (fringe, fringe)))
     if not gap.any():

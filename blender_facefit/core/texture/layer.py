@@ -21,35 +21,35 @@ from .surface import Surface
 
 STEP_M = 0.007  # a jump in depth that marks an occluding edge
 HIDDEN_BEHIND_M = 0.003
-FROM_EDGE_M, CLEAR_OF_EDGE_M = (0.0005, 0.004), 0.012  # of an occluding edge: trusted, and at full quality
-GRAZING, HAIR_GRAZING = (0.15, 0.45), 0.12  # cosines of the viewing angle between which skin fades in; more for hair
+FROM_EDGE_M, CLEAR_OF_EDGE_M = (0.0005, 0.004), 0.012  # distances from an occluding edge: trusted, and at full quality
+GRAZING, HAIR_GRAZING = (0.15, 0.45), 0.12  # the view-angle cosines over which skin fades in; an offset for hair
 TYPICAL_MISFIT_M, TYPICAL_EXPRESSION_M = 0.003, 0.005
-# Shares of the quality that are left:
+# The quality is multiplied by these at an occluding edge, on overexposed pixels and on inpainted ones.
 AT_EDGE, BURNT, HEALED = 0.4, 0.6, 0.3
-BURNING = (0.9, 1)  # green levels
+BURNING = (0.9, 1)  # the range of the green channel over which a pixel becomes overexposed
 SHARPNESS_POWER, RESOLUTION_POWER, DOUBT_POWER = 0.5, 0.15, 0.3
-FINEST_ZOOM = 0.2  # a photo any sharper is no better
+FINEST_ZOOM = 0.2  # A photo of any higher resolution gets no extra weight.
 NO_DEPTH_M = 100
 
 
 @dataclass(frozen=True)
 class Layer:
-    """Maps on the atlas. Each step of the bake makes a new layer from the last."""
+    """One photo's maps on the atlas. Each step of the bake derives a new layer from the previous one."""
 
     shot: Shot
     shown: np.ndarray  # in the shot's frame: 1 where the photo may show the person's skin or hair
     pixels: np.ndarray  # (G, G, 2) where each cell lies in the shot's frame
     seen: np.ndarray  # (G, G, 3) the photo's colours there
-    gain: np.ndarray  # (G, G, 3) what turns them into the texture's
+    gain: np.ndarray  # (G, G, 3) the factor from the photo's colours to the texture's
     trust: np.ndarray  # (G, G) from 0 to 1: whether the photo shows this cell of the head at all
-    quality: np.ndarray  # (G, G) how well, against the other photos
+    quality: np.ndarray  # (G, G) how well the photo shows the cell, relative to the other photos
 
     @property
     def logs(self) -> np.ndarray:
         return logarithm(self.seen * self.gain)
 
     def share(self, *labels: Label) -> np.ndarray:
-        """(G, G) how far each cell has one of these labels, with a soft edge."""
+        """Return a soft (G, G) mask of the cells that have one of these labels."""
         return sample(cv2.blur(self.shot.shows(*labels).astype(np.float32), (5, 5)), self.pixels)
 
     @property
@@ -63,11 +63,11 @@ class Layer:
         return replace(self, trust=self.trust * shares)
 
     def worth(self, surface: Surface) -> float:
-        """How much of the face it shows, and how well."""
+        """Return the area of bare facial skin that the layer shows, weighted by quality."""
         return float(surface.atlas.gather(self.trust * self.quality) @ (surface.areas * surface.bare))
 
     def at_vertices(self, surface: Surface, among: np.ndarray | float = 1) -> tuple[np.ndarray, np.ndarray]:
-        """(V, 3) log colours, and (V,) trust, of the cells that `among` weighs in."""
+        """Return (V, 3) log colours and (V,) trust, with the cells weighted by the mask `among`."""
         return gathered(surface, self.logs, self.trust * among)
 
 
@@ -78,7 +78,7 @@ def gathered(surface: Surface, values: np.ndarray, weights: np.ndarray) -> tuple
 
 
 def _sharpness(shot: Shot, surface: Surface) -> float:
-    """Fine contrast over coarser contrast, on the face."""
+    """Return the ratio of fine to coarse contrast on the face."""
     grey = logarithm(shot.image @ LUMINANCE)
     fine, coarse = cv2.GaussianBlur(grey, (0, 0), 1), cv2.GaussianBlur(grey, (0, 0), 3)
     corner = surface.model.triangles[shot.raster.triangles, 0]
@@ -87,7 +87,7 @@ def _sharpness(shot: Shot, surface: Surface) -> float:
 
 
 def _quality(shot: Shot, surface: Surface, misfit: float) -> np.ndarray:
-    """(V,) from the viewing angle, the sharpness, the fit and the expression."""
+    """Return (V,) quality weights from the viewing angle, the sharpness, the fit's error and the expression."""
     rounded = (unit(surface.rounded_normals) * unit(shot.camera.position - shot.vertices)).sum(1)
     moved = np.linalg.norm(shot.vertices - surface.vertices, axis=1)
     moved += np.average(moved, weights=surface.areas * surface.model.regions["face"])
@@ -112,7 +112,7 @@ def make_layer(surface: Surface, shot: Shot) -> Layer:
     projected, shown = shot.camera.project(shot.vertices), own_pixels(shot, surface)
     moves, misfit = onto_landmarks(surface, shot)
     on_head, pixels = atlas.spread(projected), atlas.spread(projected + moves)
-    # Hair stands off the skull, so it smears sooner than skin does.
+    # Hair stands off the skull, so it smears at a less grazing angle than skin does.
     hair = np.maximum(
         atlas.shares(surface.hairy), sample(cv2.blur(shot.shows(Label.HAIR).astype(np.float32), (9, 9)), pixels)
     )

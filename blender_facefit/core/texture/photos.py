@@ -1,4 +1,4 @@
-"""From the photos to one blend on the atlas: unwrap each, take out its light, line them up and join them."""
+"""Turns the photos into one blend on the atlas: unwraps, delights, aligns and blends them."""
 
 from __future__ import annotations
 
@@ -23,24 +23,24 @@ from .surface import Surface
 @dataclass(frozen=True)
 class Blend:
     layers: list[Layer]
-    parts: list[np.ndarray]  # by layer: its share of each cell
+    parts: list[np.ndarray]  # per layer: its blend weight in each cell
     trust: np.ndarray  # (G, G) 0 where no photo shows the cell
     tone: np.ndarray  # (3,) the skin's log colour
     exposures: list[np.ndarray]  # by layer: (3,) gains to the common exposure and white balance
 
     def colours(self) -> np.ndarray:
-        """(G, G, 3)."""
+        """Return the blended (G, G, 3) colours."""
         mix = np.zeros((GRID, GRID, 3), np.float32)
         for layer, share in zip(self.layers, self.parts):
             mix += times(layer.seen * layer.gain, share)
         return mix
 
     def share(self, *labels: Label) -> np.ndarray:
-        """(G, G)."""
+        """Return a soft (G, G) mask of the blend's cells that have one of these labels."""
         return sum((layer.share(*labels) * share for layer, share in zip(self.layers, self.parts)), 0 * self.trust)
 
     def in_colour(self) -> list[tuple[Layer, np.ndarray]]:
-        """The layers that have a say in colours, with their exposures."""
+        """Return the layers of colour photos with their exposure gains, or all layers if all are monochrome."""
         pairs = list(zip(self.layers, self.exposures))
         return [pair for pair in pairs if not pair[0].shot.is_monochrome] or pairs
 
@@ -53,7 +53,7 @@ def blend_photos(
     *,
     cropped: bool = False,
 ) -> Blend | None:
-    """None if no photo shows any of the head."""
+    """Return the blend of the photos, or None if no photo shows any of the head."""
     step = part(saying(progress, "Unwrapping the photos"), 0.08, 0.2)
     layers = each(lambda view: make_layer(surface, take_shot(surface, *view)), views, step)
     layers = sorted((layer for layer in layers if layer.trust.max() > 0.5), key=lambda layer: -layer.worth(surface))

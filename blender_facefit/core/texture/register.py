@@ -1,4 +1,4 @@
-"""Nudges the head's projection so that the photo's lids and lips land on the head's own."""
+"""Warps the head's projection so that the lids and lips in the photo land on those of the mesh."""
 
 from __future__ import annotations
 
@@ -9,16 +9,16 @@ from ..values.landmarks import EYE_RINGS, INNER_LIPS
 from .shot import PIXEL_M, Shot
 from .surface import Surface
 
-EDGES = np.r_[EYE_RINGS.ravel(), INNER_LIPS]  # not the lips' outer edge, or they would be as thin as the head's
+EDGES = np.r_[EYE_RINGS.ravel(), INNER_LIPS]  # The outer lip edge is left out to keep the lips' own thickness.
 EDGE_REACH_M = 0.005
-EDGE_NOISE = 0.3  # the variance of a landmark's error, as a share of that of the head's
+EDGE_NOISE = 0.3  # the variance of a landmark's error, relative to that of the fitted head's error
 UNKNOWN_MISFIT_M = 0.003
 
 
 def onto_landmarks(surface: Surface, shot: Shot) -> tuple[np.ndarray, float]:
-    """(V, 2) pixels to add to each vertex's projection; and how far the landmarks were off, in metres.
+    """Return (V, 2) pixel offsets for the projected vertices, and the mean landmark error in metres.
 
-    The moves are a Gaussian process over the head, through the errors at the edges of the eyes and the lips."""
+    The offsets are a Gaussian process regression, over the head, of the errors at the edges of the eyes and lips."""
     model, moves = surface.model, np.zeros((len(shot.vertices), 2))
     if shot.landmarks is None:
         return moves, UNKNOWN_MISFIT_M
@@ -28,7 +28,7 @@ def onto_landmarks(surface: Surface, shot: Shot) -> tuple[np.ndarray, float]:
     way = shot.camera.position - marks
     turn = np.abs(np.arctan2(way[:, 0], way[:, 2]) - np.arctan2(marks[:, 0], 0.09))
     belief = smoothstep(1.2, 0.5, turn) * ~np.isin(EDGES, shot.observation.photo.disabled_landmarks)
-    if shot.observation.pins or belief.sum() < 1:  # pins outrank landmarks
+    if shot.observation.pins or belief.sum() < 1:  # Pins take priority over landmarks.
         return moves, UNKNOWN_MISFIT_M
 
     def kernel(points: np.ndarray) -> np.ndarray:

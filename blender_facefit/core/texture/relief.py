@@ -1,4 +1,4 @@
-"""The normal and roughness maps. What is darker than its surroundings is taken to lie deeper; pores are added."""
+"""Makes the normal and roughness maps. Height follows the albedo's fine detail (dark is deep), plus pores."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from .atlas import GRID
 from .surface import Surface
 from .tiles import Tile, by_tiles
 
-DEPTH_M, CONTRAST_LIMIT = 0.0003, 0.1  # for each unit of log colour; and more contrast than this is pigment or hair
+DEPTH_M, CONTRAST_LIMIT = 0.0003, 0.1  # depth per unit of log colour; higher contrast is pigment or hair
 PORE_M, PORE_DEPTH_M = 0.00045, 0.000012
 SKIN, OILY, LIPS, HAIR, TEARS = 0.54, 0.45, 0.48, 0.72, 0.15
 # The cornea is more tightly curved than the eyeball, which makes its catchlight small.
@@ -40,10 +40,10 @@ def _roughness(surface: Surface, hair: np.ndarray) -> np.ndarray:
 def make_relief(
     surface: Surface, colour: np.ndarray, hair: np.ndarray, progress: Step = quietly
 ) -> tuple[np.ndarray, np.ndarray]:
-    """From the full-size colour map, and (V,) how far each vertex is covered by hair."""
+    """Return the normal and roughness maps, given the full-size albedo map and the (V,) hair coverage."""
     atlas, regions, zoom = surface.atlas, surface.model.regions, len(colour) // GRID
     points, roughness = atlas.spread(surface.vertices), atlas.spread(_roughness(surface, hair))
-    # Metres for each texel, down and across. Between two islands it is large, which flattens the map there.
+    # These are metres per texel. They are large between two UV islands, which flattens the normal map there.
     down, across = (np.linalg.norm(step, axis=-1).clip(3e-4) / zoom for step in np.gradient(points, axis=(0, 1)))
     skin = (atlas.parts == Part.SKIN).astype(np.float32)
     pores = atlas.shares((1 - regions["lips"]) * (1 - 0.7 * regions["eyelids"]) * (0.6 + 0.4 * regions["face"]))

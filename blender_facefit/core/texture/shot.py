@@ -1,4 +1,4 @@
-"""One photo with the head posed in it, in a frame where a pixel has the same size on every head."""
+"""One photo and its posed head, resampled into a frame where a pixel has the same metric size for every head."""
 
 from __future__ import annotations
 
@@ -21,26 +21,26 @@ from .surface import Surface
 PIXEL_M = 0.0007
 MARGIN_M = 0.025
 MAX_SIDE = 720
-NEAREST_M = 0.05  # of the camera to the face
-ANTI_ALIAS = 0.4  # the blur before shrinking, in the frame's pixels
-MONOCHROME = 0.004  # RMS of the colour that brightness does not explain. JPEG noise stays under it.
+NEAREST_M = 0.05  # the least distance from the camera to the face
+ANTI_ALIAS = 0.4  # the sigma of the blur before downsampling, in the frame's pixels
+MONOCHROME = 0.004  # the RMS colour, unexplained by brightness, of a monochrome photo; JPEG noise stays under it
 
 
 @dataclass(frozen=True)
 class Shot:
-    """Images, the camera and the landmarks are the frame's."""
+    """The images, the camera and the landmarks are all in the resampled frame's pixels."""
 
-    observation: Observation  # with its glasses painted out
+    observation: Observation  # with any glasses inpainted
     vertices: np.ndarray  # with the photo's expression
-    facing: np.ndarray  # (V,) the cosine between the normal and the way to the camera
+    facing: np.ndarray  # (V,) the cosine between the normal and the direction to the camera
     camera: Camera
     raster: Raster
     image: np.ndarray  # float32
     labels: np.ndarray  # Label; BACKGROUND beyond the photo
     healed: np.ndarray  # float32: 1 where glasses were
-    landmarks: np.ndarray | None  # (478, 2); None in a profile, where they stray
-    origin: np.ndarray  # of the frame, in the crop
-    zoom: float  # the frame's pixels for each of the crop's
+    landmarks: np.ndarray | None  # (478, 2); None in a profile view, where they are unreliable
+    origin: np.ndarray  # the frame's origin in the crop's pixels
+    zoom: float  # frame pixels per crop pixel
 
     @property
     def photo_camera(self) -> Camera:
@@ -55,7 +55,7 @@ class Shot:
 
     @cached_property
     def is_monochrome(self) -> bool:
-        """Whether it is grey or toned, as sepia is: each channel is then a function of the brightness alone."""
+        """Whether the photo is grey or toned, like sepia: each channel is then a function of the brightness alone."""
         colours = cv2.blur(self.image, (5, 5))[self.labels != Label.BACKGROUND][::11].astype(float)
         powers = np.vander(colours @ LUMINANCE, 5)
         left = colours - powers @ np.linalg.lstsq(powers, colours, rcond=None)[0]

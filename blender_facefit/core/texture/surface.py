@@ -1,4 +1,4 @@
-"""The neutral head, and what may be expected where on it. Zones are (V,) weights from 0 to 1."""
+"""The neutral head with its zones, such as scalp, bare skin and smile folds. A zone is (V,) weights from 0 to 1."""
 
 from __future__ import annotations
 
@@ -28,10 +28,10 @@ FOLDS = (
 )
 EYE_FOLDS = ([143, 111, 117, 118, 119], [372, 340, 346, 347, 348])
 FOLD_REACH_M, EYE_FOLD_REACH_M, NOSE_WING_M = (0.014, 0.007), (0.011, 0.005), (0.003, 0.007)
-STILL_M = 0.003  # an expression that moves the skin no further changes no shading
-LIP_LINE_M = (0.0014, 0.0004)  # from where the lips meet, seen from the front
-MARGIN_M = (0.0022, 0.0012)  # from the eyeball: a lid's moist edge
-LASH_LINE_M, BEHIND_LASHES_M = (0.002, 0.004), (0.0035, 0.002)  # from the upper lid's edge, with the eye shut and open
+STILL_M = 0.003  # An expression that moves the skin less than this does not change the shading.
+LIP_LINE_M = (0.0014, 0.0004)  # distances from the line between the lips, seen from the front
+MARGIN_M = (0.0022, 0.0012)  # A lid's moist margin fades in over these distances from the eyeball.
+LASH_LINE_M, BEHIND_LASHES_M = (0.002, 0.004), (0.0035, 0.002)  # from the upper lid's edge: eye shut, eye open
 
 
 class Surface(SmoothMesh):
@@ -49,13 +49,13 @@ class Surface(SmoothMesh):
         self.auricles = auricles(model)
         self.from_face = self.distance(self.vertices[face > 0.5][::3])
         self.from_ears = self.distance(self.vertices[self.auricles > 0.5][::3])
-        # Where hair grows: the scalp, carried on up to the ears.
+        # Hair grows on the scalp, which is extended up to the ears.
         around_ears = self.average(scalp[:, None], (1 - ears) ** 2, NEAR_M, 1e-9)[:, 0]
         self.hairy = smoothstep(0.1, 0.9, around_ears) * smoothstep(0.001, 0.006, self.from_ears) * self.skin
-        # Where to measure the hair's colour: away from the forehead and the ears.
+        # The hair's colour is measured away from the forehead and the ears.
         self.crown = scalp * (0.02 + smoothstep(0.005, 0.035, self.from_face) * smoothstep(0.01, 0.03, self.from_ears))
 
-        # Where most people show plain skin; and where nearly all do, whatever their beard, fringe or collar.
+        # Most people show skin in `plain`. Nearly all do in `bare`, whatever their beard, fringe or collar.
         features = smoothstep(0.012, 0.007, self.distance(self.marks[np.r_[BROWS.ravel(), EYE_RINGS.ravel()]], 0.012))
         across, height = np.abs(self.vertices[:, 0]), self.vertices[:, 1] - self.marks[NOSE_BASE, 1]
         self.plain = (1 - np.maximum(lips, features)) * self.skin * (1 - scalp)
@@ -68,7 +68,7 @@ class Surface(SmoothMesh):
         self.hairless = 1 - np.maximum.reduce([self.hairy, fringe, temples])
         self.back = smoothstep(0, -0.03, self.vertices[:, 2]) * smoothstep(0.06, 0.03, self.vertices[:, 1])
         self.earless = smoothstep(0.008, 0.016, self.from_ears)
-        # Where a beard grows, and may go on past what a photo shows.
+        # These zones lie around the mouth. `jaw` is where a beard may be extended past what the photos show.
         from_mouth = self.distance(self.marks[INNER_LIPS])
         self.near_lips = smoothstep(0.01, 0.004, from_mouth)
         line = np.linspace(self.marks[INNER_LIPS], self.marks[np.roll(INNER_LIPS, 1)], 6).reshape(-1, 3)
@@ -77,13 +77,13 @@ class Surface(SmoothMesh):
         )
         self.lip_line *= smoothstep(
             0.002, 0.008, self.distance(self.marks[INNER_LIPS[[0, 10]]])
-        )  # or the mouth would widen
+        )  # The line fades out at the corners, or the mouth would look wider.
         self.jaw = smoothstep(0.03, 0.01, height) * smoothstep(0.03, 0.012, self.from_face) * (1 - ears) * self.skin
         self.folds = np.maximum(self._along(FOLDS, FOLD_REACH_M), 0.7 * self._along(EYE_FOLDS, EYE_FOLD_REACH_M))
         self.folds *= (1 - lips) * smoothstep(*NOSE_WING_M, self.distance(self.marks[NOSE_WINGS]))
         self.folds *= model.segments != Segment.NOSE
         self.upper_margins, self.lower_margins, self.tucked = self._lids()
-        # The skin that borders on the teeth and on the whites of the eyes.
+        # `rims` is the skin that borders the teeth and the whites of the eyes.
         from_eyes = self.distance(self.marks[EYE_RINGS.ravel()], 0.005) if self.has_eyeballs else 1
         self.rims = smoothstep(0.0045, 0.003, np.minimum(from_mouth, from_eyes))
 
@@ -93,7 +93,7 @@ class Surface(SmoothMesh):
         )
 
     def transfer_when(self, posed: np.ndarray) -> np.ndarray:
-        """How the lamps light the head in an expression: a smile's round cheeks, or shut lids."""
+        """Return the light transfer matrix of the posed head, since a smile or shut lids change the shading."""
         if (np.linalg.norm(posed - self.vertices, axis=1) * self.skin).max() < STILL_M:
             return self.transfer
         return self._transfer(posed, self.blur(vertex_normals(posed, self.model.triangles), NEAR_M))
@@ -103,8 +103,8 @@ class Surface(SmoothMesh):
         return smoothstep(*reach, self.distance(np.concatenate(points), reach[0]))
 
     def _lids(self) -> np.ndarray:
-        """The moist edges of the upper and the lower lids; and the skin that only a blink brings out from behind the
-        lashes."""
+        """Return three zones: the moist margins of the upper and of the lower lids, and the skin that is hidden behind
+        the lashes except in a blink."""
         model, zones = self.model, np.zeros((3, len(self.vertices)), np.float32)
         if not self.has_eyeballs:
             return zones

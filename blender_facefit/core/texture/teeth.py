@@ -1,4 +1,4 @@
-"""Enamel; and for a model whose teeth are two plain bands, the single teeth and the gums."""
+"""Paints the enamel. If a model's teeth are two plain bands, it also paints the single teeth and the gums."""
 
 from __future__ import annotations
 
@@ -19,14 +19,14 @@ ENAMEL, GUM, GAP = np.array([0.97, 0.93, 0.86]), np.array([0.66, 0.36, 0.35]), n
 # Adult crown widths from the middle backwards, and the height of the front ones, in millimetres.
 UPPER_WIDTHS, LOWER_WIDTHS = (8.5, 6.5, 7.5, 7, 7, 10, 9, 9), (5.3, 5.7, 7, 7, 7, 11, 10, 10)
 CROWN_MM = 10.5
-GAP_DEPTH, BACK_SHADE, BACK_M = 0.65, 0.4, (0.012, 0.045)  # how dark between teeth; and towards the back of the mouth
-LIT_QUANTILE, DIMMEST_TEETH, LEAST_TEETH_M2 = 0.75, 0.5, 6e-5  # a darker or smaller opening shows no teeth
-OWN_TINT = 0.5  # the lips throw their red on the teeth, which a renderer does again
+GAP_DEPTH, BACK_SHADE, BACK_M = 0.65, 0.4, (0.012, 0.045)  # darkening between teeth, and towards the throat
+LIT_QUANTILE, DIMMEST_TEETH, LEAST_TEETH_M2 = 0.75, 0.5, 6e-5  # A darker or smaller opening shows no teeth.
+OWN_TINT = 0.5  # The measured tint counts half, as it includes red bounced off the lips, which a renderer adds again.
 
 
 def tooth_places(model: MorphableModel, vertices: np.ndarray) -> np.ndarray:
-    """(V, 3) for the teeth's vertices: the signed count of teeth from the middle, the height from the biting edge
-    as a share of a crown's, and the metres behind the front teeth. Modelled teeth get a crown's middle throughout."""
+    """Return (V, 3) tooth coordinates: the signed count of teeth from the midline, the height from the biting edge in
+    crowns, and the depth behind the front teeth in metres. Modelled teeth get the middle of a crown throughout."""
     places, teeth = np.tile([0.5, 0.4, 0], (len(vertices), 1)), np.flatnonzero(model.parts == Part.TEETH)
     if not len(teeth):
         return places
@@ -49,7 +49,7 @@ def tooth_places(model: MorphableModel, vertices: np.ndarray) -> np.ndarray:
 
 
 def measure_enamel(layers: Sequence[tuple[Layer, np.ndarray]]) -> np.ndarray:
-    """(3,) as bright as enamel is, with some of the tint that the photos show."""
+    """Return the (3,) enamel colour: a fixed brightness, with some of the tint that the photos show."""
     seen = np.concatenate(
         [ENAMEL[None], *(layer.shot.image[layer.shot.shows(Label.TEETH)] * gain for layer, gain in layers)]
     )

@@ -22,13 +22,13 @@ class Tile:
 
     row: int
     column: int
-    zoom: int  # texels along a cell
+    zoom: int  # texels per side of an atlas cell
 
     def _span(self, start: int, zoom: int) -> slice:
         return slice(max(start - MARGIN_CELLS, 0) * zoom, min(start + TILE_CELLS + MARGIN_CELLS, GRID) * zoom)
 
     def cut(self, image: np.ndarray) -> np.ndarray:
-        """From a map on the atlas, or from a full-size one."""
+        """Cut this tile out of a map, which may be at the atlas's resolution or at full size."""
         zoom = len(image) // GRID
         return image[self._span(self.row, zoom), self._span(self.column, zoom)]
 
@@ -37,7 +37,7 @@ class Tile:
 
 
 def by_tiles(paint: Callable[[Tile], np.ndarray], zoom: int, channels: int, progress: Step = quietly) -> np.ndarray:
-    """A uint8 image from each tile's (h, w, channels) values, which run from 0 to 255."""
+    """Assemble a uint8 image from `paint`, which gives each tile's (h, w, channels) values from 0 to 255."""
     image, side = np.empty((GRID * zoom, GRID * zoom, channels), np.uint8), TILE_CELLS * zoom
 
     def place(tile: Tile) -> None:

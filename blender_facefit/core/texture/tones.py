@@ -1,4 +1,4 @@
-"""The person's skin tone from photos of any white balance, and colour for those that have none."""
+"""Estimates the skin tone from photos of any white balance, and colourises monochrome photos."""
 
 from __future__ import annotations
 
@@ -12,14 +12,14 @@ from ..imaging.lighting import LUMINANCE
 from .layer import Layer, gathered
 from .surface import Surface
 
-# A hue is log(red / green) and log(green / blue). Skin's, dark or light, in white light; and how far photos stray.
+# A hue is (log(red / green), log(green / blue)). These are any skin's hue in white light, and its spread in photos.
 SKIN_HUE, SKIN_HUE_SPREAD = np.array([0.27, 0.16]), np.array([0.13, 0.12])
-# Past these hues the light is coloured. Darker skin is more saturated, by this much for each unit of log brightness.
-# The limits lie just outside the hues of the London set, which was shot in white light.
+# A hue beyond these limits means coloured light. Darker skin is more saturated, by WARMER_WHEN_DARK per unit of log
+# brightness. The limits lie just outside the hues of the London set, which was shot in white light.
 PALEST_HUE, WARMEST_HUE, WARMER_WHEN_DARK = np.array([0.1, 0.03]), np.array([0.24, 0.16]), np.array([0.16, 0.09])
-CAST_KEPT = 0.3  # the share of the excess that stays, since some skin does lie beyond
-BRIGHTEST = np.log(0.78)  # the palest skin reflects about 60% of the light; a brighter tone is overexposed
-OTHER_EXPOSURE = 0.5  # a distance between log tones at which a photo counts half
+CAST_KEPT = 0.3  # This fraction of the excess is kept, since some skin does lie beyond the limits.
+BRIGHTEST = np.log(0.78)  # The palest skin reflects about 60% of the light; a brighter tone is overexposed.
+OTHER_EXPOSURE = 0.5  # A photo whose log tone is this far from the median counts half.
 MONOCHROME_VOTE = 1e-6
 
 
@@ -31,7 +31,7 @@ def skin_tone(surface: Surface, logs: np.ndarray, trust: np.ndarray) -> np.ndarr
 
 
 def common_tone(surface: Surface, layers: Sequence[Layer], tones: np.ndarray) -> np.ndarray:
-    """The person's skin tone from each photo's. A photo counts for less the less its tone is like any skin's."""
+    """Average the photos' skin tones. A photo has less weight the further its hue is from that of typical skin."""
     weights = np.array([(layer.worth(surface) + 1e-12) * MONOCHROME_VOTE**layer.shot.is_monochrome for layer in layers])
     weights /= (1 + (((-np.diff(tones, axis=1) - SKIN_HUE) / SKIN_HUE_SPREAD) ** 2).sum(1)) ** 2
     apart = np.linalg.norm(tones - median(tones, weights), axis=1)
@@ -39,7 +39,7 @@ def common_tone(surface: Surface, layers: Sequence[Layer], tones: np.ndarray) ->
 
 
 def without_cast(tone: np.ndarray) -> np.ndarray:
-    """With a hue that skin can have, and no brighter than it can be."""
+    """Remove a colour cast and overexposure by pulling the tone towards the range of real skin."""
     hue, light = -np.diff(tone), float(tone @ LUMINANCE)
     likely = hue.clip(PALEST_HUE, WARMEST_HUE - WARMER_WHEN_DARK * light)
     light -= (1 - CAST_KEPT) * max(light - BRIGHTEST, 0)
@@ -48,7 +48,7 @@ def without_cast(tone: np.ndarray) -> np.ndarray:
 
 
 def colourise(surface: Surface, layers: Sequence[Layer], tone: np.ndarray) -> list[Layer]:
-    """Beside colour photos, a grey or sepia one gives only its detail. Where they show nothing it is left out."""
+    """Tint monochrome layers from the colour ones, keeping only their detail. Drop them far from any colour data."""
     coloured = [layer for layer in layers if not layer.shot.is_monochrome]
     if len(coloured) in (0, len(layers)):
         return list(layers)

@@ -14,8 +14,8 @@ from ..values.results import Textures
 
 LARGEST_SIDE = 8192
 BAND = 256  # rows are rasterised this many at a time, which bounds the memory
-NOTICEABLE = 1.25  # a magnification beyond which the map would look soft
-ENLARGED_SHARE = 0.25  # of the triangles: the face has more than this
+NOTICEABLE = 1.25  # Beyond this magnification the map would look soft.
+ENLARGED_SHARE = 0.25  # a fraction of the triangles; the face alone has more
 
 
 def baking_for(layout: UvLayout | None, settings: Settings) -> Settings:
