@@ -1,4 +1,4 @@
-"""The ears proper, without the skull around them."""
+"""Finds the auricles: the outer ears without the skull around them."""
 
 from __future__ import annotations
 
@@ -11,13 +11,13 @@ from ..geometry.smoothing import NEAR_M, SmoothMesh
 from .derived import kept_on_disk
 from .morphable import MorphableModel
 
-FOLDED = (0.06, 0.14)  # how far a normal is from its neighbours', between which skin comes to count as folded
+FOLDED = (0.06, 0.14)  # Skin counts as folded as its normal's distance from the local mean crosses this range.
 
 
 @lru_cache(maxsize=2)
 @kept_on_disk
 def auricles(model: MorphableModel) -> np.ndarray:
-    """(V,) the folded part of the model's ear region."""
+    """Return (V,) weights for the folded part of the model's ear region."""
     mesh = SmoothMesh(model.mean, model.triangles)
     folded = mesh.blur(np.linalg.norm(mesh.normals - mesh.blur(mesh.normals, NEAR_M), axis=1), NEAR_M)
     return model.regions["ears"] * smoothstep(*FOLDED, folded)

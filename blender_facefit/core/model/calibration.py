@@ -1,4 +1,4 @@
-"""What was learned from real photos, by the programs in `tools/`.
+"""Reads the data that the programs in `tools/` learned from real photos.
 
 Positions are on ICT-FaceKit's mean head. The default model is registered to it, and other models are warped to it.
 """

@@ -1,4 +1,4 @@
-"""What takes long to work out from a model alone is kept in the cache. Needs numpy alone."""
+"""A disk cache for arrays that are slow to compute and depend only on the model. Needs numpy alone."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ Derived = TypeVar("Derived", np.ndarray, Arrays)
 
 @cache
 def _version() -> str:
-    """Any change to the core's code or data may change what is derived, and so may another numpy."""
+    """Return the cache's version key, which changes with the core's code and data and with numpy's version."""
     core, total = Path(__file__).parents[1], 0
     for file in sorted([*core.rglob("*.py"), *core.rglob("*.npz")]):
         total = crc32(file.read_bytes(), total)
@@ -41,9 +41,9 @@ def _fingerprint(model: MorphableModel) -> str:
 
 
 def kept_on_disk(derive: Callable[[MorphableModel], Derived]) -> Callable[[MorphableModel], Derived]:
-    """For a function of a model's arrays alone, which gives an array or several.
+    """Cache on disk a function that depends only on a model's arrays and returns one array or several.
 
-    A file that is damaged or of another version is made again."""
+    A cache file that is damaged or from another version is recomputed."""
 
     @wraps(derive)
     def kept(model: MorphableModel) -> Any:
@@ -55,7 +55,7 @@ def kept_on_disk(derive: Callable[[MorphableModel], Derived]) -> Callable[[Morph
                 arrays = tuple(file[key] for key in file.files if key != "version")
                 return arrays if len(arrays) > 1 else arrays[0]
         derived = derive(model)
-        with suppress(OSError), replacing(path) as draft:  # a full or read-only cache costs only time
+        with suppress(OSError), replacing(path) as draft:  # A full or read-only cache costs only time.
             np.savez(draft, *(derived if isinstance(derived, tuple) else [derived]), version=_version())
         return derived
 

@@ -13,9 +13,9 @@ from .morphable import MorphableModel
 from .store import FORMAT_VERSION, DamagedModel, read_model, save_model
 
 BUILT_IN = ("makehuman", "ict")
-# Raise this when an importer changes what it makes, so that cached models are made again.
+# Raise this when an importer's output changes, so that cached models are converted again.
 RECIPE = 1
-FILE_RECIPE = 2  # the same, for a change that concerns only the user's own files
+FILE_RECIPE = 2  # Raise this instead if the change affects only models imported from the user's files.
 INGREDIENTS = ("makehuman_prior.npz", "surface.npz", "thresholds.npz")
 
 
@@ -27,7 +27,7 @@ def _recipe() -> bytes:
 
 
 def prepared_path(name_or_file: str) -> Path:
-    """Where the prepared model is, or will be."""
+    """Return the path of the prepared model file, which may not exist yet."""
     file, origin = Path(name_or_file), name_or_file
     if name_or_file not in BUILT_IN:
         if not file.is_file():
@@ -60,7 +60,7 @@ def _is_whole(path: Path) -> bool:
 
 
 def prepare_model(name_or_file: str) -> Path:
-    """A damaged file in the cache is made again. The user's own files, and the zip's, are never written to."""
+    """Convert the model unless it is cached intact. The user's files and those shipped in the zip are never written."""
     path = prepared_path(name_or_file)
     is_cached = path != Path(name_or_file) and path.parent == assets.cache_folder()
     if is_cached and not (path.is_file() and _is_whole(path)):
@@ -78,7 +78,7 @@ def _read_once(path: Path, changed: int) -> MorphableModel:
 
 
 def read_prepared(path: Path) -> MorphableModel:
-    """The very same model for as long as the file stays the same, and so also what has been worked out from it."""
+    """Return the same model object while the file is unchanged, so that caches keyed on the model stay valid."""
     return _read_once(path, path.stat().st_mtime_ns)
 
 

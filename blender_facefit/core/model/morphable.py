@@ -36,8 +36,8 @@ class Segment(IntEnum):
 
 
 def mouth_opening(names: tuple[str, ...], partings: np.ndarray, gap_m: float) -> np.ndarray:
-    """(E,) the least expression that parts the lips by `gap_m`, from how far each mode parts them. A model with a jaw
-    key uses that alone."""
+    """Return the (E,) least-norm expression that parts the lips by `gap_m`. `partings` is how far each mode parts them.
+    A model with a jaw key uses only that key."""
     if JAW_KEY in names:
         partings = partings * (np.array(names) == JAW_KEY)
     return partings * gap_m / max(partings @ partings, 1e-12)
@@ -45,7 +45,7 @@ def mouth_opening(names: tuple[str, ...], partings: np.ndarray, gap_m: float) ->
 
 @dataclass(frozen=True)
 class SurfacePoints:
-    """Points that ride on a mesh, whatever its shape."""
+    """Points on a mesh in barycentric coordinates, so that they follow any deformation."""
 
     triangles: np.ndarray  # (N,) rows of `MorphableModel.triangles`
     weights: np.ndarray  # (N, 3) barycentric
@@ -57,10 +57,10 @@ class SurfacePoints:
 
 @dataclass(frozen=True)
 class Skeleton:
-    """Joints that ride in a mesh, whatever its shape, and how its vertices are bound to them."""
+    """A joint regressor, which places the joints in any shape of the mesh, and the skin weights."""
 
-    names: tuple[str, ...]  # of `BONES`, in that order
-    regressor: np.ndarray  # (J, V) each joint as a mixture of the vertices
+    names: tuple[str, ...]  # a subset of `BONES`, in that order
+    regressor: np.ndarray  # (J, V) each joint as a linear combination of the vertices
     weights: np.ndarray  # (J, V) each column sums to 1
 
     def joints(self, vertices: np.ndarray) -> np.ndarray:
@@ -79,12 +79,12 @@ class MorphableModel:
     parts: np.ndarray  # (V,) Part
     segments: np.ndarray  # (V,) Segment; everything outside the eyes, nose and mouth is SURROUND
     regions: dict[str, np.ndarray]  # (V,) weights in [0, 1]: face, lips, eyelids, ears, scalp, neck
-    mirror: np.ndarray  # (V,) each vertex's twin on the other side
+    mirror: np.ndarray  # (V,) the index of each vertex's mirror image
     landmarks: SurfacePoints  # MediaPipe's 478 points; the last ten are on the irises
     threshold_deg: float  # the normal distance above which a fit counts as failed
     colour_mean: np.ndarray  # (V, 3) albedo, linear RGB
     colour_modes: np.ndarray  # (C, V, 3), for coefficients drawn from N(0, 1)
-    skeleton: Skeleton | None = None  # the source's own, with all of `BONES`
+    skeleton: Skeleton | None = None  # the source model's own skeleton, if any, with all of `BONES`
 
     @property
     def has_arkit_keys(self) -> bool:
@@ -102,7 +102,7 @@ class MorphableModel:
 
     @cached_property
     def triangle_uvs(self) -> np.ndarray:
-        """(T, 3, 2)."""
+        """The (T, 3, 2) UVs of each triangle's corners."""
         return self.uvs.reshape(-1, 2)[triangulate(self.faces)]
 
     def shape(self, identity: np.ndarray) -> np.ndarray:

@@ -13,14 +13,14 @@ from .morphable import MorphableModel, Part, mouth_opening
 
 EYES = (Part.EYE_LEFT, Part.EYE_RIGHT)
 COLUMNS = 24
-EDGE_M = 0.005  # the skin this near to an opening's landmarks may form its outline
+EDGE_M = 0.005  # Skin this near to an opening's landmarks may form its outline.
 SIDE_M = 0.002
 LID_REACH_M, LIP_REACH_M = 0.012, 0.018
 WIDE_OPEN_M = 0.025
 OVERLAP_M = 0.0004
 DEEPEST_SLIDE_M, THIN_LID_M = 0.0025, 0.0014
-TEETH_BEHIND_LIPS_M, INCISORS_M = 0.0045, 0.008  # the second from the middle
-BITING_EDGES_M = (-0.0048, 0.0008)  # of the upper and the lower teeth, above the line of the lips
+TEETH_BEHIND_LIPS_M, INCISORS_M = 0.0045, 0.008  # INCISORS_M is the front teeth's extent from the midline.
+BITING_EDGES_M = (-0.0048, 0.0008)  # the upper and lower biting edges' heights above the lip line
 
 
 @dataclass(frozen=True)
@@ -29,16 +29,16 @@ class Opening:
 
     rows: np.ndarray  # (N,) vertices, which the other fields index
     edges: tuple[np.ndarray, np.ndarray]
-    weights: tuple[np.ndarray, np.ndarray]  # (N,) how far each vertex follows that side
+    weights: tuple[np.ndarray, np.ndarray]  # (N,) each vertex's weight for following that side
     corners: np.ndarray  # (2,)
-    nearness: np.ndarray  # (N,) how far each vertex follows the opening as a whole
+    nearness: np.ndarray  # (N,) each vertex's weight for following the opening as a whole
 
     def _columns(self, points: np.ndarray) -> np.ndarray:
         ends = points[self.corners, 0]
         return np.linspace(ends.min(), ends.max(), COLUMNS + 2)
 
     def gaps(self, points: np.ndarray) -> np.ndarray:
-        """(COLUMNS,) how far the two sides are from overlapping a little, seen from the front."""
+        """Return the (COLUMNS,) vertical gaps between the two sides in a front view, plus a small overlap."""
         columns = self._columns(points)[1:-1]
         upper, lower = np.full((2, COLUMNS), np.nan)
         np.fmin.at(upper, *_crossings(points[:, 0], points[:, 1], self.edges[0], columns))
@@ -46,7 +46,7 @@ class Opening:
         return np.nan_to_num(upper - lower + OVERLAP_M)
 
     def closing(self, points: np.ndarray, upper_share: float) -> np.ndarray:
-        """(N,) heights to add, so that nothing shows between the two sides."""
+        """Return the (N,) vertical offsets that close the opening, so that nothing shows between its two sides."""
         closed, columns = points.copy(), self._columns(points)
         follows = (1 - upper_share) * self.weights[1] - upper_share * self.weights[0]
         for _ in range(4):
@@ -56,7 +56,7 @@ class Opening:
 
 
 def _crossings(x: np.ndarray, y: np.ndarray, edges: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Wherever an edge crosses a column: which column, and at what height."""
+    """Return the column index and the height of every crossing of an edge with a column."""
     ends = x[edges.T]
     first = np.searchsorted(columns, ends.min(0))
     counts = np.searchsorted(columns, ends.max(0), "right") - first
@@ -68,8 +68,8 @@ def _crossings(x: np.ndarray, y: np.ndarray, edges: np.ndarray, columns: np.ndar
 
 
 def _opening(model: MorphableModel, ring: np.ndarray, opened: np.ndarray, reach: float) -> Opening:
-    """`ring` is landmarks from one corner to the other and back. In the shape `opened`, a line along the middle
-    tells the two sides apart."""
+    """Find the opening inside `ring`, whose landmarks run from one corner to the other and back. The upper and lower
+    sides are separated by a line along the middle of the opening in the shape `opened`."""
     marks = model.landmarks.at(model.mean, model.triangles)[ring]
     distance = np.linalg.norm(model.mean[:, None] - marks, axis=2).min(1)
     near = (distance < reach) & np.isin(model.parts, [Part.SKIN, Part.SOCKET, Part.MOUTH])
@@ -109,7 +109,7 @@ def sphere(points: np.ndarray) -> tuple[np.ndarray, float]:
 
 
 def eye_centres(model: MorphableModel, neutral: np.ndarray) -> np.ndarray:
-    """(2, 3) pivots of the left and the right eyeball, for a model that has them."""
+    """Return the (2, 3) pivots of the left and the right eyeball. The model must have eyeballs."""
     return np.array([sphere(neutral[model.parts == eye])[0] for eye in EYES])
 
 
@@ -126,8 +126,8 @@ def close_lips(model: MorphableModel, neutral: np.ndarray) -> np.ndarray:
 
 
 def move_lids(model: MorphableModel, neutral: np.ndarray, moves: np.ndarray, held: np.ndarray) -> np.ndarray:
-    """The head with the (2, 16) landmarks around its right and left eye moved across and up, as far as smooth lids
-    can follow. They slide over the eyeballs. An eye is left alone if its lids have any of the vertices `held`."""
+    """Slide the lids over the eyeballs in X and Y, by a smooth fit to the `moves` of the right and left eye's (2, 16)
+    landmarks. An eye is left alone if its lids include any of the vertices in `held`."""
     moved, marks = neutral.copy(), model.landmarks.at(neutral, model.triangles)[EYE_RINGS, 0]
     upper = np.arange(EYE_RINGS.shape[1]) > INNER_CORNER
     for eye, lids, across, wanted in zip(EYES[::-1], lids_of(model)[::-1], marks, moves):
@@ -141,7 +141,7 @@ def move_lids(model: MorphableModel, neutral: np.ndarray, moves: np.ndarray, hel
             _lid_curves(known, np.ones(len(known)), upper, ~upper),
             _lid_curves(along, lids.nearness, *lids.weights),
         )
-        for axis, curves in enumerate((slice(0, 2), slice(None))):  # across, the opening only shifts and widens
+        for axis, curves in enumerate((slice(0, 2), slice(None))):  # In X, the opening only shifts and widens.
             slides[:, axis] = at_lids[:, curves] @ np.linalg.lstsq(at_marks[:, curves], wanted[:, axis], rcond=None)[0]
         slides[:, 2] = _over_ball(rest, slides, radius)
         moved[lids.rows] += slides
@@ -149,14 +149,14 @@ def move_lids(model: MorphableModel, neutral: np.ndarray, moves: np.ndarray, hel
 
 
 def _lid_curves(along: np.ndarray, whole: np.ndarray, upper: np.ndarray, lower: np.ndarray) -> np.ndarray:
-    """(N, 6) from -1 at one corner to 1 at the other: the opening's place and slant, and each lid's arch and lean."""
+    """Return an (N, 6) basis: the opening's offset and slant, and each lid's arch and lean. `along` spans -1 to 1."""
     arch = 1 - along**2
     return np.c_[whole, whole * along, upper * arch, lower * arch, upper * arch * along, lower * arch * along]
 
 
 def _over_ball(rest: np.ndarray, slides: np.ndarray, radius: float) -> np.ndarray:
-    """(N,) the move in depth of sliding lids. They sink back with the eyeball's curve, but come forwards only as far
-    as they must to clear it: their depth was measured."""
+    """Return the (N,) depth offsets of sliding lids. They sink back with the eyeball's curve, but come forwards only as
+    far as they must to clear it, because their depth was measured."""
     before, across = np.linalg.norm(rest, axis=1), ((rest + slides)[:, :2] ** 2).sum(1)
     as_far, clear = (
         np.sqrt((distance**2 - across).clip(0)) - rest[:, 2]
@@ -167,7 +167,7 @@ def _over_ball(rest: np.ndarray, slides: np.ndarray, radius: float) -> np.ndarra
 
 
 def move_eyes(model: MorphableModel, neutral: np.ndarray, moves: np.ndarray) -> np.ndarray:
-    """The head with its right and left eyeball moved across and up by (2, 2) `moves`, and their lids with them."""
+    """Move the right and left eyeball, with their lids, by the (2, 2) `moves` in X and Y."""
     moved = neutral.copy()
     for eye, lids, move in zip(EYES[::-1], lids_of(model)[::-1], moves):
         moved[model.parts == eye, :2] += move
@@ -176,8 +176,8 @@ def move_eyes(model: MorphableModel, neutral: np.ndarray, moves: np.ndarray) -> 
 
 
 def seat_teeth(model: MorphableModel, neutral: np.ndarray) -> np.ndarray:
-    """The head with its teeth just behind its lips, where light reaches them in a smile. No photo at rest shows them,
-    and the identity modes carry them along only roughly."""
+    """Place the teeth just behind the lips, where light reaches them in a smile. No neutral photo shows them, and the
+    identity modes place them only roughly."""
     teeth, seated = model.parts == Part.TEETH, neutral.copy()
     if teeth.any():
         lip = model.landmarks.at(neutral, model.triangles)[UPPER_LIP_MIDDLE]

@@ -18,19 +18,19 @@ from .openings import EYES, eye_centres, lids_of, sphere
 
 NECK, HEAD, JAW, *EYE_BONES = BONES
 PARENTS = {HEAD: NECK, JAW: HEAD, **dict.fromkeys(EYE_BONES, HEAD)}
-# Of the mean head: the foot of the neck, and the joint under the skull, just below the ear canals.
+# These are the mean head's pivots: the base of the neck, and the joint under the skull, just below the ear canals.
 PIVOTS = {NECK: (0, -0.15, -0.01), HEAD: (0, -0.045, 0.0)}
-PIVOT_REACH_M = 0.08  # a joint moves with the skin within about this far
-# The skull's base is a plane from the nape to the throat: y = height + slope * z. The neck takes over across it.
+PIVOT_REACH_M = 0.08  # A joint follows the skin within about this distance.
+# The skull's base is a plane from nape to throat, y = height + slope * z. Weights blend from head to neck across it.
 BASE_HEIGHT_M, BASE_SLOPE, NECK_BLEND_M = -0.098, -0.55, (0.018, -0.05)
-JAW_STILL_M = 0.004  # skin that the jaw's turn moves less than this tells nothing of its weight
-LID_SHARES = (0.55, 0.4)  # of an eyeball's turn, which the middle of the upper and the lower lid follow
+JAW_STILL_M = 0.004  # Skin that the jaw's rotation moves less than this gives no evidence of its weight.
+LID_SHARES = (0.55, 0.4)  # the eye bone's weights at the middle of the upper and the lower lid
 CARRIERS, CARRY_SOFTNESS_M = 600, 0.008
 
 
 @lru_cache(maxsize=2)
 def skeleton_of(model: MorphableModel) -> Skeleton:
-    """With only the bones that the model has parts for."""
+    """Return the model's own skeleton, or derive one with only the bones that the model has parts for."""
     if model.skeleton:
         return model.skeleton
     skin = model.parts == Part.SKIN
@@ -50,20 +50,20 @@ def skeleton_of(model: MorphableModel) -> Skeleton:
 def joints_of(model: MorphableModel, neutral: np.ndarray) -> dict[str, np.ndarray]:
     bones = skeleton_of(model)
     joints = dict(zip(bones.names, bones.joints(neutral)))
-    if model.has_eyeballs and not model.skeleton:  # exactly where the eyeLook keys turn them, on any fitted eyeball
+    if model.has_eyeballs and not model.skeleton:  # Use the exact pivots of the eyeLook keys, for any fitted eyeball.
         joints |= dict(zip(EYE_BONES, eye_centres(model, neutral)))
     return joints
 
 
 def _regressor(mean: np.ndarray, among: np.ndarray, pivot: np.ndarray) -> np.ndarray:
-    """(V,) the smoothest mixture of these vertices that gives `pivot`: r @ [mean, 1] = [pivot, 1]."""
+    """Return the smoothest (V,) weights r over the vertices in `among` such that r @ [mean, 1] = [pivot, 1]."""
     nearness = among * np.exp(-((mean - pivot) ** 2).sum(1) / PIVOT_REACH_M**2)
     rows = np.c_[mean, np.ones(len(mean))]
     return nearness * (rows @ np.linalg.solve((rows.T * nearness) @ rows, np.r_[pivot, 1]))
 
 
 def _jaw(model: MorphableModel) -> tuple[np.ndarray, np.ndarray] | None:
-    """The hinge about which the jaw key turns the lower teeth, and (V,) how much of that turn each vertex makes."""
+    """Return the hinge about which the jaw key turns the lower teeth, and the jaw bone's (V,) skin weights."""
     if not model.has_arkit_keys:
         return None
     mean, moves = model.mean.astype(float), model.expressions[model.expression_names.index(JAW_KEY)]
@@ -72,7 +72,7 @@ def _jaw(model: MorphableModel) -> tuple[np.ndarray, np.ndarray] | None:
         return None
     _, rotation, _ = similarity(mean[lower], (mean + moves)[lower])
     turn = rotation - np.eye(3)
-    # In the side view, the point that stays: turn @ (teeth - hinge) = the teeth's move.
+    # The hinge is the fixed point in the side view: turn @ (teeth - hinge) = the teeth's displacement.
     hinge = np.r_[0, mean[lower, 1:].mean(0) - np.linalg.solve(turn[1:, 1:], moves[lower, 1:].mean(0))]
     rigid = (mean - hinge) @ turn.T
     shares = ((moves * rigid).sum(1) / ((rigid * rigid).sum(1) + JAW_STILL_M**2)).clip(0, 1)
@@ -80,7 +80,7 @@ def _jaw(model: MorphableModel) -> tuple[np.ndarray, np.ndarray] | None:
 
 
 def _lid_weights(model: MorphableModel, side: int) -> np.ndarray:
-    """(V,) greatest in the middle of each lid, and nothing at the corners, which are tied to the bone."""
+    """Return the eye bone's (V,) lid weights: largest in the middle and 0 at the corners, which the skull anchors."""
     lids, weights = lids_of(model)[side], np.zeros(len(model.mean))
     corners = model.landmarks.at(model.mean, model.triangles)[EYE_RINGS[1 - side, [0, INNER_CORNER]], 0]
     along = (model.mean[lids.rows, 0] - corners.mean()) / (np.ptp(corners) / 2)
@@ -89,8 +89,8 @@ def _lid_weights(model: MorphableModel, side: int) -> np.ndarray:
 
 
 def carried(model: MorphableModel, neutral: np.ndarray, points: np.ndarray, roots: np.ndarray) -> np.ndarray:
-    """(J, N) weights for points off the skin. Each takes those of the vertex that it is rooted in. One whose root is
-    -1 hangs free, and goes with the skull and the neck as the skin around it does."""
+    """Return (J, N) skin weights for points off the skin. Each copies the weights of its root vertex. A point whose
+    root is -1 hangs free, and is blended between the head and neck bones like the skin near it."""
     bones = skeleton_of(model)
     skin = np.flatnonzero(model.parts == Part.SKIN)
     skin = skin[model.regions["face"][skin] < 0.5]

@@ -19,7 +19,7 @@ from ..values.errors import FaceFitError
 from .morphable import BONES, MorphableModel, Part, Segment, Skeleton, SurfacePoints
 
 FORMAT_VERSION = 1
-# Each key's kinds of number, as numpy spells them, and its shape. A letter is a size that the keys have to agree on.
+# Each key has its allowed numpy dtype kinds and its shape. A letter is a size that the keys have to agree on.
 SCHEMA: dict[str, tuple[str, tuple[int | str, ...]]] = {
     "name": ("U", ()),
     "mean": ("f", ("V", 3)),
@@ -42,17 +42,17 @@ JOINTS: dict[str, tuple[str, tuple[int | str, ...]]] = dict.fromkeys(
     ("joint_regressor", "joint_weights"), ("f", (5, "V"))
 )
 REGION, REGION_SCHEMA = "region_", ("f", ("V",))
-# A number in `parts` or `segments` is a place in one of these.
+# The numbers stored in `parts` and `segments` are indices into these tuples.
 PARTS = (Part.SKIN, Part.EYE_LEFT, Part.EYE_RIGHT, Part.TEETH, Part.TONGUE, Part.MOUTH, Part.SOCKET)
 SEGMENTS = (Segment.EYES, Segment.NOSE, Segment.MOUTH, Segment.SURROUND)
 
 
 class DamagedModel(FaceFitError):
-    """The file is cut short, or is no prepared model at all."""
+    """The file is truncated, or is not a prepared model."""
 
 
 def save_model(model: MorphableModel, path: Path) -> None:
-    """Write the file whole or not at all."""
+    """Write the model file atomically."""
     arrays: dict[str, Any] = {
         "version": FORMAT_VERSION,
         "name": model.name,

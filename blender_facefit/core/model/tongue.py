@@ -10,15 +10,15 @@ from .morphable import JAW_KEY, MorphableModel, Part
 from .openings import BITING_EDGES_M
 
 KEY = "tongueOut"
-GAP_M = 0.018  # between the lips. A key is linear, and the tip reaches them when it is half way
-OUT_M, BEND_M = 0.02, 0.045  # from the tip: the part that goes between the lips, and the part that bends towards it
-THICKEST_M, DENT_M = 0.008, 0.0015  # a tongue flattens as it comes out, and the upper teeth press into it
+GAP_M = 0.018  # the gap between the lips; a key is linear, and the tip reaches them at half weight
+OUT_M, BEND_M = 0.02, 0.045  # lengths from the tip: the part between the lips, and the part that bends towards them
+THICKEST_M, DENT_M = 0.008, 0.0015  # A tongue flattens as it comes out, and the upper teeth press into it.
 SLICES, MIDDLE_M = 10, 0.01
 
 
 def with_room(model: MorphableModel, neutral: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """Changes these (E, V, 3) shape keys, so that `tongueOut` also drops the jaw and aims the tongue between the lips.
-    The models' own pushes it through shut lips. The fit keeps that one, or it would open mouths with it."""
+    """Edit the (E, V, 3) shape keys so that `tongueOut` also drops the jaw and aims the tongue between the lips. The
+    models' own key pushes it through shut lips. The fit keeps that key, or it would use it to open mouths."""
     tongue = model.parts == Part.TONGUE
     if not (model.has_arkit_keys and KEY in model.expression_names and tongue.any()):
         return offsets

@@ -16,7 +16,7 @@ SAMPLED_FACES = 200
 
 @lru_cache(maxsize=2)
 def face_shares(model: MorphableModel) -> np.ndarray:
-    """(5, V) each vertex's share of the skin of each Segment, then of the whole face."""
+    """Return (5, V), each vertex's fraction of the facial area of each Segment, and then of the whole face."""
     areas = vertex_areas(model.mean, model.triangles) * (model.regions["face"] > 0.5)
     shares = areas * np.array([*(model.segments == segment for segment in Segment), np.ones(len(areas))])
     return shares / shares.sum(1, keepdims=True)
@@ -42,5 +42,5 @@ def typical_tilts(model: MorphableModel) -> np.ndarray:
 
 
 def typical_deviation(model: MorphableModel) -> np.ndarray:
-    """(5,) the normal distance of an average random face, in degrees."""
+    """Return (5,), a random face's mean normal distance in degrees, for each Segment and then the whole face."""
     return face_shares(model) @ typical_tilts(model)
