@@ -1,4 +1,4 @@
-"""The hair's colour and transparency: the photos where they face it, and made-up strands of their kind elsewhere."""
+"""Paints the hair's RGBA texture: projected photos where they face the hair, and synthesised strands elsewhere."""
 
 from __future__ import annotations
 
@@ -25,31 +25,31 @@ from .rays import ACROSS, AREAS_M2, SHAPE, blurred, relaxed
 from .sheet import LEAST_COVER, Piece, Sheet, apart, coats, tiles_of
 from .tile import Tile
 
-LARGEST_SIDE = 2048  # a larger texture is this one enlarged: photos seldom show hair more finely
-COLOUR_FACING, DETAIL_FACING, SHARPEST = (0.05, 0.35), (0.3, 0.55), 8  # cosines with the view; and a power of them
-KEPT_SHADING, WIDEST_SHADING = 0.8, 0.5  # of the broad differences in log brightness; and the most that is left
-AMBIENT = 0.55  # hair that turns away from the camera gets about this share of the light, and will again in a render
-MIRRORED, GUESS, SPREAD_M = 0.05, 0.004, 0.0015  # the weights of the other side and of the median; how far colour runs
-STRAND_M, LOCK_M, LOCKS = 0.0006, 0.0025, 0.25  # the widths of made-up strands and locks, and the weight of the locks
+LARGEST_SIDE = 2048  # A larger texture is upsampled from this size, as photos seldom show hair more finely.
+COLOUR_FACING, DETAIL_FACING, SHARPEST = (0.05, 0.35), (0.3, 0.55), 8  # view-angle cosines; their blend exponent
+KEPT_SHADING, WIDEST_SHADING = 0.8, 0.5  # the fraction of broad log shading that is kept, and its limit
+AMBIENT = 0.55  # Hair that faces away from the camera gets about this fraction of the light; a render reapplies it.
+MIRRORED, GUESS, SPREAD_M = 0.05, 0.004, 0.0015  # weights of the mirror image and the median; diffusion length
+STRAND_M, LOCK_M, LOCKS = 0.0006, 0.0025, 0.25  # the widths of synthesised strands and locks; the locks' weight
 PLAIN_CONTRAST, LEAST_CONTRAST = 0.1, 0.05  # in log brightness
-# Shares of the photos' contrast, for patches of them, and for made-up strands out of their sight and in it.
+# These are fractions of the photos' contrast: for copied patches, and for synthesised strands where unseen and seen.
 PATCHES, STRANDS = 0.8, (0.45, 0.2)
-SHARPENING = 1.2  # the layers lie apart, which blurs the detail that they share
-# By layer: how many deviations of noise a strand has to pass to show, how opaque it is, and how much lighter it is
-# painted, since it lies in the others' shadow.
+SHARPENING = 1.2  # The layers are offset from each other, which blurs the detail that they share.
+# Each layer has the noise threshold, in standard deviations, above which a strand shows; its opacity; and a log gain
+# that makes up for the other layers' shadow.
 LAYERS = ((-9, 1, 0.1), (0, 0.6, 0.08), (0.5, 0.4, 0.08))
-# By the hairline, where the painted scalp takes over, and by hanging ends: the coverage from which the hair fades in,
-# the span over which it does, how far each strand strays from that, and how far a photo moves the coverage.
+# The rows are for the hairline, where the painted scalp takes over, and for hanging ends. The columns are the coverage
+# at which the hair starts to fade in, the fade's span, its jitter per strand, and how far a photo shifts the coverage.
 EDGES = np.array([[0.5, 0.5, 0.09, 0.1], [0.4, 0.2, 0.14, 0.3]], np.float32)
 HANGING, HAIRLINE_CELLS = 0.3, 1.5
-STRAYING = (-1, 1.8)  # deviations
-EDGE_FROM, EDGE_TO = (0.15, 0.35), (1, 0.8)  # the coverage that a photo may move
+STRAYING = (-1, 1.8)  # the limits of a strand's jitter, in standard deviations
+EDGE_FROM, EDGE_TO = (0.15, 0.35), (1, 0.8)  # A photo shifts only coverage that lies between these two ramps.
 
 
 def _broad_colours(glimpses: Sequence[Glimpse], sheet: Sheet, fallback: np.ndarray, keep_light: bool) -> np.ndarray:
-    """(ROWS, COLUMNS, 3) log colours. Out of sight they fade to the hair's median colour."""
+    """Return (ROWS, COLUMNS, 3) low-frequency log colours. Where no photo shows the hair, they fade to its median."""
     sums = np.zeros((*SHAPE, 4))
-    as_seen = keep_light or sheet.piece == Piece.BEARD  # which has to match the beard that is painted on beside it
+    as_seen = keep_light or sheet.piece == Piece.BEARD  # A beard has to match the one painted on the skin beside it.
     for glimpse in glimpses:
         pure, facing = glimpse.read(glimpse.photo.pure), glimpse.facing
         weights = pure * smoothstep(*COLOUR_FACING, facing) * (0.2 + facing**2) * (sheet.cover > LEAST_COVER)
@@ -65,7 +65,7 @@ def _broad_colours(glimpses: Sequence[Glimpse], sheet: Sheet, fallback: np.ndarr
 
 
 def _flow(glimpses: Sequence[Glimpse], points: np.ndarray, sheet: Sheet) -> np.ndarray:
-    """(ROWS, COLUMNS, 3, 2) along the strands and across them: as the photos show, and else as hair usually falls."""
+    """Return (ROWS, COLUMNS, 3, 2) tangents along and across the strands, from the photos or else the default flow."""
     usual, total, weights = strands.tangents(points, sheet.whorl), np.zeros(SHAPE, complex), np.zeros(SHAPE)
     for glimpse in glimpses:
         photo = glimpse.photo
@@ -73,7 +73,7 @@ def _flow(glimpses: Sequence[Glimpse], points: np.ndarray, sheet: Sheet) -> np.n
         along, across = (
             (photo.camera.project(points + 1e-3 * usual[..., k]) - glimpse.pixels) @ [1, 1j] for k in (0, 1)
         )
-        # The mix of the two tangents whose image runs along the line.
+        # Solve for the combination of the two tangents that projects onto the strand direction in the photo.
         back = np.conj(np.sqrt(lines))
         weight = np.abs(lines) ** 2 * smoothstep(*COLOUR_FACING, glimpse.facing) * glimpse.read(photo.pure)
         total += weight * np.exp(2j * np.arctan2(-(along * back).imag, (across * back).imag))
@@ -83,7 +83,7 @@ def _flow(glimpses: Sequence[Glimpse], points: np.ndarray, sheet: Sheet) -> np.n
 
 
 def _photographed(glimpses: Sequence[Glimpse], tile: Tile) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The detail of the photo that faces each texel best; the trust in it; and from -1 to 1, skin or hair."""
+    """Return each texel's detail from the best-facing photo, its trust, and a vote from -1 (skin) to 1 (hair)."""
     detail, sides = np.zeros((tile.side, tile.side, 4), np.float32), np.zeros((tile.side, tile.side, 2), np.float32)
     trust = np.zeros((tile.side, tile.side), np.float32)
     for glimpse in glimpses:
@@ -105,7 +105,7 @@ def _photographed(glimpses: Sequence[Glimpse], tile: Tile) -> tuple[np.ndarray, 
 def _made_up(
     glimpses: Sequence[Glimpse], sheet: Sheet, points: np.ndarray, tile: Tile, among: np.ndarray
 ) -> tuple[Sequence[np.ndarray], float]:
-    """Patches of the photos and three sets of strands, each with a deviation of 1; and the photos' own contrast."""
+    """Return a map of photo patches and three of strands, each of unit variance, and the photos' own contrast."""
     swatches = [one.photo.swatch for one in glimpses if one.photo.swatch.inside.max() > strands.GRAIN_M]
     frames, texels = _flow(glimpses, points, sheet), tile.spread(points)
     fine, other, locks = (noise(texels / np.float32(width)) for width in (STRAND_M, -1.3 * STRAND_M, LOCK_M))
@@ -120,8 +120,8 @@ def _made_up(
 
 
 def _softened(sheet: Sheet) -> np.ndarray:
-    """The coverage. Where the coat is half clear it shades the skin under it, which along a sharp hairline would draw
-    a dark line."""
+    """Return the coverage with a softened hairline. A half-transparent inner layer shadows the skin under it, which
+    would draw a dark line along a sharp hairline."""
     sharp = blurred(sheet.cover, 0.5)
     return sharp + (1 - sheet.hangs) * (np.minimum(blurred(sheet.cover, HAIRLINE_CELLS), sharp) - sharp)
 
@@ -129,7 +129,7 @@ def _softened(sheet: Sheet) -> np.ndarray:
 def _paint_sheet(
     photos: Sequence[HairPhoto], sheet: Sheet, tile: Tile, fallback: np.ndarray, keep_light: bool
 ) -> list[np.ndarray]:
-    """Each layer's tile."""
+    """Return an RGBA tile for each layer of the sheet."""
     points, cover = sheet.layers[1], tile.spread(_softened(sheet))
     glimpses, used = [photo.glimpse(points) for photo in photos], cover > LEAST_COVER / 3
     with ThreadPoolExecutor(1) as spare_core:
@@ -148,7 +148,7 @@ def _paint_sheet(
     lifted = tile.spread(smoothstep(0, 1, apart(sheet)) * smoothstep(HANGING, 0, sheet.hangs) * (sheet.cover > 0.5))
     for grain, (sparseness, opacity, lift) in zip([grains[1], *grains], LAYERS):
         alpha = smoothstep(0, 1, (cover + ragged * grain.clip(*STRAYING) - start) / span)
-        # Off the skin, a hole in the coat would show the dark space under it.
+        # Where the hair is lifted off the skin, a hole in the inner layer would show the dark space under it.
         alpha = alpha * loose**2 if tiles else np.maximum(alpha, lifted)
         alpha *= opacity * smoothstep(sparseness - 1, sparseness + 1, grain)
         tiles.append(
@@ -167,7 +167,7 @@ def paint_hair(
     keep_light: bool,
     progress: Step = quietly,
 ) -> np.ndarray:
-    """(size, size, 4) uint8 sRGB and alpha. `fallback` is the log colour for hair that no photo shows any of."""
+    """Return the (size, size, 4) uint8 sRGB and alpha map. `fallback` is the log colour if no photo shows the hair."""
     points, triangles = coats(sheets)
     points, triangles = np.vstack([vertices, points]), np.vstack([model.triangles, len(vertices) + triangles])
     labels, side = [Label.BEARD if one.piece == Piece.BEARD else Label.HAIR for one in sheets], min(size, LARGEST_SIDE)

@@ -1,5 +1,5 @@
-"""The rays that hair is measured along. They fan out from the middle of the skull, and below it run level from the
-neck's axis, so one radius for each ray can be a crop, a bun, an afro or a curtain of long hair."""
+"""The grid of rays that parameterises the hair. They fan out from the skull's centre, and below it run horizontally
+from the neck's axis, so one radius per ray can describe a crop, a bun, an afro or a curtain of long hair."""
 
 from __future__ import annotations
 
@@ -22,8 +22,8 @@ SHAPE = (ROWS, COLUMNS)
 TURNS = np.broadcast_to(2 * np.pi * (np.arange(COLUMNS) / COLUMNS - 0.5), SHAPE)  # 0 ahead, positive to the left
 TILTS = np.broadcast_to(np.pi / 2 * (np.arange(ROWS)[:, None] / FAN_ROWS).clip(0.002, 1), SHAPE)  # from straight up
 WAYS = np.dstack([np.sin(TILTS) * np.sin(TURNS), np.cos(TILTS), np.sin(TILTS) * np.cos(TURNS)])
-ACROSS = -np.arange(COLUMNS) % COLUMNS  # each column's twin on the other side
-DRAPE = 0.3  # how fast hanging hair draws in under the skull, in metres for each metre down
+ACROSS = -np.arange(COLUMNS) % COLUMNS  # the index of each column's mirror image
+DRAPE = 0.3  # the inward slope of hair that hangs below the skull, in metres per metre of drop
 
 
 def blurred(values: np.ndarray, cells: float | tuple[float, float]) -> np.ndarray:
@@ -37,8 +37,8 @@ def filled(values: np.ndarray, known: np.ndarray) -> np.ndarray:
 def cast(
     rows: np.ndarray, turns: np.ndarray, triangles: np.ndarray, values: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The values where each ray leaves these triangles for the last time, and which rays meet them. Each vertex has
-    its row, its turn and (V, C) values, of which the first is its radius."""
+    """Return the values at each ray's outermost hit on the triangles, and a mask of the rays that hit. Each vertex has
+    a row, an azimuth in `turns`, and (V, C) values, of which the first is its radius."""
     columns = ((turns / (2 * np.pi) + 0.5) * COLUMNS)[triangles]
     columns += COLUMNS * (columns.max(1, keepdims=True) - columns > COLUMNS / 2)
     corners = np.dstack([columns, rows[triangles]]) + 0.5
@@ -66,14 +66,14 @@ class Rays:
         found, self.on_ear = self._cast(vertices, model.triangles[ear], values)
         self.ear_tops = np.maximum(found[..., 0], self.skull)
         outside = np.unique(model.triangles[skin & ~ear])
-        self.nearest = outside[cKDTree(vertices[outside]).query(self.at(self.skull))[1]]  # of the head's vertices
-        # Where hair would hang if it lay on the skull and fell from there.
+        self.nearest = outside[cKDTree(vertices[outside]).query(self.at(self.skull))[1]]  # indices of head vertices
+        # `drape` is the radius of hair that lies on the skull and falls from there.
         falls = DRAPE * STEP_M * np.arange(LEVEL_ROWS)[:, None]
         hanging = np.maximum.accumulate(self.skull[FAN_ROWS:] + falls) - falls
         self.drape = np.maximum(blurred(np.vstack([self.skull[:FAN_ROWS], hanging]), 2), self.skull)
 
     def at(self, radii: np.ndarray) -> np.ndarray:
-        """(ROWS, COLUMNS, 3) points."""
+        """Return the (ROWS, COLUMNS, 3) points at these radii."""
         return self.origins + radii[..., None] * WAYS
 
     def _offsets(self, points: np.ndarray) -> np.ndarray:
@@ -88,7 +88,7 @@ class Rays:
 
 @cache
 def _roughness() -> tuple[sparse.csr_matrix, sparse.csr_matrix, np.ndarray]:
-    """The quadratic forms of a map's slope and of its bending, over a head of the usual size; and the cells' areas."""
+    """Return the quadratic forms of a map's slope and bending energy on a typical head, and the cells' areas."""
     cells, widths = np.arange(ROWS * COLUMNS).reshape(SHAPE), np.sin(TILTS).clip(0.03)
     ends = np.r_[cells.ravel(), cells[1:].ravel()], np.r_[np.roll(cells, 1, 1).ravel(), cells[:-1].ravel()]
     links = sparse.csr_matrix((np.r_[1 / widths.ravel(), widths[1:].ravel()], ends), (cells.size,) * 2)
@@ -101,7 +101,7 @@ AREAS_M2 = np.sin(TILTS) * STEP_M**2
 
 
 def relaxed(goals: np.ndarray, weights: np.ndarray, slope_m: float, bend_m: float = 0) -> np.ndarray:
-    """The smooth map that follows (ROWS, COLUMNS, ...) goals, where their weight is 1 to within about these lengths."""
+    """Smooth (ROWS, COLUMNS, ...) `goals` by weighted least squares, over about these lengths where the weight is 1."""
     slope, bending, areas = _roughness()
     pull = areas * weights.ravel()
     matrix = sparse.diags(pull + 1e-9) + (slope_m / STEP_M) ** 2 * slope

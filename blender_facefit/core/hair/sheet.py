@@ -1,4 +1,4 @@
-"""A piece of hair: an opaque coat, and thinner and thinner layers of strands over it, which soften its outline."""
+"""A piece of hair: an opaque inner layer (the coat) under ever sparser layers of strands that soften its outline."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ from ..geometry.mesh import smoothstep, unit
 from ..values.results import Hair
 from .rays import COLUMNS, ROWS
 
-DEPTHS = np.array([1.0, 0.45, 0.0])  # of each layer under the outer surface, as shares of the loose part
-LOOSE, LOOSEST_M = 0.45, 0.007  # the share of the hair's thickness that is loose, and at most how much
+DEPTHS = np.array([1.0, 0.45, 0.0])  # each layer's depth under the outer surface, as a fraction of the loose part
+LOOSE, LOOSEST_M = 0.45, 0.007  # the fraction of the hair's thickness that is loose, and its upper limit
 # Each piece's layers take three quarters of a square of the texture, and leave the last to the next piece.
 TILES = np.array([(0, 0), (1, 0), (0, 1)])
-MARGIN = 0.01  # of a tile, each side
+MARGIN = 0.01  # a fraction of a tile, on each side
 LEAST_COVER, APART_M = 0.3, (0.0008, 0.002)
 
 
@@ -33,10 +33,10 @@ class Sheet:
 
     layers: np.ndarray  # (layers, ROWS, COLUMNS, 3) inside first
     cover: np.ndarray  # from 0 to 1, with the hair's edge at one half
-    hangs: np.ndarray  # from 0 to 1: whether it hangs free there, and does not grow from the skin below
+    hangs: np.ndarray  # 1 where the hair hangs free, 0 where it grows from the skin below
     roots: np.ndarray  # see `Hair.roots`
-    whorl: np.ndarray  # (3,) where its strands run away from, unless a photo shows otherwise
-    step: int = 1  # its mesh has every so many columns
+    whorl: np.ndarray  # (3,) the point that strands flow away from, unless a photo shows otherwise
+    step: int = 1  # the stride between the columns that the mesh uses
     piece: Piece = Piece.SHELL
 
 
@@ -50,13 +50,13 @@ def normals_of(points: np.ndarray) -> np.ndarray:
 
 
 def tiles_of(piece: int) -> tuple[np.ndarray, float]:
-    """(layers, 2) the top left corners of a piece's tiles, and their side, as shares of the texture's."""
+    """Return the (layers, 2) top left corners of a piece's tiles and their side, as fractions of the texture's side."""
     side = 0.5 ** (piece + 1)
     return 1 - 2 * side + side * TILES, side
 
 
 def apart(sheet: Sheet) -> np.ndarray:
-    """From 0 to 1: whether the outer layers are there. Where they would lie on the coat, renderers draw black."""
+    """Return a soft mask of where the outer layers exist. Renderers draw black where they coincide with the coat."""
     return smoothstep(*APART_M, np.linalg.norm(sheet.layers[-1] - sheet.layers[0], axis=-1))
 
 

@@ -1,4 +1,4 @@
-"""Detail for the hair that no photo shows: patches of the photos' own hair, turned and drawn out along its flow."""
+"""Synthesises detail for hair that no photo shows, from patches of the photos rotated and smeared along the flow."""
 
 from __future__ import annotations
 
@@ -14,10 +14,10 @@ from ..imaging.picture import sample
 from .sheet import normals_of
 
 PATCH_M, SEED_SPACING_M, NEIGHBOURS = 0.006, 0.009, 3
-GRAIN_M, COMBED_M = 0.0005, 0.004  # the scales at which a strand's edge and its direction are read
-STRAIGHT = (0.38, 0.62)  # coherences of direction between which curls become strands
-FALLING_M, GRAVITY = (0.03, 0.1), 1.5  # below the whorl, between which hair comes to fall straight down
-LONGEST_M = 0.016  # a straight strand is drawn out this far each way
+GRAIN_M, COMBED_M = 0.0005, 0.004  # the scales at which a strand's edge and its direction are measured
+STRAIGHT = (0.38, 0.62)  # the range of orientation coherence over which curls become strands
+FALLING_M, GRAVITY = (0.03, 0.1), 1.5  # Hair turns to fall straight down over these distances below the whorl.
+LONGEST_M = 0.016  # A straight strand is smeared this far in each direction.
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Swatch:
 
     detail: np.ndarray  # log brightness, less its local mean
     inside: np.ndarray  # metres to the nearest pixel that is no hair
-    lines: np.ndarray  # (h, w, 2) the strands' direction as a doubled angle, as long as they are coherent
+    lines: np.ndarray  # (h, w, 2) the strands' direction as a doubled angle; the length is their coherence
     pixel_m: float
 
 
@@ -54,8 +54,8 @@ def straightness(swatches: Sequence[Swatch]) -> float:
 
 
 def patched(swatch: Swatch, points: np.ndarray, frames: np.ndarray, texels: np.ndarray) -> np.ndarray:
-    """Detail at (h, w, 3) `texels`, from patches laid at some of the `points`, whose (3, 2) `frames` run along the flow
-    and across it. Weights that are normalised by their squares keep the contrast where patches overlap."""
+    """Synthesise detail at (h, w, 3) `texels` from patches seeded at some of the `points`, whose (3, 2) `frames` run
+    along and across the flow. The blend weights have unit L2 norm, which keeps the contrast where patches overlap."""
     rows, columns = np.nonzero(swatch.inside >= min(PATCH_M, 0.6 * swatch.inside.max()))
     flat, random = points.reshape(-1, 3), np.random.default_rng(0)
     order = random.permutation(len(flat))
@@ -97,7 +97,7 @@ def drawn_out(values: np.ndarray, steps: np.ndarray, share: float) -> np.ndarray
 
 
 def tangents(points: np.ndarray, whorl: np.ndarray) -> np.ndarray:
-    """(..., 3, 2) unit vectors along the hair as it usually grows, away from the whorl and down, and across it."""
+    """Return (..., 3, 2) unit tangents along and across the default flow, which runs away from the whorl and down."""
     normals = normals_of(points)
     away = unit(points - whorl) + np.array([0, -GRAVITY, 0]) * smoothstep(*FALLING_M, whorl[1] - points[..., 1:2])
     along = unit(away - normals * (away * normals).sum(-1, keepdims=True))

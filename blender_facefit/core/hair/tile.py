@@ -17,11 +17,11 @@ class Tile:
         self.side, self._cells = side, np.dstack(cells).astype(np.float32) + 0.5
 
     def spread(self, values: np.ndarray) -> np.ndarray:
-        """From a sheet's map to the texels."""
+        """Resample one of a sheet's (ROWS, COLUMNS) maps to the tile's texels."""
         return sample(values.astype(np.float32), self._cells, cv2.BORDER_WRAP)
 
     def steps(self, points: np.ndarray, along: np.ndarray) -> np.ndarray:
-        """The texels that a metre `along` spans. A direction has no sign, so its doubled angle is interpolated."""
+        """Convert the direction `along` to texels per metre. It has no sign, so its doubled angle is interpolated."""
         axes = np.stack([(np.roll(points, -1, 1) - np.roll(points, 1, 1)) / 2, np.gradient(points, axis=0)], -2)
         cells = np.linalg.solve(axes @ np.swapaxes(axes, -1, -2) + 1e-7 * np.eye(2), axes @ along[..., None])[..., 0]
         doubled = (cells * self.side * (1 - 2 * MARGIN) / [COLUMNS, ROWS - 1] @ [1, 1j]) ** 2
