@@ -1,7 +1,7 @@
 """The artist's controls over a fitted head: strengths, symmetry and locks. Needs numpy alone.
 
-Strengths and locks are listed by `Segment`, and then by `REGIONS`. Those lie within the surround, so its controls act
-on them too.
+Strengths and locks are listed by `Segment`, and then by `REGIONS`. The regions lie within the SURROUND segment, so its
+controls act on them too.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from .blend import blend_segments
 
 REGIONS = ("ears", "skull", "neck")
 LOCK_FALLOFF_M = 0.012
-# Over these lengths a region's strength sets in: from the face, from the nape, and around an ear.
+# A region's strength fades in over these distances: from the face, across the nape, and around an ear.
 FROM_FACE_M, NAPE_M, AROUND_EAR_M = 0.03, 0.025, 0.012
 
 
@@ -26,7 +26,7 @@ def exaggerate(model: MorphableModel, vertices: np.ndarray, strengths: Sequence[
     """Scale each part's departure from the average head: 0 gives the average, 1 the fit, more a caricature."""
     if all(strength == 1 for strength in strengths):
         return vertices
-    # The average is first laid onto this face, so that the head keeps its size and its place in the photos.
+    # The average is first aligned to this face, so that the head keeps its size and its place in the photos.
     scale, rotation, shift = similarity(model.mean, vertices, model.regions["face"])
     average, gains = scale * model.mean @ rotation.T + shift, np.subtract(strengths, 1)
     by_segment, by_region = np.split(gains, [len(Segment)])
@@ -36,7 +36,7 @@ def exaggerate(model: MorphableModel, vertices: np.ndarray, strengths: Sequence[
 
 
 def _outer_change(model: MorphableModel, departure: np.ndarray, ears: float, skull: float, neck: float) -> np.ndarray:
-    """An ear rides on the skull whole, and its own gain scales only how it departs from its root."""
+    """Return the regions' offsets. An ear translates with the skull, and its gain acts relative to its root."""
     on_ear, on_skull, on_neck = _outer_weights(model)
     change = (skull * on_skull + neck * on_neck)[:, None] * departure
     for side in (model.mean[:, 0] > 0, model.mean[:, 0] < 0):
@@ -59,7 +59,7 @@ def lock_weights(model: MorphableModel, locked: Sequence[bool]) -> np.ndarray:
 
 
 def hold(model: MorphableModel, vertices: np.ndarray, held: np.ndarray, locked: Sequence[bool]) -> np.ndarray:
-    """`vertices`, but `held` in the locked parts."""
+    """Return `vertices` with the locked parts taken from `held`."""
     return vertices + lock_weights(model, locked)[:, None] * (held - vertices)
 
 
@@ -70,14 +70,14 @@ def _lock_mask(model: MorphableModel, index: int) -> np.ndarray:
 
 
 def _insides(model: MorphableModel) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """(V,) bool for each of `REGIONS`. The skull is the scalp, and the bare skin behind the ears."""
+    """Return a (V,) bool mask for each of `REGIONS`. The skull is the scalp and the bare skin behind the ears."""
     face, ears, neck = (model.regions[name] > 0.5 for name in ("face", "ears", "neck"))
     return ears, (model.parts == Part.SKIN) & ~(face | ears | neck), neck
 
 
 @lru_cache(maxsize=2)
 def _outer_weights(model: MorphableModel) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """(V,) for each of `REGIONS`: all are 0 on the face."""
+    """Return (V,) weights for each of `REGIONS`. All are 0 on the face."""
     ears, skull, neck = _insides(model)
     from_face = _distances(model, ~(ears | skull | neck))
     from_ear = _distances(model, ears)
@@ -88,7 +88,7 @@ def _outer_weights(model: MorphableModel) -> tuple[np.ndarray, np.ndarray, np.nd
 
 
 def _distances(model: MorphableModel, inside: np.ndarray) -> np.ndarray:
-    """(V,) metres from these vertices of the average head, or 1 if there are none."""
+    """Return (V,) distances in metres to the average head's vertices in `inside`, or 1 if there are none."""
     points = model.mean.astype(np.float32)
     # One vertex in each 3 mm cell stands for the rest, which keeps the table of distances small on dense models.
     _, first = np.unique(np.floor(points[inside] / 0.003) @ np.array([1, 2**12, 2**24]), return_index=True)

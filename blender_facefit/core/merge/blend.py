@@ -17,7 +17,7 @@ from ..model.morphable import MorphableModel, Segment
 
 # How many nodes sample the wide and the narrow blur.
 NODES = (60, 400)
-NEIGHBOURS_RADIUS = 0.75  # of the Gaussian around each node, in node spacings
+NEIGHBOURS_RADIUS = 0.75  # the sigma of the Gaussian around each node, in node spacings
 
 
 class _Smoother:
@@ -57,9 +57,9 @@ def segment_weights(model: MorphableModel) -> np.ndarray:
 
 
 def blend_segments(model: MorphableModel, values: np.ndarray) -> np.ndarray:
-    """(V, C) from one (V, C) array for each Segment. Only their differences are filtered, so equal inputs come back."""
+    """Blend one (V, C) array per Segment into one. Only differences are filtered, so equal inputs pass unchanged."""
     coarse, wide, narrow = _bands(model)
-    # With the vertices along the last axis, which is quick without BLAS too.
+    # The vertices go along the last axis, which is fast even without BLAS.
     blended = values[Segment.SURROUND].T.astype(values.dtype, order="C")
     for segment in (Segment.EYES, Segment.NOSE, Segment.MOUTH):
         if (difference := (values[segment] - values[Segment.SURROUND]).astype(np.float32)).any():

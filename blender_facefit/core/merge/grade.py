@@ -1,4 +1,4 @@
-"""How good a photo is for the head, and why, in words. Needs numpy alone."""
+"""Grades a photo as good, fair or poor for the head, with a reason for the user. Needs numpy alone."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ from .quality import rate
 
 WORDS = ("good", "fair", "poor")
 INNER_FACE = np.r_[BROWS.ravel(), EYE_RINGS.ravel(), OUTER_LIPS]
-# Limits past which a photo is fair, and poor. They were chosen by eye.
+# Each pair has the limits past which a photo is fair, and poor. They were chosen by eye.
 FEW_PIXELS_PER_M = (1200, 600)  # about 75 and 38 pixels between the eyes
-HIDDEN_SHARE = (0.15, 0.5)  # of the landmarks of the brows, eyes and lips that face the camera
+HIDDEN_SHARE = (0.15, 0.5)  # the occluded fraction of the brow, eye and lip landmarks that face the camera
 STRAYING = (1, 1.3)  # the normal distance, as a share of the model's threshold
 OPEN_JAW, BROAD_SMILE = (0.35, 0.6), (1.2, np.inf)  # weights: of the jaw, and of the smile and dimple keys together
 
@@ -29,7 +29,7 @@ class Grade:
 
 
 def _in_view(fit: PhotoFit, hidden: Hidden | None) -> np.ndarray:
-    """(478,) bool. A fit keeps the landmarks behind the frames of glasses, so its own list is not enough."""
+    """Return a (478,) mask of the unoccluded landmarks. The fit's own mask still includes those behind glasses."""
     if hidden is None:
         return fit.landmarks_used
     (low, high), cells = np.reshape(hidden.box, (2, 2)), hidden.mask.shape[::-1]
@@ -38,10 +38,10 @@ def _in_view(fit: PhotoFit, hidden: Hidden | None) -> np.ndarray:
 
 
 def grade(model: MorphableModel, fit: PhotoFit, hidden: Hidden | None = None) -> Grade:
-    """By the photo's worst fault."""
+    """Grade the photo by its worst fault."""
     camera, weights = fit.pose.camera, dict(zip(model.expression_names, fit.pose.expression))
     faults = [(-pixels_per_metre(camera), np.negative(FEW_PIXELS_PER_M), "the face is small")]
-    if not is_profile(camera):  # of a profile, only the outline is used
+    if not is_profile(camera):  # Only the silhouette of a profile is used.
         near = model.landmarks.at(model.mean, model.triangles)[INNER_FACE, 0] * view_direction(camera)[0] > -0.01
         smile = sum(weight for name, weight in weights.items() if name.startswith(("mouthSmile", "mouthDimple")))
         faults += [
@@ -59,7 +59,7 @@ def grade(model: MorphableModel, fit: PhotoFit, hidden: Hidden | None = None) ->
 def best_for_texture(
     model: MorphableModel, fits: Sequence[PhotoFit | None], hidden: Sequence[Hidden | None] = ()
 ) -> int | None:
-    """The best-rated photo, which Piotraschke and Blanz take the texture from. One from the front comes first."""
+    """Return the best-rated photo, which Piotraschke and Blanz take the texture from. Profiles rank last."""
 
     def rank(index: int) -> tuple[bool, int, float]:
         fit = fits[index]

@@ -22,12 +22,12 @@ SEGMENT_NOISE_M = 5e-4
 
 @dataclass(frozen=True)
 class _Yardstick:
-    """What every fit of one model is measured against. Rows of five are each Segment, then the whole face."""
+    """One model's reference data for the quality measures. An axis of five is each Segment, then the whole face."""
 
     face: np.ndarray  # (N,) the vertices of the face's skin
     shares: np.ndarray  # (5, N) each vertex's share of the area
-    typical: np.ndarray  # (N,) mean angle over random faces
-    resolution: np.ndarray  # (5, K, K) takes coefficients to the part of them that shows in the segment
+    typical: np.ndarray  # (N,) the mean normal deviation of random faces, in degrees
+    resolution: np.ndarray  # (5, K, K) maps identity coefficients to the part that is observable in the segment
 
 
 def _degrees(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -23,20 +23,20 @@ def rank_weights(count: int) -> np.ndarray:
 
 
 def default_thresholds(model: MorphableModel) -> np.ndarray:
-    """(4,) degrees. The model's threshold is for the whole face, and the fits to everyday photos stray further in some
-    segments than in others."""
+    """Return the (4,) segment thresholds in degrees. The model's own is for the whole face, and fits to everyday photos
+    deviate more in some segments than in others."""
     return model.threshold_deg * calibration.read("thresholds")["segments"]
 
 
 def _choose(scores: np.ndarray, passed: np.ndarray, settings: SegmentSettings) -> list[int]:
-    """The photos that count, best first. Those forced in come on top of the count."""
+    """Return the photos to merge, best first. Those that are forced in are added beyond `settings.count`."""
     order = [int(i) for i in np.argsort(scores) if np.isfinite(scores[i]) and i not in settings.forced_out]
     best = [i for i in order if passed[i]][: settings.count]
     return [i for i in order if i in best or i in settings.forced_in]
 
 
 def prepare_merge(model: MorphableModel) -> None:
-    """Work out now what the first merge would have to."""
+    """Fill the caches that the first merge would otherwise have to compute."""
     yardstick(model)
     segment_weights(model)
 
