@@ -1,6 +1,6 @@
-"""Colours as the texture and the hair handle them: sRGB values from 0 to 1, taken as a pure power of the light.
+"""Colour functions for the texture and the hair. Values are sRGB from 0 to 1, treated as a pure gamma curve.
 
-A gain on the light is then a gain on the values, so the full-size photos never need converting.
+A gain on linear light is then a gain on the values, so the full-size photos never need converting.
 """
 
 from __future__ import annotations
@@ -13,10 +13,10 @@ from .kernels import log
 from .lighting import LUMINANCE
 
 GAMMA = 2.2
-SHEEN = 0.018  # the share of the light that skin mirrors all over
-DARKEST_SHARE = 0.6  # of the darkest colours, this much is sheen
+SHEEN = 0.018  # the fraction of the light that skin reflects specularly everywhere
+DARKEST_SHARE = 0.6  # This fraction of the darkest colours is specular reflection.
 WELL_LIT = (0.45, 0.85)  # quantiles of the skin's brightness
-# Spans over which a hue comes to count as the skin's: red against blue, as a share of the tone's; and green.
+# A hue comes to count as skin over these ranges: of red minus blue, relative to the skin tone's, and of green.
 TOO_COLD, TOO_WARM, TOO_GREEN = (-0.65, -0.4), (1.5, 1), (0.16, 0.1)
 BLACK = 0.02  # keeps logarithms finite, and noise in the shadows small
 
@@ -42,13 +42,13 @@ def typical_skin(logs: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def without_veil(colours: np.ndarray, veil: float, most: float) -> np.ndarray:
-    """Take away white light that a surface mirrors: `veil`, but at most that share of the weakest channel."""
+    """Subtract the white specular light `veil`, but no more than the fraction `most` of the weakest channel."""
     light = colours**GAMMA
     return (light - min(veil, most * float(light.min()))) ** (1 / GAMMA)
 
 
 def unpainted(logs: np.ndarray, tone: np.ndarray) -> np.ndarray:
-    """From 0 to 1: whether the log colours of bare skin have its own hue. Paint says nothing about the light."""
+    """Return a soft mask of the log colours that have the skin's hue. Face paint would mislead the lighting fit."""
     warmth = abs(float(tone[0] - tone[2])) + 0.08
     axes = np.array([[1 / warmth, 0, -1 / warmth], [-0.5, 1, -0.5]], np.float32)
     warm, green = np.moveaxis((logs - tone.astype(np.float32)) @ axes.T, -1, 0)
@@ -56,7 +56,7 @@ def unpainted(logs: np.ndarray, tone: np.ndarray) -> np.ndarray:
 
 
 def without_sheen(colour: np.ndarray) -> np.ndarray:
-    """A uint8 map less the light that a renderer will add again. Left in, it greys brows, beards and dark skin."""
+    """Subtract from a uint8 map the specular light that a renderer adds again. It greys brows, beards and dark skin."""
     light = (np.arange(256) / 255) ** GAMMA
     left = light - SHEEN * (1 - np.exp(-light * DARKEST_SHARE / SHEEN))
     return cv2.LUT(colour, np.ceil(255 * left ** (1 / GAMMA) - 0.4).astype(np.uint8))

@@ -1,4 +1,4 @@
-"""OpenCV's loops for what numpy does several times slower: these functions, and products along a short last axis."""
+"""Faster forms of slow numpy operations, mostly by OpenCV: exp, log, power, and broadcasts over a short last axis."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import numpy as np
 
 
 def _rows(values: np.ndarray) -> np.ndarray:
-    """OpenCV takes a third axis for channels, of which it allows few."""
+    """Flatten to one row, because OpenCV treats a third axis as channels and allows only a few."""
     return values.reshape(1, -1)
 
 
@@ -16,12 +16,12 @@ def exp(values: np.ndarray) -> np.ndarray:
 
 
 def log(values: np.ndarray) -> np.ndarray:
-    """Of positive values."""
+    """The values must be positive."""
     return cv2.log(_rows(values)).reshape(values.shape) if values.size else values
 
 
 def power(values: np.ndarray, exponent: float) -> np.ndarray:
-    """Of values that are not negative."""
+    """The values must not be negative."""
     return cv2.pow(_rows(values), exponent).reshape(values.shape) if values.size else values
 
 

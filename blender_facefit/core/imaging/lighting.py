@@ -7,11 +7,11 @@ from functools import cache
 import numpy as np
 
 LUMINANCE = np.array([0.2126, 0.7152, 0.0722], np.float32)
-SRGB_STEPS = 2**15  # of linear light, in a table: ten for each of the darkest levels
+SRGB_STEPS = 2**15  # the size of the linear-to-sRGB table, which has ten steps for each of the darkest levels
 
 
 def harmonics(normals: np.ndarray) -> np.ndarray:
-    """(..., 9). The bands are not normalised: `harmonics(normals) @ lighting` is what multiplies the albedo."""
+    """Return the (..., 9) basis, whose bands are not normalised. The shading is `harmonics(normals) @ lighting`."""
     x, y, z = np.moveaxis(normals, -1, 0)
     return np.stack([np.ones_like(x), x, y, z, x * y, x * z, y * z, x * x - y * y, 3 * z * z - 1], -1)
 
@@ -25,13 +25,13 @@ def harmonic_gradients(normals: np.ndarray) -> np.ndarray:
 
 
 def to_linear(srgb: np.ndarray) -> np.ndarray:
-    """From uint8."""
+    """Convert uint8 sRGB to linear floats."""
     levels = np.arange(256, dtype=np.float32) / 255
     return np.where(levels < 0.04045, levels / 12.92, ((levels + 0.055) / 1.055) ** 2.4).take(srgb)
 
 
 def to_srgb(linear: np.ndarray) -> np.ndarray:
-    """To uint8."""
+    """Convert linear floats to uint8 sRGB."""
     return _levels().take((linear * np.float32(SRGB_STEPS) + np.float32(0.5)).clip(0, SRGB_STEPS).astype(np.int32))
 
 

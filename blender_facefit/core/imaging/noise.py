@@ -1,4 +1,4 @@
-"""Grain for what is made up."""
+"""Value noise, which gives grain to synthesised parts of the textures."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ import numpy as np
 
 NOISE_SIDE = 256
 NOISE = np.random.default_rng(0).standard_normal((NOISE_SIDE, NOISE_SIDE)).astype(np.float32)
-# A layer and the next as two channels, with a rim: one look-up gives both, and OpenCV is slow where it has to wrap.
+# Two adjacent Z slices are stored as two channels, so one look-up gives both. Padding avoids OpenCV's slow wrap mode.
 LAYERS = np.pad(np.dstack([NOISE, np.roll(NOISE, (-17, -37), (0, 1))]), ((0, 2), (0, 2), (0, 0)), "wrap")
 
 
 def noise(points: np.ndarray) -> np.ndarray:
-    """Solid noise at (h, w, 3) points, with features one unit wide and a deviation near 1. It knows no seams."""
+    """Return solid noise at (h, w, 3) points, one unit in scale and of variance near 1. It ignores UV seams."""
     x, y, z = cv2.split(points)
     layer = np.floor(z)
     x, y = x + 37 * layer, y + 17 * layer

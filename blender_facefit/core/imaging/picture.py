@@ -10,13 +10,13 @@ import numpy as np
 from ..values.observation import Crop, Label
 from .resample import reduced
 
-WIDEST = 32000  # OpenCV remaps no wider image
+WIDEST = 32000  # OpenCV cannot remap a wider image.
 LOG_OFFSET = 12  # keeps noise down in the dark
-LOGARITHM = np.log(np.arange(256, dtype=np.float32) + LOG_OFFSET)  # of a uint8 level
+LOGARITHM = np.log(np.arange(256, dtype=np.float32) + LOG_OFFSET)  # a look-up table by uint8 level
 
 
 def matte(red: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """Linear red less green or blue. Skin is reddish and its highlights are white, so this cancels them."""
+    """Subtract linear green or blue from red. Skin is reddish and its highlights are white, so this cancels them."""
     return (red - 0.9 * other).clip(0.1 * red)
 
 
@@ -38,7 +38,7 @@ class Picture:
     """The crop at one resolution. All coordinates are the photo's own."""
 
     def __init__(self, crop: Crop, scale: float) -> None:
-        """`scale` is the wanted pixels for each of the photo's; the crop is never enlarged."""
+        """`scale` is the wanted number of pixels per photo pixel. The crop is never enlarged."""
         shrink = min(1.0, scale / crop.scale)
         size = np.maximum(np.round(np.array(crop.size) * shrink).astype(int), 1)
         self.crop, self.scale, self._scales = crop, crop.scale * shrink, crop.scale * size / crop.size
@@ -48,15 +48,15 @@ class Picture:
         return _placed(pixels, self.crop.origin, self._scales)
 
     def sample(self, image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-        """From an image the size of this picture."""
+        """Sample an image of this picture's size at the photo's pixel coordinates."""
         return sample(image, self.place(pixels))
 
     def share(self, *labels: Label) -> np.ndarray:
-        """An image the size of this picture: how much of each pixel has one of these labels."""
+        """Return an image of this picture's size with the fraction of each pixel that has one of these labels."""
         return reduced(self.crop.shows(*labels), self.pixels.shape[1::-1]) / np.float32(255)
 
     def usable(self, pixels: np.ndarray) -> np.ndarray:
-        """False outside the photo and where something is in the way."""
+        """Return False for pixels that are outside the photo or behind an occluder."""
         place = _placed(pixels, self.crop.origin, [self.crop.scale] * 2)
         return sample(self.crop.usable.view(np.uint8), place, cv2.BORDER_CONSTANT) > 0
 

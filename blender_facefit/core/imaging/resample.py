@@ -1,4 +1,4 @@
-"""Square, turned windows on an image: what the nets look through. The top left corner of an image is (0, 0)."""
+"""Square, rotated windows on an image, which give the nets their input. An image's top left corner is (0, 0)."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-HALVED_FROM = 2.8  # past three, a blur of three taps could not cover a pixel
+HALVED_FROM = 2.8  # Larger reductions are halved first: past a ratio of 3, a three-tap blur cannot cover a pixel.
 
 
 @dataclass(frozen=True)
@@ -28,17 +28,17 @@ class Window:
         return self.centre + (points - 0.5) * self.side @ self.axes
 
     def varied(self, right: float = 0.0, down: float = 0.0, scale: float = 1.0, turn: float = 0.0) -> Window:
-        """Moved by shares of its side, scaled, and turned by radians."""
+        """Return the window shifted by fractions of its side, scaled, and rotated by `turn` radians."""
         return Window(self.to_image(np.array([0.5 + right, 0.5 + down])), self.side * scale, self.roll + turn)
 
 
 def reduced(image: np.ndarray, size: Sequence[int]) -> np.ndarray:
-    """Each pixel about the mean of the area that it covers. OpenCV's own INTER_AREA is quick only where it halves."""
+    """Downsample with an approximate box filter. OpenCV's own INTER_AREA is fast only when it halves the size."""
     width, height = map(int, size)
     cut, ratio = np.array(image.shape[1::-1], float), min(image.shape[1] / width, image.shape[0] / height)
     while ratio > HALVED_FROM:
         image, cut, ratio = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA), cut / 2, ratio / 2
-    if (side := (ratio**2 - 1) / 24) > 0.01:  # with linear interpolation, these three taps have the area's variance
+    if (side := (ratio**2 - 1) / 24) > 0.01:  # With linear interpolation, these three taps have the box's variance.
         image = cv2.GaussianBlur(image, (3, 3), (2 * np.log((1 - 2 * side) / side)) ** -0.5)
     # Given as factors, the scales hold even where halving has rounded the size.
     smaller = cv2.resize(image, None, fx=width / cut[0], fy=height / cut[1])

@@ -1,4 +1,4 @@
-"""How light from each direction reaches each vertex."""
+"""Precomputed light transfer: how much of each directional light reaches each vertex, with self-shadowing."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ DIRECTIONS = _spiral(LAMPS)
 
 
 def in_light(vertices: np.ndarray, normals: np.ndarray, cloud: np.ndarray) -> np.ndarray:
-    """(V, LAMPS) False where the head hides a lamp. The shadows are cast by `cloud`: more points of its surface."""
+    """Return (V, LAMPS), False where the head shadows a light. `cloud` adds surface points to the shadow maps."""
     points = np.concatenate([vertices + SHADOW_PIXEL_M * normals, vertices, cloud]).astype(np.float32)
     count, lit = len(vertices), []
     side = int(2 * np.linalg.norm(points, axis=1).max() / SHADOW_PIXEL_M) + 2
