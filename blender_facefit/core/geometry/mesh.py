@@ -66,7 +66,7 @@ def similarity(
 
 
 def spread_evenly(points: np.ndarray, count: int, density: np.ndarray | float = 1) -> tuple[np.ndarray, float]:
-    """Indices of `count` points, each the furthest from those before; and the widest gap left, times its density."""
+    """Pick `count` points by farthest-point sampling. Return their indices, and the largest gap times its density."""
     chosen, gaps = [int(points[:, 2].argmax())], np.full(len(points), np.inf)
     axes = np.ascontiguousarray(points.T)
     while True:

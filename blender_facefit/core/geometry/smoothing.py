@@ -1,4 +1,4 @@
-"""Smoothing and extending per-vertex values. Working on the mesh crosses every UV seam for free."""
+"""Smooths and extrapolates per-vertex values. Working on the mesh avoids discontinuities at UV seams."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from scipy.spatial import cKDTree
 
 from .mesh import area_normals, vertex_areas, vertex_normals
 
-NEAR_M, FAR_M = 0.003, 0.014  # the two reaches of smoothing
+NEAR_M, FAR_M = 0.003, 0.014  # the two smoothing lengths
 
 
 def _laplacian(vertices: np.ndarray, triangles: np.ndarray) -> sparse.csr_matrix:
-    """With cotangent weights, kept positive so that smoothing never overshoots."""
+    """Return the cotangent Laplacian, with its weights kept positive so that smoothing never overshoots."""
     corners = vertices[triangles].astype(float)
     dots = ((np.roll(corners, 1, 1) - corners) * (np.roll(corners, -1, 1) - corners)).sum(-1)
     halves = dots / (2 * np.linalg.norm(area_normals(vertices, triangles), axis=1, keepdims=True) + 1e-14)
@@ -32,11 +32,11 @@ class SmoothMesh:
         self.normals = vertex_normals(vertices, triangles).astype(np.float32)
         self.areas = vertex_areas(vertices, triangles) + 1e-12
         self._laplacian = _laplacian(vertices, triangles)
-        # Not side by side: SciPy frees a factorisation's memory when the thread that made it ends.
+        # These are not built in parallel, as SciPy frees a factorisation's memory when the thread that made it ends.
         self._solvers = {reach: self._solver(np.full(len(vertices), reach**-2)) for reach in (NEAR_M, FAR_M)}
 
     def distance(self, points: np.ndarray, limit: float = 0.05) -> np.ndarray:
-        """(V,) to the nearest of the points, at most `limit`."""
+        """Return each vertex's distance to the nearest of the points, capped at `limit`."""
         return cKDTree(points).query(self.vertices, distance_upper_bound=limit)[0].clip(0, limit).astype(np.float32)
 
     def _solver(self, pull: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
@@ -47,7 +47,7 @@ class SmoothMesh:
         return lambda goals: factors.solve(mass[:, None] * goals).astype(np.float32)
 
     def blur(self, values: np.ndarray, reach: float) -> np.ndarray:
-        """Of (V, ...) values. `reach` is NEAR_M or FAR_M."""
+        """Blur (V, ...) values over the mesh. `reach` must be NEAR_M or FAR_M."""
         return self._solvers[reach](values.reshape(len(values), -1)).reshape(values.shape)
 
     def average(self, values: np.ndarray, weights: np.ndarray, reach: float, doubt: float = 0.02) -> np.ndarray:
@@ -57,5 +57,5 @@ class SmoothMesh:
         return sums[..., :-1] / (sums[..., -1:] + doubt)
 
     def relax(self, goals: np.ndarray, reach: np.ndarray) -> np.ndarray:
-        """A smooth field that follows (V, C) goals to within each vertex's own reach."""
+        """Smooth (V, C) `goals` with a separate smoothing length, `reach`, at each vertex."""
         return self._solver(reach.astype(float) ** -2)(goals)
