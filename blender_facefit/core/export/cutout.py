@@ -17,9 +17,9 @@ CELL_M = 0.002  # the mask's resolution on the face
 
 
 def cut_out(pixels: np.ndarray, result: Result, index: int) -> np.ndarray:
-    """The photo, at any scale, with a flat backdrop in place of all but the fitted head and its hair.
+    """Return the photo, at any scale, with everything but the fitted head and its hair replaced by a flat backdrop.
 
-    The fit decides what stays, and not the segmentation, which takes a bystander for the person too."""
+    The mask comes from the fit, because the segmentation would include bystanders too."""
     pose, size, hair = result.head.poses[index], result.sizes[index], result.head.hair
     assert pose and size
     height, width = pixels.shape[:2]

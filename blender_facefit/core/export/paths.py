@@ -1,4 +1,4 @@
-"""How a file that is passed on refers to other files. Needs the standard library alone."""
+"""Paths by which an exported file refers to other files. Needs the standard library alone."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ from pathlib import Path
 
 
 def relative_path(path: Path, folder: Path) -> str | None:
-    """The way from `folder` to `path`, with forward slashes.
+    """Return the path from `folder` to `path`, with forward slashes.
 
-    None where it climbs to the root or past the user's home folder: the way down from there would spell out their
-    name, and their clients' folders."""
+    Return None if it climbs to the root or above the user's home folder, because the rest of it would reveal the user's
+    name and their clients' folders."""
     path, folder = Path(os.path.abspath(path)), Path(os.path.abspath(folder))
     shared = next((each for each in (folder, *folder.parents) if path.is_relative_to(each)), None)
     if (

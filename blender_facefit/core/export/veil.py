@@ -1,4 +1,4 @@
-"""Draws hair over a picture of the head: every layer that a pixel looks through, in the order of their depth."""
+"""Composites the hair over a render of the head, alpha-blending all of a pixel's fragments in depth order."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from ..geometry.raster import rasterise
 from ..imaging.lighting import to_linear, to_srgb
 from ..values.results import Hair
 
-LIFT_M = 0.001  # the hair's edge lies on the skin, whose depth is sampled at other places in the pixel
-MOST_OPAQUE = 0.999  # keeps the logarithm of what shows through finite
+LIFT_M = 0.001  # a depth bias: the hair's edge lies on the skin, whose depth is sampled elsewhere in the pixel
+MOST_OPAQUE = 0.999  # This keeps the logarithm of the transmittance finite.
 
 
 class Veil:
@@ -21,7 +21,7 @@ class Veil:
         """`image` is the hair's RGBA map. `head_depths` is (height, width, samples)."""
         corners = triangulate(hair.faces)
         triangles, (height, width, samples) = hair.faces.ravel()[corners], head_depths.shape
-        raster = rasterise(camera.project(hair.vertices)[triangles], (width, height))  # without depths, it keeps all
+        raster = rasterise(camera.project(hair.vertices)[triangles], (width, height))  # This keeps every fragment.
         values = np.c_[camera.depth(hair.vertices), vertex_normals(hair.vertices, triangles)][triangles]
         values = raster.interpolate(np.dstack([hair.uvs.reshape(-1, 2)[corners], values]))
         columns, rows = (values[:, :2] * len(image)).astype(int).clip(0, len(image) - 1).T
@@ -39,7 +39,7 @@ class Veil:
         self.albedo, self.normals = to_linear(texels[kept, :3]), unit(values[kept, 3:])
 
     def over(self, picture: np.ndarray, colours: np.ndarray) -> np.ndarray:
-        """The uint8 sRGB picture behind fragments of these linear colours."""
+        """Composite the fragments, with these linear `colours`, over the uint8 sRGB `picture`."""
         behind = to_linear(picture).reshape(-1, 3)
         changes = self._shares[:, None] * (colours - behind[self._pixels])
         total = np.stack([np.bincount(self._pixels, channel, len(behind)) for channel in changes.T], 1)

@@ -6,13 +6,13 @@ import numpy as np
 
 
 def obj_text(name: str, vertices: np.ndarray, faces: np.ndarray, uvs: np.ndarray, material_file: str | None) -> str:
-    """`name` is the object's and its material's. `faces` and `uvs` are as a model has them."""
+    """`name` names both the object and its material. `faces` and `uvs` are laid out as in `MorphableModel`."""
     # Corners share a UV only if they share the vertex too, so that importers find the same islands.
     corners = np.column_stack([faces.ravel(), uvs.reshape(-1, 2)])[faces.ravel() >= 0]
     order = np.lexsort(corners.T[::-1])
     is_new = np.diff(corners[order], axis=0, prepend=-1).any(1)
     pairs = np.c_[corners[:, 0].astype(int) + 1, np.cumsum(is_new)[np.argsort(order)]]
-    # One format for all the lines is five times as fast as one for each.
+    # Formatting all the lines in one operation is five times as fast as formatting each.
     face_lines = "".join(np.where(faces[:, 3] < 0, "f" + " %d/%d" * 3 + "\n", "f" + " %d/%d" * 4 + "\n").tolist())
     return "".join(
         [
