@@ -1,4 +1,4 @@
-"""From a file's own colour space to sRGB."""
+"""Converts pixels from a file's own colour space to sRGB."""
 
 from __future__ import annotations
 
@@ -11,14 +11,14 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageCms
 
-Curve = Callable[[np.ndarray], np.ndarray]  # from a signal in [0, 1] to light, where 1 is white paper
+Curve = Callable[[np.ndarray], np.ndarray]  # maps a signal in [0, 1] to linear light, where 1 is diffuse white
 Matrix = tuple[tuple[float, float, float], ...]
 
 UNSPECIFIED, PQ, HLG = 2, 16, 18  # their numbers in ITU-T H.273
 HDR_WHITE_NITS = 203  # ITU-R BT.2408
 KNEE = 0.7  # HDR light above this share of white is rolled off rather than clipped
-BRIGHTEST = 8  # times white
-SAME_WITHIN_CODES = 2  # makers' sRGB profiles round the standard's numbers differently
+BRIGHTEST = 8  # the brightest HDR light, as a multiple of diffuse white
+SAME_WITHIN_CODES = 2  # Vendors' sRGB profiles round the standard's numbers differently.
 EXIF_SRGB, EXIF_ADOBE_RGB = 1, 2
 
 
@@ -31,13 +31,13 @@ def _adobe_light(signal: np.ndarray) -> np.ndarray:
 
 
 def _hlg_light(signal: np.ndarray) -> np.ndarray:
-    """ITU-R BT.2100, on a display of 1000 nits."""
+    """The HLG transfer function of ITU-R BT.2100, for a display of 1000 nits."""
     scene = np.where(signal <= 0.5, signal**2 / 3, (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12)
     return 1000 * scene**1.2 / HDR_WHITE_NITS
 
 
 def _pq_light(signal: np.ndarray) -> np.ndarray:
-    """ITU-R BT.2100."""
+    """The PQ transfer function of ITU-R BT.2100."""
     root = signal ** (1 / 78.84375)
     return 10000 * ((root - 0.8359375).clip(0) / (18.8515625 - 18.6875 * root)) ** (1 / 0.15930176) / HDR_WHITE_NITS
 
@@ -45,7 +45,7 @@ def _pq_light(signal: np.ndarray) -> np.ndarray:
 @dataclass(frozen=True)
 class Space:
     to_light: Curve
-    primaries: Matrix  # from this space's light to sRGB's
+    primaries: Matrix  # the matrix from this space's linear RGB to linear sRGB
 
 
 SAME_PRIMARIES = ((1, 0, 0), (0, 1, 0), (0, 0, 1))
@@ -57,7 +57,7 @@ HDR_CURVES: dict[int, Curve] = {PQ: _pq_light, HLG: _hlg_light}
 
 
 def numbered(primaries: int, transfer: int) -> Space | None:
-    """The space that a video, HEIC or AVIF file names by ITU-T H.273. None for those that screens show as sRGB."""
+    """Return the space for a video, HEIC or AVIF file's ITU-T H.273 code points, or None if screens show it as sRGB."""
     if transfer in HDR_CURVES:
         matrix = BT2020 if primaries == UNSPECIFIED else WIDE_PRIMARIES.get(primaries, SAME_PRIMARIES)
         return Space(HDR_CURVES[transfer], matrix)
@@ -70,12 +70,12 @@ def from_exif(exif: Image.Exif) -> Space | None:
     named = tags.get(ExifTags.Base.ColorSpace)
     interop = exif.get_ifd(ExifTags.IFD.Interop) if ExifTags.IFD.Interop in tags else {}
     is_option_file = interop.get(ExifTags.Interop.InteropIndex) == "R03"
-    # An editor that converts to sRGB says so, but may leave the mark.
+    # An editor that converts to sRGB updates the ColorSpace tag, but may leave the R03 mark.
     return ADOBE_RGB if named == EXIF_ADOBE_RGB or (is_option_file and named != EXIF_SRGB) else None
 
 
 def to_srgb(pixels: np.ndarray, space: Space | None) -> np.ndarray:
-    """uint8 from uint8 or uint16 RGB. With no space, the pixels are sRGB already."""
+    """Convert uint8 or uint16 RGB to uint8 sRGB. If `space` is None, the pixels are sRGB already."""
     if space is None:
         return pixels
     lights, codes = _tables(space.to_light, np.iinfo(pixels.dtype).max)
@@ -94,7 +94,7 @@ def _tables(to_light: Curve, top: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def from_profile(image: Image.Image, profile: bytes | None) -> Image.Image:
-    """An RGB image from an L, RGB or CMYK one. A profile that is damaged, or is for another mode, is passed over."""
+    """Convert an L, RGB or CMYK image to sRGB by its ICC profile. A damaged or mismatched profile is ignored."""
     if profile:
         try:
             transform = ImageCms.buildTransform(io.BytesIO(profile), ImageCms.createProfile("sRGB"), image.mode, "RGB")
@@ -106,6 +106,6 @@ def from_profile(image: Image.Image, profile: bytes | None) -> Image.Image:
 
 
 def _changes_colours(transform: ImageCms.ImageCmsTransform) -> bool:
-    """Tried on a chart, because a profile's name says nothing: Xiaomi's for Display P3 starts with "sRGB"."""
+    """Test the transform on a colour chart. Names mislead: Xiaomi's Display P3 profile's starts with "sRGB"."""
     chart = (17 * np.indices((16, 16, 16), np.uint8)).reshape(3, 64, 64).transpose(1, 2, 0)
     return bool(np.abs(np.asarray(transform.apply(Image.fromarray(chart)), int) - chart).max() > SAME_WITHIN_CODES)

@@ -11,7 +11,7 @@ from ..imaging.resample import shrink
 from ..values.job import Photo
 
 SIDE = 32
-# RMS differences in levels of 255. The head's window shifts a little with the landmarks, so it gets more room.
+# These are RMS differences in 8-bit levels. The head's window shifts with the landmarks, so its limit is looser.
 SAME_FRAME, SAME_HEAD = 1.5, 4.0
 
 
@@ -22,13 +22,13 @@ def thumbnail(pixels: np.ndarray) -> np.ndarray:
 
 
 def fingerprint(frame: np.ndarray, head: np.ndarray) -> np.ndarray:
-    """(2, SIDE²) from the upright images' thumbnails, in units of the difference that a copy may have."""
+    """Return (2, SIDE²): the upright frame's and head's thumbnails, each divided by its tolerance for a copy."""
     return np.array([frame / SAME_FRAME, head / SAME_HEAD])
 
 
 def originals(found: Mapping[int, tuple[Photo, tuple[int, int], np.ndarray]]) -> dict[int, int]:
-    """For each copy, the photo that stays: the one that the user has worked on, or else the largest, or the first.
-    Each photo comes with its size and its fingerprint."""
+    """Map each copy to the photo that is kept: the one that the user has edited, else the largest, else the first. Each
+    photo comes with its size and its fingerprint."""
     order = sorted(found, key=lambda index: (not is_worked_on(found[index][0]), -max(found[index][1]), index))
     marks = np.reshape([found[index][2] for index in order], (-1, 2, SIDE**2))
     uses = np.array([2 * found[index][0].for_shape + found[index][0].for_texture for index in order])

@@ -1,4 +1,4 @@
-"""Tells a bald crown from hair. The net knows hair mostly by where it is, and calls many a bare scalp hair."""
+"""Tells a bald crown from hair. The segmentation net relies on position, and often labels a bare scalp as hair."""
 
 from __future__ import annotations
 
@@ -9,19 +9,19 @@ from ..geometry.mesh import smoothstep
 from ..imaging.picture import LOGARITHM
 from ..values.observation import Label
 
-# In the pixels of the net's input, of about 0.8 mm.
+# These sizes are in pixels of the net's input, which are about 0.8 mm each.
 FINE, PATCH, BESIDE, CLEAR_OF_EDGES = 1.5, 5, 41, 7
-# Spans over which a patch comes to count as skin, set by eye on portraits of bald, blond and white-haired people.
-OTHER_HUE = (0.11, 0.06)  # in log colour, from the forehead's
+# A patch comes to count as skin over these ranges, set by eye on portraits of bald, blond and white-haired people.
+OTHER_HUE = (0.11, 0.06)  # the distance from the forehead's hue, in log colour
 DARKER = (-0.65, -0.45)  # in log brightness
 ROUGHER = (2.4, 1.6)  # times the forehead's fine contrast
-SMOOTHEST = 0.003  # noise and JPEG blocks give about this much
-COLOURLESS = 0.03  # lips that are no redder than this mean a grey or toned photo, where white hair would pass for skin
+SMOOTHEST = 0.003  # Noise and JPEG blocks give about this much contrast.
+COLOURLESS = 0.03  # Lips no redder than this mean a grey or toned photo, where white hair would pass for skin.
 HUES = np.array([[1, -1, 0], [0, 0.7, -0.7], [1 / 3, 1 / 3, 1 / 3]], np.float32)
 
 
 def bald(pixels: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """From 0 to 1: whether what lies around each pixel is as smooth as the forehead, and has its colour."""
+    """Return a soft mask of the pixels whose surroundings are as smooth as the forehead and have its colour."""
     hair, skin = labels == Label.HAIR, labels == Label.SKIN
     inner = cv2.erode((hair | skin).view(np.uint8), np.ones((CLEAR_OF_EDGES,) * 2)) > 0
     brows = np.nonzero((labels == Label.BROWS) | (labels == Label.EYES))[0]

@@ -21,11 +21,11 @@ from . import colour, lens
 from .video import Video, colour_numbers
 
 MAX_PIXELS = 250_000_000
-# Files are told by their content, and only these decoders see them.
+# Formats are detected by content, and only these decoders may read a file.
 FORMATS = ("JPEG", "PNG", "AVIF", "HEIF", "WEBP", "TIFF", "BMP", "GIF", "TGA")
-# Most raw files are TIFFs whose first image is a thumbnail, so they are told by their names.
+# Most raw files are TIFFs whose first image is a thumbnail, so they are detected by suffix.
 RAW_SUFFIXES = {".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".pef", ".raf", ".rw2", ".srw"}
-BACKDROP = 128  # shows where a photo is transparent
+BACKDROP = 128  # the grey level that replaces transparent pixels
 UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -57,7 +57,7 @@ def read_photo(photo: Photo, max_side: int | None = None) -> Decoded:
 
 
 def pixel_count(photo: Photo) -> int:
-    """From the file's header alone; 0 for what is not a readable still."""
+    """Read the pixel count from the file's header. Return 0 if the file is not a readable still image."""
     try:
         with _opened(photo.path) as image:
             return image.width * image.height
@@ -96,11 +96,11 @@ def _read_still(path: Path) -> Decoded:
 
 
 def _named_space(stored: Image.Image, path: Path) -> colour.Space | None:
-    """The colour space of a photo with no profile. Damaged metadata names none."""
+    """Return the colour space that the metadata names, for a photo with no ICC profile. Damaged metadata gives None."""
     try:
         if numbers := stored.info.get("nclx_profile"):  # HEIC
             return colour.numbered(numbers["color_primaries"], numbers["transfer_characteristics"])
-        if stored.format == "AVIF":  # Pillow keeps its numbers to itself
+        if stored.format == "AVIF":  # Pillow does not expose an AVIF's colour code points.
             return colour.numbered(*colour_numbers(path))
         return colour.from_exif(stored.getexif())
     except (*DAMAGE, LookupError):
@@ -108,7 +108,7 @@ def _named_space(stored: Image.Image, path: Path) -> colour.Space | None:
 
 
 def _eight_bit(image: Image.Image) -> tuple[Image.Image, Image.Image | None]:
-    """As L, RGB or CMYK, and its transparency. Pillow's own conversion would clip deep greys rather than scale them."""
+    """Return the image as 8-bit L, RGB or CMYK, and its alpha. Pillow would clip high-bit-depth greys, not scale."""
     if image.mode.startswith(("I", "F")):
         grey = np.asarray(image, np.float32) * (255 if image.mode == "F" else 1 / 257)
         return Image.fromarray(np.nan_to_num(grey).clip(0, 255).round().astype(np.uint8)), None

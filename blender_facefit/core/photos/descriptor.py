@@ -1,4 +1,4 @@
-"""128 numbers that stay close for one person's face."""
+"""Computes a face embedding: 128 numbers that are close for photos of the same person."""
 
 from __future__ import annotations
 

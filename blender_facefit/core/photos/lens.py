@@ -1,4 +1,4 @@
-"""The focal length that a photo's EXIF data gives, where it can be believed."""
+"""Reads a photo's focal length from its EXIF data, where that is reliable."""
 
 from __future__ import annotations
 
@@ -15,13 +15,13 @@ CAMERA_SHAPES = (1, 4 / 3, 3 / 2, 16 / 9)
 SHAPE_TOLERANCE = 0.015
 MM_PER_UNIT = {2: 25.4, 3: 10, 4: 1}
 PLAUSIBLE_MM = (10, 1200)
-# Diagonals as Canon's tags give them, which count a few percent of rim.
+# These are sensor diagonals as Canon's tags give them, which include a border of a few percent.
 LARGE_SENSORS_MM = ((26.5, 28.2), (42.5, 45))  # APS-C and full frame
 OTHER_SENSORS_MM = ((7, 8.1), (8.8, 9.6), (15.5, 16.5), (23, 24), (33, 35))  # compacts, and APS-H
 
 
 def focal_mm(tags: Mapping[int, Any], size: tuple[int, int]) -> float | None:
-    """The 35 mm equivalent. Editors keep the tags when they crop, and then these describe a wider view than is left."""
+    """Return the 35 mm equivalent, or None if the photo looks cropped: editors keep the tags of the wider view."""
 
     def number(tag: int) -> float:
         value = tags.get(tag)
@@ -46,7 +46,7 @@ def focal_mm(tags: Mapping[int, Any], size: tuple[int, int]) -> float | None:
 
 
 def _diagonal_in_fractions(tags: Mapping[int, Any]) -> float | None:
-    """Canon writes the pitch as 1000 × pixels over the sensor's side in 1/1000 inch, which resizing leaves true."""
+    """Canon stores the resolution as (1000 × pixels) / (sensor side in 1/1000 inch), so the side survives resizing."""
     sides: list[Any] = [tags.get(Base.FocalPlaneXResolution), tags.get(Base.FocalPlaneYResolution)]
     fractions = [side for side in sides if getattr(side, "numerator", 1) % 1000 == 0]
     if len(fractions) < 2 or tags.get(Base.FocalPlaneResolutionUnit, 2) != 2:
@@ -56,5 +56,5 @@ def _diagonal_in_fractions(tags: Mapping[int, Any]) -> float | None:
 
 
 def _if_made(diagonal_mm: float, sensors: tuple[tuple[float, float], ...]) -> float | None:
-    """An editor that resizes a photo records the new size and keeps the old pitch, which gives no real sensor."""
+    """Return the diagonal if a real sensor has it. A resized photo pairs its new size with the old pixel pitch."""
     return diagonal_mm if any(low <= diagonal_mm <= high for low, high in sensors) else None

@@ -1,4 +1,4 @@
-"""From the files and folders that the user gave to a list of photos."""
+"""Turns the files and folders that the user gave into a list of photos."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ PHOTO_SUFFIXES = {
     *(".webp", ".avif", ".tif", ".tiff", ".bmp", ".gif", ".tga"),
 }
 VIDEO_SUFFIXES = {".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi", ".mts", ".m2ts", ".3gp", ".mpg", ".mpeg", ".wmv"}
-UNREAD_SUFFIXES = RAW_SUFFIXES | {".exr", ".psd", ".jxl"}  # listed, so that the user hears why they are left out
+UNREAD_SUFFIXES = RAW_SUFFIXES | {".exr", ".psd", ".jxl"}  # These are listed so the user hears why they are skipped.
 MAX_VIDEO_MINUTES = 60
 LIVE_CLIP_S = 4
 
@@ -28,7 +28,7 @@ LIVE_CLIP_S = 4
 def gather(
     paths: Sequence[Path], progress: Callable[[float, str], None] = lambda fraction, message: None
 ) -> list[Photo]:
-    """Each file once, and each video as its best frames. A file that cannot be read stays in, to get a reason later."""
+    """List each file once, and each video as its best frames. Unreadable files stay in, to be reported later."""
     unique: dict[Path, Path] = {}
     for path in paths:
         for file in _in_folder(path) if path.is_dir() else [path]:
@@ -48,7 +48,7 @@ def gather(
 
 
 def _in_folder(folder: Path) -> list[Path]:
-    """Not hidden files, FaceFit's own output, or the raw file or live clip that a camera saves beside a photo."""
+    """List a folder's photos and videos, without hidden files, FaceFit's output, or a photo's raw file or live clip."""
     ours = written_files(folder) or {}
     files = [file for file in folder.iterdir() if file.is_file() and file.name[0] != "." and file.name not in ours]
     photos = [file for file in files if file.suffix.lower() in PHOTO_SUFFIXES]

@@ -15,7 +15,7 @@ from av.video.reformatter import Colorspace, Interpolation, VideoReformatter
 from ..values.errors import FaceFitError
 from . import colour
 
-SEEK_BEYOND_S = 3  # closer than this, decoding on is quicker than seeking
+SEEK_BEYOND_S = 3  # For a shorter jump than this, decoding forwards is quicker than seeking.
 HD_PX = 1280
 UNREADABLE = "not a readable video: it is damaged, cut short, or of an unknown format"
 # FFmpeg's quick conversion rounds down, by enough to tint greys.
@@ -23,10 +23,10 @@ EXACT = Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT | Interpolatio
 
 
 class Video:
-    """Close it after use.
+    """A video reader, which must be closed after use.
 
-    A frame's number is its time multiplied by the mean frame rate. Phones vary the rate, so that a count of frames
-    would not lead back to the same picture after a seek. Projects store these numbers, so they must never change.
+    A frame's number is its time multiplied by the mean frame rate. Phones vary the rate, so a count of frames would not
+    lead back to the same picture after a seek. Projects store these numbers, so they must never change.
     """
 
     def __init__(self, path: Path) -> None:
@@ -50,7 +50,7 @@ class Video:
     def read(
         self, frame: int, max_side: int | None = None, *, true_colour: bool = True
     ) -> tuple[int, np.ndarray] | None:
-        """The number and RGB pixels of the first frame from this one on, or None past the end. Ask in rising order."""
+        """Return the number and RGB pixels of the first frame at or after `frame`, or None. Call in ascending order."""
         if frame - self._at > SEEK_BEYOND_S * self.rate:
             self._seek_before(frame)
         while self._at < frame:
@@ -67,7 +67,7 @@ class Video:
             yield time, self._as_shown(self._frame, max_side, true_colour)
 
     def sound(self) -> Iterator[av.AudioFrame]:
-        """Instead of the pictures. Nothing, if it has no sound that can be decoded."""
+        """Decode the audio instead of the pictures. Yield nothing if there is no audio that can be decoded."""
         with suppress(av.FFmpegError):
             yield from self._container.decode(audio=0) if self._container.streams.audio else ()
 
@@ -81,7 +81,7 @@ class Video:
             if self._stream.codec_context is None:
                 raise FaceFitError(UNREADABLE)
             self._opened = stack.pop_all()
-        # Times that FFmpeg makes up would renumber the frames.
+        # Timestamps that FFmpeg generates would renumber the frames.
         self._container.flags &= ~av.container.Flags.gen_pts.value  # type: ignore[operator]
         self._stream.thread_type = "AUTO"
         self._frames, self._at = self._decoded(), -1
@@ -101,18 +101,18 @@ class Video:
         return True
 
     def _seconds(self, frame: av.VideoFrame) -> float:
-        stamp = frame.pts or frame.dts  # an AVI has only the second, and its last frames have neither
+        stamp = frame.pts or frame.dts  # An AVI has only a DTS, and its last frames have neither.
         ticks = 0 if stamp is None else stamp - (self._stream.start_time or 0)
         return ticks * float(self._stream.time_base or 0)
 
     def _seek_before(self, frame: int) -> None:
-        """A file with no index lands near the time asked for, and may land after it."""
+        """Seek to before `frame`. In a file with no index a seek may land late, so it is retried from further back."""
         margin = 1
         while margin < frame:
             ticks = round((frame - margin) / self.rate / float(self._stream.time_base or 1))
             with suppress(av.FFmpegError):
                 self._container.seek(ticks + (self._stream.start_time or 0), stream=self._stream)
-                self._frames, self._at = self._decoded(), frame  # so that a frame with no time counts as too late
+                self._frames, self._at = self._decoded(), frame  # A frame with no timestamp then counts as too late.
                 if self._advance() and self._at < frame:
                     return
             margin *= 8
@@ -125,7 +125,7 @@ class Video:
         scale = min(1, max_side / size.max()) if max_side else 1
         width, height = (max(1, round(side)) for side in size * scale)
         space = colour.numbered(frame.color_primaries, frame.color_trc) if true_colour else None
-        # As players assume. Below HD it is FFmpeg's own default, BT.601.
+        # Players assume BT.709 for untagged HD video. Below HD, FFmpeg's default of BT.601 applies.
         untagged_hd = frame.colorspace == colour.UNSPECIFIED and max(frame.width, frame.height) >= HD_PX
         filtering = Interpolation.AREA if scale < 1 else Interpolation.BICUBIC
         pixels = self._reformatter.reformat(
@@ -148,7 +148,7 @@ def colour_numbers(path: Path) -> tuple[int, int]:
 
 def _stated_duration(container: av.container.InputContainer, stream: av.VideoStream) -> float:
     """How many seconds of pictures the file's header promises, or 0. The sound may rightly run for longer."""
-    if container.format.name == "avi" and stream.frames:  # FFmpeg works its duration out from the file's present size
+    if container.format.name == "avi" and stream.frames:  # FFmpeg derives an AVI's duration from the file's size.
         return float(stream.frames * (stream.time_base or 0))
     if stream.duration:
         return float(stream.duration * (stream.time_base or 0))
@@ -170,7 +170,7 @@ def _container(path: Path, stack: ExitStack) -> av.container.InputContainer:
 
 def _upright(pixels: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
     """The display matrix takes (x, y) to (ax + cy, bx + dy), which may mirror as well as turn."""
-    # The frame's own `side_data` would tie it into a cycle, and keep its pixels until the next collection.
+    # The frame's own `side_data` would make a reference cycle, which keeps its pixels until garbage collection.
     matrix = SideDataContainer(frame).get("DISPLAYMATRIX")  # type: ignore[call-arg]
     if matrix is None:
         return pixels

@@ -1,4 +1,4 @@
-"""Of many views of a face, the few that matter: sharp and calm ones, spread over the poses."""
+"""Selects a few of many views of a face: sharp ones with a neutral expression, spread over the head poses."""
 
 from __future__ import annotations
 
@@ -14,32 +14,32 @@ from .search import SURE_SCORE, Candidate
 
 MOST_VIEWS = 15
 CHIP_PX = 256
-POSE_STEP_DEG = 13  # views that differ by less are of one pose
-SIDE_DEG = 35  # the least that the net reads for a profile
-BLURRED = 0.4  # of the quality that a good one of these views has
+POSE_STEP_DEG = 13  # Views that differ by less than this count as one pose.
+SIDE_DEG = 35  # the smallest yaw that the landmark net reports for a profile
+BLURRED = 0.4  # A view is blurred below this fraction of the views' upper-quartile quality.
 
 
 @dataclass(frozen=True)
 class Rating:
     pose: np.ndarray  # yaw and pitch in degrees
     quality: float
-    eyes: float  # their height, as a share of their width
+    eyes: float  # the eyes' height divided by their width
 
 
 def rate(pixels: np.ndarray, candidate: Candidate) -> Rating | None:
-    """None for what is neither a face nor a profile."""
+    """Rate the view, or return None if it shows neither a clear face nor a profile."""
     face = candidate.face
     if not candidate.is_clear and (abs(face.yaw_deg) < SIDE_DEG or candidate.detection.score < SURE_SCORE):
         return None
     in_frame = ((face.points[:, :2] > 0) & (face.points[:, :2] < pixels.shape[1::-1])).all(1).mean()
     chip = look(pixels, candidate.window.varied(scale=0.6), CHIP_PX)
-    # The mesh net alone leaves shut eyes open.
+    # The face mesh net alone reports shut eyes as open, so the iris net refines them.
     face = replace(face, points=with_irises(pixels, face.points, face.window.roll, [()]))
     return Rating(_pose(face), sharpness(chip) * in_frame**8 * _calm(face), _eyes(face))
 
 
 def sharpness(pixels: np.ndarray) -> float:
-    """Fine detail against coarse, in the direction with less of it: a shake blurs only along its path."""
+    """Return fine over coarse contrast, along the axis with less detail, since motion blur has a direction."""
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
     fine = min(cv2.norm(cv2.Sobel(grey, cv2.CV_16S, *order, ksize=3)) for order in ((2, 0), (0, 2)))
     return fine / (np.sqrt(grey.size) * (float(cv2.meanStdDev(grey)[1].item()) + 10))
@@ -54,7 +54,7 @@ def _pose(face: Face) -> np.ndarray:
 
 
 def _calm(face: Face) -> float:
-    """1 for open eyes and a closed mouth, and less for a blink or a word."""
+    """Return 1 for open eyes and a closed mouth, and less during a blink or speech."""
     lips = _gap(face, 13, 14) / _gap(face, 78, 308)
     return float(np.interp(_eyes(face), [0.1, 0.2], [0.6, 1]) * np.interp(lips, [0.05, 0.3], [1, 0.6]))
 
@@ -68,15 +68,15 @@ def _gap(face: Face, one: int, other: int) -> float:
 
 
 def sharp_ones(ratings: Sequence[Rating]) -> list[int]:
-    """The indices of those that are not blurred, the best first."""
+    """Return the indices of the views that are not blurred, best first."""
     qualities = np.array([rating.quality for rating in ratings])
     least = BLURRED * np.percentile(qualities, 75)
     return [int(index) for index in np.argsort(-qualities, kind="stable") if qualities[index] >= least]
 
 
 def spread(ratings: Sequence[Rating], steps_deg: Sequence[float] = (POSE_STEP_DEG,)) -> list[int]:
-    """Up to MOST_VIEWS indices: the best view of each pose, the frontal one first, then each the furthest from those
-    before. While there is room, each further step takes the best of the views that lie that far from all so far."""
+    """Return up to MOST_VIEWS indices: the best view of each pose, frontal first and then in farthest-point order.
+    While there is room, each later step adds the best views that lie at least that angle from all those chosen."""
     if not ratings:
         return []
     poses, sharp = np.array([rating.pose for rating in ratings]), sharp_ones(ratings)

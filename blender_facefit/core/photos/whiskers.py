@@ -1,4 +1,4 @@
-"""The hanging part of a thick beard. The net's labels end a beard at the chin, and call the rest neck."""
+"""Finds the hanging part of a thick beard, which the segmentation net labels as neck below the chin."""
 
 from __future__ import annotations
 
@@ -10,17 +10,17 @@ from ..imaging.colour import logarithm
 from ..imaging.lighting import LUMINANCE
 from ..values.observation import Label
 
-FINE, PATCH = 1.5, 3.0  # pixels of about 1 mm: what counts as grain, and over how far it is gathered
+FINE, PATCH = 1.5, 3.0  # the sigmas for detecting grain and for averaging it, in pixels of about 1 mm
 NOISE = 0.004  # in log brightness
-# Differences that count as one: of log colour in each channel, and of log grain.
+# These scale the feature distance: three channels of log colour, and log grain.
 UNITS = np.array([0.35, 0.35, 0.35, 0.4], np.float32)
-COARSER = 1.6  # a beard that hides the skin has so many times its grain
-NEARER = 0.5  # a pixel is beard if it is at most this share as far from the beard's look as from the skin's
+COARSER = 1.6  # A beard that hides the skin has at least this many times the skin's grain.
+NEARER = 0.5  # A beard pixel's feature distance to the beard is at most this fraction of that to the skin.
 LEAST_PIXELS = 400
 
 
 def hanging_beard(pixels: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """(h, w) bool: the neck that hangs together with the beard on the chin, and has its colour and grain."""
+    """Return an (h, w) mask of the neck pixels that connect to the beard on the chin and have its colour and grain."""
     lips, rows = np.nonzero(labels == Label.LIPS)[0], np.arange(len(labels))[:, None]
     chin, skin = (labels == Label.BEARD) & (rows > lips.max(initial=0)), labels == Label.SKIN
     if min(chin.sum(), skin.sum()) < LEAST_PIXELS:
