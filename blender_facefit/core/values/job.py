@@ -35,16 +35,16 @@ class Photo:
     face: tuple[float, float] | None = None  # a pixel on the wanted face, in a group photo
     focal_mm: float | None = None  # a locked 35 mm equivalent focal length
     mask: np.ndarray | None = None  # (h, w) bool over the whole photo, at any resolution: True where to ignore it
-    unmask: np.ndarray | None = None  # the same: True where nothing is in the way, whatever FaceFit finds
+    unmask: np.ndarray | None = None  # like `mask`, but True where to overrule any occluder that FaceFit finds
     pins: tuple[Pin, ...] = ()
     disabled_landmarks: tuple[int, ...] = ()
-    digest: str = ""  # the SHA-256 of the file that all this was said of, where that is known
+    digest: str = ""  # the SHA-256 of the file that these settings were made for, if known
 
 
 @dataclass(frozen=True)
 class SegmentSettings:
     measure: str = "normal"
-    threshold: float | None = None  # in the measure's unit; None drops by the model's own normal distance
+    threshold: float | None = None  # in the measure's unit; None uses the model's own normal-distance threshold
     count: int | None = None  # None keeps all that pass
     forced_in: frozenset[int] = frozenset()  # indices of photos
     forced_out: frozenset[int] = frozenset()
@@ -56,7 +56,7 @@ class TextureSettings:
     photo: int | None = None  # project only the photo with this index; None blends them all
     keep_light: bool = False
     best: bool = False  # project only the best-rated photo, whatever `photo` says
-    iris_colour: tuple[float, float, float] | None = None  # linear RGB; None takes the photos'
+    iris_colour: tuple[float, float, float] | None = None  # linear RGB; None measures it from the photos
     hair_colour: tuple[float, float, float] | None = None
 
 
@@ -73,4 +73,4 @@ class Settings:
     segments: tuple[SegmentSettings, ...] = (SegmentSettings(),) * 4  # in the order of `Segment`
     texture: TextureSettings | None = TextureSettings()  # None makes the shape alone
     hair: str = HAIRS[0]
-    density: str = DENSITIES[0]  # of the exports; the fit is the same for all
+    density: str = DENSITIES[0]  # the exports' level of detail (LOD), which does not affect the fit

@@ -71,4 +71,4 @@ NOSE_TIP, NOSE_BASE, NOSE_BRIDGE, CHIN, FOREHEAD = 4, 2, 168, 152, 10
 NOSE_WINGS = np.array([129, 358])
 BROW_TOPS = np.array([105, 334])
 UPPER_LIP_MIDDLE, LOWER_LIP_MIDDLE = 13, 14  # on their inner edges
-INNER_CORNER = 8  # its place in an eye's ring
+INNER_CORNER = 8  # the inner corner's index in an eye's ring
