@@ -15,8 +15,8 @@ from .properties import FaceFitPerson as Person
 from .properties import FaceFitPhoto as Entry
 
 PERSON_SPACING_M = 1.4
-RIG = "facefit_rig"  # on the head. It stays when the rig is deleted, so that none is made again
-GAZE = "facefit_gaze"  # on the head: the target of its eyes
+RIG = "facefit_rig"  # a head's property; it outlives a deleted rig, so that no new rig is made
+GAZE = "facefit_gaze"  # a head's property that holds the target of its eyes
 
 
 def people(scene: bpy.types.Scene) -> list[Person]:
@@ -51,7 +51,7 @@ def add_person(scene: bpy.types.Scene, name: str = "Person") -> Person:
 
 
 def sliders(person: Person) -> dict[str, bpy.types.PropertyGroup]:
-    """Whatever has a strength and a lock, by name, in the order that the core lists them."""
+    """Return the groups that have a strength and a lock, by name, in the core's order."""
     return {**dict(person.segments.items()), "Ears": person.ears, "Skull": person.skull, "Neck": person.neck}
 
 
@@ -64,7 +64,7 @@ def row_of(entry: Entry) -> int:
 
 
 def gallery(person: Person) -> bpy.types.Collection:
-    """The collection of planes, fits and cameras, which is no part of a render."""
+    """Return the collection of photo planes, fits and cameras, creating it if needed. It is left out of renders."""
     if not person.gallery:
         person.gallery = bpy.data.collections.new(f"{person.id_data.name} Photos")
         person.gallery.hide_render = True
@@ -74,7 +74,7 @@ def gallery(person: Person) -> bpy.types.Collection:
 
 
 def present(thing: bpy.types.Object | None) -> bool:
-    """An object that the artist deletes stays in the file, in no collection, while the project points at it."""
+    """Whether the object is in a collection. A deleted one stays in the file while the project points at it."""
     return thing is not None and bool(thing.users_collection)
 
 
@@ -83,13 +83,13 @@ def absolute(path: str, holder: bpy.types.ID | None = None) -> Path:
 
 
 def photo_path(entry: Entry) -> Path:
-    """Where the photo was last seen, or else the same place relative to the .blend, if they moved together."""
+    """Return the photo's last known path, or else its path relative to the .blend, if the two were moved together."""
     path = absolute(entry.path)
     return absolute(entry.beside) if entry.beside and not path.exists() and absolute(entry.beside).exists() else path
 
 
 def remember_paths(blend: str) -> None:
-    """Before the file is saved under this name."""
+    """Update the stored photo and model paths just before the file is saved as `blend`."""
     for person in (collection.facefit for collection in bpy.data.collections):
         if not person.version or why_closed(person):
             continue
@@ -100,7 +100,7 @@ def remember_paths(blend: str) -> None:
         for entry in person.photos:
             if not (entry.packed or is_missing(entry)):
                 entry.path = str(photo_path(entry))
-                with suppress(ValueError):  # on another drive
+                with suppress(ValueError):  # The photo may be on another drive.
                     entry.beside = bpy.path.relpath(entry.path, start=os.path.dirname(blend))
 
 
@@ -113,7 +113,7 @@ def missing_photos(person: Person) -> list[Entry]:
 
 
 def deleted(person: Person) -> list[str]:
-    """The person's objects that are no longer in the scene, as the artist would call them."""
+    """Return readable names for the person's objects that are no longer in the scene."""
     expected = {"the head": person.head} if person.shape else {}
     for entry in person.photos:
         if entry.image:
@@ -124,7 +124,7 @@ def deleted(person: Person) -> list[str]:
 
 
 def borrows_rig(head: bpy.types.Object) -> bool:
-    """A head that was duplicated alone still points at the original's rig."""
+    """Whether the head points at another head's rig, as it does after being duplicated alone."""
     rig = head.get(RIG)
     return bool(rig and rig.parent and rig.parent != head and rig.parent.get(RIG) == rig)
 
@@ -134,7 +134,7 @@ def gaze_target(head: bpy.types.Object) -> bpy.types.Object | None:
 
 
 def is_eye_warp(modifier: bpy.types.Modifier) -> bool:
-    """Whether it is one of the two that aimed the eyes in version 1 of the project."""
+    """Whether this is one of the two Warp modifiers that aimed the eyes in version 1 of the project."""
     return modifier.type == "WARP" and modifier.vertex_group in ("Aim.L", "Aim.R")
 
 
@@ -163,10 +163,10 @@ def is_outdated(person: Person) -> bool:
 
 
 def why_closed(person: Person) -> str:
-    """Why nothing may change in this project, or an empty string. The other `why_` functions answer likewise."""
+    """Return why the project is read-only, or an empty string. The other `why_` functions answer in the same way."""
     if person.version > FORMAT_VERSION:
         return "A newer FaceFit saved this person: update the add-on"
-    if is_outdated(person):  # appended in Blender 4.2, which tells no add-on of that
+    if is_outdated(person):  # Blender 4.2 does not tell add-ons when data is appended.
         return "An older FaceFit saved this person: save the file and open it again"
     return "This person is linked from another file: append them instead" if person.id_data.library else ""
 

@@ -44,7 +44,7 @@ MOST_NUMBERED_EXPRESSIONS_1 = 50
 def _from_1(person: Person) -> None:
     """Version 1 stored trees of Python's class and field names, fits as coefficients, and pins by triangle."""
     meshes = _faces_by_digest_1()
-    changes: list[tuple[Any, str, str]] = []  # made together at the end, so that a failure leaves version 1 whole
+    changes: list[tuple[Any, str, str]] = []  # These are applied last, so a failure leaves version 1 intact.
     if person.shape:
         head = _load_1(person.shape)
         record = {key: head[key].astype(np.float32) for key in ("vertices", "colours", "confidence")}
@@ -57,7 +57,7 @@ def _from_1(person: Person) -> None:
             bits, width = _load_1(entry.mask)
             changes.append((entry, "mask", records.dump({"bits": bits, "width": width})))
         if entry.pose:
-            # The weights are of the model's own expressions. To turn them into shape keys' takes the model.
+            # These weights are for the model's own expressions. Converting them to shape key weights needs the model.
             pose = _pose_from_1(_load_1(entry.pose), person) | {"expression_in_keys": False}
             changes.append((entry, "pose", records.dump(pose)))
         if entry.fit:
@@ -73,7 +73,7 @@ def _from_1(person: Person) -> None:
 
 
 def _load_1(text: str) -> Any:
-    """With a dictionary in place of each object."""
+    """Load a version 1 record, with a dictionary in place of each object."""
     arrays = records.load(text)
 
     def build(node: Any) -> Any:
@@ -106,7 +106,7 @@ def _pose_from_1(pose: dict[str, Any], person: Person) -> dict[str, Any]:
 
 
 def _fit_from_1(entry: Entry, person: Person) -> dict[str, Any]:
-    """The shape comes from the fit's own object. If that was edited, a sample of the model gives a few vertices."""
+    """Take the fit's shape from its mesh. If that was edited, rebuild a few vertices from the stored model sample."""
     fit = _load_1(entry.fit)
     mesh = entry.fit_object.data if entry.fit_object and entry.fit_object.type == "MESH" else None
     untouched = mesh is not None and mesh.get("facefit_digest") == records.digest(objects.positions(mesh).tobytes())
@@ -131,7 +131,7 @@ def _fit_from_1(entry: Entry, person: Person) -> dict[str, Any]:
 
 
 def _faces_by_digest_1() -> dict[str, np.ndarray]:
-    """Version 1 named a topology by a digest of its faces. Any head or fit in the file that is intact has them."""
+    """Map version 1's topology names, which are digests of the faces, to the faces of the file's heads and fits."""
     found = (objects.quads(mesh) for mesh in bpy.data.meshes if "segment" in mesh.attributes)
     return {records.digest(faces.tobytes()): faces for faces in found if faces is not None}
 
@@ -151,8 +151,8 @@ def _pins_from_1(entry: Entry, meshes: dict[str, np.ndarray]) -> dict[str, list[
 
 
 def _find_gaze_targets_1(person: Person) -> None:
-    """Version 1 aimed the eyes with Warp modifiers, and only they led to the target. To put the rig in their place
-    takes the model, so they go on working until `shape.add_rig` has that. Copies of the head may be picked later."""
+    """Record each head's gaze target, which version 1 referenced only through Warp modifiers. Those keep working until
+    `shape.add_rig` has the model and can replace them. Copies of the head are included, as they may be picked later."""
     for thing in {person.head, *person.id_data.all_objects} - {None}:
         aims = [warp.object_to for warp in thing.modifiers if project.is_eye_warp(warp) and warp.object_to]
         targets = [rule.target for aim in aims for rule in aim.constraints if rule.type == "DAMPED_TRACK"]
@@ -161,11 +161,11 @@ def _find_gaze_targets_1(person: Person) -> None:
 
 
 def _from_4(person: Person) -> None:
-    """Version 4 did not record how it left its cameras or which Actions were takes, and tied a sound to its head by
-    name. Nor did it have its photos' digests, which the next job takes."""
+    """Version 4 did not record its cameras' placement or which Actions were takes, and tied a sound to its head by
+    name. It also lacked the photos' digests, which the next job computes."""
     for entry in person.photos:
         for thing, record in ((entry.camera, entry.pose), (entry.fit_camera, entry.fit)):
-            if thing and record:  # the record tells where it was put, even if the artist has moved it since
+            if thing and record:  # The record has the original placement, even if the artist has moved the camera.
                 camera = schema.read_camera(record)
                 cameras.remember(thing, cameras.matrix_of(camera), camera.focal * cameras.SENSOR_MM / max(entry.size))
             elif thing:
@@ -186,5 +186,5 @@ def _from_4(person: Person) -> None:
                     strip.sound[take_video.HEAD] = thing
 
 
-# By the version that each starts from: the step, and the version that it leads to. 2 and 3 were never released.
+# This maps a version to its upgrade step and the version that results. Versions 2 and 3 were never released.
 STEPS: dict[int, tuple[Callable[[Person], None], int]] = {1: (_from_1, 4), 4: (_from_4, 5)}

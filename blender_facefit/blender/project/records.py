@@ -13,7 +13,7 @@ import numpy as np
 
 
 def dump(record: Mapping[str, Any]) -> str:
-    """An .npz file in Base64."""
+    """Encode the arrays as an .npz file in Base64."""
     stream = io.BytesIO()
     np.savez(stream, **record)
     return base64.b64encode(stream.getvalue()).decode()

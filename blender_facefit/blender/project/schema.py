@@ -1,4 +1,4 @@
-"""The core's values as the project stores them, and back. docs/formats.md lists the same keys.
+"""Converts the core's values to and from the records that the project stores. docs/formats.md lists the same keys.
 
 Every key is spelled out here, so the core's classes can change freely. To change a key or its meaning, raise
 `FORMAT_VERSION` and add a step to `migrations`. Nothing stored depends on the model's modes or its triangles.
@@ -18,9 +18,9 @@ from ...core.values.job import Pin
 from ...core.values.results import Hair, Head, Hidden, PhotoFit, Pose
 from . import records
 
-SAME_SHAPE_M = 1e-5  # two computers round differently as they prepare one model
-PROJECTED_VERTICES = 2000  # many times the number of modes, and few enough not to hold up the window
-PROJECTION_NOISE_M = 1e-4  # keeps a mode that the vertices say nothing of at zero
+SAME_SHAPE_M = 1e-5  # This tolerance covers two computers rounding differently as they prepare one model.
+PROJECTED_VERTICES = 2000  # This is many times the number of modes, yet few enough not to stall the UI.
+PROJECTION_NOISE_M = 1e-4  # This regulariser keeps a mode at zero if the vertices do not constrain it.
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class FitLandmarks:
 
 
 def topology(faces: np.ndarray) -> str:
-    """A name for the mesh that vertex numbers refer to. The order, winding and triangles of its faces don't count."""
+    """Return a digest of the mesh's connectivity, which does not depend on the order or the winding of its faces."""
     corners = np.sort(faces, axis=1).astype("<i4")
     return records.digest(corners[np.lexsort(corners.T)].tobytes())
 
@@ -53,13 +53,13 @@ def write_head(head: Head) -> str:
 
 
 def read_head(text: str) -> Head:
-    """Without its poses, which are stored with the photos, and without its hair."""
+    """Read the head without its hair, and without its poses, which are stored with the photos."""
     record = records.load(text)
     return Head(vertices=record["vertices"], colours=record["colours"], poses=(), confidence=record["confidence"])
 
 
 def write_hair(hair: Hair, scalp: np.ndarray) -> str:
-    """`scalp` is the head that it was grown on."""
+    """`scalp` has the vertices of the head that the hair was grown on."""
     floats = {"vertices": hair.vertices, "uvs": hair.uvs, "scalp": scalp}
     integers = {"faces": hair.faces, "ids": hair.ids, "roots": hair.roots}
     return records.dump(
@@ -74,12 +74,12 @@ def read_hair(text: str) -> tuple[Hair, np.ndarray]:
 
 
 def write_binding(points: np.ndarray, skin: np.ndarray, topology: str) -> str:
-    """The vertices of a mesh that the artist has edited, and the head as it was under them."""
+    """Store the vertices of a mesh that the artist has edited, and the head's vertices at the time of binding."""
     return records.dump({"vertices": points.astype(np.float32), "scalp": skin.astype(np.float32), "topology": topology})
 
 
 def read_binding(text: str) -> tuple[np.ndarray, np.ndarray]:
-    """The points and the head. A hair's record has these too."""
+    """Return the bound points and the head's vertices. This also reads a record from `write_hair`."""
     record = records.load(text)
     return record["vertices"], record["scalp"]
 
@@ -89,7 +89,7 @@ def read_bound_topology(text: str) -> str:
 
 
 def is_hair(text: str) -> bool:
-    """Whether a binding is the whole record of a grown hair."""
+    """Whether a binding is a full record from `write_hair`."""
     return "roots" in records.load(text)
 
 
@@ -112,28 +112,28 @@ def read_hidden(text: str) -> Hidden:
 
 
 def write_pose(pose: Pose, model: MorphableModel) -> str:
-    """Of the finished head, and so in its shape keys."""
+    """Store a pose of the finished head, whose expression is in shape key weights."""
     return records.dump({**_pose_record(pose, model), "expression_in_keys": True})
 
 
 def is_in_keys(text: str) -> bool:
-    """Whether a pose's weights are of the head's shape keys, and not of the model's own expressions."""
+    """Whether a pose's weights are for the head's shape keys rather than the model's own expressions."""
     return bool(records.load(text)["expression_in_keys"])
 
 
 def read_camera(text: str) -> Camera:
-    """Of a pose or a fit."""
+    """Read the camera from a pose record or a fit record."""
     record = records.load(text)
     return Camera(record["rotation"], record["translation"], float(record["focal_px"]), record["principal_px"])
 
 
 def with_camera(text: str, camera: Camera) -> str:
-    """The same pose, seen by another camera."""
+    """Return the pose record with its camera replaced."""
     return records.dump(records.load(text) | _camera_record(camera))
 
 
 def read_pose(text: str, model: MorphableModel) -> Pose:
-    """Of a pose or a fit. An expression that the model lacks is left out, and one that it has gained is at rest."""
+    """Read the pose from a pose or fit record. Expressions that the model lacks are dropped; its new ones get 0."""
     record = records.load(text)
     weights = dict(zip(record["expression_names"].tolist(), record["expression"].tolist()))
     return Pose(read_camera(text), np.array([weights.get(name, 0.0) for name in model.expression_names]))
@@ -221,11 +221,11 @@ def _identity(model: MorphableModel, vertices: np.ndarray, expression: np.ndarra
     return np.linalg.solve(modes @ modes.T + PROJECTION_NOISE_M**2 * np.eye(len(modes)), modes @ offsets)
 
 
-@lru_cache(maxsize=1024)  # the overlay asks on every redraw
+@lru_cache(maxsize=1024)  # The overlay calls this on every redraw.
 def _on_triangle(
     model: MorphableModel, vertices: tuple[int, ...], weights: tuple[float, ...]
 ) -> tuple[int, tuple[float, float, float]]:
-    """The model's triangle, and the weights in it, for a blend of three vertices of one face."""
+    """Return the model's triangle and barycentric weights for a point given by three vertices of one face."""
     shared = np.isin(model.triangles, vertices).sum(1)
     if shared.max() == 3:
         triangle = int(shared.argmax())

@@ -1,4 +1,4 @@
-"""Between the project's properties and the core's value types."""
+"""Converts between the project's Blender properties and the core's value types."""
 
 from __future__ import annotations
 
@@ -22,14 +22,14 @@ from . import Entry, Person, schema
 from .records import digest
 
 NOT_LOADED = "The face model is not loaded on this computer yet"
-UNPLACED_VIEW_M = 0.45  # how much of the photo's shorter side a head is assumed to stand in
+UNPLACED_VIEW_M = 0.45  # the width in metres that an unplaced photo's shorter side is assumed to span at the head
 
 
 def prepared_model(name: str) -> MorphableModel:
     path = prepared_path(name)
     try:
         return read_prepared(path)
-    except (FileNotFoundError, FaceFitError) as error:  # loading it makes a damaged file again, or says why not
+    except (FileNotFoundError, FaceFitError) as error:  # A later load repairs a damaged file, or says why it cannot.
         raise FaceFitError(NOT_LOADED) from error
 
 
@@ -39,7 +39,7 @@ def topology(of: MorphableModel) -> str:
 
 
 def model(person: Person) -> MorphableModel:
-    """The model whose mesh the person's stored shapes and pins are on. Its modes may have changed since."""
+    """Return the model whose mesh the stored shapes and pins refer to. Its modes may have changed since then."""
     project.require(project.why_closed(person))
     found = prepared_model(project.fitted_model(person))
     if topology(found) != person.topology:
@@ -56,7 +56,7 @@ def why_no_model(person: Person) -> str:
 
 
 def keeps_model(person: Person) -> bool:
-    """Whether the next fit is on the model of the last, so that fits and pins carry over."""
+    """Whether the next fit uses the same model as the last, so that fits and pins carry over."""
     return project.chosen_model(person) == project.fitted_model(person) and not why_no_model(person)
 
 
@@ -102,7 +102,7 @@ def set_unmask(entry: Entry, new: np.ndarray | None) -> None:
 
 
 def camera(entry: Entry) -> Camera:
-    """What lines the head up on the photo; for a photo not yet placed, a view of the head from the front."""
+    """Return the camera that aligns the head with the photo, or a front view if the photo is not placed yet."""
     if entry.pose:
         return schema.read_camera(entry.pose)
     focal = focal_in_pixels(entry.focal_mm, tuple(entry.size))
@@ -112,7 +112,7 @@ def camera(entry: Entry) -> Camera:
 
 
 def pose(entry: Entry, of: MorphableModel) -> Pose:
-    """With the weights of the head's shape keys, whichever release stored it."""
+    """Return the photo's pose with its expression in shape key weights, whichever release stored it."""
     if not entry.pose:
         return Pose(camera(entry), np.zeros(len(of.expressions)))
     found, shape = schema.read_pose(entry.pose, of), project.owner(entry).shape
@@ -127,7 +127,7 @@ def set_pose(entry: Entry, new: Pose) -> None:
 
 
 def image_file(image: bpy.types.Image) -> Path:
-    """A file that the child process can read. A packed image is copied to Blender's own temporary folder."""
+    """Return a file that the child process can read. A packed image is copied to Blender's temporary folder."""
     if not image.packed_file:
         return project.absolute(image.filepath, image)
     data = image.packed_file.data
@@ -135,7 +135,7 @@ def image_file(image: bpy.types.Image) -> Path:
         Path(image.filepath).suffix or ".png"
     )
     path.parent.mkdir(parents=True, exist_ok=True)
-    if not (path.is_file() and path.stat().st_size == len(data)):  # written anew, it would be read anew
+    if not (path.is_file() and path.stat().st_size == len(data)):  # A rewritten file would be decoded again.
         path.write_bytes(data)
     return path
 
@@ -195,7 +195,7 @@ def segments(person: Person, entries: list[Entry]) -> tuple[SegmentSettings, ...
 
 
 def settings(person: Person, entries: list[Entry]) -> Settings:
-    """For a job on these of the person's photos."""
+    """Return the settings for a job on the photos in `entries`."""
     only = next((index for index, entry in enumerate(entries) if entry.name == person.texture_photo), None)
     return Settings(
         model=project.chosen_model(person),
