@@ -1,1 +1,1 @@
-"""The head with its hair, lashes, rig and materials, and the keeping of the artist's edits to them."""
+"""The head with its hair, lashes, rig and materials, and the code that preserves the artist's edits to them."""

@@ -1,8 +1,8 @@
-"""The rig: an armature that is a child of the head, so that the head stays the one object to move, and a target for
-the eyes that rides on its Head bone.
+"""The rig: an armature that is a child of the head, so that the head stays the one object to move, and a gaze target
+that follows the Head bone.
 
-Like the head's mesh, the armature remembers where FaceFit last put its bones and takes a change as the difference from
-that, so the artist's edits ride along. Weights are written once.
+Like the head's mesh, the armature records where FaceFit last put its bones and applies each change as a delta from
+there, which preserves the artist's edits. Skin weights are written only once.
 """
 
 from __future__ import annotations
@@ -22,12 +22,12 @@ from . import bones
 from .head import frame as frame_of
 from .head import given
 
-ENDS = "facefit_ends"  # on the armature: the head and tail that FaceFit last gave each bone, in the head's own frame
-BOUND = "facefit_bound"  # on a mesh that has been given weights
+ENDS = "facefit_ends"  # an armature's property: each bone's head and tail as last set, in the head's frame
+BOUND = "facefit_bound"  # a property that marks a mesh as having been given skin weights
 TARGET_AT_REST = Vector((0, -0.5, 0))  # with the target here, both eyes look straight ahead
 HEAD_BONE_M, EYE_BONE_M = 0.14, 0.03
 SAME_M = 1e-6
-NECK_SHARE = 0.35  # of a turn of the skull
+NECK_SHARE = 0.35  # the fraction of the skull's rotation that the neck bone makes
 NECK_LOCATION = f'pose.bones["{NECK}"].location'
 POSE_PATHS = {NECK_LOCATION} | {
     f'pose.bones["{name}"].rotation_{kind}' for name in (NECK, HEAD) for kind in ("quaternion", "euler", "axis_angle")
@@ -41,7 +41,7 @@ def rig_of(head: bpy.types.Object) -> bpy.types.Object | None:
 
 
 def can_pose(head: bpy.types.Object) -> bool:
-    """Whether it has the rig, with the two bones that turn the skull."""
+    """Whether the head has its rig, with the Neck and Head bones."""
     rig = rig_of(head)
     return bool(rig and NECK in rig.data.bones and HEAD in rig.data.bones)
 
@@ -57,7 +57,7 @@ def add(head: bpy.types.Object, model: MorphableModel) -> None:
         for bone_name, (start, end) in ends.items():
             bone = edited.new(bone_name)
             bone.head, bone.tail, bone.parent = start, end, edited.get(PARENTS.get(bone_name, ""))
-            bone.align_roll((0, -1, 0) if bone_name in (NECK, HEAD) else (0, 0, -1))  # a turn about +X is a nod
+            bone.align_roll((0, -1, 0) if bone_name in (NECK, HEAD) else (0, 0, -1))  # A rotation about +X is a nod.
     rig.data[ENDS] = {bone_name: pair.ravel().tolist() for bone_name, pair in ends.items()}
     objects.hide(rig)
     if EYE_BONES[0] in ends:
@@ -69,14 +69,14 @@ def add(head: bpy.types.Object, model: MorphableModel) -> None:
 def bind(
     thing: bpy.types.Object, head: bpy.types.Object, model: MorphableModel, weights: Callable[[], np.ndarray]
 ) -> None:
-    """Skin a mesh to the head's rig with (J, N) weights, once: whatever the artist does to that afterwards stays."""
+    """Skin a mesh to the head's rig with (J, N) weights. This happens only once, so the artist's changes stay."""
     if not (rig := rig_of(head)) or bones.skins(thing) or BOUND in thing.data:
         return
     with objects.editable(thing):
         write_weights(thing, model, weights())
     thing.data[BOUND] = True
     thing.modifiers.new("Rig", "ARMATURE").object = rig
-    thing.modifiers.move(len(thing.modifiers) - 1, 0)  # before a subdivision, or whatever else the artist has added
+    thing.modifiers.move(len(thing.modifiers) - 1, 0)  # It goes before the artist's modifiers, such as a subdivision.
 
 
 def write_weights(thing: bpy.types.Object, model: MorphableModel, weights: np.ndarray) -> None:
@@ -95,7 +95,7 @@ def place(head: bpy.types.Object, model: MorphableModel) -> None:
     after = {name: pair for name, pair in _ends(model, neutral).items() if name in before and name in rig.data.bones}
     in_place = sum((rig.data.bones[name].head_local - Vector(before[name][0])).length < SAME_M for name in after)
     if rig.parent == head and rig.matrix_basis.is_identity and in_place:
-        # It has no transform of its own, so it belongs wherever the mesh is, and so does its target.
+        # The rig has no transform of its own, so it and the gaze target follow the mesh's frame.
         if (target := project.gaze_target(head)) and target.parent == head:
             target.matrix_parent_inverse = frame @ rig.matrix_parent_inverse.inverted() @ target.matrix_parent_inverse
         rig.matrix_parent_inverse = frame
@@ -110,7 +110,7 @@ def place(head: bpy.types.Object, model: MorphableModel) -> None:
 
 
 def own(head: bpy.types.Object) -> None:
-    """Part a copied head's rig from the original's, unless the two heads share their mesh and so move as one."""
+    """Give a duplicated head its own rig, unless the two heads share their mesh and so move as one."""
     rig, target = head.get(project.RIG), project.gaze_target(head)
     if not project.present(rig) or rig.type != "ARMATURE":
         return
@@ -123,7 +123,7 @@ def own(head: bpy.types.Object) -> None:
             for link in (*rules, *(link for rule in mine.constraints for link in getattr(rule, "targets", ()))):
                 if getattr(link, "target", None) in (target, theirs):
                     link.target = mine if link.target == target else rig
-    for thing in (head, *head.children):  # its companions may have been copied from the original's since
+    for thing in (head, *head.children):  # Its hair and lashes may be copies that still use the original's rig.
         for modifier in bones.skins(thing):
             if (other := modifier.object.parent) and other != head and other.get(project.RIG) == modifier.object:
                 modifier.object = rig
@@ -134,7 +134,7 @@ def own(head: bpy.types.Object) -> None:
 
 
 def restore(head: bpy.types.Object) -> None:
-    """For a head that is back in the scene: these may have been deleted along with it."""
+    """Relink the rig and the gaze target of a restored head, since they may have been deleted with it."""
     for thing in (head.get(project.RIG), project.gaze_target(head)):
         if thing and not project.present(thing) and not project.borrows_rig(head):
             head.users_collection[0].objects.link(thing)
@@ -142,23 +142,23 @@ def restore(head: bpy.types.Object) -> None:
 
 
 def borrowers(head: bpy.types.Object) -> list[bpy.types.Object]:
-    """The copies of this head that were made without its rig, and so still swing with that."""
+    """Return the copies of this head that were made without a rig of their own, and so are still driven by its rig."""
     rig = rig_of(head)
     return [other for other in bpy.data.objects if rig and other.get(project.RIG) == rig and project.borrows_rig(other)]
 
 
 def is_on_a_body(head: bpy.types.Object) -> bool:
-    """Whether the artist has attached it to something that its neck has to stay joined to."""
+    """Whether the artist has attached the head to something that its neck has to stay joined to."""
     if any(skin.object != rig_of(head) for skin in bones.skins(head)):
         return True
     holder = head
-    while holder.parent and holder.parent.type == "EMPTY" and not holder.constraints:  # an empty only places it
+    while holder.parent and holder.parent.type == "EMPTY" and not holder.constraints:  # An empty is not a body.
         holder = holder.parent
     return bool(holder.parent or holder.constraints)
 
 
 def anchored_shifts(head: bpy.types.Object, rotations: np.ndarray) -> np.ndarray:
-    """(N, 3) the skull's shifts, as `pose_channels` takes them, with which the foot of the neck stays in its place."""
+    """Return the (N, 3) skull translations for `pose_channels` that keep the base of the neck in place."""
     rig, from_core = _posable(head)
     foot, pivot = ((np.linalg.inv(from_core) @ [*rig.data.bones[name].head_local, 1])[:3] for name in (NECK, HEAD))
     shares = np.array([Quaternion().slerp(Matrix(turn).to_quaternion(), NECK_SHARE).to_matrix() for turn in rotations])
@@ -166,13 +166,13 @@ def anchored_shifts(head: bpy.types.Object, rotations: np.ndarray) -> np.ndarray
 
 
 def pose_channels(head: bpy.types.Object, rotations: np.ndarray, shifts: np.ndarray) -> dict[str, np.ndarray]:
-    """For N motions of the skull in the core's space, x -> rotations[n] @ x + shifts[n]: the (N, k) values of each
-    data path of an Action on the rig. The neck makes a share of each turn, and the whole shift."""
+    """Convert N skull motions in the core's space, x -> rotations[n] @ x + shifts[n], to (N, k) values for each data
+    path of an Action on the rig. The neck makes NECK_SHARE of each rotation, and the whole translation."""
     rig, from_core = _posable(head)
     motions = np.tile(np.eye(4), (len(rotations), 1, 1))
     motions[:, :3, :3], motions[:, :3, 3] = rotations, shifts
     neck, skull = (np.array(rig.data.bones[name].matrix_local) for name in (NECK, HEAD))
-    # In the neck's own axes. A bone moves its skin by rest @ pose @ rest^-1, after its parent has.
+    # This works in the neck bone's space. A bone moves its skin by rest @ pose @ rest^-1, on top of its parent's move.
     into_neck, joint = np.linalg.inv(neck) @ from_core, np.linalg.inv(neck) @ skull
     motions = into_neck @ motions @ np.linalg.inv(into_neck)
     pivot, axes = Vector(joint[:3, 3]), Matrix(joint[:3, :3]).to_quaternion()
@@ -211,11 +211,11 @@ def _ends(model: MorphableModel, neutral: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def _aim_eyes(head: bpy.types.Object, rig: bpy.types.Object, frame: Matrix) -> None:
-    """A head from before the rig has a target already, which may be animated. One that the artist gave another parent
-    does not ride on the skull."""
+    """Make the eye bones track a gaze target. A head from before the rig keeps its target, which may be animated. A
+    target that the artist has reparented does not follow the skull."""
     target = project.gaze_target(head)
     if target and target.parent not in (head, None) and project.gaze_target(target.parent) == target:
-        head[project.GAZE] = target = _copy(target, "Gaze", head)  # the head was duplicated alone
+        head[project.GAZE] = target = _copy(target, "Gaze", head)  # The head was duplicated without its target.
     if not target:
         head[project.GAZE] = target = objects.new_object(
             f"{head.name} Gaze", None, rig.users_collection[0], hidden=True
@@ -223,7 +223,7 @@ def _aim_eyes(head: bpy.types.Object, rig: bpy.types.Object, frame: Matrix) -> N
         target.empty_display_type, target.empty_display_size = "CIRCLE", 0.02
         target.parent, target.matrix_parent_inverse, target.location = head, frame, TARGET_AT_REST
     if target.parent == head:
-        # As the bone's child it would jump whenever the bone is moved to a new joint, or the rig's scale is applied.
+        # A constraint is used, as a child of the bone would jump when the joint moves or the rig's scale is applied.
         ride = target.constraints.new("ARMATURE").targets.new()
         ride.target, ride.subtarget = rig, HEAD
         target.constraints.move(len(target.constraints) - 1, 0)
@@ -233,7 +233,7 @@ def _aim_eyes(head: bpy.types.Object, rig: bpy.types.Object, frame: Matrix) -> N
 
 
 def _drop_warps(head: bpy.types.Object) -> None:
-    """Before the rig, a Warp modifier turned each eyeball from one empty to another."""
+    """Remove the Warp modifiers that turned the eyeballs before the rig existed, and their unused empties."""
     for warp in [modifier for modifier in head.modifiers if project.is_eye_warp(modifier)]:
         empties = (warp.object_to, warp.object_from)
         head.modifiers.remove(warp)
@@ -244,7 +244,7 @@ def _drop_warps(head: bpy.types.Object) -> None:
 
 
 def _into_rig(head: bpy.types.Object, rig: bpy.types.Object, frame: Matrix) -> Matrix:
-    """From the frame that the head was built in to the rig's space."""
+    """Return the matrix from the frame that the head was built in to the rig's space."""
     if rig.parent == head:
         return (rig.matrix_parent_inverse @ rig.matrix_basis).inverted() @ frame
     return rig.matrix_world.inverted() @ head.matrix_world @ frame

@@ -19,11 +19,11 @@ from ..project import schema
 
 SAME_M = 1e-5
 OVER_A_FACE = 0.9999  # the cosine with a face's normal above which a point lies over that face, and not over an edge
-CLOSE_M, CLEARANCE_M = 0.005, 0.0003  # points this near the scalp are kept outside it, by this much
+CLOSE_M, CLEARANCE_M = 0.005, 0.0003  # Points within CLOSE_M of the scalp are kept CLEARANCE_M outside it.
 # The skin folds behind an ear, and can close over hair that lay further off. That hair slides out, away from the ear.
 BY_EAR_M, FOLD_M, SLIDE_M, SLIDES = 0.05, 0.012, 0.001, 20
 BATCHES = 4  # the nearest skin is looked up in this many steps, between which the window redraws
-CACHED = 3  # bindings: the hair's before and after a fit, and the lashes'
+CACHED = 3  # the number of cached bindings: the hair's before and after a fit, and the lashes'
 
 
 def prepare(model: MorphableModel, binding: str) -> Iterator[None]:
@@ -39,14 +39,14 @@ def prepare(model: MorphableModel, binding: str) -> Iterator[None]:
 
 
 def deformed(model: MorphableModel, binding: str, skin: np.ndarray) -> np.ndarray:
-    """(N, 3) where the bound points lie on a head with these vertices."""
+    """Return the (N, 3) positions of the bound points on a head with the vertices `skin`."""
     points, bound_skin = schema.read_binding(binding)
     change = skin - bound_skin
     if np.abs(change).max() <= SAME_M:
         return points
     anchors, gaps = _anchors(model, binding)
     points = points + anchors.at(change, model.triangles).astype(np.float32)
-    # Two points of the skin part by at most twice the longest move, which cannot bury hair that is further off.
+    # Two skin points move apart by at most twice the largest displacement, so hair further off cannot be buried.
     reach = 2 * np.linalg.norm(change[_scalp(model)[0]], axis=1).max(initial=0)
     if (close := (gaps < reach) & _near_the_skin(model, binding)).any():
         points[close] = _pushed_out(model, skin, points[close])
@@ -62,7 +62,7 @@ def _scalp(model: MorphableModel) -> tuple[np.ndarray, list[list[int]]]:
 
 
 def _pushed_out(model: MorphableModel, vertices: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """The points, with those under the scalp lifted out. Skin that stretches can slide over the hair's edge."""
+    """Return the points with those under the scalp pushed out. Stretched skin can slide over the hair's edge."""
     used, triangles = _scalp(model)
     tree = BVHTree.FromPolygons(vertices[used].tolist(), triangles, all_triangles=True)
     lifted, aways = points.copy(), SLIDE_M * unit(_from_ear(model, vertices, points) * [0, 1, 1])
@@ -81,7 +81,7 @@ def _pushed_out(model: MorphableModel, vertices: np.ndarray, points: np.ndarray)
 
 @lru_cache(maxsize=CACHED)
 def _near_the_skin(model: MorphableModel, binding: str) -> np.ndarray:
-    """Which points have to be kept out of the scalp. Those that were bound inside it, such as roots, stay there."""
+    """Return a mask of the points to keep out of the scalp. Those bound inside it, such as roots, stay inside."""
     points, skin = schema.read_binding(binding)
     by_ear = np.linalg.norm(_from_ear(model, skin, points), axis=1) < BY_EAR_M
     near = _anchors(model, binding)[1] < np.where(by_ear, FOLD_M, CLOSE_M)
@@ -90,7 +90,7 @@ def _near_the_skin(model: MorphableModel, binding: str) -> np.ndarray:
 
 
 def _from_ear(model: MorphableModel, vertices: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """(N, 3) from the middle of the ear on each point's side."""
+    """Return each point's (N, 3) offset from the centre of the ear on its side."""
     ears = vertices[model.regions["ears"] > 0]
     middle = np.r_[np.abs(ears[:, 0]).mean(), ears[:, 1:].mean(0)]
     return points - np.where(points[:, :1] > 0, middle, middle * [-1, 1, 1])
@@ -98,8 +98,8 @@ def _from_ear(model: MorphableModel, vertices: np.ndarray, points: np.ndarray) -
 
 @lru_cache(maxsize=1)
 def _skin_tree(model: MorphableModel, binding: str) -> tuple[BVHTree, np.ndarray]:
-    """The tree, and which of the model's triangles are in it. An ear that moves would drag the hair into the skull, so
-    the ears are left out."""
+    """Return a BVH of the skin and the indices of the model's triangles in it. The ears are left out, because an ear
+    that moves would drag the hair into the skull."""
     skin = (model.parts == Part.SKIN) & (model.regions["ears"] < 0.5)
     rows = np.flatnonzero(skin[model.triangles].all(1))
     vertices = schema.read_binding(binding)[1]
@@ -116,7 +116,7 @@ def _nearest_skin(model: MorphableModel, binding: str, batch: int) -> np.ndarray
 
 @lru_cache(maxsize=CACHED)
 def _anchors(model: MorphableModel, binding: str) -> tuple[SurfacePoints, np.ndarray]:
-    """The nearest skin to each point, and the distance to it."""
+    """Return the nearest skin point to each bound point, in barycentric coordinates, and the distance to it."""
     found = np.concatenate([_nearest_skin(model, binding, batch) for batch in range(BATCHES)])
     triangles = found[:, 3].astype(int)
     spokes = schema.read_binding(binding)[1][model.triangles[triangles]] - found[:, None, :3]

@@ -9,13 +9,13 @@ import bpy
 import numpy as np
 from mathutils import Euler, Quaternion
 
-WEIGHT_LEVELS = 255  # Blender sets one weight in a call, so vertices of the same level are set together
+WEIGHT_LEVELS = 255  # Weights are quantised because Blender sets one value per call, for any number of vertices.
 
 
 @contextmanager
 def editing(data: bpy.types.Armature) -> Iterator[bpy.types.ArmatureEditBones]:
-    """Bones move only in Edit Mode. A scene of its own leaves the artist's mode and selection alone, and works
-    whether or not their rig is hidden."""
+    """Enter Edit Mode, the only mode in which bones can move. A temporary scene leaves the artist's mode and selection
+    alone, and works even if their rig is hidden."""
     if data.is_editmode:
         yield data.edit_bones
         return
@@ -35,7 +35,7 @@ def editing(data: bpy.types.Armature) -> Iterator[bpy.types.ArmatureEditBones]:
 
 
 def rotation_channel(bone: bpy.types.PoseBone, turns: Sequence[Quaternion]) -> tuple[str, np.ndarray]:
-    """The data path that turns this bone in its rotation mode, and (N, k) values with no jump between neighbours."""
+    """Return the bone's rotation data path for its rotation mode, and (N, k) values with no flips between frames."""
     mode, values = bone.rotation_mode, []
     quaternion, euler = Quaternion(), Euler()
     for turn in turns:
@@ -52,7 +52,7 @@ def rotation_channel(bone: bpy.types.PoseBone, turns: Sequence[Quaternion]) -> t
 
 
 def read_weights(thing: bpy.types.Object) -> np.ndarray:
-    """(groups, N)"""
+    """Return the (groups, N) weights of all vertex groups."""
     weights = np.zeros((len(thing.vertex_groups), len(thing.data.vertices)), np.float32)
     for row, vertex in enumerate(thing.data.vertices):
         for member in vertex.groups:
@@ -68,7 +68,7 @@ def set_weights(group: bpy.types.VertexGroup, weights: np.ndarray) -> None:
 
 
 def set_aside(thing: bpy.types.Object, name: str) -> None:
-    """Free a vertex group's name for a bone. The group stays, as `NAME Region`, and whatever used it still does."""
+    """Free a vertex group's name for a bone by renaming the group to `NAME Region` and updating its users."""
     if not (group := thing.vertex_groups.get(name)):
         return
     group.name = f"{name} Region"

@@ -1,4 +1,4 @@
-"""The objects that belong with a head: they are exported with it, and put away with it."""
+"""The objects that belong to a head, its lashes and hair, which are exported and hidden along with it."""
 
 from __future__ import annotations
 
@@ -10,5 +10,5 @@ KINDS = (lashes.KIND, hair.KIND)
 
 
 def with_head(head: bpy.types.Object) -> list[bpy.types.Object]:
-    """The head, then those of its companions that it wears."""
+    """Return the head, followed by whichever of its lashes and hair it has."""
     return [head, *filter(None, (lashes.of(head), hair.of(head)))]

@@ -1,4 +1,4 @@
-"""Tells what FaceFit made, and may replace or remove, from what the artist has worked on since."""
+"""Detects the artist's edits, so that FaceFit replaces or removes only what is still as it made it."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ def seal_image(image: bpy.types.Image) -> None:
 
 
 def is_painted(image: bpy.types.Image) -> bool:
-    """Or saved to a file, where it may have been."""
+    """Whether the image was painted, or was saved to a file, where it may have been edited."""
     packed = image.packed_file
     return not packed or image.is_dirty or records.digest(packed.data) != image.get(DIGEST)
 
@@ -27,7 +27,7 @@ def seal_mesh(mesh: bpy.types.Mesh) -> None:
 
 
 def added_attributes(mesh: bpy.types.Mesh) -> set[str]:
-    """Its UV maps and colours too."""
+    """Return the names of the attributes beyond FaceFit's own, including UV maps and colour attributes."""
     return {name for name, _ in mesh.attributes.items() if not name.startswith(".")} - OWN_ATTRIBUTES
 
 

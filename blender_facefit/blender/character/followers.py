@@ -1,8 +1,8 @@
-"""What the lashes and the hair have in common. Each is a child of the head, so that the head's own mesh keeps the
-model's topology, with shape keys that the head's drive.
+"""Code shared by the followers: the lashes and the hair. Each is a child object of the head, so that the head's own
+mesh keeps the model's topology, and has shape keys that are driven by the head's.
 
 One rule holds for both: an object that the artist has edited moves with the skin, and is never rebuilt unasked. Like
-the head, its mesh remembers what FaceFit last gave it and takes a change as the difference from that.
+the head, its mesh records the shape that FaceFit last gave it and applies each change as a delta from that.
 """
 
 from __future__ import annotations
@@ -22,37 +22,37 @@ from .. import objects, project
 from ..project import records, schema
 from . import binding, bones, head, key_names
 
-GIVEN_KEY = ".facefit_key_{}"  # on their mesh: the offsets that FaceFit last gave a shape key
-BINDING = "facefit_binding"  # on their mesh: the record that it moves by, once that is not the latest fit's
-VARIABLE = "facefit"  # in their drivers
-KEY_RANGE = (-10, 10)  # Blender's widest, so that no value of the head's is cut short
-EDITED_M = 2e-5  # more than rounding moves a vertex
+GIVEN_KEY = ".facefit_key_{}"  # a mesh attribute: the offsets that FaceFit last gave a shape key
+BINDING = "facefit_binding"  # a mesh property: its binding record, once that differs from the latest fit's
+VARIABLE = "facefit"  # the name of the variable in the shape keys' drivers
+KEY_RANGE = (-10, 10)  # Blender's widest slider range, so that no driven value is clamped
+EDITED_M = 2e-5  # A vertex that moved further than this was edited, and not just rounded.
 
 
 @dataclass(frozen=True)
 class Follower:
-    """One kind of them."""
+    """One kind of follower: the lashes or the hair."""
 
-    title: str  # follows the head's name in the object's
-    pointer: str  # the head's property that holds the object. It stays when that is deleted, so that none grows again
-    mark: str  # a property that its mesh has
+    title: str  # the suffix after the head's name in the object's name
+    pointer: str  # the head's property for the object; it outlives a deleted object, so that none is regrown
+    mark: str  # a mesh property that identifies this kind of follower
 
     def of(self, owner: bpy.types.Object) -> bpy.types.Object | None:
-        """The head's own, if it is in the scene."""
+        """Return the head's own follower of this kind, if it is in the scene."""
         thing = owner.get(self.pointer)
         return thing if project.present(thing) and not self._is_borrowed(owner) else None
 
     def build(self, owner: bpy.types.Object, colour: tuple[float, ...]) -> bpy.types.Object:
-        """With an empty mesh, until `reset`."""
+        """Create the follower object. Its mesh is empty until `reset`."""
         name = f"{owner.name} {self.title}"
         owner[self.pointer] = thing = objects.new_object(name, bpy.data.meshes.new(name), owner.users_collection[0])
         thing.parent, thing.hide_render = owner, owner.hide_render
-        thing.color = (*colour, 1)  # which a heat map shows in place of the material
+        thing.color = (*colour, 1)  # A heat map shows this colour in place of the material.
         return thing
 
     @contextmanager
     def editing(self, owner: bpy.types.Object) -> Iterator[bpy.types.Object | None]:
-        """The head's own, out of Edit Mode. None if it has none, or that has no vertices to move."""
+        """Yield the head's follower, out of Edit Mode, or None if there is none or it has no vertices."""
         if not (thing := self.of(owner)) or thing.type != "MESH":
             yield None
             return
@@ -60,7 +60,7 @@ class Follower:
             yield thing if thing.data.vertices else None
 
     def put_aside(self, owner: bpy.types.Object) -> bpy.types.Object | None:
-        """Make way for a new one. Returns the old, which stays in the scene, hidden."""
+        """Detach the follower to make way for a new one, and return it. It stays in the scene, hidden."""
         old = self.of(owner)
         owner.pop(self.pointer, None)
         if old:
@@ -71,19 +71,19 @@ class Follower:
         return old
 
     def restore(self, owner: bpy.types.Object) -> None:
-        """For a head that is back in the scene: this may have been deleted along with it."""
+        """Relink the follower of a restored head, since it may have been deleted with the head."""
         if (thing := owner.get(self.pointer)) and not project.present(thing) and not self._is_borrowed(owner):
             owner.users_collection[0].objects.link(thing)
 
     def hide_strays(self, collection: bpy.types.Collection) -> None:
-        """One whose head is gone from the file would hang in front of a new head."""
+        """Hide the followers whose head is gone from the file, which would hang in front of a new head."""
         claimed = {other.get(self.pointer) for other in bpy.data.objects}
         for thing in collection.objects:
             if thing.type == "MESH" and self.mark in thing.data and not thing.parent and thing not in claimed:
                 objects.retire(thing)
 
     def own(self, owner: bpy.types.Object) -> None:
-        """Part a copied head's from the original's, unless the two heads share their mesh and so move as one."""
+        """Give a duplicated head its own follower, unless the two heads share their mesh and so move as one."""
         thing = owner.get(self.pointer)
         if not project.present(thing) or thing.type != "MESH":
             return
@@ -107,13 +107,13 @@ class Follower:
                     target.id = owner
 
     def _is_borrowed(self, owner: bpy.types.Object) -> bool:
-        """A head that was duplicated alone still points at the original's."""
+        """Whether the head points at another head's follower, as it does after being duplicated alone."""
         thing = owner.get(self.pointer)
         return bool(thing and thing.parent and thing.parent != owner and thing.parent.get(self.pointer) == thing)
 
 
 def reset(thing: bpy.types.Object, faces: np.ndarray) -> None:
-    """Give it these faces in place of all its geometry, with every vertex at the origin until `reshape`."""
+    """Replace the object's geometry with these faces. Every vertex is at the origin until `reshape`."""
     mesh, rest = thing.data, np.zeros((faces.max() + 1, 3), np.float32)
     thing.shape_key_clear()
     thing.vertex_groups.clear()
@@ -127,7 +127,7 @@ def reset(thing: bpy.types.Object, faces: np.ndarray) -> None:
 
 @contextmanager
 def following(thing: bpy.types.Object, owner: bpy.types.Object, follow: Callable[[bool], None]) -> Iterator[None]:
-    """Around a change to the head. `follow` takes `reshape`'s `move`.
+    """Wrap a change to the head, so that `thing` follows it. `follow` is called with the `move` flag of `reshape`.
 
     An object that lies where FaceFit left it also catches up with what was sculpted on the head. One that the artist
     has moved does not, since they may have moved it there already."""
@@ -138,8 +138,8 @@ def following(thing: bpy.types.Object, owner: bpy.types.Object, follow: Callable
 
 
 def binding_of(thing: bpy.types.Object, owner: bpy.types.Object, grown: str = "") -> str:
-    """The record that it moves by: its own, or else `grown`. If the artist has changed its topology, it is bound anew,
-    as it lies on the head now."""
+    """Return the follower's binding record: its own, or else `grown`. If the artist has changed its topology, it is
+    rebound in its present position on the head."""
     mesh = thing.data
     if (record := mesh.get(BINDING, grown)) and fits(thing, record):
         return record
@@ -150,7 +150,7 @@ def binding_of(thing: bpy.types.Object, owner: bpy.types.Object, grown: str = ""
 
 
 def fits(thing: bpy.types.Object, record: str) -> bool:
-    """Whether it has the vertices and faces that this binding was made for."""
+    """Whether the object has the vertices and faces that this binding was made for."""
     is_given = thing.type == "MESH" and head.GIVEN in thing.data.attributes
     return is_given and _topology(thing.data) == bound_topology(record)
 
@@ -177,9 +177,9 @@ def ride(
 
 
 def is_worked_on(thing: bpy.types.Object, owner: bpy.types.Object) -> bool:
-    """Whether the artist has moved it or its vertices, changed its shape keys, or made anything depend on it."""
+    """Whether the artist has moved the object or its vertices, changed its shape keys, or made anything use it."""
     users = bpy.data.user_map(subset=[thing], value_types={"OBJECT"})[thing]
-    dependents = [user for user in users if thing not in user.values()]  # a head only points at it
+    dependents = [user for user in users if thing not in user.values()]  # A head only refers to it by a property.
     own_skins = [skin for skin in bones.skins(thing) if skin.object == owner.get(project.RIG)]
     added = thing.constraints or thing.animation_data or len(thing.modifiers) > len(own_skins)
     if dependents or added or len(thing.material_slots) > 1 or thing.parent != owner or _is_moved(thing, owner):
@@ -188,7 +188,7 @@ def is_worked_on(thing: bpy.types.Object, owner: bpy.types.Object) -> bool:
 
 
 def key_moves(owner: bpy.types.Object, placed: Matrix, names: Iterable[str], rows: np.ndarray) -> dict[str, np.ndarray]:
-    """How those of these shape keys that the object has move some of its vertices, in the core's space."""
+    """Return the offsets of the vertices `rows`, in the core's space, for each named shape key that the object has."""
     rest, into_core = head.rest_positions(owner)[rows], np.array(placed.inverted().to_3x3()).T @ objects.AXES
     return {
         name: ((objects.read_vectors(key.points, "co")[rows] - rest) @ into_core).astype(np.float32)
@@ -205,8 +205,8 @@ def reshape(
     *,
     move: bool,
 ) -> None:
-    """`placed` is the head's frame. `by_key` has new offsets, with None for a key that moves nothing. Without `move`,
-    the mesh stays as it is, and counts from now on as an edit of the new shape."""
+    """Give the follower the shape `rest` and the key offsets `by_key`, where None means no movement. `placed` is the
+    head's frame. Without `move`, the mesh stays as it is, and counts from now on as an edit of the new shape."""
     mesh, own_frame = thing.data, head.frame(thing)
     if _rides_on_the_mesh(thing, owner):
         thing.matrix_parent_inverse = placed
@@ -227,19 +227,19 @@ def reshape(
 
 
 def _topology(mesh: bpy.types.Mesh) -> str:
-    """A name that changes with the numbering of the vertices, and with the faces between them."""
+    """Return a digest that changes with the numbering of the vertices, and with the faces between them."""
     faces = objects.quads(mesh)
     digest = records.digest(objects.corners(mesh).tobytes()) if faces is None else _digest_of_quads(faces.tobytes())
     return f"{len(mesh.vertices)} {digest}"
 
 
-@lru_cache(maxsize=4)  # a slider asks on every move
+@lru_cache(maxsize=4)  # This is called on every move of a slider.
 def _digest_of_quads(faces: bytes) -> str:
     return schema.topology(np.frombuffer(faces, np.int32).reshape(-1, 4))
 
 
 def _on_head(thing: bpy.types.Object, owner: bpy.types.Object) -> np.ndarray:
-    """Its vertices at rest, in the core's space."""
+    """Return the follower's rest positions relative to the head, in the core's space."""
     into_owner = thing.matrix_parent_inverse @ thing.matrix_basis
     if thing.parent != owner:
         into_owner = owner.matrix_world.inverted() @ thing.matrix_world
@@ -248,7 +248,7 @@ def _on_head(thing: bpy.types.Object, owner: bpy.types.Object) -> np.ndarray:
 
 
 def _is_moved(thing: bpy.types.Object, owner: bpy.types.Object) -> bool:
-    """Whether it is anywhere else on the head than where FaceFit put it."""
+    """Whether any of the follower's vertices lies elsewhere on the head than where FaceFit put it."""
     return bool(np.abs(_on_head(thing, owner) - head.given(thing)).max() > EDITED_M)
 
 
@@ -268,7 +268,7 @@ def _has_edited_keys(thing: bpy.types.Object) -> bool:
 
 
 def _rides_on_the_mesh(thing: bpy.types.Object, owner: bpy.types.Object) -> bool:
-    """Whether it has no transform of its own, applied or not, and so belongs wherever the head's mesh is."""
+    """Whether the follower has no transform of its own, applied or not, and so follows the frame of the head's mesh."""
     return thing.parent == owner and thing.matrix_basis.is_identity and head.frame(thing).is_identity
 
 
@@ -280,5 +280,5 @@ def _add_key(thing: bpy.types.Object, owner: bpy.types.Object, name: str) -> Non
     driver.type = "SUM"  # needs no Python, so it also works in a file whose scripts are not trusted
     variable = driver.variables.new()
     variable.name = VARIABLE
-    # Through the object, which stays the same when it is given a copy of its mesh.
+    # The driver targets the object, which stays the same when its mesh is replaced by a copy.
     variable.targets[0].id, variable.targets[0].data_path = owner, f"data.shape_keys.{source.path_from_id('value')}"

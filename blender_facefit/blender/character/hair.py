@@ -17,9 +17,9 @@ from ..aside import aside
 from ..project import schema
 from . import armature, binding, bones, edits, followers, head, materials, sharing
 
-TOPOLOGY = "facefit_topology"  # on its mesh: names the vertices and faces that it was grown with
-TAKEN_OFF = "facefit_taken_off"  # on the object, while the head is to have no hair mesh
-COLOUR = (0.06, 0.045, 0.035)  # where its map is not shown
+TOPOLOGY = "facefit_topology"  # a mesh property: the digest of the topology that the hair was grown with
+TAKEN_OFF = "facefit_taken_off"  # an object property, set while the head is meant to have no hair mesh
+COLOUR = (0.06, 0.045, 0.035)  # the viewport colour when the hair's texture is not shown
 STILL_M = 2e-4  # a shape key that moves no root further than this is left off the hair
 UV_MAP, SAME_UV = "UVMap", 1e-6
 
@@ -33,40 +33,40 @@ def of(owner: bpy.types.Object) -> bpy.types.Object | None:
 
 
 def is_grown_from(thing: bpy.types.Object, grown: str) -> bool:
-    """Whether it began as the hair of this `schema.write_hair` record, so that the record's map suits it."""
+    """Whether the object was grown from this `schema.write_hair` record, so that the record's texture fits it."""
     return bool(grown) and thing.type == "MESH" and thing.data.get(TOPOLOGY) == followers.bound_topology(grown)
 
 
 def prepare(model: MorphableModel, grown: str) -> Iterator[None]:
-    """Work out in short steps what putting this hair on a head would have to at once."""
+    """Fill the hair's binding and weight caches in short steps, so that adding it later does not stall the UI."""
     if grown:
         yield from binding.prepare(model, grown)
         yield from aside(_weights, model, grown)
 
 
 def add(owner: bpy.types.Object, model: MorphableModel, grown: str) -> None:
-    """Give a head the hair of this record, if there is one, unless it has or has had some."""
+    """Grow the hair of this record, if any, on a head that has never had hair."""
     if KIND.pointer not in owner and grown:
         _grow(owner, model, grown, KIND.build(owner, COLOUR))
 
 
 def bind(owner: bpy.types.Object, model: MorphableModel, grown: str) -> None:
-    """Skin it to the head's rig, if it has the vertices of this record."""
+    """Skin the hair to the head's rig, if it still has the topology of this record."""
     thing = KIND.of(owner)
     if thing and grown and armature.BOUND not in thing.data and followers.fits(thing, grown):
         armature.bind(thing, owner, model, lambda: _weights(model, grown))
 
 
 def dress(thing: bpy.types.Object, image: bpy.types.Image | None) -> None:
-    """Give it a material, if it has none and there is a map for one."""
+    """Give the hair a material, if it has none and there is a texture for one."""
     if image and thing.type == "MESH" and not thing.data.materials:
         thing.data.materials.append(materials.make_hair(thing.name, image))
 
 
 @contextmanager
 def following(owner: bpy.types.Object, model: MorphableModel, before: str, after: str) -> Iterator[None]:
-    """Around a change to the head, or to the record of its hair. With no record, the hair is only hidden, so that the
-    artist's work on it is still there when it comes back."""
+    """Wrap a change to the head or to its hair record, so that the hair follows. If there is no record `after`, the
+    hair is only hidden, so that the artist's work on it is still there when it comes back."""
     with KIND.editing(owner) as thing:
         if thing is None:
             yield
@@ -113,7 +113,7 @@ def _follow(owner: bpy.types.Object, model: MorphableModel, bound: str, thing: b
 def _key_offsets(
     owner: bpy.types.Object, model: MorphableModel, grown: str, placed: Matrix
 ) -> dict[str, np.ndarray | None]:
-    """Each vertex moves as the head's vertex that it is rooted in does."""
+    """Return the hair's shape key offsets. Each vertex copies those of the head vertex that it is rooted in."""
     hair = schema.read_hair(grown)[0]
     rooted, by_key = np.flatnonzero(hair.roots >= 0), {}
     for name, moves in followers.key_moves(owner, placed, model.expression_names, hair.roots[rooted]).items():
@@ -124,7 +124,7 @@ def _key_offsets(
 
 
 def _is_edited(thing: bpy.types.Object, owner: bpy.types.Object, model: MorphableModel, grown: str) -> bool:
-    """Whether growing it again would lose or scramble any of the artist's work."""
+    """Whether regrowing the hair would lose or scramble any of the artist's work."""
     mesh = thing.data
     grown = mesh.get(followers.BINDING, grown)
     if not (grown and schema.is_hair(grown) and followers.fits(thing, grown)) or followers.is_worked_on(thing, owner):

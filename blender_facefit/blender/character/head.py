@@ -1,7 +1,7 @@
 """The head object.
 
-Its mesh remembers the shape that FaceFit last gave it. A new shape is applied as the difference from that one, to the
-mesh and to every shape key, so whatever the artist has sculpted rides along and nothing else on the object is touched.
+Its mesh records the shape that FaceFit last gave it. A new shape is applied as a delta from that one, to the mesh and
+to every shape key, so whatever the artist has sculpted is preserved and nothing else on the object is touched.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from .. import objects
 from . import bones, key_names, keys, uvs
 
 GIVEN = ".facefit_shape"  # the dot hides it from the attribute list
-GAINED = "facefit_gained"  # on a mesh whose shape keys have `rig.key_gains`, as those of version 1 have not
+GAINED = "facefit_gained"  # marks a mesh whose shape keys include `rig.key_gains`; version 1's do not
 
 
 def build(name: str, model: MorphableModel, neutral: np.ndarray, collection: bpy.types.Collection) -> bpy.types.Object:
@@ -40,30 +40,30 @@ def build(name: str, model: MorphableModel, neutral: np.ndarray, collection: bpy
 
 
 def is_intact(head: bpy.types.Object, model: MorphableModel) -> bool:
-    """Whether it still has the model's vertices and faces, so that a new shape can be applied."""
+    """Whether the head still has the model's vertices and faces, so that a new shape can be applied."""
     return head.type == "MESH" and GIVEN in head.data.attributes and objects.has_topology(head.data, model)
 
 
 def given(head: bpy.types.Object) -> np.ndarray:
-    """The shape that FaceFit last gave it, in the core's space."""
+    """Return the shape that FaceFit last gave the mesh, in the core's space."""
     return objects.read_vectors(head.data.attributes[GIVEN].data, "vector")
 
 
 def rest_positions(head: bpy.types.Object) -> np.ndarray:
-    """In the object's own space."""
+    """Return the vertices of the basis shape, in object space."""
     if shapes := head.data.shape_keys:
         return objects.read_vectors(shapes.reference_key.points, "co")
     return objects.positions(head.data)
 
 
 def sculpted(head: bpy.types.Object, placed: Matrix | None = None) -> np.ndarray:
-    """The neutral shape as the artist has it, in the core's space. `placed` is its frame, if the caller has that."""
+    """Return the neutral shape with the artist's edits, in the core's space. `placed` is its `frame`, if known."""
     inverse = np.array((placed or frame(head)).inverted())
     return objects.to_core(rest_positions(head) @ inverse[:3, :3].T + inverse[:3, 3])
 
 
 def frame(head: bpy.types.Object) -> Matrix:
-    """How the whole mesh has been moved inside its object, by Apply Transform or Set Origin."""
+    """Estimate the mesh's frame: how Apply Transform or Set Origin has moved the whole mesh inside its object."""
     attribute = head.data.attributes.get(GIVEN)
     if attribute is None or not len(attribute.data):
         return Matrix()
@@ -71,7 +71,7 @@ def frame(head: bpy.types.Object) -> Matrix:
     moved = np.median(np.linalg.norm(after - before, axis=1))
     if moved < 1e-6:
         return Matrix()
-    # No rotation gives a mirror image. Any stretch that was applied along with the mirroring is undone with it.
+    # A similarity cannot mirror, so a mirrored mesh gets an affine fit, which also absorbs any stretch.
     fit = _affine if np.linalg.det(_affine(before, after, np.ones(len(before)))[0]) < 0 else _similar
     kept = np.ones(len(before))
     for _ in range(4):  # each round keeps the half that fits best, which leaves out what was sculpted
@@ -100,7 +100,7 @@ def displace(thing: bpy.types.Object, placed: Matrix, change: np.ndarray, by_key
     for key in mesh.shape_keys.key_blocks if mesh.shape_keys else ():
         points = objects.read_vectors(key.points, "co") + shared
         if key.name in by_key:
-            for axis, column in zip(points.T, into_mesh.T):  # `@` is slow without BLAS, and most factors are 0
+            for axis, column in zip(points.T, into_mesh.T):  # `@` is slow without BLAS, and most factors are 0.
                 for source in np.flatnonzero(column):
                     axis += column[source] * by_key[key.name][:, source]
         objects.write(key.points, "co", points)
@@ -111,7 +111,7 @@ def displace(thing: bpy.types.Object, placed: Matrix, change: np.ndarray, by_key
 
 def set_expression(head: bpy.types.Object, model: MorphableModel, expression: np.ndarray) -> None:
     blocks = key_names.find(head, model.expression_names)
-    if GAINED not in head.data:  # its keys are never made stronger, since the artist may have animated them
+    if GAINED not in head.data:  # Old keys are never rescaled, since the artist may have animated them.
         expression = expression * rig.key_gains(model)
     for name, value in zip(model.expression_names, expression.tolist()):
         if key := blocks.get(name):

@@ -12,7 +12,7 @@ from ..project import Person
 from . import hair
 from .edits import HEAT_COLOURS as COLOURS
 
-UNCOVERING = "facefit_hidden_for_heat"  # on hair that is hidden only while a heat map is shown
+UNCOVERING = "facefit_hidden_for_heat"  # a property of hair that is hidden only while a heat map is shown
 RAMP = np.array([[44, 123, 182], [171, 217, 233], [255, 255, 191], [253, 174, 97], [215, 25, 28]]) / 255  # sRGB
 
 
@@ -53,7 +53,7 @@ def paint(thing: bpy.types.Object | None, name: str) -> None:
 
 
 def uncover(person: Person) -> None:
-    """Hair would hide the skull's colours. It stays in renders and exports."""
+    """Hide the hair in the viewport while a heat map is shown, and unhide it after. It stays in renders and exports."""
     thing = hair.of(person.head) if person.head else None
     if thing and person.heat_map != "NONE" and thing.visible_get():
         thing[UNCOVERING] = True

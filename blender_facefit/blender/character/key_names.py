@@ -20,7 +20,7 @@ def find(thing: bpy.types.Object, names: Iterable[str]) -> dict[str, bpy.types.S
 
 
 def allow(key: bpy.types.ShapeKey, low: float, high: float) -> None:
-    """Widen the key's slider, since Blender clamps the value to that."""
+    """Widen the key's slider range to include these values, since Blender clamps the value to that range."""
     key.slider_min, key.slider_max = min(key.slider_min, low), max(key.slider_max, high)
 
 

@@ -1,4 +1,4 @@
-"""The lashes. They grow from the lids as the head has them, in each of its shape keys."""
+"""The lash object. Its lashes are grown from the head's actual lids, in each of the head's shape keys."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from .. import objects
 from ..project import records
 from . import armature, followers, head, materials
 
-LIDS = "facefit_lids"  # on their mesh: a record of how each of the head's shape keys moved the lids
+LIDS = "facefit_lids"  # a mesh property: a record of how each of the head's shape keys moved the lids
 
 
 def is_intact(thing: bpy.types.Object) -> bool:
@@ -44,15 +44,15 @@ def add(owner: bpy.types.Object, model: MorphableModel) -> None:
 
 
 def bind(owner: bpy.types.Object, model: MorphableModel) -> None:
-    """Skin them to the head's rig."""
+    """Skin the lashes to the head's rig."""
     if (thing := of(owner)) and armature.BOUND not in thing.data and is_intact(thing):
         armature.bind(thing, owner, model, lambda: lashes.weights(model))
 
 
 @contextmanager
 def following(owner: bpy.types.Object, model: MorphableModel) -> Iterator[None]:
-    """Around a change to the head. While they have FaceFit's topology, each lash moves as a new one would, which keeps
-    it straight. After that, each vertex moves with the nearest skin."""
+    """Wrap a change to the head, so that the lashes follow. With FaceFit's topology, each lash moves as a regrown one
+    would, which keeps it straight. With an edited topology, each vertex moves with the nearest skin."""
     with KIND.editing(owner) as thing:
         if thing is None:
             yield
@@ -75,8 +75,8 @@ def _regrow(owner: bpy.types.Object, model: MorphableModel, thing: bpy.types.Obj
 def _changed_lids(
     mesh: bpy.types.Mesh, owner: bpy.types.Object, model: MorphableModel, placed: Matrix
 ) -> tuple[np.ndarray, list[str]]:
-    """The names of the head's shape keys that move the lids differently than last time, and (E, V, 3) offsets that
-    are zero except on those lids. Growing every key would nearly double the time that a slider takes."""
+    """Return (E, V, 3) lid offsets for the shape keys that move the lids differently than last time, zero for the rest,
+    and those keys' names. Regrowing every key would nearly double the time that a slider takes."""
     rows = np.unique(model.triangles[model.landmarks.triangles[EYE_RINGS]])
     known = records.load(mesh[LIDS]) if LIDS in mesh else {}
     before = dict(zip(known["names"].tolist(), known["moves"])) if known else {}

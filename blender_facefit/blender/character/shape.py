@@ -55,7 +55,7 @@ def rate(person: Person) -> Merged:
 
 
 def remerge(person: Person) -> None:
-    """Follow a change of the segment controls with no new fit. What refining added stays, as an offset."""
+    """Apply a change of the segment controls without a new fit. What refining added is kept as an offset."""
     merged = rate(person)
     change = merged.vertices - schema.read_vertices(person.merged)
     person.merged, person.notice = schema.write_vertices(merged.vertices), "\n".join(merged.notes)
@@ -86,13 +86,13 @@ def pin_solver(person: Person, changed: dict[int, PinnedView] | None = None) -> 
 
 
 def settle(person: Person) -> None:
-    """Bring the pins exactly onto their pixels: a fit only weighs them against its other evidence."""
+    """Deform the head so that the pins land exactly on their pixels. A fit treats them only as soft constraints."""
     if any(project.pin_rows(entry) for entry in person.photos):
         store(person, *pin_solver(person).solve())
 
 
 def lock(person: Person) -> None:
-    """Take hold of the shape as it is now."""
+    """Store the head's present shape as the one that locked parts keep."""
     model = stored.model(person)
     if person.head:
         with objects.editable(person.head):
@@ -113,8 +113,8 @@ def show(person: Person) -> None:
 
 
 def create(person: Person, grown: str) -> Iterator[None]:
-    """As `show`, in steps and with this record of the hair. A deleted head is made again, and one that never had
-    lashes or hair is given some."""
+    """Update the head like `show`, but in steps and with the hair record `grown`. A deleted head is made again, and one
+    that never had lashes or hair is given some."""
     model = stored.model(person)
     for record in (person.hair_shape, grown):
         yield from hair.prepare(model, record)
@@ -152,8 +152,8 @@ def _give(person: Person, model: MorphableModel, vertices: np.ndarray, old_hair:
 
 
 def add_rig(person: Person) -> None:
-    """Rig a head that has never had a rig, and skin those of its companions that never were. An older head also gets
-    the model's UVs. This waits while the model is not loaded or the head has another topology."""
+    """Rig a head that has never had a rig, and skin any lashes and hair that were never skinned. An older head also
+    gets the model's UVs. Nothing happens while the model is not loaded or the head has another topology."""
     if not project.present(person.head) or person.head.library or stored.why_no_model(person):
         return
     model = stored.model(person)

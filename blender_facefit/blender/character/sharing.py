@@ -12,7 +12,7 @@ from ..project import Person
 
 
 def own_mesh(person: Person) -> None:
-    """Part the head from another person's. The artist's own linked duplicates are meant to follow it, and do."""
+    """Copy the head's mesh if another person shares it. The artist's own linked duplicates are meant to follow it."""
     head = person.head
     if head.data.users > 1:
         heads = (collection.facefit.head for collection in bpy.data.collections)
@@ -22,7 +22,7 @@ def own_mesh(person: Person) -> None:
 
 
 def swap_images(thing: bpy.types.Object, swap: Callable[[bpy.types.Image], bpy.types.Image | None]) -> None:
-    """In this object's materials alone, put `swap(image)` in the place of each image for which that is not None."""
+    """Replace each image by `swap(image)`, unless that is None, in this object's materials only."""
     users, copies = bpy.data.user_map(), {}
 
     def serves_others(data: bpy.types.ID) -> bool:
@@ -46,7 +46,7 @@ def swap_images(thing: bpy.types.Object, swap: Callable[[bpy.types.Image], bpy.t
 
 
 def image_nodes(data: bpy.types.Material | bpy.types.NodeTree) -> list[bpy.types.Node]:
-    """Those in its node groups too."""
+    """Return the Image Texture nodes that have an image, including those inside node groups."""
     groups = [node.node_tree for node in _nodes(data) if node.type == "GROUP" and node.node_tree]
     own = [node for node in _nodes(data) if node.type == "TEX_IMAGE" and node.image]
     return own + [node for group in groups for node in image_nodes(group)]

@@ -13,8 +13,8 @@ from ..project import Person, stored
 from . import edits, hair, materials, sharing, uvs
 
 MAPS = ("colour", "normal", "roughness")
-PROPERTIES = {**{kind: kind for kind in MAPS}, "hair": "hair_map"}  # of the person, by the kind of map
-KIND = "facefit_map"  # on an image: which of the maps it is
+PROPERTIES = {**{kind: kind for kind in MAPS}, "hair": "hair_map"}  # the person's property for each kind of map
+KIND = "facefit_map"  # an image's property: which kind of map it is
 
 
 def new_map(name: str, kind: str, png: bytes) -> bpy.types.Image:
@@ -25,7 +25,7 @@ def new_map(name: str, kind: str, png: bytes) -> bpy.types.Image:
 
 
 def edited_layout(person: Person) -> UvLayout | None:
-    """The UVs that the head's next maps have to be baked to, unless those are the model's."""
+    """Return the UV layout that the head's next maps must be baked to, or None if it has the model's UVs."""
     if not project.present(person.head):
         return None
     return uvs.edited_layout(person.head, {image for image in sharing.images_of(person.head) if KIND in image})
@@ -51,7 +51,7 @@ def update(person: Person, maps: Mapping[str, bytes]) -> Iterator[None]:
 
 
 def _wearer(person: Person, kind: str) -> bpy.types.Object | None:
-    """Edited hair from an earlier fit keeps that fit's map: a later one has another outline in its alpha."""
+    """Return the object that takes this kind of map. Edited hair from an earlier fit keeps its own map's alpha."""
     if not person.head or kind != "hair":
         return person.head
     thing = hair.KIND.of(person.head)
@@ -59,7 +59,7 @@ def _wearer(person: Person, kind: str) -> bpy.types.Object | None:
 
 
 def _replace(person: Person, kind: str, new: bpy.types.Image) -> None:
-    """On this head alone: a copy of it keeps the maps that it has."""
+    """Replace the map on this head only, so that a copy of the head keeps the maps that it has."""
     if person.head:
         sharing.own_mesh(person)
         hair.KIND.own(person.head)
@@ -72,7 +72,7 @@ def _replace(person: Person, kind: str, new: bpy.types.Image) -> None:
     for old, users in bpy.data.user_map(subset=earlier).items():
         if not old.use_fake_user and all(isinstance(user, bpy.types.Screen) for user in users):
             name = old.name
-            old.user_remap(new)  # for an Image Editor that shows it
+            old.user_remap(new)  # An Image Editor may be showing the old image.
             bpy.data.images.remove(old)
             new.name = name
 
@@ -93,6 +93,6 @@ def dress(person: Person, model: MorphableModel) -> None:
 
 
 def release(person: Person) -> None:
-    """Leave the maps to the head that has them."""
+    """Clear the person's references to the maps, which stay on the head that uses them."""
     for name in PROPERTIES.values():
         setattr(person, name, None)

@@ -1,4 +1,4 @@
-"""The UVs that a head has, beside the model's, in which its maps are first baked."""
+"""Compares a head's present UVs with the model's UVs, in which its maps are first baked."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from .. import objects, project
 from ..project import records
 from . import sharing
 
-MODEL_UVS = ".facefit_uv"  # on the head's corners. Blender carries it through cuts and subdivisions, as it does UVs
-LAYOUT = "facefit_layout"  # on a map that was baked to the artist's UVs: their digest
+MODEL_UVS = ".facefit_uv"  # a corner attribute, which Blender interpolates through cuts and subdivisions like UVs
+LAYOUT = "facefit_layout"  # a property of a map that was baked to the artist's UVs: the digest of those UVs
 SAME_UV = 1e-5
 MOST_OUTSIDE = 0.05  # the share of the triangles that may hang over the edge of the main tile
 
@@ -32,7 +32,7 @@ def remember(thing: bpy.types.Object, model: MorphableModel) -> None:
 
 
 def edited_layout(thing: bpy.types.Object, own_maps: set[bpy.types.Image]) -> UvLayout | None:
-    """None while the faces that show these maps have the model's UVs."""
+    """Return the artist's UV layout, or None if the faces that show `own_maps` still have the model's UVs."""
     with objects.editable(thing):
         mesh = thing.data
         if thing.type != "MESH" or MODEL_UVS not in mesh.attributes or not mesh.uv_layers:
@@ -48,9 +48,9 @@ def edited_layout(thing: bpy.types.Object, own_maps: set[bpy.types.Image]) -> Uv
         corners, slots = np.empty((len(mesh.loop_triangles), 3), np.int32), np.empty(len(mesh.loop_triangles), np.int32)
         mesh.loop_triangles.foreach_get("loops", corners.ravel())
         mesh.loop_triangles.foreach_get("material_index", slots)
-    if any(nodes):  # faces with a material of the artist's may lie anywhere, even over the others
+    if any(nodes):  # Faces with the artist's own materials are ignored, as their UVs may overlap the rest.
         corners = corners[np.array(list(map(bool, nodes)))[slots.clip(0, len(nodes) - 1)]]
-    corners = corners[source[corners].any((1, 2))]  # faces that were joined on have no place in the model's UVs
+    corners = corners[source[corners].any((1, 2))]  # Faces that were joined on have no UVs in the model.
     if np.abs(source - target)[corners].max(initial=0) < SAME_UV:
         return None
     tiles = np.floor(target[corners].mean(1))
@@ -65,7 +65,7 @@ def digest(layout: UvLayout | None) -> str:
 
 
 def _layer(mesh: bpy.types.Mesh, image_nodes: list[bpy.types.Node]) -> bpy.types.MeshUVLoopLayer:
-    """The one that a UV Map node feeds to the maps, or else the one that renders."""
+    """Return the UV layer that a UV Map node feeds to the image nodes, or else the one that is active for rendering."""
     feeding = [link.from_node for node in image_nodes for link in node.inputs["Vector"].links]
     named = [mesh.uv_layers.get(node.uv_map) for node in feeding if node.type == "UVMAP"]
     return next(filter(None, (*named, *(layer for layer in mesh.uv_layers if layer.active_render))), mesh.uv_layers[0])
