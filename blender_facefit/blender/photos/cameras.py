@@ -11,11 +11,11 @@ from .. import objects
 from ..animation import actions
 from ..character import head
 
-PLACED = "facefit_placed"  # on the object: its matrix and its `OPTICS`, as FaceFit last set them
-PARENT = "facefit_parent"  # on the object: what FaceFit last parented it to
+PLACED = "facefit_placed"  # a camera object's property: its matrix and its `OPTICS`, as FaceFit last set them
+PARENT = "facefit_parent"  # a camera object's property: the parent that FaceFit last gave it
 OPTICS = ("lens", "shift_x", "shift_y", "sensor_width", "sensor_height")
 SENSOR_MM = 36
-TOLERANCE = 2e-4  # in metres, or in the entries of a rotation: more than rounding, and less than any nudge
+TOLERANCE = 2e-4  # in metres or rotation matrix entries; above rounding error, and below any manual nudge
 
 
 def new(name: str, image: bpy.types.Image | None, collection: bpy.types.Collection) -> bpy.types.Object:
@@ -36,9 +36,9 @@ def matrix_of(camera: Camera) -> Matrix:
 def place(
     thing: bpy.types.Object, camera: Camera, size: tuple[int, int], parent: bpy.types.Object | None, frame: Matrix
 ) -> None:
-    """`frame` is the model's space inside the parent. The whole photo fits the scene's frame."""
+    """Match the object to `camera`, with the whole photo in view. `frame` maps model space into the parent's space."""
     thing.parent, thing.matrix_parent_inverse, thing.matrix_basis = parent, frame, matrix_of(camera)
-    if thing.data.users > 1:  # a linked duplicate's lens is not this photo's
+    if thing.data.users > 1:  # A linked duplicate must keep its own lens.
         thing.data = thing.data.copy()
     data, render = thing.data, bpy.context.scene.render
     narrower = size[0] * render.resolution_y <= size[1] * render.resolution_x
@@ -51,7 +51,7 @@ def place(
 
 
 def remember(thing: bpy.types.Object, matrix: Matrix, lens: float) -> None:
-    """Record this as what FaceFit gave the camera."""
+    """Record the matrix and the optics that FaceFit set, so that the artist's changes can be detected."""
     thing[PLACED] = [*np.ravel(matrix).tolist(), lens, *(getattr(thing.data, name) for name in OPTICS[1:])]
     thing[PARENT] = thing.parent
 
@@ -69,6 +69,6 @@ def is_adjusted(thing: bpy.types.Object) -> bool:
         return False
     if not thing.parent or thing.parent.type != "MESH":
         return True
-    # Applying the head's transform rewrites its children's, and leaves them where they were.
+    # Apply Transform on the head rewrites its children's matrices without moving them, so compare in the head's frame.
     on_head = head.frame(thing.parent).inverted() @ thing.matrix_parent_inverse @ thing.matrix_basis
     return not np.allclose(np.ravel(on_head), matrix, 0, 5 * TOLERANCE)

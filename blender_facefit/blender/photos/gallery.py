@@ -18,14 +18,14 @@ from ..project import Entry, Person, stored
 from ..project.properties import SEGMENT_NAMES
 from . import cameras, originals, viewport
 
-# The gallery is a contact sheet beside the head: columns of photos, each with a small copy of its own fit. Metres.
+# The gallery is a contact sheet beside the head: columns of photos, each with a small copy of its fit, in metres.
 ROWS = 3
 CELL = (0.23, 0.12)
 FIRST_PLANE = Vector((0.19, 0, 0.1))
 PLANE_TO_FIT = Vector((0.108, 0, 0.01))
 PLANE_SIDE = 0.112
 FIT_SCALE = 0.34
-SHOWN = 4 * ROWS  # later photos start hidden: each one shown costs a texture and a mesh on the graphics card
+SHOWN = 4 * ROWS  # Later photos start hidden, as each visible one costs a texture and a mesh on the GPU.
 BLANK_SIDE = 256  # pixels: enough to give a photo's plane its proportions
 HEAD_CENTRE, HEAD_SPAN = np.array([0, -0.015, 0.03]), np.array([0.3, 0.33])  # in the core's space
 
@@ -40,12 +40,12 @@ def fit_location(entry: Entry) -> Vector:
 
 
 def fit_matrix(location: Vector, camera: Camera) -> Matrix:
-    """Seen from the front, a fit is turned as the person is in the photo."""
+    """Return the matrix that turns a fit so that the front view shows it as the person appears in the photo."""
     return objects.affine(FIT_SCALE * objects.AXES @ camera.rotation @ objects.AXES.T, location)
 
 
 def add(person: Person, stand_in: StandIn) -> Entry:
-    """`stand_in` has the whole photo, or no pixels."""
+    """Add a photo to the person. `stand_in` holds either the whole photo or no pixels."""
     path, frame = stand_in.photo.path, stand_in.photo.frame
     # A name that isn't valid UTF-8 can't be a Blender name.
     name = path.name.encode(errors="replace").decode() + ("" if frame is None else f" #{frame}")
@@ -61,7 +61,7 @@ def add(person: Person, stand_in: StandIn) -> Entry:
 
 
 def set_photo(entry: Entry, whole: StandIn, *, keep_copy: bool = False) -> None:
-    """Take in the photo as its file has it. Until a fit finds the person in it, the .blend keeps none of its pixels."""
+    """Update the entry from its decoded file. The .blend keeps none of the pixels until a fit finds the person."""
     originals.unload(entry)
     entry.reason, entry.digest = whole.problem, whole.photo.digest
     if not whole.problem:
@@ -94,7 +94,7 @@ def set_copy(entry: Entry, cutout: StandIn | None) -> None:
 
 
 def remove(person: Person, row: int) -> list[str]:
-    """Returns the names of its objects that are kept, because the artist has worked on them."""
+    """Remove a photo. Return the names of its objects that are kept because the artist has edited them."""
     entry = person.photos[row]
     originals.unload(entry)
     kept, image = _discard(entry, ("fit_camera", "fit_object", "camera", "plane")), entry.image
@@ -131,7 +131,7 @@ def restore(entry: Entry) -> None:
 
 
 def place_camera(entry: Entry, frame: Matrix | None = None) -> None:
-    """`frame` is the head's, where the caller has it already."""
+    """Align the photo's camera with the head. Pass the head's `frame` if it is already known."""
     person = project.owner(entry)
     if entry.camera:
         frame = frame or (head.frame(person.head) if person.head else Matrix.Translation(person.origin))
@@ -145,7 +145,7 @@ def place_cameras(person: Person) -> None:
 
 
 def show_fit(entry: Entry) -> None:
-    """The photo's own fit, with its expression, and the camera that lines it up on the photo."""
+    """Create or update the mesh of the photo's own fit, with its expression, and the camera that aligns it."""
     person, fit = project.owner(entry), stored.fit(entry)
     if fit is None:
         tell_kept(person, _discard(entry, ("fit_camera", "fit_object")))
@@ -196,7 +196,7 @@ def restore_all(person: Person) -> Iterator[None]:
 
 
 def _own_camera(entry: Entry, role: str) -> bpy.types.Object:
-    """The photo's camera in this role. If the artist has adjusted that, they keep it, and the photo gets a new one."""
+    """Return the photo's camera for this role. If the artist has adjusted it, leave it to them and make a new one."""
     person, old = project.owner(entry), getattr(entry, role)
     if old and not cameras.is_adjusted(old):
         return old
@@ -208,7 +208,7 @@ def _own_camera(entry: Entry, role: str) -> bpy.types.Object:
 
 
 def _discard(entry: Entry, roles: Iterable[str]) -> list[str]:
-    """Let go of these of the photo's objects, children first. Returns the names of those that stay in the scene."""
+    """Remove the photo's objects in these roles, children first. Return the names of the edited ones, which stay."""
     kept = []
     for role in roles:
         thing = getattr(entry, role)

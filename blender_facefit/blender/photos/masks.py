@@ -1,4 +1,4 @@
-"""What is left out of a photo: the automatic mask, less what the artist has erased of it, plus what they painted."""
+"""A photo's occluder mask: the automatic mask, minus what the artist has erased, plus what they have painted."""
 
 from __future__ import annotations
 
@@ -19,14 +19,14 @@ def whole(entry: Entry) -> Box:
 
 
 def brush_shape(photo_size: Sequence[int]) -> tuple[int, int]:
-    """The rows and columns of a mask that the brush starts."""
+    """Return the rows and columns of a new mask for the brush."""
     size = np.array(photo_size)
     columns, rows = np.ceil(size * min(1, MASK_SIDE / size.max())).astype(int).tolist()
     return rows, columns
 
 
 def resampled(mask: np.ndarray | None, box: Box, shape: Sequence[int], onto: Box) -> np.ndarray:
-    """A new mask of this shape over the box `onto`. It is False outside the old one."""
+    """Resample a mask that covers `box` to one of `shape` that covers `onto`. It is False outside `box`."""
     if mask is None:
         return np.zeros(shape, bool)
 
@@ -38,7 +38,7 @@ def resampled(mask: np.ndarray | None, box: Box, shape: Sequence[int], onto: Box
 
 
 def automatic(entry: Entry, shape: Sequence[int], margin: int = 0) -> np.ndarray:
-    """Over the whole photo, erased parts included. `margin` widens it by so many of its own coarse cells."""
+    """Return the automatic mask over the whole photo, erased parts included, dilated by `margin` of its own cells."""
     if not entry.hidden:
         return np.zeros(shape, bool)
     found = schema.read_hidden(entry.hidden)
@@ -55,8 +55,8 @@ def still_automatic(entry: Entry, unmask: np.ndarray | None) -> Hidden | None:
 
 
 def remember(entry: Entry, hidden: Hidden | None) -> None:
-    """Take the automatic mask from a job's answer. Where the artist has painted or erased, that answer only repeats
-    their word, so the earlier one stays: it shows again if they take their strokes back."""
+    """Store the automatic mask from a job's result. Where the artist has painted or erased, the result only repeats
+    their strokes, so the earlier mask is kept there and shows again if they remove the strokes."""
     earlier = schema.read_hidden(entry.hidden) if entry.hidden else None
     if hidden is None and earlier:
         hidden = replace(earlier, mask=np.zeros_like(earlier.mask))

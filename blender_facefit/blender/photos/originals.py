@@ -14,12 +14,12 @@ import bpy
 
 from ..project import Entry
 
-PREFIX = ".FaceFit photo "  # of a whole photo's image; the dot hides it from Blender's lists
-PACKED_COPY = "facefit_packed_copy"  # on a whole photo's image: the image that is saved in its place
+PREFIX = ".FaceFit photo "  # starts the name of a whole photo's image; the dot hides it from Blender's lists
+PACKED_COPY = "facefit_packed_copy"  # a property of a whole photo's image: the image that is saved in its place
 
 
 def keep(digest: str, frame: int | None, jpeg: bytes, thumbnail: bytes) -> None:
-    """Hold a decoded photo until Blender closes."""
+    """Write a decoded photo to Blender's temporary folder, where it lasts until Blender closes."""
     path = _file(digest, -1 if frame is None else frame)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.with_suffix(".rgba").write_bytes(thumbnail)
@@ -27,7 +27,7 @@ def keep(digest: str, frame: int | None, jpeg: bytes, thumbnail: bytes) -> None:
 
 
 def file_of(entry: Entry) -> Path:
-    """Where `keep` holds this photo, if it does."""
+    """Return the path at which `keep` stores this photo. The file may not exist."""
     return _file(entry.digest, entry.frame)
 
 
@@ -37,7 +37,7 @@ def shown(entry: Entry) -> bpy.types.Image | None:
 
 
 def show(entry: Entry) -> None:
-    """Load the whole photo, if it is being held."""
+    """Show the whole photo in place of its packed copy, if `keep` has stored it."""
     if not entry.image or entry.id_data.library or not (path := file_of(entry)).is_file():
         return
     if not (image := bpy.data.images.get(_name(entry))):
@@ -64,7 +64,7 @@ def show_all() -> None:
 def unload_all() -> None:
     for entry in entries():
         unload(entry)
-    # The artist's copies of planes and cameras still use these.
+    # The artist's copies of planes and cameras may still use whole-photo images.
     for image in [image for image in bpy.data.images if image.name.startswith(PREFIX) and not image.library]:
         if copy := image.get(PACKED_COPY):
             image.user_remap(copy)
@@ -77,7 +77,7 @@ def entries() -> Iterator[Entry]:
 
 
 def swap(entry: Entry, old: bpy.types.Image, new: bpy.types.Image) -> None:
-    """On this photo's objects alone: a copy of the person has the same images."""
+    """Replace the image on this photo's objects only, because a copy of the person shares the same images."""
     if entry.plane and entry.plane.data == old:
         entry.plane.data = new
     for camera in filter(None, (entry.camera, entry.fit_camera)):
@@ -87,7 +87,7 @@ def swap(entry: Entry, old: bpy.types.Image, new: bpy.types.Image) -> None:
 
 
 def set_thumbnail(image: bpy.types.Image, rgba: bytes) -> None:
-    """From a square of pixels."""
+    """Set the image's preview from a square of RGBA bytes."""
     preview = image.preview_ensure()
     preview.image_size = preview.icon_size = (math.isqrt(len(rgba) // 4),) * 2
     for pixels in (preview.image_pixels, preview.icon_pixels):

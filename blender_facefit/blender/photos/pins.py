@@ -32,7 +32,7 @@ def why_not(entry: Entry) -> str:
 
 
 def grab(entry: Entry, pixel: Sequence[float], reach: float = 0) -> Drag | None:
-    """Take the pin within `reach` pixels, or else put a new one on the head. None off the head."""
+    """Start dragging the pin within `reach` pixels, or else a new pin on the head. Return None if off the head."""
     project.require(why_not(entry))
     pins, index = stored.pins(entry), nearest(entry, pixel, reach)
     if index is not None:
@@ -47,12 +47,12 @@ def nearest(entry: Entry, pixel: Sequence[float], reach: float) -> int | None:
 
 
 def can_refine(entry: Entry) -> bool:
-    """Whether a fit has enough to go on in this photo."""
+    """Whether the photo is posed, or has enough pins, for a fit to refine it."""
     return entry.use and (entry.posed or len(stored.pins(entry)) >= drag.PINS_TO_PLACE)
 
 
 def on_head(entry: Entry) -> np.ndarray:
-    """(pins, 2): the pixels where the pinned points of the head are now."""
+    """Return the (pins, 2) pixels to which the head's pinned points now project."""
     triangles = stored.model(project.owner(entry)).triangles
     return stored.camera(entry).project(drag.pin_points(stored.pins(entry)).at(posed_head(entry), triangles))
 
@@ -67,7 +67,7 @@ def turn(entry: Entry, angle: float) -> None:
 
 
 class Drag:
-    """One pin on the move. The project changes only at `commit`."""
+    """A drag of one pin. The project changes only at `commit`."""
 
     def __init__(self, entry: Entry, pins: tuple[Pin, ...], index: int) -> None:
         project.require(why_not(entry))
@@ -78,14 +78,14 @@ class Drag:
         self.poses = {row: stored.pose(entry, self._model)}
         self._vertices = posed_head(entry)
         self._expression = self._vertices - self.neutral
-        # Until a fit has placed the photo, or where it has no say in the shape, its pins move the camera alone.
+        # If no fit has placed the photo yet, or it is not used for the shape, its pins move only the camera.
         self._solver = None
         if entry.posed and project.shapes_head(entry):
             self._solver = shape.pin_solver(person, {row: drag.PinnedView(self.poses[row], pins)})
 
     @property
     def posed(self) -> np.ndarray:
-        """As the solver sees it: the shape keys are those of the head at the start of the drag."""
+        """The posed head as the solver sees it, with the shape keys frozen at the start of the drag."""
         return self.neutral + self._expression
 
     def move(self, pixel: Sequence[float]) -> None:

@@ -1,4 +1,4 @@
-"""Follows a photo whose file has other contents than when it was added, without losing the artist's marks on it."""
+"""Handles a photo whose file has changed since it was added, without losing the artist's pins and masks."""
 
 from __future__ import annotations
 
@@ -11,30 +11,30 @@ from .. import project
 from ..project import Entry, schema, stored
 from . import gallery, masks, originals
 
-MARKS = ("pins", "mask", "unmask", "face", "disabled_landmarks")  # the photo's properties that lie on its pixels
+MARKS = ("pins", "mask", "unmask", "face", "disabled_landmarks")  # the properties in the photo's pixel space
 
 
 def as_last_seen(entry: Entry) -> StandIn:
-    """The most that the project has of the earlier picture."""
+    """Return the best copy that the project still has of the earlier picture."""
     whole, packed = originals.file_of(entry), entry.image.packed_file if entry.image else None
     jpeg = whole.read_bytes() if whole.is_file() else packed.data if packed else b""
     return StandIn(stored.photo(entry), tuple(entry.size), jpeg)
 
 
 def take_over(entry: Entry, new: StandIn, moved: Registration | None) -> None:
-    """`moved` is how the earlier picture lies in the new one, or None if this is another picture."""
+    """Adopt the file's new contents. `moved` maps the old picture into the new one, or is None if they differ."""
     unchanged = moved and moved.is_identity and tuple(entry.size) == new.size
     if not unchanged:
         _carry_marks(entry, new.size, moved) if moved else _swap_marks(entry, new.photo.digest)
         entry.fit = entry.fit_inputs = entry.hidden = entry.grade = entry.grade_reason = ""
         entry.score = 0
         gallery.show_fit(entry)
-    # A project from before the digests has no way to tell a retouched photo from the same file.
+    # In a project saved without digests, a retouched photo cannot be told from the same file.
     gallery.set_photo(entry, new, keep_copy=bool(unchanged) and entry.digest in ("", new.photo.digest))
 
 
 def _carry_marks(entry: Entry, size: tuple[int, int], moved: Registration) -> None:
-    """For a photo that was cropped or resized."""
+    """Move the pins, masks and camera to match a photo that was cropped or resized."""
     pins = json.loads(entry.pins)
     for pin in (pin for rows in pins.values() for pin in rows):
         pin["pixel"] = moved.apply(np.array(pin["pixel"])).tolist()
@@ -49,7 +49,7 @@ def _carry_marks(entry: Entry, size: tuple[int, int], moved: Registration) -> No
 
 
 def _swap_marks(entry: Entry, digest: str) -> None:
-    """Marks mean nothing on another picture, so they are set aside until their own picture is back."""
+    """Set aside the old picture's pins and masks, and restore any that were set aside for the new picture."""
     aside = json.loads(entry.marks_aside)
     if marks := {name: getattr(entry, name) for name in MARKS if _is_marked(entry, name)}:
         aside[entry.digest] = {name: value if isinstance(value, str) else value[:] for name, value in marks.items()}

@@ -10,18 +10,18 @@ import numpy as np
 from ..project import Entry, schema, stored
 from . import masks
 
-ERASER_MARGIN = 2  # cells of the automatic mask: a fit finds its edge more finely than it is stored
+ERASER_MARGIN = 2  # in cells of the automatic mask, since a fit finds its edge more finely than it is stored
 
 
 def near_line(points: np.ndarray, start: Sequence[float], end: Sequence[float], radius: float) -> np.ndarray:
-    """Which of the points (..., 2) a round brush touches on its way."""
+    """Return which of the (..., 2) points a round brush touches between `start` and `end`."""
     offsets, way = points - np.asarray(start), np.subtract(end, start)
     along = (offsets @ way / max(way @ way, 1e-12)).clip(0, 1)
     return ((offsets - along[..., None] * way) ** 2).sum(-1) <= radius**2
 
 
 class MaskStroke:
-    """Painting adds to the artist's mask. Erasing takes from that, and overrules the automatic one where it lies."""
+    """Painting adds to the artist's mask. Erasing removes from it, and also overrules the automatic mask."""
 
     def __init__(self, entry: Entry, *, ignore: bool) -> None:
         self._size, self._ignore = np.array(entry.size), ignore

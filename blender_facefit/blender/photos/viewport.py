@@ -16,7 +16,7 @@ from .. import project
 from ..project import Entry, Person
 
 HEAD_BOX = (Vector((-0.12, 0, -0.2)), Vector((0.12, 0, 0.16)))  # metres from the person's origin
-VIEW_SENSOR_MM = 72  # Blender's viewport has twice the usual sensor
+VIEW_SENSOR_MM = 72  # Blender's viewport camera has twice the usual sensor width.
 
 
 @dataclass(frozen=True)
