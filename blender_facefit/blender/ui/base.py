@@ -66,7 +66,7 @@ class JobAction(Action):
         if bpy.app.background or not self.options.is_invoke:
             if person:
                 job_runner.run(person, request)
-            else:  # who is added only once there is an answer
+            else:  # The person is added only once there is an answer.
                 answer = job_runner.answer(request)
                 list(request.apply(project.add_person(context.scene), answer))
             return None
@@ -78,7 +78,7 @@ class JobAction(Action):
         run = self._run
         if live.now.run is not run:
             return {"CANCELLED", "PASS_THROUGH"}
-        applying = run.steps is not None  # from then on nothing else may touch the scene
+        applying = run.steps is not None  # While the answer is applied, nothing else may touch the scene.
         if event.type == "ESC" and event.value == "PRESS" and not applying:
             live.stop()
             return {"CANCELLED"}
@@ -102,9 +102,9 @@ class JobAction(Action):
             if not (self.gives_way and isinstance(error, Outdated)):
                 live.now.error = str(error)
                 self.report({"ERROR"}, str(error))
-            return {"CANCELLED"} if run.steps is None else {"FINISHED"}  # half applied, it needs its undo step
+            return {"CANCELLED"} if run.steps is None else {"FINISHED"}  # A half-applied job needs an undo step.
         finally:
-            if done and live.now.run is run:  # also after a fault of ours, which Blender reports
+            if done and live.now.run is run:  # This also runs after an unexpected exception, which Blender reports.
                 live.stop()
         if progress != (run.fraction, run.message):
             live.redraw("UI")

@@ -12,9 +12,9 @@ from ...core.model.morphable import MorphableModel, Part, Segment
 from ...core.values.landmarks import EYE_RINGS, INNER_LIPS, NOSE_BASE, OUTER_LIPS
 
 NOSTRILS = np.array([49, 48, 64, 98, 97, 2, 326, 327, 294, 278, 279])  # from wing to wing, under the nostrils
-# The jaw's edge is sought in slices that fan out from between its hinges. Each takes a mean of its outermost skin.
+# The jaw's edge is found in slices that fan out from between its hinges, each as a soft maximum of the outermost skin.
 JAW_TURNS_RAD, SLICE_RAD, EDGE_M = np.linspace(-1.45, 1.45, 27), 0.06, 0.001
-CLEAR_EDGE_M = 0.005  # wires that lie closer together than this are drawn fainter, or they would clog
+CLEAR_EDGE_M = 0.005  # Edges shorter than this are drawn fainter, or the wireframe would hide the photo.
 FAINTEST = 0.12
 
 
@@ -31,13 +31,13 @@ FEATURES = {"nose": _open(NOSTRILS), "lids": _closed(*EYE_RINGS), "lips": _close
 
 @dataclass(frozen=True)
 class _Skin:
-    edges: np.ndarray  # (N, 2) of its triangles, where two meet
-    sides: np.ndarray  # (N, 2) those triangles
-    zones: dict[str, np.ndarray]  # (N,) bool: the edges whose outline counts as each kind of line
+    edges: np.ndarray  # (N, 2) the vertex pairs of the edges between two skin triangles
+    sides: np.ndarray  # (N, 2) the two triangles at each edge
+    zones: dict[str, np.ndarray]  # (N,) bool for each kind of line: the edges whose silhouette belongs to it
 
 
 def lines(model: MorphableModel, points: np.ndarray) -> dict[str, np.ndarray]:
-    """By kind, the (N, 2, 3) ends of each piece, hidden ones too. `points` are each vertex's pixel and its depth."""
+    """Return the (N, 2, 3) line segments of each kind, hidden ones too. `points` has each vertex's pixel and depth."""
     skin, marks = _skin(model), model.landmarks.at(points, model.triangles)
     a, b, c = (points[corner] for corner in model.triangles.T)
     u, v = b - a, c - a
@@ -51,7 +51,7 @@ def lines(model: MorphableModel, points: np.ndarray) -> dict[str, np.ndarray]:
 
 @lru_cache(maxsize=1)
 def _jaw(model: MorphableModel) -> tuple[np.ndarray, np.ndarray]:
-    """Vertices, and their weights in each point of the jaw's lower edge. The landmarks' oval runs over the cheeks."""
+    """Return vertices and their weights for points on the jawline. The landmarks' oval lies on the cheeks instead."""
     below = model.landmarks.at(model.mean, model.triangles)[NOSE_BASE, 1]
     rows = np.flatnonzero((model.regions["face"] > 0.5) & (model.mean[:, 1] < below))
     x, y, z = (model.mean[rows] - [0, 0, model.mean[rows, 2].min()]).T
@@ -74,7 +74,7 @@ def wires(model: MorphableModel) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _edge_numbers(faces: np.ndarray, count: int) -> np.ndarray:
-    """One for each corner, and the same from both sides of an edge."""
+    """Return an id for the edge at each face corner, which is the same in both faces that share the edge."""
     following = np.roll(faces, 1, 1)
     return (np.minimum(faces, following).astype(np.int64) * count + np.maximum(faces, following)).ravel()
 

@@ -1,4 +1,4 @@
-"""What is going on right now and is no part of the scene yet: a job, a drag, a stroke. The overlay draws it."""
+"""Transient state that is not part of the scene yet: a running job, a drag or a stroke. The overlay draws it."""
 
 from __future__ import annotations
 
@@ -20,14 +20,14 @@ class Live:
     run: Run | None = None
     gesture: Drag | MaskStroke | LandmarkStroke | None = None
     mouse: tuple[int, int] = (0, 0)  # in the window
-    error: str = ""  # of the last job
+    error: str = ""  # the last job's error message
 
 
 now = Live()
 
 
 def redraw(only: str = "") -> None:
-    """The 3D viewports, or `only` their regions of one type."""
+    """Redraw the 3D viewports, or `only` their regions of one type."""
     for window in bpy.context.window_manager.windows:
         for area in window.screen.areas:
             for region in area.regions if area.type == "VIEW_3D" else ():

@@ -30,7 +30,7 @@ LINES = {
     "nose": (1, 1, 1),
     "lips": (1, 0.3, 0.9),
 }
-LINE_WIDTH, LINE_OPACITY = 1.8, 3  # the second as a multiple of the wires'
+LINE_WIDTH, LINE_OPACITY = 1.8, 3  # LINE_OPACITY is a multiple of the wireframe's opacity.
 PIN = (1, 0.62, 0.1, 1)
 MASK, AUTOMATIC_MASK = (1, 0.15, 0.25, 0.45), (1, 0.85, 0.1, 0.45)
 GOOD, BAD = (0.2, 1, 0.4, 1), (1, 0.1, 0.1, 1)
@@ -41,7 +41,7 @@ LARGE_ERROR_M = 0.005  # a landmark this far from the fit is drawn red
 
 
 def draw_photo(context: bpy.types.Context, entry: Entry) -> None:
-    """It covers the scene, and is drawn in the photo's own pixels."""
+    """Draw the photo over the scene, with its masks, wireframe and pins, all in the photo's pixel coordinates."""
     tools, gesture, region = context.window_manager.facefit, live.now.gesture, context.region
     canvas = viewport.canvas(context.area, entry)
     dot = context.preferences.system.ui_scale / canvas.scale
@@ -71,7 +71,7 @@ def draw_photo(context: bpy.types.Context, entry: Entry) -> None:
 
 
 def draw_fits(run: Run) -> None:
-    """In clay, where their objects will stand, and as a textured draft in the head's place."""
+    """Draw a running job's fits in grey where their objects will stand, and a textured draft in the head's place."""
     model = stored.prepared_model(run.model)
     if run.draft and not run.draft.is_empty:
         run.draft.draw(model)
@@ -118,7 +118,7 @@ def _draw_head(entry: Entry, drag: pins.Drag | None, opacity: float, dot: float)
 def _draw_wire(model: MorphableModel, vertices: np.ndarray, camera: Camera, opacity: float) -> None:
     points = np.column_stack([camera.project(vertices), camera.depth(vertices) + camera.translation[2]])
     with paint.state(depth_test="LESS_EQUAL", write_depth=True):
-        paint.triangles(points + np.array([0, 0, WIRE_LIFT_M]), model.triangles, (0, 0, 0, 0))  # hides the far side
+        paint.triangles(points + np.array([0, 0, WIRE_LIFT_M]), model.triangles, (0, 0, 0, 0))  # a depth prepass
     with paint.state(depth_test="LESS_EQUAL"):
         edges, strengths = contours.wires(model)
         colours = np.where(model.regions["ears"][:, None] > 0.5, LINES["ears"], WIRE)

@@ -30,7 +30,7 @@ def state(*, depth_test: str = "NONE", write_depth: bool = False) -> Iterator[No
 
 
 def triangles(points: np.ndarray, indices: np.ndarray, colour: Colour | np.ndarray) -> None:
-    """`colour` is one for all, or one for each point."""
+    """`colour` is either one colour for all points, or one for each point."""
     _draw(gpu.shader.from_builtin("SMOOTH_COLOR"), "TRIS", points, indices, colour)
 
 
@@ -60,14 +60,14 @@ def discs(centres: np.ndarray, radius: float, colour: Colour | np.ndarray) -> No
 
 
 def boxes(bounds: np.ndarray, colour: Colour | np.ndarray) -> None:
-    """Rows of left, top, right and bottom."""
+    """Draw filled rectangles. Each row of `bounds` is left, top, right and bottom."""
     colours = np.repeat(np.broadcast_to(colour, (len(bounds), 4)), 4, 0)
     points = bounds[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 2)
     triangles(points, QUAD + 4 * np.arange(len(bounds))[:, None, None], colours)
 
 
 def image(picture: bpy.types.Image, size: Sequence[int]) -> None:
-    """From the origin to `size`, with y down."""
+    """Draw the image from the origin to `size`, with y pointing down."""
     corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32)
     shader = gpu.shader.from_builtin(IMAGE_SHADER)
     content = {"pos": (corners * size).tolist(), "texCoord": (corners * (1, -1) + (0, 1)).tolist()}

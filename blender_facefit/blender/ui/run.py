@@ -17,7 +17,7 @@ from ..project import Person
 from .draft import Draft
 
 TICK_S = 0.05
-SLICE_S = 0.03  # no new step of putting the answer into the scene starts after this much of a tick
+SLICE_S = 0.03  # the time per tick after which no further step of applying the answer is started
 
 
 class Run:
@@ -27,10 +27,10 @@ class Run:
         """A job that `gives_way` ends as soon as the artist does something else."""
         self.gives_way = gives_way
         self.fraction, self.message = 0.0, "Starting"
-        self.fits: list[tuple[Vector, PhotoFit]] = []  # those that have arrived, and where each will stand
+        self.fits: list[tuple[Vector, PhotoFit]] = []  # the fits received so far, with their locations
         self.draft = Draft(person.origin) if person and not person.shape else None
         self.model = project.chosen_model(person) if person else ""
-        self.steps: Iterator[None] | None = None  # once the answer is there
+        self.steps: Iterator[None] | None = None  # the steps that apply the answer, once it has arrived
         # A person can be deleted meanwhile, so no reference to one is kept.
         self._person = person.id_data.session_uid if person else None
         self._child: Child | None = None
@@ -38,7 +38,7 @@ class Run:
         self._timer = context.window_manager.event_timer_add(TICK_S, window=context.window)
 
     def advance(self, scene: bpy.types.Scene) -> bool:
-        """Do a little, and say whether the job is done."""
+        """Poll the job or apply a time slice of its answer, and return whether it is done."""
         if self.steps is None:
             self._listen(scene)
             return False

@@ -1,5 +1,5 @@
 # mypy: disable-error-code="valid-type"
-"""How the artist is working, as opposed to what on. The window manager holds it, so it is not saved or undone."""
+"""The artist's tool settings. The window manager holds them, so they are not saved or undone."""
 
 import bpy
 from bpy.props import BoolProperty, EnumProperty, FloatProperty, IntProperty

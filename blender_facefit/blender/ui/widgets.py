@@ -40,7 +40,7 @@ def controls(layout: bpy.types.UILayout, person: Person | None) -> bpy.types.UIL
 
 
 def paragraph(layout: bpy.types.UILayout, text: str, icon: str = "NONE") -> None:
-    """Blender's labels don't wrap."""
+    """Draw word-wrapped text, since Blender's labels don't wrap."""
     preferences = bpy.context.preferences
     scale = preferences.system.ui_scale
     room = bpy.context.region.width - (62 if icon == "NONE" else 92) * scale
@@ -58,7 +58,7 @@ def paragraph(layout: bpy.types.UILayout, text: str, icon: str = "NONE") -> None
 
 
 def optional(layout: bpy.types.UILayout, data: bpy.types.PropertyGroup, switch: str, value: str, text: str) -> None:
-    """A value that counts only while its box is ticked."""
+    """Draw a checkbox and a value that is greyed out unless the box is ticked."""
     row = layout.split(factor=0.62, align=True)
     row.prop(data, switch, text=text)
     field = row.row()
@@ -80,7 +80,7 @@ def thumbnail(entry: Entry) -> int:
 
 
 def status(entry: Entry) -> tuple[str, str]:
-    """A word, or a grade and a score; and an icon."""
+    """Return a photo's status text, which is a word or a grade with a score, and its icon."""
     if not entry.use:
         return "Off", "BLANK1"
     if project.is_missing(entry):
