@@ -1,4 +1,4 @@
-"""Lets the window redraw during one long piece of numpy's work, which cannot be cut into steps."""
+"""Lets the window redraw during a long numpy computation that cannot be split into steps."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ STEP_S = 0.01
 
 
 def aside(work: Callable[..., object], *arguments: object) -> Iterator[None]:
-    """Steps that only wait for it. It runs in a thread, so it must not touch Blender's data. Its answer is dropped:
-    this is for filling a cache."""
+    """Run `work` in a thread and yield until it ends. It must not touch Blender's data. Its return value is dropped, so
+    this is only for filling a cache."""
     with ThreadPoolExecutor(1) as spare_core:
         coming = spare_core.submit(work, *arguments)
         while wait([coming], STEP_S).not_done:

@@ -26,16 +26,16 @@ from .project import Person
 class JobRequest:
     task: str  # a function in worker.tasks
     arguments: Mapping[str, Any]
-    apply: Callable[[Person, Any], Iterator[None]]  # in steps, between which the window may redraw
-    rows: Sequence[int] = ()  # its photos in the person's list
-    then: Callable[[Person], JobRequest] | None = None  # what this one only prepares for
-    on_change: Callable[[Person, list[int]], JobRequest] | None = None  # asked if these photos' files changed
-    earlier_notice: str = ""  # what the jobs that prepared for it had to say
+    apply: Callable[[Person, Any], Iterator[None]]  # applies the answer in steps, between which the window may redraw
+    rows: Sequence[int] = ()  # the indices of the job's photos in the person's list
+    then: Callable[[Person], JobRequest] | None = None  # makes the next request, if this job only prepares for it
+    on_change: Callable[[Person, list[int]], JobRequest] | None = None  # makes the request for changed photo files
+    earlier_notice: str = ""  # the notices of the jobs that prepared for this one
 
 
 def start(task: str, arguments: Mapping[str, Any], *, quiet: bool = True) -> Child:
-    """End it with `finish`, or with its `close`. One that is not `quiet` prints to this process's terminal."""
-    libraries, online = None, True  # installed by pip, with its libraries beside it
+    """Start a task, to be ended by `finish` or `Child.close`. Unless `quiet`, it prints to this process's terminal."""
+    libraries, online = None, True  # A pip install has its libraries beside it.
     if IS_EXTENSION:
         libraries = Path(bpy.utils.extension_path_user(ADD_ON, path="libraries", create=True))
         online = bpy.app.online_access
@@ -45,7 +45,7 @@ def start(task: str, arguments: Mapping[str, Any], *, quiet: bool = True) -> Chi
 
 
 def finish(child: Child, *, gently: bool = False) -> None:
-    """The process stays for the next job. If it is still at work it is ended at once, unless `gently`."""
+    """Keep the child process for the next job. A busy one is ended at once instead, unless `gently` is set."""
     if child.is_busy and not gently:
         child.close()
     else:
@@ -67,7 +67,7 @@ def run(person: Person, request: JobRequest) -> None:
 
 
 def follow_up(person: Person, request: JobRequest, outcome: Any) -> JobRequest | None:
-    """The job that this answer calls for. None if it is the one that was wanted, which `finishing` then applies."""
+    """Return the next request that this answer calls for, or None if the answer is final and `finishing` applies it."""
     if request.on_change and isinstance(outcome, ChangedPhotos):
         return request.on_change(person, [request.rows[index] for index in outcome.indices])
     if not request.then:

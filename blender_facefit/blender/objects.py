@@ -16,7 +16,7 @@ from ..core.model.morphable import MorphableModel
 
 AXES = np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]], np.float32)  # core to Blender
 CORNERS = ".corner_vert"  # the attribute in which Blender keeps the vertex of each face's corner
-# In Blender's own colour configuration, then in those of ACES from the newest to the oldest.
+# These are sRGB's names in Blender's own OCIO configuration, then in those of ACES from newest to oldest.
 SRGB_NAMES = ("sRGB", "sRGB Encoded Rec.709 (sRGB)", "sRGB - Texture", "Utility - sRGB - Texture")
 
 
@@ -69,7 +69,7 @@ def fill_mesh(mesh: bpy.types.Mesh, faces: np.ndarray, vertices: np.ndarray) -> 
 
 
 def positions(mesh: bpy.types.Mesh) -> np.ndarray:
-    """Through the attribute, which is much the quicker way, and which an empty mesh may lack."""
+    """Read the positions from the attribute, which is much faster than `vertices`. An empty mesh may lack it."""
     return read_vectors(mesh.attributes["position"].data, "vector") if mesh.vertices else np.empty((0, 3), np.float32)
 
 
@@ -80,9 +80,9 @@ def evaluated_mesh(thing: bpy.types.Object) -> bpy.types.Mesh:
 
 
 def corners(mesh: bpy.types.Mesh) -> np.ndarray:
-    """The vertex of each face's each corner."""
+    """Return the vertex index of each face corner."""
     vertices = np.empty(len(mesh.loops), np.int32)
-    if attribute := mesh.attributes.get(CORNERS):  # much the quicker way, but Edit Mode hides it
+    if attribute := mesh.attributes.get(CORNERS):  # The attribute is much faster, but Edit Mode hides it.
         attribute.data.foreach_get("value", vertices)
     else:
         mesh.loops.foreach_get("vertex_index", vertices)
@@ -90,7 +90,7 @@ def corners(mesh: bpy.types.Mesh) -> np.ndarray:
 
 
 def quads(mesh: bpy.types.Mesh) -> np.ndarray | None:
-    """Its faces as a model has them: (F, 4), with -1 as a triangle's last corner. None if one has more corners."""
+    """Return the faces as (F, 4), with -1 as a triangle's last corner, or None if the mesh has an n-gon."""
     vertices, starts = corners(mesh), np.empty(len(mesh.polygons), np.int32)
     mesh.polygons.foreach_get("loop_start", starts)
     counts = np.diff(starts, append=len(vertices))
@@ -108,7 +108,7 @@ def has_topology(mesh: bpy.types.Mesh, model: MorphableModel) -> bool:
 
 
 def has_faces(mesh: bpy.types.Mesh, wanted: np.ndarray, vertex_count: int) -> bool:
-    """Whichever way they are wound: the normals of a mirrored head get flipped."""
+    """Whether the mesh has these faces in any winding, since a mirrored head gets its normals flipped."""
     faces = quads(mesh) if len(mesh.vertices) == vertex_count else None
     if faces is None:
         return False
@@ -116,7 +116,7 @@ def has_faces(mesh: bpy.types.Mesh, wanted: np.ndarray, vertex_count: int) -> bo
 
 
 def set_attribute(mesh: bpy.types.Mesh, name: str, values: np.ndarray) -> None:
-    """A point attribute of integers, floats or vectors."""
+    """Write a point attribute of integers, floats or vectors, creating it if needed."""
     kind = "FLOAT_VECTOR" if values.ndim == 2 else "FLOAT" if values.dtype.kind == "f" else "INT"
     attribute = mesh.attributes.get(name) or mesh.attributes.new(name, kind, "POINT")
     write(attribute.data, "vector" if values.ndim == 2 else "value", values)
@@ -133,7 +133,7 @@ def new_object(
 
 
 def hide(thing: bpy.types.Object) -> None:
-    """Close its eye in the Outliner. It stays evaluated, so that a hidden camera still follows its parent."""
+    """Hide the object in the viewport. It stays evaluated, so that a hidden camera still follows its parent."""
     if thing.visible_get():
         thing.hide_set(True)
 
@@ -144,7 +144,7 @@ def unhide(thing: bpy.types.Object) -> None:
 
 
 def retire(thing: bpy.types.Object) -> None:
-    """Keep it in the scene, but out of the viewport and of renders."""
+    """Keep the object in the scene, but hide it in the viewport and in renders."""
     hide(thing)
     thing.hide_render = True
 
@@ -158,7 +158,7 @@ def remove(thing: bpy.types.Object | None) -> None:
 
 
 def packed_image(name: str, data: bytes, suffix: str, *, is_data: bool = False) -> bpy.types.Image:
-    """From an encoded file's bytes. Blender decodes them only when it first needs the pixels."""
+    """Make a packed image from an encoded file's bytes. Blender decodes them only when it first needs the pixels."""
     image = bpy.data.images.new(name, 1, 1)
     image.filepath_raw = f"//textures/{bpy.path.clean_name(image.name)}{suffix}"
     image.pack(data=data, data_len=len(data))

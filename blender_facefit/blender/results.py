@@ -17,7 +17,7 @@ from .project import Person, schema, stored
 
 
 def apply_fits(person: Person, rows: Sequence[int], delivery: Delivery, inputs: Mapping[int, str]) -> Iterator[None]:
-    """`rows` are the job's photos in the person's list. `inputs` has the digest of each one that was fitted anew."""
+    """`rows` are the job's photos in the person's list. `inputs` has the input digest of each newly fitted one."""
     result, person.notice = delivery.result, ""
     yield from aside(stored.prepared_model, project.chosen_model(person))
     _switch_model(person, project.chosen_model(person))
@@ -32,7 +32,7 @@ def apply_fits(person: Person, rows: Sequence[int], delivery: Delivery, inputs: 
             gallery.set_copy(entry, cutout)
         if index in inputs or not fit:
             entry.fit, entry.fit_inputs = schema.write_fit(fit, model) if fit else "", inputs.get(index, "")
-            stored.fit(entry)  # it is cached too
+            stored.fit(entry)  # This fills the cache.
             yield
             gallery.show_fit(entry)
             heat.paint(entry.fit_object, person.heat_map)
@@ -42,7 +42,7 @@ def apply_fits(person: Person, rows: Sequence[int], delivery: Delivery, inputs: 
         if kept := stored.fit(entry):
             graded = grade(model, kept, result.hidden[index])
             entry.grade, entry.grade_reason = graded.word, graded.why
-            quality.rate(model, kept)  # and so is this
+            quality.rate(model, kept)  # This fills the cache.
         yield
     if any(entry.fit and project.shapes_head(entry) for entry in person.photos):
         shape.rate(person)
@@ -72,7 +72,7 @@ def apply_head(person: Person, rows: Sequence[int], delivery: Delivery, inputs: 
 
 
 def apply_maps(person: Person, maps: Mapping[str, bytes]) -> Iterator[None]:
-    """For a head that may have been sculpted."""
+    """Apply new texture maps, after moving the hair and lashes onto any skin that was sculpted."""
     yield from hair.prepare(stored.model(person), person.hair_shape)
     shape.seat_companions(person)
     yield
@@ -80,13 +80,13 @@ def apply_maps(person: Person, maps: Mapping[str, bytes]) -> Iterator[None]:
 
 
 def tell_texture_photo(person: Person, rows: Sequence[int], texture: TextureSettings | None) -> None:
-    """Name the photo, if it was FaceFit that chose it."""
+    """Tell the user which photo the texture is from, if FaceFit chose it."""
     if texture and texture.best and texture.photo is not None:
         project.tell(person, f"The texture is from the best-rated photo, {person.photos[rows[texture.photo]].name}")
 
 
 def _switch_model(person: Person, name: str) -> None:
-    """Fits and shapes mean nothing on another mesh. Pins are kept for each topology, and the old head stays."""
+    """Drop the fits and shapes if the model's topology differs. Pins are kept per topology, and the old head stays."""
     topology = stored.topology(stored.prepared_model(name))
     if topology != person.topology:
         person.shape = person.merged = person.held = person.hair_shape = ""
