@@ -17,7 +17,7 @@ from ..core.values.errors import FaceFitError
 SHARED = "shared"  # the archive of the files that are the same for every Python; each other one is named for its Python
 WHOLE = "whole"  # this empty file is written last, and marks a copy as complete
 STALE_S = 3600
-OLDEST_MACOS, ITS_DARWIN = 14, 23  # MediaPipe's and FFmpeg's libraries need this release
+OLDEST_MACOS, ITS_DARWIN = 14, 23  # MediaPipe's and FFmpeg's libraries need this macOS release, or Darwin version.
 
 
 def unpacked(archives: Path, home: Path) -> Path:
@@ -59,7 +59,7 @@ def _unpack(archives: list[Path], folder: Path) -> Path:
     try:
         for path in archives:
             with tarfile.open(path, "r:xz") as archive:
-                archive.extraction_filter = lambda member, folder: member  # the add-on's own files
+                archive.extraction_filter = lambda member, folder: member  # The add-on's own files are trusted.
                 archive.extractall(folder)
         (folder / WHOLE).touch()
     except BaseException:

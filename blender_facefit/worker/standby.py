@@ -1,4 +1,4 @@
-"""Keeps one child process between jobs, with its libraries loaded and with what it knows of the last photos."""
+"""Keeps one child process alive between jobs, with its libraries loaded and its results for the last photos cached."""
 
 from __future__ import annotations
 
@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .process import Child
 
-MARGIN_S = 10  # so that no call goes to a child that is about to leave
+MARGIN_S = 10  # This keeps a call from going to a child that is about to exit from idleness.
 _waiting: list[tuple[Child, float]] = []  # at most one child, with the time at which it became idle
 
 
 def start(task: str, arguments: Mapping[str, Any], *, libraries: Path | None = None, online: bool = True) -> Child:
     """Run the task in the waiting child if that has the same libraries and environment, or else in a new one."""
-    from .process import IDLE_S, Child  # it needs numpy, which disabling an unused add-on should not load
+    from .process import IDLE_S, Child  # This needs numpy, which disabling an unused add-on should not load.
 
     if _waiting:
         child, since = _waiting[0]

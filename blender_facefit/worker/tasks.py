@@ -34,7 +34,7 @@ class Parent:
 
     @cached_property
     def memory(self) -> Memory:
-        """Of its earlier jobs."""
+        """The results cached from this process's earlier jobs."""
         from ..core.job.memory import Memory
 
         return Memory()
@@ -45,7 +45,7 @@ class Parent:
         self.send("progress", fraction, message)
 
     def next_call(self) -> tuple[Any, ...] | None:
-        """None if none comes for a long time."""
+        """Wait for the parent's next call. Return None if none comes within IDLE_S."""
         since = time.time()
         while (call := next(self._calls.receive(), None)) is None and time.time() - since < IDLE_S:
             time.sleep(POLL_S)
@@ -58,7 +58,7 @@ class Parent:
 
 
 def rest(parent: Parent) -> None:
-    """To be called in place of a task that is no longer wanted."""
+    """Do nothing. The parent calls this to supersede a task that it no longer wants."""
 
 
 def read_photos(parent: Parent, paths: Sequence[Path] = (), photos: Sequence[Photo] = ()) -> list[StandIn]:
@@ -71,7 +71,7 @@ def read_photos(parent: Parent, paths: Sequence[Path] = (), photos: Sequence[Pho
 
 
 def read_again(parent: Parent, earlier: Mapping[int, StandIn]) -> dict[int, tuple[StandIn, Registration | None]]:
-    """Each photo as its file has it now, and how the earlier picture lies in it."""
+    """Read each photo's file again, and register the earlier picture to the new one."""
     from ..core.photos.registration import register
 
     present = read_photos(parent, photos=[old.photo for old in earlier.values()])
@@ -81,7 +81,7 @@ def read_again(parent: Parent, earlier: Mapping[int, StandIn]) -> dict[int, tupl
 def find_photos(
     parent: Parent, earlier: Mapping[int, StandIn], folder: Path
 ) -> dict[int, tuple[StandIn, Registration | None]]:
-    """As `read_again`, for each photo that is there or that has a namesake somewhere under `folder`."""
+    """Like `read_again`, but look for each missing photo by its file name under `folder`."""
     from ..core.export.encode import with_digests
 
     parent.progress(0.05, "Looking for the photos")
@@ -92,7 +92,7 @@ def find_photos(
         namesakes = [path for path in files if path.name == photo.path.name]
         # Cameras reuse names, so the one whose folders are named most like the old ones wins.
         namesakes.sort(key=lambda path: [a != b for a, b in zip(path.parts[::-1], photo.path.parts[::-1])])
-        if len(namesakes) > 1:  # but the very same file outranks that
+        if len(namesakes) > 1:  # A file with the same digest is preferred even to that.
             namesakes.sort(key=lambda path: with_digests([Photo(path)])[0].digest != photo.digest)
         if paths := [photo.path] if photo.path.is_file() else namesakes:
             found[key] = replace(old, photo=replace(photo, path=paths[0]))
@@ -111,7 +111,7 @@ def prepare_model(parent: Parent, model: str) -> None:
 def reconstruct(
     parent: Parent, settings: Settings, cut: Sequence[int], layout: UvLayout | None, **arguments: Any
 ) -> Delivery | ChangedPhotos:
-    """`cut` are the photos to cut the person out of. `layout` has the head's UVs, if the artist has edited them."""
+    """`cut` lists the photos to cut the person out of. `layout` has the head's UVs, if the artist has edited them."""
     from ..core import pipeline
     from ..core.export import encode
     from ..core.texture import transfer
@@ -148,7 +148,7 @@ def retexture(
 
 
 def _changed(photos: Sequence[Photo]) -> ChangedPhotos | None:
-    """A file's size and date do not tell: some programs keep both."""
+    """Find the photos whose contents changed, by digest, because some programs keep a file's size and date."""
     from ..core.export.encode import with_digests
 
     indices = tuple(i for i, now in enumerate(with_digests(photos)) if now.digest != photos[i].digest)
@@ -156,7 +156,7 @@ def _changed(photos: Sequence[Photo]) -> ChangedPhotos | None:
 
 
 def serve(folder: Path) -> None:
-    """A task is the name of a function here, or `module.function` for one elsewhere in the package."""
+    """Answer calls until idle. A task names a function here, or `module.function` elsewhere in the package."""
     parent = Parent(folder)
     reuse_memory()
     while call := parent.next_call():
