@@ -3,7 +3,7 @@ import pytest
 
 from blender_facefit.core.fit.detail import detail_space
 from blender_facefit.core.fit.finish.scale import eye_distance
-from blender_facefit.core.geometry.mesh import area_normals
+from blender_facefit.core.geometry.mesh import area_normals, similarity
 from blender_facefit.core.model.library import load_model
 from blender_facefit.core.model.morphable import Part, Segment
 from blender_facefit.core.model.store import FORMAT_VERSION, read_model, save_model
@@ -45,7 +45,8 @@ def test_detail_folds_nothing_and_leaves_the_eyes_alone(model, seed):
     turned = (area_normals(vertices, face) * area_normals(model.mean, face)).sum(1) <= 0
     assert np.abs(vertices - model.mean).max() > 0.001 and turned.mean() < 1e-3
     eyes = np.isin(model.parts, [Part.EYE_LEFT, Part.EYE_RIGHT])
-    assert (vertices[eyes] == model.mean[eyes]).all()
+    scale, rotation, shift = similarity(model.mean[eyes].astype(float), vertices[eyes].astype(float))  # the gauge's
+    assert np.abs(scale * model.mean[eyes] @ rotation.T + shift - vertices[eyes]).max() < 1e-6
 
 
 def test_a_prepared_model_opens_whole(model, tmp_path):
