@@ -17,6 +17,7 @@ from ..imaging.kernels import times
 from ..imaging.lighting import to_srgb
 from ..imaging.picture import sample
 from ..model.morphable import MorphableModel
+from ..system.parallel import release_memory
 from ..system.progress import Progress, part, quietly, saying
 from ..values.job import TextureSettings
 from ..values.observation import Label
@@ -73,14 +74,14 @@ def make_textures(
         Source(layer.shot.observation.hair_crop, layer.shot.photo_camera, exposure, np.exp(dye))
         for layer, exposure in blend.in_colour()
     ]
-    usual = BROWN if hair is None else hair[:3]
-    with ThreadPoolExecutor(1) as spare_core:  # Painting the hair keeps only one core busy.
-        arguments = model, vertices, sheets, sources, usual, settings.size, settings.keep_light
-        painting = spare_core.submit(paint_hair, *arguments) if sheets else None
-        textures = _skin(surface, blend, hair, expected + blend.tone - expected_tone, settings, progress)
-        if painting:
-            progress(0.9, "Painting the hair")
-        return replace(textures, hair=painting.result() if painting else None)
+    textures = _skin(surface, blend, hair, expected + blend.tone - expected_tone, settings, progress)
+    if not sheets:
+        return textures
+    del surface, blend
+    release_memory()
+    usual, step = BROWN if hair is None else hair[:3], part(saying(progress, "Painting the hair"), 0.85, 1)
+    image = paint_hair(model, vertices, sheets, sources, usual, settings.size, settings.keep_light, step)
+    return replace(textures, hair=image)
 
 
 def _skin(
