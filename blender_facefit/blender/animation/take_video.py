@@ -45,7 +45,7 @@ def show(person: Person, take: Take, frames: np.ndarray, offsets: np.ndarray, na
     if skips.any():
         channel = {"background_images[0].image_user.frame_offset": skips[:, None]}
         yield from actions.animate(camera.data, f"{name} Video", whole, channel, actions.CONSTANT)
-    if footage.sound_start is not None:
+    if footage.sound_start is not None and bpy.app.build_options.audaspace:  # the bpy 4.2 module has no sound
         _add_sound(person, footage, name)
     elif scene.sync_mode == "NONE":  # a slow viewport would play it in slow motion
         scene.sync_mode = "FRAME_DROP"

@@ -12,7 +12,7 @@ import numpy as np
 from ...core.geometry.camera import focal_in_mm, view_direction
 from ...core.values.take import Likeness, Performer, Take
 from .. import objects, project
-from ..character import armature, head, key_names, shape, sharing
+from ..character import armature, companions, head, key_names, shape, sharing
 from ..project import Person, schema, stored
 from . import actions, take_video
 
@@ -40,6 +40,8 @@ def put(person: Person, take: Take, source: Path) -> Iterator[None]:
     scene, name = bpy.context.scene, source.stem.encode(errors="replace").decode()
     frames = scene.frame_start + take.times * scene.render.fps / scene.render.fps_base
     sharing.own_mesh(person)
+    for kind in companions.KINDS:
+        kind.own(person.head)
     armature.own(person.head)
     copies = armature.borrowers(person.head)
     for copy in copies:

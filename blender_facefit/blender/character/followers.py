@@ -7,6 +7,7 @@ the head, its mesh records the shape that FaceFit last gave it and applies each 
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -105,6 +106,10 @@ class Follower:
                 target = variable.targets[0]
                 if target.id is None or target.id.data != owner.data:
                     target.id = owner
+                # Blender 5 leaves the path as it was when the head's key is renamed.
+                for key in key_names.find(owner, re.findall(r'\["(.+)"\]', target.data_path)).values():
+                    if target.data_path != _value_path(key):
+                        target.data_path = _value_path(key)
 
     def _is_borrowed(self, owner: bpy.types.Object) -> bool:
         """Whether the head points at another head's follower, as it does after being duplicated alone."""
@@ -281,4 +286,9 @@ def _add_key(thing: bpy.types.Object, owner: bpy.types.Object, name: str) -> Non
     variable = driver.variables.new()
     variable.name = VARIABLE
     # The driver targets the object, which stays the same when its mesh is replaced by a copy.
-    variable.targets[0].id, variable.targets[0].data_path = owner, f"data.shape_keys.{source.path_from_id('value')}"
+    variable.targets[0].id, variable.targets[0].data_path = owner, _value_path(source)
+
+
+def _value_path(key: bpy.types.ShapeKey) -> str:
+    """Return the data path from the head object to this key's value."""
+    return f"data.shape_keys.{key.path_from_id('value')}"
