@@ -14,7 +14,9 @@ import bpy
 import numpy as np
 
 from .blender import events, job_runner, jobs, project
-from .blender.character import hair, head, heat, lashes, shape
+from .blender.animation import takes
+from .blender.animation.take_state import why_no_arkit_keys
+from .blender.character import expressions, hair, head, heat, lashes, shape
 from .blender.export.exporters import export_head
 from .blender.photos import gallery, masks, pins
 from .blender.project import Entry, Person, schema, stored
@@ -161,6 +163,18 @@ def use_expression(person: Person, photo: Entry | None) -> None:
     head.set_expression(person.head, model, values)
 
 
+def set_expression(person: Person, name: str, strength: float = 1) -> None:
+    """Set the shape keys to a preset, such as "smile"."""
+    project.require(why_no_arkit_keys(person))
+    expressions.set_preset(person.head, name, strength)
+
+
+def add_visemes(person: Person) -> None:
+    """Add the 15 Oculus visemes as shape keys. Any that the head has stay as they are."""
+    project.require(why_no_arkit_keys(person))
+    shape.add_visemes(person)
+
+
 def track(person: Person, video: AnyPath) -> bpy.types.Action:
     """Animate the head as the face in a video moves, from the scene's first frame. Returns the shape keys' Action."""
     job_runner.run(person, jobs.track(person, project.absolute(os.fspath(video))))
@@ -170,6 +184,13 @@ def track(person: Person, video: AnyPath) -> bpy.types.Action:
 def import_take(person: Person, path: AnyPath) -> bpy.types.Action:
     """The same, from a CSV file of Live Link Face."""
     job_runner.run(person, jobs.import_take(person, project.absolute(os.fspath(path))))
+    return person.head.data.shape_keys.animation_data.action
+
+
+def adjust_take(person: Person) -> bpy.types.Action:
+    """Key the latest take again, as the person's `take_` properties are now. Returns the shape keys' Action."""
+    project.require(why_no_arkit_keys(person) or ("" if person.take else "Track a video or import a take first"))
+    deque(takes.adjust(person), 0)
     return person.head.data.shape_keys.animation_data.action
 
 

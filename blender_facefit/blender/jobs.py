@@ -16,10 +16,10 @@ from ..core.values.delivery import Delivery, Registration, StandIn, UvLayout
 from ..core.values.errors import FaceFitError
 from ..core.values.job import Photo
 from ..core.values.take import Take
-from . import objects, project, results
+from . import project, results
 from .animation import takes
-from .animation.take_state import why_no_take
-from .character import head, shape, textures, uvs
+from .animation.take_state import why_no_arkit_keys
+from .character import shape, textures, uvs
 from .job_runner import JobRequest
 from .photos import gallery, masks, replaced
 from .project import Person, schema, stored
@@ -168,10 +168,8 @@ def texture(person: Person) -> JobRequest:
         offered = [stored.fit(entry) if entry.for_texture and entry.posed else None for entry in entries]
         best = best_for_texture(model, offered, [masks.still_automatic(e, stored.unmask(e)) for e in entries])
         settings = replace(settings, texture=replace(settings.texture, photo=best))
-    with objects.editable(person.head):
-        intact = head.is_intact(person.head, model)
-        vertices = head.sculpted(person.head) if intact else shape.fitted(person)
-
+    sculpted = shape.as_sculpted(person)
+    intact = sculpted is not None
     asked, layout = _inputs(person), textures.edited_layout(person)
 
     def apply(person: Person, maps: Mapping[str, bytes]) -> Iterator[None]:
@@ -184,7 +182,7 @@ def texture(person: Person) -> JobRequest:
     arguments = {
         "photos": [stored.photo(entry) for entry in entries],
         "settings": settings,
-        "neutral_vertices": vertices,
+        "neutral_vertices": sculpted if intact else shape.fitted(person),
         "poses": [stored.pose(entry, model) if entry.posed else None for entry in entries],
         "colours": schema.read_head(person.shape).colours,
         "layout": layout,
@@ -193,7 +191,7 @@ def texture(person: Person) -> JobRequest:
 
 
 def track(person: Person, video: Path) -> JobRequest:
-    project.require(why_no_take(person))
+    project.require(why_no_arkit_keys(person))
     if stored.why_no_model(person) == stored.NOT_LOADED:
         return once_loaded(person, partial(track, video=video))
     arguments = {"video": video, "performer": takes.performer(person, video)}
@@ -201,12 +199,12 @@ def track(person: Person, video: Path) -> JobRequest:
 
 
 def import_take(person: Person, path: Path) -> JobRequest:
-    project.require(why_no_take(person))
+    project.require(why_no_arkit_keys(person))
     return JobRequest("worker.tracking.read_take", {"path": path}, partial(_put_take, path))
 
 
 def _put_take(source: Path, person: Person, take: Take) -> Iterator[None]:
-    project.require(why_no_take(person))
+    project.require(why_no_arkit_keys(person))
     return takes.put(person, take, source)
 
 
@@ -224,10 +222,7 @@ def _check_unchanged(person: Person, asked: tuple[Any, ...]) -> None:
 
 def _keeps_head(person: Person) -> bool:
     """Whether the next fit goes onto the head that is there, and not onto a new one."""
-    if not (project.present(person.head) and stored.keeps_model(person)):
-        return False
-    with objects.editable(person.head):
-        return head.is_intact(person.head, stored.model(person))
+    return project.present(person.head) and stored.keeps_model(person) and shape.as_sculpted(person) is not None
 
 
 def _check_same_uvs(person: Person, layout: UvLayout | None) -> None:

@@ -57,6 +57,7 @@ def _add_options(parser: ArgumentParser, *, with_shape_only: bool = True) -> Non
         add("--shape-only", action="store_true", help="write just head.obj, hair.obj and report.json")
     add("--format", action="append", choices=FURTHER_FORMATS, default=[], help="also export this; may be repeated")
     add("--density", choices=DENSITIES, help=f"of the exported mesh; default: {defaults.density}")
+    add("--visemes", action="store_true", help="add the 15 Oculus visemes as shape keys")
     add("--overwrite", action="store_true", help="replace the last run even if it was changed, or is of another kind")
     add("--quiet", action="store_true", help="show no progress")
 

@@ -28,8 +28,8 @@ def run(arguments: Namespace, host: Blender | None) -> None:
     from ..core.export.report import report
     from ..core.model.library import load_model
 
-    if arguments.shape_only and arguments.format:
-        raise WrongCall("--shape-only writes just the OBJ files, so it cannot go with --format.")
+    if arguments.shape_only and (arguments.format or arguments.visemes):
+        raise WrongCall("--shape-only writes just the OBJ files, so it cannot go with --format or --visemes.")
     formats, names = formats_of(arguments), file_names(arguments)
     out = arguments.out.absolute()  # Blender 4.2's USD exporter can change the working folder
     destination = folder.Destination(out, "head", arguments.overwrite)
@@ -62,12 +62,14 @@ def formats_of(arguments: Namespace) -> tuple[str, ...]:
 def file_names(arguments: Namespace) -> list[str]:
     """Of a head that is made with these arguments."""
     from ..core.export import folder
-    from ..core.model.library import prepared_path
+    from ..core.model.library import load_model, prepared_path
 
     try:
         prepared_path(arguments.model)
     except FaceFitError as error:
         raise WrongCall(str(error)) from error
+    if arguments.visemes and not load_model(arguments.model).has_arkit_keys:
+        raise WrongCall(f"Visemes are mixed from ARKit's shape keys, which {arguments.model} lacks.")
     formats = formats_of(arguments)
     names = [*folder.SHAPE_FILES, *(folder.TEXTURE_FILES if formats else ()), *(f"head.{kind}" for kind in formats)]
     if arguments.hair == "mesh":
@@ -159,6 +161,7 @@ def _settings(arguments: Namespace, photos: Sequence[Photo]) -> Settings:
         texture=None if arguments.shape_only else texture,
         hair=arguments.hair,
         density=arguments.density or Settings().density,
+        visemes=arguments.visemes,
     )
 
 

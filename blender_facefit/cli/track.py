@@ -61,7 +61,7 @@ def run(arguments: Namespace, host: Blender | None) -> None:
             file.writelines(take_lines(take))
         write_film(scratch / FILM, take, performer, progress("film"))
         show(1, "Writing the files")
-        notes = blender("save_take", take, arguments.density, scratch, formats, out)
+        notes = blender("save_take", take, arguments.density, arguments.visemes, scratch, formats, out)
         with interruption_put_off():
             published = folder.publish(scratch, _portable(report, out), destination, needed)
     tell_notes(notes)

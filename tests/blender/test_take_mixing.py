@@ -6,6 +6,7 @@ import pytest
 from mathutils import Vector
 from scipy.spatial.transform import Rotation
 
+from blender_facefit import api
 from blender_facefit.blender import objects
 from blender_facefit.blender.animation import takes
 from blender_facefit.blender.animation.take_state import video_camera
@@ -164,3 +165,31 @@ def test_tracking_replaces_only_a_camera_of_facefits(person, put):
     mine.parent = person.head
     put(filmed=True)
     assert scene.camera == mine and not cameras.is_adjusted(video_camera(person.head))
+
+
+def test_a_take_is_adjusted_afterwards_and_stays_on_its_video(person, put, reopen):
+    def skull_in_the_camera():
+        moved = skull(person.head, 13)
+        return np.array(video_camera(person.head).matrix_world.inverted() @ person.head.matrix_world @ moved)
+
+    put(filmed=True)
+    person = reopen()
+    wanted = skull_in_the_camera()
+    person.take_gain, person.take_trim_start, person.take_trim_end, person.take_rotation_only = 0.5, 0.25, 0.25, True
+    action, neck = api.adjust_take(person), armature.rig_of(person.head).pose.bones["Neck"]
+    assert [value(person.head, name, 13) for name in ("jawOpen", "eyeBlinkLeft")] == pytest.approx([0.2, 0.4])
+    assert action.frame_range[:] == pytest.approx((7, 19)) and (neck.head - neck.bone.head_local).length < 1e-6
+    assert skull_in_the_camera() == pytest.approx(wanted, abs=1e-3)
+    person.take_gain, person.take_trim_start, person.take_trim_end, person.take_rotation_only = 1, 0, 0, False
+    api.adjust_take(person)
+    assert skull_in_the_camera() == pytest.approx(wanted, abs=1e-5) and value(
+        person.head, "jawOpen", LAST
+    ) == pytest.approx(0.8)
+    assert sorted(bpy.data.actions.keys()) == ["clip Face", "clip Head"]
+
+
+def test_adjusting_keeps_an_action_that_the_artist_edited(person, put):
+    put()
+    edited = person.head.data.shape_keys.animation_data.action
+    key_at(person.head.data.shape_keys.key_blocks["jawOpen"], {9: 1})
+    assert api.adjust_take(person) != edited and edited.use_fake_user and edited.name in person.notice

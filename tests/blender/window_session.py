@@ -71,7 +71,7 @@ def track_and_play():
 
 
 def draw_the_closed_panels():
-    for name in ("photo", "settings", "texture", "ranking", "take"):
+    for name in ("photo", "settings", "texture", "ranking", "expression", "take", "adjust_take"):
         yield from call(bpy.ops.wm.call_panel, name=f"FACEFIT_PT_{name}")
         yield from window.screenshot(name)
         yield from window.press("ESC")

@@ -7,10 +7,12 @@ from collections.abc import Container, Iterator, Mapping
 import bpy
 import numpy as np
 
+from ...core.track.editing import keyframes
 from .. import objects
+from ..project import records
 
 CONSTANT, LINEAR = 0, 1  # Blender's numbers for a keyframe's interpolation
-TAKE = "facefit_take"  # on an Action that FaceFit made
+TAKE = "facefit_take"  # on an Action that FaceFit made: a digest of its keyframes then
 TAKE_VALUE, DRIVEN_VALUE = "{} (take)", "{} (driver)"  # properties of the shape keys, which a driven key combines
 
 
@@ -31,10 +33,11 @@ def animated_paths(holder: bpy.types.ID) -> set[str]:
     return {curve.data_path for strip in strips if strip.action for curves in _curves(strip.action) for curve in curves}
 
 
-def make_way(holder: bpy.types.ID, take_paths: Container[str]) -> str:
+def make_way(holder: bpy.types.ID, take_paths: Container[str], *, discard: bool = False) -> str:
     """Free the active Action's place for a take, and say what became of the Action that was there.
 
-    The artist's own moves to an NLA track, where it goes on playing. So does what they added to an earlier take."""
+    The artist's own moves to an NLA track, where it goes on playing. So does what they added to an earlier take.
+    With `discard`, an earlier take that they have not edited is removed."""
     animation = holder.animation_data or holder.animation_data_create()
     animation.use_tweak_mode = False
     for track in animation.nla_tracks:
@@ -46,6 +49,9 @@ def make_way(holder: bpy.types.ID, take_paths: Container[str]) -> str:
         track.is_solo = False
     animation.use_nla = True
     if not (old := animation.action):
+        return ""
+    if discard and old.users == 1 and old.get(TAKE) == _digest(old):
+        bpy.data.actions.remove(old)
         return ""
     old.use_fake_user = True
     if TAKE not in old:
@@ -61,6 +67,7 @@ def make_way(holder: bpy.types.ID, take_paths: Container[str]) -> str:
         _push_down(animation, added)
     else:
         bpy.data.actions.remove(added)
+    animation.action = None
     return f"The Action {old.name} is kept in the file"
 
 
@@ -88,9 +95,16 @@ def path_of(key: bpy.types.ShapeKey) -> str:
 
 
 def animate(
-    holder: bpy.types.ID, name: str, frames: np.ndarray, channels: Mapping[str, np.ndarray], between: int = LINEAR
+    holder: bpy.types.ID,
+    name: str,
+    frames: np.ndarray,
+    channels: Mapping[str, np.ndarray],
+    between: int = LINEAR,
+    *,
+    tolerance: float = 0,
 ) -> Iterator[None]:
-    """Give `holder` a new active Action, a curve at each step. `channels` has (N, k) values for each data path."""
+    """Give `holder` a new active Action, a curve at each step. `channels` has (N, k) values for each data path.
+    Keyframes are left out where the curve stays within `tolerance` of them."""
     animation = holder.animation_data or holder.animation_data_create()
     animation.action = action = bpy.data.actions.new(name)
     action[TAKE] = True
@@ -104,11 +118,26 @@ def animate(
                 curve = action.fcurves.new(path, index=index)
             changes = np.diff(values) != 0
             kept = np.r_[True, changes] | np.r_[changes, True]  # a level run needs only its ends
+            kept = keyframes(frames, values, tolerance) if tolerance else kept
             curve.keyframe_points.add(int(kept.sum()))
             objects.write(curve.keyframe_points, "co", np.c_[frames, values][kept].astype(float))
             objects.write(curve.keyframe_points, "interpolation", np.full(kept.sum(), between))
             curve.update()
             yield
+    action[TAKE] = _digest(action)
+
+
+def _digest(action: bpy.types.Action) -> str:
+    parts = []
+    for curve in (curve for curves in _curves(action) for curve in curves):
+        points, kinds = (
+            np.empty(2 * len(curve.keyframe_points), np.float32),
+            np.empty(len(curve.keyframe_points), np.int32),
+        )
+        curve.keyframe_points.foreach_get("co", points)
+        curve.keyframe_points.foreach_get("interpolation", kinds)
+        parts += [points.tobytes(), kinds.tobytes(), bytes([curve.mute, len(curve.modifiers)])]
+    return records.digest(b"".join(parts))
 
 
 def _curves(action: bpy.types.Action) -> list[bpy.types.bpy_prop_collection]:

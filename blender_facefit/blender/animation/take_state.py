@@ -12,10 +12,10 @@ CAMERA = "facefit_video_camera"  # on the head: that of its latest take
 SOME_KEYS = ("jawOpen", "eyeBlinkLeft", "mouthSmileLeft")  # a head with any of these has ARKit's
 
 
-def why_no_take(person: Person | None) -> str:
+def why_no_arkit_keys(person: Person | None) -> str:
     if not person or project.why_no_head(person):
         return project.why_no_head(person)
-    return "" if key_names.find(person.head, SOME_KEYS) else "A take needs ARKit's shape keys, which this head lacks"
+    return "" if key_names.find(person.head, SOME_KEYS) else "This needs ARKit's shape keys, which this head lacks"
 
 
 def video_camera(head: bpy.types.Object | None) -> bpy.types.Object | None:

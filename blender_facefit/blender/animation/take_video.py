@@ -21,18 +21,14 @@ HEAD = "facefit_head"  # on a sound: the head whose take it belongs to
 LONGEST = 1_048_574  # frames: Blender's limit
 
 
-def show(person: Person, take: Take, frames: np.ndarray, offsets: np.ndarray, name: str) -> Iterator[None]:
-    """`frames` has the scene's frame for each of the video's. `offsets` are (N, 3): how far the head is from where the
-    person was, in the core's space. The camera goes along, so that the head still lies on the video."""
+def show(person: Person, take: Take, frames: np.ndarray, name: str) -> Iterator[None]:
+    """`frames` has the scene's frame for each of the video's."""
     footage, scene, movie = take.footage, bpy.context.scene, bpy.data.images.new(f"{name} Video", 1, 1)
     assert footage
     movie.source, movie.filepath = "MOVIE", str(footage.path)
     person.head[CAMERA] = camera = cameras.new(f"{name} Camera", movie, person.head.users_collection[0])
     cameras.place(camera, footage.camera, footage.size, person.head, head.frame(person.head))
     objects.unhide(camera)  # a hidden camera shows no background
-    if offsets.any():
-        places = objects.to_blender(footage.camera.position + offsets)
-        yield from actions.animate(camera, f"{name} Camera", frames, {"location": places})
     if not scene.camera or (scene.camera.parent == person.head and not cameras.is_adjusted(scene.camera)):
         scene.camera = camera
     player = camera.data.background_images[0].image_user
@@ -49,6 +45,18 @@ def show(person: Person, take: Take, frames: np.ndarray, offsets: np.ndarray, na
         _add_sound(person, footage, name)
     elif scene.sync_mode == "NONE":  # a slow viewport would play it in slow motion
         scene.sync_mode = "FRAME_DROP"
+
+
+def move_camera(person: Person, frames: np.ndarray, offsets: np.ndarray, name: str) -> Iterator[None]:
+    """Keep the head on the video. `offsets` are its (N, 3) moves from where the person was, in the core's space."""
+    if not (camera := video_camera(person.head)) or cameras.is_adjusted(camera):
+        return
+    if actions.plays_a_take(camera):
+        actions.make_way(camera, {"location"}, discard=True)
+    camera.location = cameras.placed_location(camera)
+    if offsets.any():
+        places = np.array(camera.location) + objects.to_blender(offsets)
+        yield from actions.animate(camera, f"{name} Camera", frames, {"location": places})
 
 
 def _rate_in_blender(footage: Footage) -> float:

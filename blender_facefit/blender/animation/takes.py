@@ -10,19 +10,21 @@ import bpy
 import numpy as np
 
 from ...core.geometry.camera import focal_in_mm, view_direction
+from ...core.track import editing
 from ...core.values.take import Likeness, Performer, Take
-from .. import objects, project
-from ..character import armature, companions, head, key_names, shape, sharing
+from .. import project
+from ..character import armature, companions, key_names, shape, sharing
 from ..project import Person, schema, stored
 from . import actions, take_video
 
 LIKENESSES = 3
+# How far a curve may be from the take, once the keyframes that add nothing are left out.
+WEIGHT_TOLERANCE = 0.005  # of a shape key, which moves the skin by at most 0.2 mm
+MOTION_TOLERANCE = 0.0002  # in metres, or in a quaternion's entries, where it is 0.02 degrees
 
 
 def performer(person: Person, video: Path) -> Performer:
-    model = stored.model(person)
-    with objects.editable(person.head):
-        vertices = head.sculpted(person.head) if head.is_intact(person.head, model) else shape.fitted(person)
+    vertices = shape.fitted(person) if (sculpted := shape.as_sculpted(person)) is None else sculpted
     entries = [entry for entry in person.photos if entry.use and entry.posed]
     entries.sort(key=lambda entry: -view_direction(stored.camera(entry))[2])
     likenesses = [
@@ -36,46 +38,70 @@ def performer(person: Person, video: Path) -> Performer:
 
 
 def put(person: Person, take: Take, source: Path) -> Iterator[None]:
-    """From the scene's first frame, in steps. The scene grows longer if it has to."""
-    scene, name = bpy.context.scene, source.stem.encode(errors="replace").decode()
+    """Give the head a new take from the scene's first frame, in steps. The scene grows longer if it has to."""
+    scene, title = bpy.context.scene, source.stem.encode(errors="replace").decode()
     frames = scene.frame_start + take.times * scene.render.fps / scene.render.fps_base
+    person.take, person.notice = schema.write_take(take, title, scene.frame_start), "\n".join(take.notes)
+    person.take_trim_start = person.take_trim_end = 0
+    take_video.put_away(person)
+    if take.footage:
+        yield from take_video.show(person, take, frames, title)
+    scene.frame_end = max(scene.frame_end, math.floor(frames[-1] + 0.5))
+    yield from _animate(person, again=False)
+
+
+def adjust(person: Person) -> Iterator[None]:
+    """Key the latest take again, as its controls are now. It stays in time with its video and its sound."""
+    person.notice = ""
+    return _animate(person, again=True)
+
+
+def _animate(person: Person, *, again: bool) -> Iterator[None]:
+    scene, kept = bpy.context.scene, schema.read_take(person.take)
+    times, take = kept.take.times, editing.adjusted(kept.take, person.take_gain, person.take_smoothing)
+    rows = (times > person.take_trim_start - 1e-6) & (times < times[-1] - person.take_trim_end + 1e-6)
+    project.require("" if rows.any() else f"The take has only {times[-1]:.1f} seconds, and all of them are trimmed")
+    take = Take(times[rows], take.names, take.weights[rows], take.rotations[rows], take.shifts[rows])
+    frames = kept.first_frame + take.times * scene.render.fps / scene.render.fps_base
     sharing.own_mesh(person)
     for kind in companions.KINDS:
         kind.own(person.head)
     armature.own(person.head)
-    copies = armature.borrowers(person.head)
-    for copy in copies:
+    for copy in armature.borrowers(person.head):
         armature.own(copy)
-    person.notice = "\n".join(take.notes)
-    yield from _animate_face(person, take, f"{name} Face", frames)
-    shifts = take.shifts
-    if armature.can_pose(person.head):
-        # A take from a file does not say where the head is, and a body does not go along with it.
-        stays = not take.footage or armature.is_on_a_body(person.head)
-        shifts = armature.anchored_shifts(person.head, take.rotations) if stays else shifts
-        channels = armature.pose_channels(person.head, take.rotations, shifts)
-        if stays:
-            del channels[armature.NECK_LOCATION]
-        # A linked duplicate has the head's shape keys, so it performs the whole take too.
-        for owner in (person.head, *(copy for copy in copies if copy.data == person.head.data)):
-            rig = owner[project.RIG]
-            if actions.plays_a_take(rig):  # its last shift would stay, if the new take has none
-                rig.path_resolve(armature.NECK_LOCATION)[:] = 0, 0, 0
-            project.tell(person, actions.make_way(rig, armature.POSE_PATHS))
-            yield from actions.animate(rig, f"{name} Head", frames, channels)
-    else:
+    yield from _animate_face(person, take, f"{kept.title} Face", frames, again)
+    offsets = 0 * take.shifts
+    if not armature.can_pose(person.head):
         project.tell(person, "This head has no FaceFit rig, so the take moves its face alone")
-    scene.frame_end = max(scene.frame_end, math.floor(frames[-1] + 0.5))
-    take_video.put_away(person)
-    if take.footage:
-        yield from take_video.show(person, take, frames, shifts - take.shifts, name)
+    elif kept.filmed and not (person.take_rotation_only or armature.is_on_a_body(person.head)):
+        channels = armature.pose_channels(person.head, take.rotations, take.shifts)
+        yield from _animate_rigs(person, channels, f"{kept.title} Head", frames, again)
+    else:  # A take from a file does not say where the head is, and a body does not go along with it.
+        shifts = armature.anchored_shifts(person.head, take.rotations)
+        channels, offsets = armature.pose_channels(person.head, take.rotations, shifts), shifts - take.shifts
+        del channels[armature.NECK_LOCATION]
+        yield from _animate_rigs(person, channels, f"{kept.title} Head", frames, again)
+    yield from take_video.move_camera(person, frames, offsets, kept.title)
     scene.frame_set(scene.frame_current)
 
 
-def _animate_face(person: Person, take: Take, name: str, frames: np.ndarray) -> Iterator[None]:
+def _animate_rigs(
+    person: Person, channels: dict[str, np.ndarray], name: str, frames: np.ndarray, again: bool
+) -> Iterator[None]:
+    """A linked duplicate has the head's shape keys, so its rig performs the take too."""
+    for rig in {armature.rig_of(thing) for thing in bpy.data.objects if thing.data == person.head.data}:
+        if rig:
+            if actions.plays_a_take(rig):  # its last shift would stay, if the new take has none
+                rig.path_resolve(armature.NECK_LOCATION)[:] = 0, 0, 0
+            project.tell(person, actions.make_way(rig, armature.POSE_PATHS, discard=again))
+            yield from actions.animate(rig, name, frames, channels, tolerance=MOTION_TOLERANCE)
+
+
+def _animate_face(person: Person, take: Take, name: str, frames: np.ndarray, again: bool) -> Iterator[None]:
     keys, found = person.head.data.shape_keys, key_names.find(person.head, take.names)
     paths = {each: actions.path_of(key) for each, key in found.items()}
-    project.tell(person, actions.make_way(keys, {*paths.values(), *(k.path_from_id("value") for k in found.values())}))
+    own_paths = {*paths.values(), *(key.path_from_id("value") for key in found.values())}
+    project.tell(person, actions.make_way(keys, own_paths, discard=again))
     keyed, channels = actions.animated_paths(keys), {}
     for each, values in zip(take.names, take.weights.T):
         if each in found and (values.any() or paths[each] not in keyed):  # a key that it never moves is the artist's
@@ -85,4 +111,4 @@ def _animate_face(person: Person, take: Take, name: str, frames: np.ndarray) -> 
         project.tell(person, f"The head has no shape key for these curves of the take: {', '.join(lacking)}")
     if driven := [key.name for each, key in found.items() if paths[each] != key.path_from_id("value")]:
         project.tell(person, f"These keys follow your driver or the take, whichever is larger: {', '.join(driven)}")
-    yield from actions.animate(keys, name, frames, channels)
+    yield from actions.animate(keys, name, frames, channels, tolerance=WEIGHT_TOLERANCE)

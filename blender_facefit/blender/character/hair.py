@@ -12,6 +12,7 @@ from mathutils import Matrix
 
 from ...core.model import skeleton
 from ...core.model.morphable import MorphableModel
+from ...core.values.expressions import VISEMES
 from .. import objects
 from ..aside import aside
 from ..project import schema
@@ -116,7 +117,9 @@ def _key_offsets(
     """Return the hair's shape key offsets. Each vertex copies those of the head vertex that it is rooted in."""
     hair = schema.read_hair(grown)[0]
     rooted, by_key = np.flatnonzero(hair.roots >= 0), {}
-    for name, moves in followers.key_moves(owner, placed, model.expression_names, hair.roots[rooted]).items():
+    for name, moves in followers.key_moves(
+        owner, placed, (*model.expression_names, *VISEMES), hair.roots[rooted]
+    ).items():
         by_key[name] = offsets = np.zeros_like(hair.vertices) if np.abs(moves).max(initial=0) > STILL_M else None
         if offsets is not None:
             offsets[rooted] = moves

@@ -15,6 +15,7 @@ from mathutils import Matrix
 from ...core.geometry.mesh import similarity
 from ...core.model import rig
 from ...core.model.morphable import MorphableModel
+from ...core.values.expressions import VISEMES
 from .. import objects
 from . import bones, key_names, keys, uvs
 
@@ -87,6 +88,8 @@ def reshape(head: bpy.types.Object, model: MorphableModel, neutral: np.ndarray) 
     if mesh.shape_keys:
         before, after = keys.offsets(model, old), keys.offsets(model, neutral)
         by_key = dict(zip(model.expression_names, map(np.subtract, after, before)))
+        for name in key_names.find(head, VISEMES) if model.has_arkit_keys else ():
+            by_key[name] = sum((weight * by_key[each] for each, weight in VISEMES[name].items()), 0 * neutral)
     displace(head, placed, neutral - old, by_key)
     objects.set_attribute(mesh, GIVEN, neutral)
 
@@ -113,6 +116,8 @@ def set_expression(head: bpy.types.Object, model: MorphableModel, expression: np
     blocks = key_names.find(head, model.expression_names)
     if GAINED not in head.data:  # Old keys are never rescaled, since the artist may have animated them.
         expression = expression * rig.key_gains(model)
+    for key in key_names.find(head, VISEMES).values():
+        key.value = 0
     for name, value in zip(model.expression_names, expression.tolist()):
         if key := blocks.get(name):
             key_names.allow(key, value, value)

@@ -30,7 +30,7 @@ from .. import objects, project
 from ..aside import aside
 from ..photos import gallery
 from ..project import Person, schema, shapes_head, stored
-from . import armature, companions, hair, head, heat, keys, lashes, sharing, textures, uvs
+from . import armature, companions, expressions, hair, head, heat, keys, lashes, sharing, textures, uvs
 from .followers import Follower
 
 
@@ -186,6 +186,20 @@ def rebuild(person: Person, kind: Follower) -> bpy.types.Object:
     person.notice = f"The earlier object is kept, hidden, as {old.name}" if old else ""
     deque(_add_companions(person, model), 0)
     return kind.of(owner)
+
+
+def add_visemes(person: Person) -> None:
+    """Give the head the visemes, and a beard the keys to follow them."""
+    sharing.own_mesh(person)
+    expressions.add_visemes(person.head)
+    if not stored.why_no_model(person):
+        seat_companions(person)
+
+
+def as_sculpted(person: Person) -> np.ndarray | None:
+    """Return the neutral head with the artist's sculpting, or None if they have changed its topology."""
+    with objects.editable(person.head):
+        return head.sculpted(person.head) if head.is_intact(person.head, stored.model(person)) else None
 
 
 def restore_head(person: Person) -> None:

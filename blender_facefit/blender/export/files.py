@@ -14,6 +14,7 @@ from ...core.system.parallel import release_memory
 from ...core.values.delivery import Delivery, StandIn
 from ...core.values.errors import FaceFitError
 from .. import events, project, results
+from ..character import shape
 from ..photos import gallery, viewport
 from ..project import stored
 from . import exporters, portable
@@ -45,6 +46,8 @@ def build_scene(delivery: Delivery) -> project.Person:
     for row in reversed(rows):
         if result.reasons[row]:
             gallery.remove(person, row)
+    if result.settings.visemes:
+        shape.add_visemes(person)
     _present(scene, person)
     return person
 

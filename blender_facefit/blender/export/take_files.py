@@ -15,8 +15,8 @@ from ...core.values.errors import FaceFitError
 from ...core.values.take import Performer, Take
 from .. import events, project
 from ..animation import take_video, takes
-from ..animation.take_state import why_no_take
-from ..character import hair, textures, uvs
+from ..animation.take_state import why_no_arkit_keys
+from ..character import hair, shape, textures, uvs
 from ..photos import gallery
 from ..project import schema, stored
 from . import files
@@ -25,7 +25,7 @@ from . import files
 def open_head(source: Delivery | Path, video: Path) -> Performer | str:
     """From a new head, or a .blend. If that head's model has yet to be prepared, the answer is its name."""
     person = files.build_scene(source) if isinstance(source, Delivery) else _opened(source)
-    project.require(why_no_take(person))
+    project.require(why_no_arkit_keys(person))
     if stored.why_no_model(person) == stored.NOT_LOADED:
         return project.fitted_model(person)
     images = {"colour": person.colour, "hair": person.hair_map}
@@ -37,7 +37,9 @@ def open_head(source: Delivery | Path, video: Path) -> Performer | str:
     )
 
 
-def save_take(take: Take, density: str | None, folder: Path, formats: Sequence[str], home: Path) -> list[str]:
+def save_take(
+    take: Take, density: str | None, visemes: bool, folder: Path, formats: Sequence[str], home: Path
+) -> list[str]:
     """A scene with no animation of its own takes the video's rate, length and size. Returns the notes for the user."""
     scene, footage = bpy.context.scene, take.footage
     person = project.active_person(scene)
@@ -48,6 +50,8 @@ def save_take(take: Take, density: str | None, folder: Path, formats: Sequence[s
         scene.render.resolution_x, scene.render.resolution_y = footage.size
         gallery.place_cameras(person)
     person.density = density or person.density
+    if visemes:
+        shape.add_visemes(person)
     deque(takes.put(person, take, footage.path), 0)
     scene.frame_set(scene.frame_start)
     for area in bpy.data.screens["Layout"].areas if "Layout" in bpy.data.screens else ():

@@ -56,6 +56,10 @@ def remember(thing: bpy.types.Object, matrix: Matrix, lens: float) -> None:
     thing[PARENT] = thing.parent
 
 
+def placed_location(thing: bpy.types.Object) -> list[float]:
+    return list(thing[PLACED])[3:12:4]
+
+
 def is_adjusted(thing: bpy.types.Object) -> bool:
     """Whether it is the artist's own camera, or they have moved, animated or zoomed it since FaceFit placed it."""
     if PLACED not in thing or thing.constraints or thing.parent not in (None, thing.get(PARENT)):

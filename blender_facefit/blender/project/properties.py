@@ -38,6 +38,10 @@ def _colour(name: str, description: str, linear: tuple[float, float, float]) -> 
     return _control(FloatVectorProperty, name, description, subtype="COLOR", min=0, max=1, default=linear)
 
 
+def _seconds(name: str, description: str, **options: Any) -> Any:
+    return _control(FloatProperty, name, description, min=0, subtype="TIME_ABSOLUTE", step=1, **options)
+
+
 def _calls(reaction: str) -> Callable[[PropertyGroup, bpy.types.Context], None]:
     """An update callback that passes the person on to one of the `REACTIONS`."""
     return lambda self, context: REACTIONS[reaction](self.id_data.facefit, context)
@@ -261,6 +265,14 @@ class FaceFitPerson(PropertyGroup):
         default="high",
     )
 
+    take_gain: _control(
+        FloatProperty, "Gain", "Scale the take's expressions, but not its blinks or gaze", default=1, min=0, max=4
+    )
+    take_smoothing: _seconds("Smoothing", "Smooth the expressions and the head's motion over this time", max=1)
+    take_trim_start: _seconds("Trim Start", "Leave this much of the take's start out")
+    take_trim_end: _seconds("Trim End", "Leave this much of the take's end out")
+    take_rotation_only: _control(BoolProperty, "Rotation Only", "Turn the head, and keep the neck in its place")
+
     head: _control(
         PointerProperty,
         "Head",
@@ -282,6 +294,7 @@ class FaceFitPerson(PropertyGroup):
     hair_shape: StringProperty()  # a record of the hair as it was grown; empty where there is none
     merged: StringProperty()  # a record of the vertices of the plain merge inside that fit
     held: StringProperty()  # a record of the vertices that the locks hold on to
+    take: StringProperty()  # a record of the latest take, before its controls
     advice: StringProperty()  # one piece on each line
     notice: StringProperty()
 

@@ -16,6 +16,7 @@ from ...core.geometry.camera import Camera
 from ...core.model.morphable import MorphableModel
 from ...core.values.job import Pin
 from ...core.values.results import Hair, Head, Hidden, PhotoFit, Pose
+from ...core.values.take import Take
 from . import records
 
 SAME_SHAPE_M = 1e-5  # This tolerance covers two computers rounding differently as they prepare one model.
@@ -31,6 +32,14 @@ class FitLandmarks:
     fitted: np.ndarray
     used: np.ndarray
     camera: Camera
+
+
+@dataclass(frozen=True)
+class StoredTake:
+    take: Take
+    title: str  # which its Actions are named after
+    first_frame: int  # of the scene, at the take's time 0
+    filmed: bool  # whether it was tracked from a video, and so has the head's position
 
 
 def topology(faces: np.ndarray) -> str:
@@ -91,6 +100,21 @@ def read_bound_topology(text: str) -> str:
 def is_hair(text: str) -> bool:
     """Whether a binding is a full record from `write_hair`."""
     return "roots" in records.load(text)
+
+
+def write_take(take: Take, title: str, first_frame: int) -> str:
+    """The video is no part of the record: its camera and its sound strip hold that."""
+    floats = {"weights": take.weights, "rotations": take.rotations, "shifts": take.shifts}
+    record = {"times": take.times, "expression_names": np.array(take.names, str), "filmed": bool(take.footage)}
+    record |= {key: values.astype(np.float32) for key, values in floats.items()}
+    return records.dump(record | {"title": title, "first_frame": first_frame})
+
+
+def read_take(text: str) -> StoredTake:
+    record = records.load(text)
+    names, rotations = tuple(record["expression_names"].tolist()), record["rotations"].astype(float)
+    take = Take(record["times"], names, record["weights"], rotations, record["shifts"].astype(float))
+    return StoredTake(take, str(record["title"]), int(record["first_frame"]), bool(record["filmed"]))
 
 
 def write_mask(mask: np.ndarray) -> str:

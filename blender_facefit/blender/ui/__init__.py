@@ -15,6 +15,7 @@ from ..host import ADD_ON, IS_EXTENSION
 from . import (
     command,
     drawing,
+    expressions,
     gestures,
     head_operators,
     lists,
@@ -36,6 +37,7 @@ CLASSES = (
     *lists.CLASSES,
     *panels.CLASSES,
     *refine_panels.CLASSES,
+    *expressions.CLASSES,
     *takes.CLASSES,
     preferences.FaceFitPreferences,
 )

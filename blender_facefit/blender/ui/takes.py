@@ -7,7 +7,7 @@ import bpy
 from bpy.props import BoolProperty, StringProperty
 
 from .. import project
-from ..animation.take_state import video_camera, why_no_take
+from ..animation.take_state import video_camera, why_no_arkit_keys
 from ..project import Person
 from .base import Action, JobAction
 from .widgets import Panel, paragraph
@@ -22,7 +22,7 @@ class FromFile(JobAction):
 
     @classmethod
     def why_not(cls, context: bpy.types.Context, person: Person | None) -> str:
-        return why_no_take(person)
+        return why_no_arkit_keys(person)
 
     def invoke(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
         if self.filepath:
@@ -58,6 +58,21 @@ class FACEFIT_OT_import_take(FromFile):
         return jobs.import_take(person, project.absolute(self.filepath))
 
 
+class FACEFIT_OT_adjust_take(Action):
+    """Key the latest take again with these settings. If you have edited its Actions, those are kept in the file"""
+
+    bl_idname, bl_label = "facefit.adjust_take", "Apply"
+
+    @classmethod
+    def why_not(cls, context: bpy.types.Context, person: Person | None) -> str:
+        return why_no_arkit_keys(person) or ("" if person and person.take else "Track a video or import a take first")
+
+    def act(self, context: bpy.types.Context, person: Person) -> None:
+        from ... import api
+
+        api.adjust_take(person)
+
+
 class FACEFIT_OT_watch(Action):
     """Look through the video's camera, with the video behind the head"""
 
@@ -89,10 +104,28 @@ class FACEFIT_PT_take(Panel):
         row.operator("screen.animation_play", text="", icon="PAUSE" if playing else "PLAY")
 
 
+class FACEFIT_PT_adjust_take(Panel):
+    bl_label, bl_parent_id, needs_head = "Adjust the Take", "FACEFIT_PT_take", True
+    bl_options: ClassVar[set[str]] = {"DEFAULT_CLOSED"}
+
+    def fill(self, context: bpy.types.Context, layout: bpy.types.UILayout, person: Person) -> None:
+        column = layout.column(align=True)
+        for name in ("gain", "smoothing", "trim_start", "trim_end", "rotation_only"):
+            column.prop(person, f"take_{name}")
+        layout.operator("facefit.adjust_take")
+
+
 def _watch(area: bpy.types.Area, person: Person) -> None:
     from ..animation import take_video
 
     take_video.watch(area.spaces.active, person)
 
 
-CLASSES = (FACEFIT_OT_track, FACEFIT_OT_import_take, FACEFIT_OT_watch, FACEFIT_PT_take)
+CLASSES = (
+    FACEFIT_OT_track,
+    FACEFIT_OT_import_take,
+    FACEFIT_OT_adjust_take,
+    FACEFIT_OT_watch,
+    FACEFIT_PT_take,
+    FACEFIT_PT_adjust_take,
+)

@@ -4,6 +4,7 @@
 import bpy
 from bpy.props import BoolProperty, EnumProperty, FloatProperty, IntProperty
 
+from ...core.values.expressions import ARKIT_NAMES, VISEMES
 from ..project.properties import SEGMENT_NAMES
 from . import live
 
@@ -12,6 +13,20 @@ HINTS = {
     "MASK": "Yellow is what FaceFit found in the way. Paint over what it missed. The right button erases both.",
     "LANDMARKS": "Brush over wrong landmarks to switch them off. The right button switches them on.",
     "FACE": "Click this person's face. Right-click to let FaceFit choose.",
+}
+GROUP_PREFIXES = {
+    "Brows": ("brow",),
+    "Lids": ("eyeBlink", "eyeSquint", "eyeWide"),
+    "Gaze": ("eyeLook",),
+    "Cheeks and Nose": ("cheek", "nose"),
+    "Jaw and Tongue": ("jaw", "mouthClose", "tongue"),
+    "Mouth Corners": ("mouthSmile", "mouthFrown", "mouthDimple", "mouthStretch", "mouthLeft", "mouthRight"),
+    "Lips": ("mouthFunnel", "mouthPucker", "mouthRoll", "mouthShrug", "mouthPress", "mouthLower", "mouthUpper"),
+    "Speech": ("viseme",),
+}
+KEY_GROUPS = {
+    group: [name for name in (*sorted(ARKIT_NAMES), *VISEMES) if name.startswith(prefixes)]
+    for group, prefixes in GROUP_PREFIXES.items()
 }
 
 
@@ -51,4 +66,9 @@ class FaceFitTools(bpy.types.PropertyGroup):
         description="The part of the face whose fits are listed",
         items=[(name, name, f"List the fits for the {name.lower()}") for name in SEGMENT_NAMES],
         update=_redraw,
+    )
+    key_group: EnumProperty(
+        name="Shape Keys",
+        description="The part of the face whose shape keys are listed",
+        items=[(name, name, "") for name in KEY_GROUPS],
     )

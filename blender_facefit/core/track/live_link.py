@@ -23,25 +23,11 @@ import numpy as np
 from ..geometry.camera import rotation_matrix
 from ..model.rig import GAZES
 from ..values.errors import FaceFitError
+from ..values.expressions import ARKIT_NAMES as NAMES
+from ..values.expressions import SIDES
 from ..values.take import Take
 from . import timecodes
 
-SIDES = ("Left", "Right")
-EYE_KEYS = ("Blink", "LookDown", "LookIn", "LookOut", "LookUp", "Squint", "Wide")
-
-
-def _both(*names: str) -> list[str]:
-    return [name + side for name in names for side in SIDES]
-
-
-NAMES = (
-    *(f"eye{key}{side}" for side in SIDES for key in EYE_KEYS),
-    *("jawForward", "jawRight", "jawLeft", "jawOpen", "mouthClose", "mouthFunnel", "mouthPucker"),
-    *("mouthRight", "mouthLeft", *_both("mouthSmile", "mouthFrown", "mouthDimple", "mouthStretch")),
-    *("mouthRollLower", "mouthRollUpper", "mouthShrugLower", "mouthShrugUpper"),
-    *_both("mouthPress", "mouthLowerDown", "mouthUpperUp", "browDown"),
-    *("browInnerUp", *_both("browOuterUp"), "cheekPuff", *_both("cheekSquint", "noseSneer"), "tongueOut"),
-)
 ANGLES = tuple(part + angle for part in ("Head", "LeftEye", "RightEye") for angle in ("Yaw", "Pitch", "Roll"))
 HEAD_ANGLES, EYE_PITCHES = ANGLES[:3], ("LeftEyePitch", "RightEyePitch")
 LARGEST_MB = 250
