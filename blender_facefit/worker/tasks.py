@@ -20,7 +20,7 @@ from .mailbox import Mailbox
 from .process import IDLE_S, POLL_S
 
 if TYPE_CHECKING:
-    from ..core.job.memory import Memory
+    from ..core.pipeline import Memory
 
 
 class Superseded(BaseException):
@@ -35,7 +35,7 @@ class Parent:
     @cached_property
     def memory(self) -> Memory:
         """The results cached from this process's earlier jobs."""
-        from ..core.job.memory import Memory
+        from ..core.pipeline import Memory
 
         return Memory()
 
@@ -137,7 +137,7 @@ def retexture(
     parent: Parent, settings: Settings, layout: UvLayout | None, **arguments: Any
 ) -> dict[str, bytes] | ChangedPhotos:
     from ..core.export import encode
-    from ..core.job.texturing import retexture
+    from ..core.pipeline import retexture
     from ..core.texture import transfer
 
     if changed := _changed(arguments["photos"]):

@@ -15,7 +15,7 @@ import numpy as np
 from ...core.geometry.camera import Camera
 from ...core.model.morphable import MorphableModel
 from ...core.values.job import Pin
-from ...core.values.results import Hair, Head, Hidden, PhotoFit, Pose
+from ...core.values.results import Hair, Head, Hidden, ModelPose, PhotoFit, Pose
 from ...core.values.take import Take
 from . import records
 
@@ -187,7 +187,7 @@ def read_fit(text: str, model: MorphableModel) -> PhotoFit:
     width, height = record["size_px"].tolist()
     return PhotoFit(
         size=(width, height),
-        pose=pose,
+        pose=ModelPose(pose.camera, pose.expression),
         identity=_identity(model, record["vertices"], expression, record["identity"]),
         colours=record["colours"],
         image_error=record["image_error"],
@@ -224,7 +224,7 @@ def _camera_record(camera: Camera) -> dict[str, Any]:
     }
 
 
-def _pose_record(pose: Pose, model: MorphableModel) -> dict[str, Any]:
+def _pose_record(pose: Pose | ModelPose, model: MorphableModel) -> dict[str, Any]:
     return {
         **_camera_record(pose.camera),
         "expression_names": np.array(model.expression_names, str),

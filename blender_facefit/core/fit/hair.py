@@ -14,8 +14,7 @@ from ..model.morphable import MorphableModel
 from ..system.parallel import each
 from ..values.landmarks import BROW_TOPS
 from ..values.observation import Crop, Label
-from .solve.state import State
-from .terms.sight import Sight
+from .visibility import VisibilityBuffer
 
 PIXEL_M = 0.0015
 ENDS_M = 0.005  # how far a fringe's thin ends and its shadow reach past the rest of it
@@ -31,17 +30,16 @@ def clear_outline(model: MorphableModel) -> np.ndarray:
     return smoothstep(*HIGH_ON_FOREHEAD_M, model.mean[:, 1] - brows)
 
 
-def bare_skin(state: State, crops: Sequence[Crop]) -> np.ndarray:
+def bare_skin(buffers: Sequence[VisibilityBuffer], crops: Sequence[Crop]) -> np.ndarray:
     """(V,) 0 under hair, and otherwise 1. The views vote, since hair beside the face hides it in only some."""
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * round(ENDS_M / PIXEL_M) + 1,) * 2)
 
     def vote(view: int) -> np.ndarray:
-        sight = Sight(state, view)
-        picture, pixels = (
-            Picture(crops[view], 1 / (PIXEL_M * sight.pixels_per_metre)),
-            sight.camera.project(sight.vertices),
-        )
-        trust = smoothstep(*GRAZING, sight.clear_view(sight.vertices, sight.normals)) * picture.usable(pixels)
+        visibility = buffers[view]
+        picture = Picture(crops[view], 1 / (PIXEL_M * visibility.pixels_per_metre))
+        pixels = visibility.camera.project(visibility.vertices)
+        facing = visibility.clear_view(visibility.vertices, visibility.normals)
+        trust = smoothstep(*GRAZING, facing) * picture.usable(pixels)
         return np.array([picture.sample(cv2.dilate(picture.share(Label.HAIR), disc), pixels) * trust, trust])
 
     hair, seen = np.sum(each(vote, range(len(crops))), axis=0)

@@ -13,9 +13,8 @@ from ..imaging.picture import matte
 from ..model.morphable import MorphableModel
 from ..system.parallel import each
 from ..values.observation import Observation
-from .solve.state import State
-from .terms.appearance import GRAZING, Look, skin_samples
-from .terms.sight import Sight
+from .terms.appearance import GRAZING, BlurredPhoto, skin_samples
+from .visibility import VisibilityBuffer
 
 CHANNELS = np.array([[0, 1], [2, -2]])  # of red less green and red less blue: brightness, and the redness of lips
 STRONGEST = 0.5  # in log colour: clipped here, so that no one dark patch decides the likeness
@@ -28,12 +27,13 @@ class Markings:
     trust: np.ndarray  # (N, 1)
 
     @staticmethod
-    def seen(observation: Observation, sight: Sight) -> Markings:
-        points, look = skin_samples(sight.space.model), Look(observation, sight)
-        positions, normals = points.at(sight.vertices), unit(points.at(sight.normals))
-        pixels = sight.camera.project(positions)
-        trust = (smoothstep(*GRAZING, sight.clear_view(positions, normals)) * look.picture.usable(pixels))[:, None]
-        seen = look.colours(pixels)  # on dark skin, highlights outshine all markings
+    def seen(observation: Observation, visibility: VisibilityBuffer) -> Markings:
+        points, blurred = skin_samples(visibility.space.model), BlurredPhoto(observation, visibility)
+        positions, normals = points.at(visibility.vertices), unit(points.at(visibility.normals))
+        pixels = visibility.camera.project(positions)
+        trust = smoothstep(*GRAZING, visibility.clear_view(positions, normals))
+        trust = (trust * blurred.picture.usable(pixels))[:, None]
+        seen = blurred.colours(pixels)  # on dark skin, highlights outshine all markings
         colours, light = np.log(matte(seen[:, :1], seen[:, 1:]) + DARKEST) @ CHANNELS.T, harmonics(normals)
         shading = light @ np.linalg.lstsq(light * trust, colours * trust, rcond=None)[0]
         return Markings((colours - shading).clip(-STRONGEST, STRONGEST), trust)
@@ -48,15 +48,15 @@ class Markings:
         return float((first * second).sum() / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-9))
 
 
-def markings_of(state: State, observations: Sequence[Observation]) -> Markings:
-    """What the state's views show together."""
-    views = each(lambda view: Markings.seen(observations[view], Sight(state, view)), range(len(observations)))
+def markings_of(buffers: Sequence[VisibilityBuffer], observations: Sequence[Observation]) -> Markings:
+    """The mean of the markings in these views, each weighted by how well it shows them."""
+    views = each(lambda view: Markings.seen(observations[view], buffers[view]), range(len(observations)))
     trust = np.sum([view.trust for view in views], axis=0)
     return Markings(np.sum([view.values * view.trust for view in views], axis=0) / trust.clip(1e-6), trust.clip(0, 1))
 
 
 def usual_markings(model: MorphableModel) -> Markings:
-    """The average face's, for when no photo shows this one's from the front."""
+    """The markings of the average face, for when no photo shows this face from the front."""
     albedo = skin_samples(model).at(model.colour_mean)
     colours = np.log(matte(albedo[:, :1], albedo[:, 1:]) + DARKEST) @ CHANNELS.T
     return Markings((colours - np.median(colours, axis=0)).clip(-STRONGEST, STRONGEST), np.ones((len(albedo), 1)))

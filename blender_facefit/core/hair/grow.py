@@ -2,23 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..geometry.camera import Camera
+from ..geometry.camera import Camera, spread_views
 from ..model.morphable import MorphableModel
 from ..system.parallel import each
 from ..system.progress import Step, quietly
-from ..values.observation import Crop
+from ..values.observation import Crop, Observation
+from ..values.results import Pose
 from .beard import find_beard
 from .rays import Rays
 from .sheet import Sheet
 from .shell import find_shell
 from .tail import find_tail
-from .witness import Witness
+from .view import HairView
 
 CROWN_ABOVE_EYES_M = 0.08  # a model that ends lower is of the face alone
+
+
+def grow_hair(
+    model: MorphableModel,
+    vertices: np.ndarray,
+    observations: Mapping[int, Observation],
+    poses: Sequence[Pose | None],
+    progress: Step = quietly,
+) -> tuple[Sheet, ...]:
+    """From the posed photos that differ most in direction."""
+    cameras = {key: pose.camera for key in observations if (pose := poses[key])}
+    views = [(observations[key].hair_crop, cameras[key]) for key in spread_views(cameras)] if cameras else []
+    return grow(model, vertices, views, progress)
 
 
 def grow(
@@ -28,6 +42,6 @@ def grow(
     if model.mean[:, 1].max() < CROWN_ABOVE_EYES_M or not (model.regions["ears"].any() and views):
         return ()
     rays = Rays(model, vertices)
-    witnesses = each(lambda view: Witness(model, vertices, rays, *view), views, progress)
-    shell = find_shell(rays, witnesses)
-    return tuple(filter(None, (shell, shell and find_tail(witnesses, shell), find_beard(model, vertices, witnesses))))
+    hair_views = each(lambda view: HairView(model, vertices, rays, *view), views, progress)
+    shell = find_shell(rays, hair_views)
+    return tuple(filter(None, (shell, shell and find_tail(hair_views, shell), find_beard(model, vertices, hair_views))))

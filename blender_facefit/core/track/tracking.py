@@ -10,7 +10,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ..export.paths import portable_path
-from ..fit.terms.priors import usual_focal
+from ..fit.lens import usual_focal
 from ..geometry.camera import Camera, focal_in_mm, focal_in_pixels, pixels_per_metre
 from ..model.library import load_model
 from ..nets.detector import Detector
@@ -22,7 +22,7 @@ from ..values.errors import FaceFitError
 from ..values.take import NECK, Footage, Performer, Take
 from .follow import VIEW_PX, Glimpse, Pursuit, Survey, survey
 from .frame import ZONES, FrameSolver
-from .puppet import Puppet
+from .landmark_rig import LandmarkRig
 from .steady import steady_head, steady_weights
 from .stream import in_order, reporting
 
@@ -35,17 +35,17 @@ def track(path: Path, performer: Performer, progress: Progress) -> Take:
     """The performer is preferred to others in the video, but need not be in it."""
     check_video(path)
     progress(0, f"Looking for the person in {path.name}")
-    puppet, landmarker = Puppet(load_model(performer.model), performer.vertices), performer.landmarker
+    landmark_rig, landmarker = LandmarkRig(load_model(performer.model), performer.vertices), performer.landmarker
     record = np.dtype(
         {
             "names": ["time", "turn", "place", "weights", "seen"],
-            "formats": ["f8", "(3, 3)f8", "3f8", f"{len(puppet.names)}f4", f"{len(ZONES)}?"],
+            "formats": ["f8", "(3, 3)f8", "3f8", f"{len(landmark_rig.names)}f4", f"{len(ZONES)}?"],
         }
     )
     with closing(Detector()) as detector, closing(Video(path)) as video, threadpool_limits(1, "blas"):
         surveyed = survey(path, detector, landmarker, performer.likenesses)
-        focal, principal = _focal(puppet, surveyed, performer.focal_mm), np.array(surveyed.size) / 2
-        solver = FrameSolver(puppet, surveyed.glimpses, focal, principal, landmarker)
+        focal, principal = _focal(landmark_rig, surveyed, performer.focal_mm), np.array(surveyed.size) / 2
+        solver = FrameSolver(landmark_rig, surveyed.glimpses, focal, principal, landmarker)
 
         def solve(time: float, pixels: np.ndarray, face: Face | None) -> tuple[object, ...]:
             if face is None:
@@ -73,8 +73,8 @@ def track(path: Path, performer: Performer, progress: Progress) -> Take:
         )
     if not found.all():
         notes.append(f"The face was lost in {(~found).sum()} of {len(found)} frames, which are bridged")
-    weights = steady_weights(puppet, times, frames["weights"], frames["seen"])
-    return Take(times, puppet.names, weights, rotations, places - standing, footage, tuple(notes))
+    weights = steady_weights(landmark_rig, times, frames["weights"], frames["seen"])
+    return Take(times, landmark_rig.names, weights, rotations, places - standing, footage, tuple(notes))
 
 
 def check_video(path: Path) -> None:
@@ -109,10 +109,11 @@ def _sound_start(path: Path, first_time: float) -> float | None:
         return None if first is None else (first.time or 0) - video.start - first_time
 
 
-def _focal(puppet: Puppet, surveyed: Survey, focal_mm: float | None) -> float:
+def _focal(landmark_rig: LandmarkRig, surveyed: Survey, focal_mm: float | None) -> float:
     if focal_mm:
         return focal_in_pixels(focal_mm, surveyed.size)
     cameras = (
-        puppet.placed(g.landmarks, max(surveyed.size), np.array(surveyed.size) / 2).camera for g in surveyed.glimpses
+        landmark_rig.placed(g.landmarks, max(surveyed.size), np.array(surveyed.size) / 2).camera
+        for g in surveyed.glimpses
     )
     return usual_focal(surveyed.size, float(np.median([pixels_per_metre(camera) for camera in cameras])))

@@ -6,7 +6,7 @@ residuals share, which is the same as eliminating them from it.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import cv2
@@ -17,15 +17,15 @@ from ...imaging.lighting import LUMINANCE, harmonic_gradients, harmonics, to_lin
 from ...imaging.picture import Picture
 from ...model.derived import kept_on_disk
 from ...model.morphable import MorphableModel, Segment
+from ...solve.solver import Jacobian, Term, cauchy
+from ...solve.state import State
 from ...values.observation import Observation
 from ..reach import reach_of
-from ..solve.solver import Jacobian
-from ..solve.state import State
-from .reprojection import Points, SharedErrors, Sighting, by_vertices, by_view, cauchy
-from .sight import Sight
+from ..visibility import VisibilityBuffer
+from .reprojection import Observation2D, Points, SharedErrors, chain_rule
 
 SAMPLES = 1500
-PIXEL_M = 0.0015
+PIXEL_M = 0.00075  # Any coarser, and the colours would depend on where the pixel grid falls.
 COLOUR_NOISE = 0.08  # as a share of the colour
 CHROMA_GAIN = 1.5  # of red against green, beside brightness
 # Standard deviations of the lighting's bands, as shares of its overall level, and of their tint.
@@ -33,7 +33,7 @@ LIGHT_SPREAD = np.array([3, 1, 1, 1, 0.3, 0.3, 0.3, 0.2, 0.15])
 TINT_SPREAD = np.array([1, 0.1, 0.1, 0.1, 0.02, 0.02, 0.02, 0.02, 0.02])
 OPPONENTS = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
 FEATURE_DENSITY = 1.6  # how much closer the samples lie on the eyes, nose and mouth
-BLUR_PIXELS = 0.7  # of PIXEL_M each, so that a gradient holds for a whole step
+BLUR_PIXELS, GRADIENT_PIXELS = 1.6, 2  # of PIXEL_M each, so that a gradient holds for a whole round
 GRAZING = (0.15, 0.4)  # cosines of the viewing angle between which skin fades in
 DARKEST = 0.005  # in linear light: added to the skin's colour, so that the noise of a black photo is not zero
 SAMPLE_WEIGHT = 0.1  # against the priors on colour and light, since neighbouring samples err alike
@@ -74,7 +74,7 @@ class Appearance:
     points: Points
     seen: np.ndarray  # (N, 3) linear
     albedo: np.ndarray  # (N, 3)
-    gains: np.ndarray  # (N, 3) one over the noise; small for hair, glasses and shadows that the model can't explain
+    weights: np.ndarray  # (N, 3) one over the noise; small for hair, glasses and shadows that the model can't explain
     normals: np.ndarray
     coefficients: np.ndarray  # (C,)
     lighting: np.ndarray  # (9, 3)
@@ -95,17 +95,17 @@ def _light_modes(albedo: np.ndarray, normals: np.ndarray, level: float) -> tuple
     return modes, albedo[..., None] * np.tensordot(harmonics(normals), modes, (1, 1)).transpose(0, 2, 1)
 
 
-def _ridge(design: np.ndarray, target: np.ndarray, gains: np.ndarray) -> np.ndarray:
-    rows = (design * gains[..., None]).reshape(-1, design.shape[-1])
+def _ridge(design: np.ndarray, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    rows = (design * weights[..., None]).reshape(-1, design.shape[-1])
     squares = SAMPLE_WEIGHT * (rows.T @ rows) + np.eye(rows.shape[1])
-    return np.linalg.solve(squares, SAMPLE_WEIGHT * ((target * gains).ravel() @ rows))
+    return np.linalg.solve(squares, SAMPLE_WEIGHT * ((target * weights).ravel() @ rows))
 
 
-class Look:
+class BlurredPhoto:
     """A photo, blurred to the spacing of the samples."""
 
-    def __init__(self, observation: Observation, sight: Sight) -> None:
-        self.picture = Picture(observation.crop, 1 / (PIXEL_M * sight.pixels_per_metre))
+    def __init__(self, observation: Observation, visibility: VisibilityBuffer) -> None:
+        self.picture = Picture(observation.crop, 1 / (PIXEL_M * visibility.pixels_per_metre))
         self.linear = cv2.GaussianBlur(to_linear(self.picture.pixels), (0, 0), BLUR_PIXELS)
 
     def colours(self, pixels: np.ndarray) -> np.ndarray:
@@ -113,72 +113,71 @@ class Look:
 
     def gradients(self, pixels: np.ndarray) -> np.ndarray:
         """(N, 3, 2) by the photo's pixels."""
-        steps = np.eye(2) / self.picture.scale
-        return (
-            np.stack([self.colours(pixels + s) - self.colours(pixels - s) for s in steps], -1) * self.picture.scale / 2
-        )
+        step = GRADIENT_PIXELS / self.picture.scale
+        differences = [self.colours(pixels + s) - self.colours(pixels - s) for s in step * np.eye(2)]
+        return np.stack(differences, -1) / (2 * step)
 
 
-def fit_appearance(model: MorphableModel, look: Look, sight: Sight, bare: np.ndarray | None = None) -> Appearance:
+def fit_appearance(
+    model: MorphableModel, blurred: BlurredPhoto, visibility: VisibilityBuffer, bare: np.ndarray | None = None
+) -> Appearance:
     points = skin_samples(model)
-    positions, normals = points.at(sight.vertices), unit(area_normals(sight.vertices, points.corners))
-    pixels = sight.camera.project(positions)
-    trust = smoothstep(*GRAZING, sight.clear_view(positions, normals)) * look.picture.usable(pixels)
+    positions, normals = points.at(visibility.vertices), unit(area_normals(visibility.vertices, points.corners))
+    pixels = visibility.camera.project(positions)
+    trust = smoothstep(*GRAZING, visibility.clear_view(positions, normals)) * blurred.picture.usable(pixels)
     if bare is not None:
         trust *= points.at(bare)
     shown = np.flatnonzero(trust) if trust.any() else np.arange(len(trust))
-    points, normals, seen, trust = points[shown], normals[shown], look.colours(pixels[shown]), trust[shown, None]
+    points, normals, seen, trust = points[shown], normals[shown], blurred.colours(pixels[shown]), trust[shown, None]
 
     mean, modes = points.at(model.colour_mean), points.at(_colour_modes(model))
     typical = np.median(seen, axis=0) + DARKEST
-    albedo, gains, level = mean, trust / (COLOUR_NOISE * typical), typical @ LUMINANCE / np.median(mean @ LUMINANCE)
+    albedo, weights, level = mean, trust / (COLOUR_NOISE * typical), typical @ LUMINANCE / np.median(mean @ LUMINANCE)
     for _ in range(ALTERNATIONS):
         lightings, design = _light_modes(albedo, normals, level)
-        lighting = np.tensordot(_ridge(design, seen, gains), lightings, 1)
+        lighting = np.tensordot(_ridge(design, seen, weights), lightings, 1)
         shading = harmonics(normals) @ lighting
-        coefficients = _ridge(modes * shading[..., None], seen - mean * shading, gains)
+        coefficients = _ridge(modes * shading[..., None], seen - mean * shading, weights)
         albedo = mean + modes @ coefficients
         noise = COLOUR_NOISE * (typical + (albedo * shading).clip(0)) / 2
         misfit = np.sqrt((((seen - albedo * shading) / noise) ** 2).mean(1, keepdims=True))
-        gains = trust * cauchy(misfit, OUTLIER_SIGMAS) / noise
-    return Appearance(points, seen, albedo, gains, normals, coefficients, lighting)
+        weights = trust * cauchy(misfit, OUTLIER_SIGMAS) / noise
+    return Appearance(points, seen, albedo, weights, normals, coefficients, lighting)
 
 
-@dataclass(frozen=True)
-class ImageTerm:
+@dataclass
+class ImageTerm(Term[State]):
     """The colour error, linearised in where each point lands and in which way it faces."""
 
-    sighting: Sighting  # its directions are the photo's gradients
+    observed: Observation2D  # its directions are the photo's gradients
     errors: np.ndarray  # (N, k)
     normals: np.ndarray  # (N, 3)
     by_normal: np.ndarray  # (N, k, 3)
     shared_errors: SharedErrors
 
     def residuals(self, state: State) -> np.ndarray:
-        normals = unit(area_normals(state.meshes[self.sighting.view], self.sighting.points.corners))
+        normals = unit(area_normals(state.meshes[self.observed.view], self.observed.points.corners))
         errors = self.errors + np.einsum("nkc,nc->nk", self.by_normal, normals - self.normals)
-        return self.shared_errors.whiten(errors.ravel() + self.sighting.residuals(state))
+        return self.shared_errors.whiten(errors.ravel() + self.observed.residuals(state))
 
     def jacobian(self, state: State) -> Jacobian:
-        view, corners = self.sighting.view, self.sighting.points.corners
-        gradients, by_camera = self.sighting.derivatives(state)
+        view, corners = self.observed.view, self.observed.points.corners
+        gradients, by_camera = self.observed.derivatives(state)
         # Lifting corner j by h along the normal n tilts it by -h * (n x opposite side) / (2 * area).
         at, areas = state.meshes[view][corners].astype(float), area_normals(state.meshes[view], corners).astype(float)
-        tilts = (
-            -np.cross(areas[:, None], np.roll(at, -2, 1) - np.roll(at, -1, 1))
-            / (areas**2).sum(1).clip(1e-30)[:, None, None]
-        )
+        sides = np.roll(at, -2, 1) - np.roll(at, -1, 1)
+        tilts = -np.cross(areas[:, None], sides) / (areas**2).sum(1).clip(1e-30)[:, None, None]
         gradients = gradients + (self.by_normal @ tilts.transpose(0, 2, 1))[..., None] * unit(areas)[:, None, None]
-        vertices, whiten = by_vertices(state, corners, gradients), self.shared_errors.whiten
-        return Jacobian(whiten(vertices @ state.space.basis), {view: whiten(by_view(state, vertices, by_camera))})
+        plain = chain_rule(state, corners, {view: (gradients, by_camera)})
+        return replace(plain, matrix=self.shared_errors.whiten(plain.matrix))
 
 
-def image_term(state: State, view: int, look: Look, appearance: Appearance, weight: float) -> ImageTerm:
+def image_term(state: State, view: int, blurred: BlurredPhoto, appearance: Appearance, weight: float) -> ImageTerm:
     model, points, albedo = state.space.model, appearance.points, appearance.albedo
     # Two rows for each point: brightness, and red against green, which finds the lips.
     channels = np.array([[1, 1, 1], [CHROMA_GAIN, -CHROMA_GAIN, 0]]) / np.array([[3], [2]])
-    mix = channels * appearance.gains[:, None]
-    pixels = state.poses[view].camera.project(points.at(state.meshes[view]))
+    mix = channels * appearance.weights[:, None]
+    pixels = state.cameras[view].project(points.at(state.meshes[view]))
     by_colour = points.at(_colour_modes(model)) * appearance.shading[..., None]
     _, by_light = _light_modes(albedo, appearance.normals, float(np.median(appearance.shading)))
     shared = np.sqrt(weight) * mix @ np.concatenate([by_colour, by_light], -1)
@@ -187,7 +186,7 @@ def image_term(state: State, view: int, look: Look, appearance: Appearance, weig
     errors = appearance.errors + by_colour @ appearance.coefficients
     mix = np.sqrt(weight) * mix
     return ImageTerm(
-        Sighting(view, points, pixels, mix @ look.gradients(pixels)),
+        Observation2D(view, points, pixels, mix @ blurred.gradients(pixels)),
         np.einsum("nkc,nc->nk", mix, errors),
         appearance.normals,
         mix @ by_normal,

@@ -15,9 +15,9 @@ from scipy.spatial import cKDTree
 from ...geometry.mesh import similarity, smoothstep
 from ...model import calibration
 from ...model.morphable import MorphableModel
+from ...solve.state import State
 from ...values.landmarks import NOSE_BASE
 from ...values.observation import Observation
-from ..solve.state import State
 
 # Between these widths a smile comes to count: in one photo, and in all of them together.
 UNSURE, UNSURE_TOGETHER = (0.1, 0.35), (0.06, 0.16)
@@ -40,7 +40,7 @@ def upright(landmarks: np.ndarray, marks: np.ndarray) -> np.ndarray:
 
 
 def smile_in(landmarks: np.ndarray) -> float:
-    """Its width, as the net's (478, 3) landmarks read."""
+    """The width of the smile that the net's (478, 3) landmarks show."""
     return _smile_in(landmarks.astype(float).tobytes())
 
 

@@ -1,1 +1,0 @@
-"""The one solver, and the unknowns that it works on."""

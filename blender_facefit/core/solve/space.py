@@ -1,0 +1,94 @@
+"""The shapes that a fit may take."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from ..geometry.mesh import edges_of, vertex_areas
+from ..model.derived import Arrays, kept_on_disk
+from ..model.morphable import MorphableModel, Part
+
+
+@dataclass(frozen=True, eq=False)
+class ShapeSpace:
+    model: MorphableModel
+    mean: np.ndarray  # (V, 3)
+    basis: np.ndarray  # (3V, N) for coefficients drawn from N(0, 1)
+    deformations: np.ndarray  # (E, V, 3) what changes from view to view: the model's expressions, or the neck's lean
+
+    @property
+    def size(self) -> int:
+        return self.basis.shape[1]
+
+    @cached_property
+    def deformation_basis(self) -> np.ndarray:
+        is_expression = self.deformations is self.model.expressions
+        return expression_columns(self.model) if is_expression else _columns(self.deformations)
+
+    @property
+    def triangles(self) -> np.ndarray:
+        """Those that a photo can show from outside: the skin and the eyes."""
+        return _outside(self.model)[0]
+
+    @property
+    def edges(self) -> np.ndarray:
+        return _outside(self.model)[1]
+
+    def vertices(self, shape: np.ndarray) -> np.ndarray:
+        return self.mean + (self.basis @ shape.astype(np.float32)).reshape(-1, 3)
+
+
+def _columns(modes: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(modes.reshape(len(modes), -1).T)
+
+
+@lru_cache(maxsize=1)
+def expression_columns(model: MorphableModel) -> np.ndarray:
+    return _columns(model.expressions)
+
+
+@lru_cache(maxsize=1)
+@kept_on_disk
+def _outside(model: MorphableModel) -> Arrays:
+    corners = model.parts[model.triangles]
+    triangles = model.triangles[np.isin(corners, [Part.SKIN, Part.EYE_LEFT, Part.EYE_RIGHT]).all(1)]
+    return triangles, edges_of(triangles)
+
+
+@lru_cache(maxsize=1)
+def _gauge(model: MorphableModel) -> tuple[np.ndarray, np.ndarray]:
+    """(3V, 7) how the mean head moves when it is scaled, turned and shifted; and the (7, 3V) matrix that gives the
+    amounts of these in any displacement, by least squares over the face's area."""
+    points, axes = model.mean.astype(float), np.eye(3)[:, None]
+    moves = np.vstack([points[None], np.cross(axes, points), axes + 0 * points]).reshape(7, -1)
+    weighted = moves * np.repeat(vertex_areas(points, model.triangles) * model.regions["face"], 3)
+    return moves.T.astype(np.float32), (np.linalg.inv(weighted @ moves.T) @ weighted).astype(np.float32)
+
+
+def without_similarity(model: MorphableModel, basis: np.ndarray) -> np.ndarray:
+    """Fixes the gauge of (3V, N) modes, in place: none of them then scales, turns or shifts the face.
+
+    The cameras can undo any similarity, so no pixel sees one. Left in the basis, the prior alone would decide them,
+    and it would shrink the head, because every feature of a smaller head lies nearer to the mean."""
+    moves, amounts = _gauge(model)
+    basis -= moves @ (amounts @ basis)
+    return basis
+
+
+def likely_scale(model: MorphableModel, shape: np.ndarray) -> float:
+    """The size that the model expects of a face with these coefficients, against the mean face's."""
+    count = len(model.identity)
+    return float(np.exp(shape[:count] @ (model.identity.reshape(count, -1) @ _gauge(model)[1][0])))
+
+
+@lru_cache(maxsize=1)
+def identity_space(model: MorphableModel) -> ShapeSpace:
+    return ShapeSpace(model, model.mean, without_similarity(model, _columns(model.identity)), model.expressions)
+
+
+def fixed_space(model: MorphableModel, vertices: np.ndarray) -> ShapeSpace:
+    """One head that does not change, for fitting cameras and expressions to it."""
+    return ShapeSpace(model, vertices.astype(np.float32), np.zeros((vertices.size, 0), np.float32), model.expressions)
