@@ -2,8 +2,11 @@ import atexit
 import os
 import pickle
 import shutil
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 from filelock import FileLock
 from hypothesis import settings
@@ -87,8 +90,11 @@ def result(once, portraits):
     """The whole job on the portraits, with a small texture and a preview."""
     from blender_facefit.core.pipeline import reconstruct
 
-    photos, asked = list(map(Photo, portraits)), Settings(texture=TextureSettings(size=1024))
-    return once("result", lambda folder: reconstruct(photos, asked, preview=True))
+    def make(folder):
+        made = reconstruct(list(map(Photo, portraits)), Settings(texture=TextureSettings(size=1024)), preview=True)
+        return replace(made, draw_preview=partial(np.asarray, made.draw_preview()))
+
+    return once("result", make)
 
 
 @pytest.fixture(scope="session")

@@ -76,7 +76,7 @@ def made(portraits, stranger, tmp_path_factory):
 def again(made, result, portraits, tmp_path, monkeypatch):
     """Runs the command into a copy of that output folder, with a result that is made already."""
     shutil.copytree(made[1], tmp_path, dirs_exist_ok=True)
-    shape = replace(result, textures=None, preview=None)
+    shape = replace(result, textures=None, draw_preview=None)
     monkeypatch.setattr(pipeline, "reconstruct", lambda *_, preview, **options: result if preview else shape)
 
     def blender(name, delivery, folder, formats, home):

@@ -66,13 +66,12 @@ def test_a_pin_on_the_jaw_is_met_and_leaves_the_nape(model, fitted):
     assert moved_mm(first, pinned).max() > 3 and moved_mm(first, pinned)[nape].max() < 1
 
 
-def test_a_memory_repeats_no_stage_and_gives_a_draft_on_the_way(fitted, monkeypatch):
-    (first, memory), drafts = fitted, []
+def test_a_memory_repeats_no_stage(fitted, monkeypatch):
+    first, memory = fitted
     for stage in ("fit_photo", "refine", "fit_whole"):
         monkeypatch.setattr(pipeline, stage, lambda *_, stage=stage: pytest.fail(f"{stage} ran again"))
-    again = reconstruct(first.photos, SHAPE, memory=memory, on_draft=drafts.append)
+    again = reconstruct(first.photos, SHAPE, memory=memory)
     assert np.array_equal(again.head.vertices, first.head.vertices)
-    assert [draft.textures.colour.shape for draft in drafts] == [(512, 512, 3)] and all(drafts[0].head.poses)
 
 
 def test_a_videos_frames_share_one_lens(shared):

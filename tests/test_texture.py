@@ -248,10 +248,10 @@ def test_any_skin_is_told_from_paint_in_any_light(skin):
 
 def test_the_real_photos_give_maps_and_a_preview(result):
     assert result.textures.colour.shape == (1024, 1024, 3)
-    side = result.preview.shape[1] // 6
-    assert result.preview.shape == (2 * side, 6 * side, 3)
+    side = result.draw_preview().shape[1] // 6
+    assert result.draw_preview().shape == (2 * side, 6 * side, 3)
     for column in (0, 2, 4):
-        photo, head = (result.preview[:side, side * (column + step) :][:, :side] for step in (0, 1))
+        photo, head = (result.draw_preview()[:side, side * (column + step) :][:, :side] for step in (0, 1))
         middle = np.s_[side * 3 // 8 : side * 5 // 8, side * 3 // 8 : side * 5 // 8, 1]
         assert np.corrcoef(photo[middle].ravel(), head[middle].ravel())[0, 1] > 0.5
 

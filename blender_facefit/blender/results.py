@@ -22,7 +22,7 @@ def apply_fits(person: Person, rows: Sequence[int], delivery: Delivery, inputs: 
     yield from aside(stored.prepared_model, project.chosen_model(person))
     _switch_model(person, project.chosen_model(person))
     model = stored.model(person)
-    for cached in (variation.typical_deviation, blend.segment_weights, quality.yardstick):
+    for cached in (variation.typical_deviation, blend.segment_weights, quality.reference_of):
         yield from aside(cached, model)
     for index, row in enumerate(rows):
         entry, fit = person.photos[row], result.fits[index]
@@ -61,7 +61,7 @@ def apply_head(person: Person, rows: Sequence[int], delivery: Delivery, inputs: 
     person.merged = schema.write_vertices(result.merged.vertices)
     person.advice = "\n".join(dict.fromkeys((*result.head.advice, *result.merged.notes)))
     yield
-    shape.settle(person)
+    shape.meet_pins(person)
     yield
     grown = schema.write_hair(result.head.hair, result.head.vertices) if result.head.hair else ""
     yield from shape.create(person, grown)

@@ -97,11 +97,13 @@ def make_head(arguments: Namespace, progress: Progress) -> Result:
 @contextmanager
 def plain_files(result: Result, scratch: Path) -> Iterator[Delivery]:
     """Gives the result as Blender takes it, and writes the files that need no Blender while the block runs."""
+    from threadpoolctl import threadpool_limits
+
     from ..core.export import encode, folder
     from ..core.model.library import load_model
 
     delivery = encode.delivery(result, range(len(result.photos)) if result.textures else ())
-    with ThreadPoolExecutor(1) as spare_core:
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(1) as spare_core:
         writing = spare_core.submit(
             folder.write_files, result, delivery.maps, load_model(result.settings.model), scratch
         )

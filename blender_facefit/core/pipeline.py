@@ -55,7 +55,6 @@ from .values.observation import Observation, Skipped
 from .values.results import Head, Merged, PhotoFit, Pose, Result, Textures
 
 SHAPE_CROP_SIDE = 1100
-DRAFT_TEXTURE_SIZE = 512
 Observations = Sequence[Observation | None]  # by photo
 Fits = Sequence[PhotoFit | None]
 
@@ -96,12 +95,11 @@ def reconstruct(
     memory: Memory | None = None,
     progress: Progress = quietly,
     on_fit: Callable[[int, PhotoFit], None] = quietly,
-    on_draft: Callable[[Result], None] | None = None,
 ) -> Result:
     """`stop_after` is "fit", "shape" or "texture". Mappings are by the photo's index. A `memory` saves time, and
-    changes nothing in the result. `on_draft` is given the merged head with a small texture, before it is refined."""
+    changes nothing in the result."""
     texture, stays, memory = settings.texture if stop_after == "texture" else None, bool(memory), memory or Memory()
-    stage = Stages(progress, "preview" if texture else "merge" if stop_after == "fit" else "whole")
+    stage = Stages(progress, "texture" if texture else "merge" if stop_after == "fit" else "whole")
     with stage("model", "Preparing the face model"):
         model = load_model(settings.model)
 
@@ -120,9 +118,6 @@ def reconstruct(
     with stage("merge", "Merging the best of each fit"):
         merged = merge_fits(model, observations, fits, settings)
         finished = partial(in_files_terms, model, found, observations, fits, merged)
-        if on_draft:
-            head, textures = _draft(model, observations, fits, merged, settings)
-            on_draft(replace(finished(settings, head), textures=textures))
 
     inputs = key_of(model, observations, fits, start_poses, _shaping(settings), stop_after == "fit")
     with stage("refine", "Refining the head against all the photos") as step:
@@ -159,8 +154,7 @@ def reconstruct(
     if preview:
         from .export.preview import make_preview
 
-        with stage("preview", "Drawing the preview") as step:
-            result = replace(result, preview=make_preview(model, head, textures, observations, step))
+        result = replace(result, draw_preview=partial(make_preview, model, head, textures, observations))
     return replace(result, timings=stage.timings)
 
 
@@ -354,19 +348,6 @@ def paint(
     texture, sheets = settings.texture or TextureSettings(), sheets if settings.hair == "mesh" else ()
     bake = partial(make_textures, sheets=sheets, cropped=cropped, shaven=settings.hair == "none")
     return bake(model, vertices, colours, views, texture, progress)
-
-
-def _draft(
-    model: MorphableModel, observations: Observations, fits: Fits, merged: Merged, settings: Settings
-) -> tuple[Head, Textures]:
-    """The merged head with no hair mesh, and a small texture from its best photo alone."""
-    head = make_face(model, observations, fits, merged, replace(settings, method="merge"))[0]
-    posed = _for_texture(observations, head.poses)
-    best = _best_photo(model, observations, fits, posed)
-    small = replace(
-        settings, texture=replace(settings.texture or TextureSettings(), size=DRAFT_TEXTURE_SIZE, photo=best)
-    )
-    return head, paint(model, head.vertices, head.colours, (), False, posed, small)
 
 
 def _best_photo(model: MorphableModel, observations: Observations, fits: Fits, usable: Sequence[object]) -> int | None:

@@ -3,6 +3,7 @@
 import io
 import os
 import re
+from dataclasses import replace
 
 import bpy
 import numpy as np
@@ -12,6 +13,7 @@ from PIL import Image, ImageOps
 from blender_facefit import api
 from blender_facefit.blender.photos import originals
 from blender_facefit.blender.project import stored
+from blender_facefit.core.export.cutout import cut_out
 from blender_facefit.core.values.delivery import BACKDROP
 
 NOSE_TIP = 4
@@ -90,3 +92,15 @@ def test_another_picture_of_the_same_size_and_date_is_fitted_anew_and_loses_no_p
     write(first)
     api.merge(person)
     assert api.pin_pixels(photo)[0] == pytest.approx(marks[[NOSE_TIP] * 2], abs=0.5)
+
+
+def test_a_face_that_the_hair_reaches_over_is_cut_away(result):
+    width, height = result.sizes[2]
+    white, (left, top, right, bottom) = np.full((height, width, 3), 255, np.uint8), result.faces[2][0]
+    wide = replace(result.head.hair, vertices=result.head.hair.vertices * [4, 1, 1])
+    result = replace(result, head=replace(result.head, hair=wide))
+    beside = (right + 0.5 * (right - left), top - 40, right + 1.5 * (right - left), bottom)
+    there = np.s_[int(beside[1]) + 3 : int(beside[3]) - 3, int(beside[0]) + 3 : int(beside[2]) - 3]
+    assert cut_out(white, result, 2)[there].max() == 255
+    shown = cut_out(white, replace(result, faces=((), (), (*result.faces[2], beside))), 2)
+    assert shown[there].max() == BACKDROP and shown[int(top + bottom) // 2, int(left + right) // 2, 0] == 255

@@ -61,7 +61,7 @@ def remerge(person: Person) -> None:
     person.merged, person.notice = schema.write_vertices(merged.vertices), "\n".join(merged.notes)
     if change.any():
         store(person, fitted(person) + change)
-        settle(person)
+        meet_pins(person)
         show(person)
 
 
@@ -85,7 +85,7 @@ def pin_solver(person: Person, changed: dict[int, PinnedView] | None = None) -> 
     )
 
 
-def settle(person: Person) -> None:
+def meet_pins(person: Person) -> None:
     """Deform the head so that the pins land exactly on their pixels. A fit treats them only as soft constraints."""
     if any(project.pin_rows(entry) for entry in person.photos):
         store(person, *pin_solver(person).solve())

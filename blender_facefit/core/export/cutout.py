@@ -8,6 +8,7 @@ import numpy as np
 from ..geometry.camera import Camera, pixels_per_metre
 from ..geometry.mesh import triangulate
 from ..geometry.raster import rasterise
+from ..imaging.kernels import disc
 from ..model.library import load_model
 from ..values.delivery import BACKDROP
 from ..values.results import Result
@@ -26,11 +27,15 @@ def cut_out(pixels: np.ndarray, result: Result, index: int) -> np.ndarray:
     scale = min(1 / (CELL_M * pixels_per_metre(pose.camera)), width / size[0])
     camera, cells = pose.camera.cropped(np.zeros(2), scale), np.ceil(np.array(size) * scale).astype(int)
     mask = _silhouette(result.head.vertices, load_model(result.settings.model).triangles, camera, cells)
-    side = 2 * round(MARGIN_M * pixels_per_metre(camera)) + 1
-    wider = (
-        mask | _silhouette(hair.vertices, hair.faces.ravel()[triangulate(hair.faces)], camera, cells) if hair else mask
-    )
-    wider = cv2.dilate(wider, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side)))
+    wider = mask.copy()
+    if hair:
+        wider |= _silhouette(hair.vertices, hair.faces.ravel()[triangulate(hair.faces)], camera, cells)
+    wider = cv2.dilate(wider, disc(2 * MARGIN_M * pixels_per_metre(camera)))
+    for box in np.reshape(result.faces[index], (-1, 2, 2)) * scale:
+        column, row = box.mean(0).astype(int).clip(0, cells - 1)
+        if not mask[row, column]:  # This is someone else's face, which the margin or the hair may reach over.
+            (left, top), (right, bottom) = box.round().astype(int).clip(0)
+            wider[top:bottom, left:right] = mask[top:bottom, left:right]
     shown = cv2.resize(wider, (width, height), interpolation=cv2.INTER_LINEAR) > 127
     return cv2.copyTo(pixels, shown.view(np.uint8), np.full_like(pixels, BACKDROP))
 

@@ -69,4 +69,4 @@ def delivery(result: Result, cut: Iterable[int] = ()) -> Delivery:
     photos = [result.photos[index] for index in used]
     pairs = list(zip(used, photos if known else with_digests(photos)))
     cutouts = each(lambda pair: stand_in(pair[1], partial(cut_out, result=result, index=pair[0])), pairs)
-    return Delivery(replace(result, textures=None, preview=None), maps(result.textures), dict(zip(used, cutouts)))
+    return Delivery(replace(result, textures=None, draw_preview=None), maps(result.textures), dict(zip(used, cutouts)))

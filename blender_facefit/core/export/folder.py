@@ -63,8 +63,8 @@ def write_files(result: Result, maps: Mapping[str, bytes], model: MorphableModel
         if image is not None:
             (scratch / HAIR_MATERIAL).write_bytes(hair_mtl_text(HAIR_MAP).encode())
             (scratch / HAIR_MAP).write_bytes(image)
-    if result.preview is not None:
-        (scratch / PREVIEW).write_bytes(png(result.preview))
+    if result.draw_preview:
+        (scratch / PREVIEW).write_bytes(png(result.draw_preview()))
 
 
 def kind_in(folder: Path) -> str | None:

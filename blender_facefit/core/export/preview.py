@@ -17,10 +17,9 @@ from ..imaging.shadows import DIRECTIONS, in_light
 from ..model import rig
 from ..model.morphable import MorphableModel
 from ..system.parallel import each
-from ..system.progress import Step, quietly
 from ..values.observation import Observation
 from ..values.results import Head, Pose, Textures
-from .veil import Veil
+from .hair_layers import HairLayers
 
 WIDTH = 2016
 FEW_PHOTOS = 12  # more than this get tiles of half the size
@@ -122,11 +121,11 @@ class Painter:
         if not hair or self._strands is None:
             return images
         moves = (vertices - self._head.vertices)[hair.roots] * (hair.roots >= 0)[:, None]
-        veil = Veil(replace(hair, vertices=hair.vertices + moves), self._strands, camera, portrait.depths())
-        key = (veil.normals @ (KEY_LIGHT @ camera.rotation)).clip(0)[:, None] ** 1.3
-        looks = ((veil.albedo, TEXTURED_AMBIENT), (HAIR_CLAY * CLAY, CLAY_AMBIENT))
+        layers = HairLayers(replace(hair, vertices=hair.vertices + moves), self._strands, camera, portrait.depths())
+        key = (layers.normals @ (KEY_LIGHT @ camera.rotation)).clip(0)[:, None] ** 1.3
+        looks = ((layers.albedo, TEXTURED_AMBIENT), (HAIR_CLAY * CLAY, CLAY_AMBIENT))
         return [
-            veil.over(image, albedo * (ambient + (1.1 - ambient) * key))
+            layers.over(image, albedo * (ambient + (1.1 - ambient) * key))
             for image, (albedo, ambient) in zip(images, looks)
         ]
 
@@ -155,7 +154,6 @@ def make_preview(
     head: Head,
     textures: Textures,
     observations: Sequence[Observation | None],
-    progress: Step = quietly,
 ) -> np.ndarray:
     """(h, w, 3) uint8 sRGB."""
     shown = [(seen, pose) for seen, pose in zip(observations, head.poses) if seen]
@@ -175,7 +173,7 @@ def make_preview(
     def turned(turn_deg: float) -> list[np.ndarray]:
         return drawn(head.vertices, orbit(turn_deg, large, framing=framing), large, in_clay=True)
 
-    pairs = each(pair, shown, progress)
+    pairs = each(pair, shown)
     pairs += [np.full((side, 2 * side, 3), BACKDROP, np.uint8)] * (-len(pairs) % pairs_in_row)
     rows = [np.hstack(pairs[start : start + pairs_in_row]) for start in range(0, len(pairs), pairs_in_row)]
     textured, clay = zip(*each(turned, TURNS_DEG))

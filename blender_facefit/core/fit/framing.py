@@ -63,6 +63,7 @@ def in_files_terms(
         merged,
         replace(head, poses=poses, advice=advice),
         hidden=tuple(hidden_in(seen) if isinstance(seen, Observation) else None for seen in found),
+        faces=tuple(seen.faces for seen in found),
     )
 
 

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from ..geometry.mesh import smoothstep
+from ..imaging.kernels import disc
 from ..imaging.picture import Picture
 from ..model.morphable import MorphableModel
 from ..system.parallel import each
@@ -32,7 +33,6 @@ def clear_outline(model: MorphableModel) -> np.ndarray:
 
 def bare_skin(buffers: Sequence[VisibilityBuffer], crops: Sequence[Crop]) -> np.ndarray:
     """(V,) 0 under hair, and otherwise 1. The views vote, since hair beside the face hides it in only some."""
-    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * round(ENDS_M / PIXEL_M) + 1,) * 2)
 
     def vote(view: int) -> np.ndarray:
         visibility = buffers[view]
@@ -40,7 +40,13 @@ def bare_skin(buffers: Sequence[VisibilityBuffer], crops: Sequence[Crop]) -> np.
         pixels = visibility.camera.project(visibility.vertices)
         facing = visibility.clear_view(visibility.vertices, visibility.normals)
         trust = smoothstep(*GRAZING, facing) * picture.usable(pixels)
-        return np.array([picture.sample(cv2.dilate(picture.share(Label.HAIR), disc), pixels) * trust, trust])
+        return np.array(
+            [
+                picture.sample(cv2.dilate(picture.share(Label.HAIR), disc(2 * round(ENDS_M / PIXEL_M))), pixels)
+                * trust,
+                trust,
+            ]
+        )
 
     hair, seen = np.sum(each(vote, range(len(crops))), axis=0)
     return smoothstep(*MAJORITY, hair / (seen + 1e-6))

@@ -20,7 +20,7 @@ from ..system.parallel import each
 from ..system.progress import Step, part, quietly
 from ..values.observation import Label
 from . import strands
-from .photo import Glimpse, HairPhoto, Source
+from .photo import HairPhoto, ProjectedSheet, Source
 from .rays import ACROSS, AREAS_M2, SHAPE, blurred, relaxed
 from .sheet import LEAST_COVER, Piece, Sheet, apart, coats, tiles_of
 from .tile import Tile
@@ -46,15 +46,17 @@ STRAYING = (-1, 1.8)  # the limits of a strand's jitter, in standard deviations
 EDGE_FROM, EDGE_TO = (0.15, 0.35), (1, 0.8)  # A photo shifts only coverage that lies between these two ramps.
 
 
-def _broad_colours(glimpses: Sequence[Glimpse], sheet: Sheet, fallback: np.ndarray, keep_light: bool) -> np.ndarray:
+def _broad_colours(
+    projections: Sequence[ProjectedSheet], sheet: Sheet, fallback: np.ndarray, keep_light: bool
+) -> np.ndarray:
     """Return (ROWS, COLUMNS, 3) low-frequency log colours. Where no photo shows the hair, they fade to its median."""
     sums = np.zeros((*SHAPE, 4))
     as_seen = keep_light or sheet.piece == Piece.BEARD  # A beard has to match the one painted on the skin beside it.
-    for glimpse in glimpses:
-        pure, facing = glimpse.read(glimpse.photo.pure), glimpse.facing
+    for projected in projections:
+        pure, facing = projected.read(projected.photo.pure), projected.facing
         weights = pure * smoothstep(*COLOUR_FACING, facing) * (0.2 + facing**2) * (sheet.cover > LEAST_COVER)
         lit = 0 if as_seen else np.log(AMBIENT + (1 - AMBIENT) * facing)[..., None] / GAMMA
-        sums += np.dstack([glimpse.photo.broad(glimpse.pixels) - lit, np.ones(SHAPE)]) * weights[..., None]
+        sums += np.dstack([projected.photo.broad(projected.pixels) - lit, np.ones(SHAPE)]) * weights[..., None]
     sums += MIRRORED * sums[:, ACROSS]
     logs, weights = sums[..., :3] / (sums[..., 3:] + 1e-9), sums[..., 3:]
     usual = median(logs.reshape(-1, 3), (weights[..., 0] * AREAS_M2).ravel()) if weights.sum() > 1 else fallback
@@ -64,31 +66,31 @@ def _broad_colours(glimpses: Sequence[Glimpse], sheet: Sheet, fallback: np.ndarr
     return relaxed((logs * weights + GUESS * usual) / (weights + GUESS), weights + GUESS, SPREAD_M)
 
 
-def _flow(glimpses: Sequence[Glimpse], points: np.ndarray, sheet: Sheet) -> np.ndarray:
+def _flow(projections: Sequence[ProjectedSheet], points: np.ndarray, sheet: Sheet) -> np.ndarray:
     """Return (ROWS, COLUMNS, 3, 2) tangents along and across the strands, from the photos or else the default flow."""
     usual, total, weights = strands.tangents(points, sheet.whorl), np.zeros(SHAPE, complex), np.zeros(SHAPE)
-    for glimpse in glimpses:
-        photo = glimpse.photo
-        lines = glimpse.read(photo.swatch.lines) @ [1, 1j]
+    for projected in projections:
+        photo = projected.photo
+        lines = projected.read(photo.swatch.lines) @ [1, 1j]
         along, across = (
-            (photo.camera.project(points + 1e-3 * usual[..., k]) - glimpse.pixels) @ [1, 1j] for k in (0, 1)
+            (photo.camera.project(points + 1e-3 * usual[..., k]) - projected.pixels) @ [1, 1j] for k in (0, 1)
         )
         # Solve for the combination of the two tangents that projects onto the strand direction in the photo.
         back = np.conj(np.sqrt(lines))
-        weight = np.abs(lines) ** 2 * smoothstep(*COLOUR_FACING, glimpse.facing) * glimpse.read(photo.pure)
+        weight = np.abs(lines) ** 2 * smoothstep(*COLOUR_FACING, projected.facing) * projected.read(photo.pure)
         total += weight * np.exp(2j * np.arctan2(-(along * back).imag, (across * back).imag))
         weights += weight
     mean = (total + GUESS) / (weights + GUESS)
     return usual @ strands.halved(relaxed(np.dstack([mean.real, mean.imag]), weights + GUESS, strands.COMBED_M))
 
 
-def _photographed(glimpses: Sequence[Glimpse], tile: Tile) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _photographed(projections: Sequence[ProjectedSheet], tile: Tile) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return each texel's detail from the best-facing photo, its trust, and a vote from -1 (skin) to 1 (hair)."""
     detail, sides = np.zeros((tile.side, tile.side, 4), np.float32), np.zeros((tile.side, tile.side, 2), np.float32)
     trust = np.zeros((tile.side, tile.side), np.float32)
-    for glimpse in glimpses:
-        pixels, facing = tile.spread(glimpse.pixels), glimpse.facing
-        seen = sample(glimpse.photo.detail, pixels, cv2.BORDER_CONSTANT)
+    for projected in projections:
+        pixels, facing = tile.spread(projected.pixels), projected.facing
+        seen = sample(projected.photo.detail, pixels, cv2.BORDER_CONSTANT)
         sharp, clear, vote = cv2.split(
             tile.spread(np.dstack([facing**SHARPEST, smoothstep(*DETAIL_FACING, facing), facing**3]))
         )
@@ -96,18 +98,18 @@ def _photographed(glimpses: Sequence[Glimpse], tile: Tile) -> tuple[np.ndarray, 
         sharp *= seen[..., 3]
         seen[..., 3] = 1
         detail += times(seen, sharp)
-        sides += times(sample(glimpse.photo.sides, pixels, cv2.BORDER_CONSTANT), vote)
+        sides += times(sample(projected.photo.sides, pixels, cv2.BORDER_CONSTANT), vote)
     hair, skin = cv2.split(sides)
     *colours, weights = cv2.split(detail)
     return cv2.merge([colour / (weights + 1e-9) for colour in colours]), trust, (hair - skin) / (hair + skin + 0.1)
 
 
 def _made_up(
-    glimpses: Sequence[Glimpse], sheet: Sheet, points: np.ndarray, tile: Tile, among: np.ndarray
+    projections: Sequence[ProjectedSheet], sheet: Sheet, points: np.ndarray, tile: Tile, among: np.ndarray
 ) -> tuple[Sequence[np.ndarray], float]:
     """Return a map of photo patches and three of strands, each of unit variance, and the photos' own contrast."""
-    swatches = [one.photo.swatch for one in glimpses if one.photo.swatch.inside.max() > strands.GRAIN_M]
-    frames, texels = _flow(glimpses, points, sheet), tile.spread(points)
+    swatches = [one.photo.swatch for one in projections if one.photo.swatch.inside.max() > strands.GRAIN_M]
+    frames, texels = _flow(projections, points, sheet), tile.spread(points)
     fine, other, locks = (noise(texels / np.float32(width)) for width in (STRAND_M, -1.3 * STRAND_M, LOCK_M))
     patches, contrast = locks, PLAIN_CONTRAST
     if swatches:
@@ -131,11 +133,11 @@ def _paint_sheet(
 ) -> list[np.ndarray]:
     """Return an RGBA tile for each layer of the sheet."""
     points, cover = sheet.layers[1], tile.spread(_softened(sheet))
-    glimpses, used = [photo.glimpse(points) for photo in photos], cover > LEAST_COVER / 3
+    projections, used = [photo.projected(points) for photo in photos], cover > LEAST_COVER / 3
     with ThreadPoolExecutor(1) as spare_core:
-        photographed = spare_core.submit(_photographed, glimpses, tile)
-        broad = spare_core.submit(_broad_colours, glimpses, sheet, fallback, keep_light)
-        (patches, fine, *grains), contrast = _made_up(glimpses, sheet, points, tile, used)
+        photographed = spare_core.submit(_photographed, projections, tile)
+        broad = spare_core.submit(_broad_colours, projections, sheet, fallback, keep_light)
+        (patches, fine, *grains), contrast = _made_up(projections, sheet, points, tile, used)
     detail, trust, say = photographed.result()
     invented = PATCHES * np.sqrt(1 - trust**2) * patches + (STRANDS[0] + (STRANDS[1] - STRANDS[0]) * trust) * fine
     detail = times(detail, SHARPENING * trust * used) + cv2.merge([contrast * invented * used] * 3)

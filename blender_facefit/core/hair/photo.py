@@ -91,14 +91,14 @@ class HairPhoto:
         """The log colours there, without the detail."""
         return sample(self._broad, (pixels - 0.5) / BROAD_STEP + 0.5)
 
-    def glimpse(self, points: np.ndarray) -> Glimpse:
+    def projected(self, points: np.ndarray) -> ProjectedSheet:
         behind = self.camera.depth(points) - sample(self._depths, self._small.project(points))
         facing = (normals_of(points) * unit(self.camera.position - points)).sum(-1).clip(0)
-        return Glimpse(self, self.camera.project(points), facing * smoothstep(*HIDDEN_M, behind))
+        return ProjectedSheet(self, self.camera.project(points), facing * smoothstep(*HIDDEN_M, behind))
 
 
 @dataclass(frozen=True)
-class Glimpse:
+class ProjectedSheet:
     """A sheet's points in one photo."""
 
     photo: HairPhoto

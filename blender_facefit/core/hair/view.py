@@ -8,6 +8,7 @@ import numpy as np
 from ..geometry.camera import Camera, pixels_per_metre
 from ..geometry.mesh import smoothstep, unit
 from ..geometry.raster import render
+from ..imaging.kernels import disc
 from ..imaging.picture import Picture, sample
 from ..model.morphable import MorphableModel
 from ..values.observation import Crop, Label
@@ -50,9 +51,8 @@ class HairView:
         picture = Picture(crop, 1 / (PIXEL_M * pixels_per_metre(camera)))
         self.rays, self.camera = rays, camera.cropped(crop.origin, picture.scale)
         self._pixel_m = 1 / pixels_per_metre(self.camera)
-        disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (round(STRAY_M / self._pixel_m) | 1,) * 2)
         hair, own = picture.share(Label.HAIR), picture.share(*OWN)
-        hair = np.minimum(hair, cv2.morphologyEx(hair + own, cv2.MORPH_OPEN, disc))
+        hair = np.minimum(hair, cv2.morphologyEx(hair + own, cv2.MORPH_OPEN, disc(STRAY_M / self._pixel_m)))
         _, pieces, stats, _ = cv2.connectedComponentsWithStats((hair > 0.25).view(np.uint8))
         low = stats[:, cv2.CC_STAT_TOP] > self.camera.project(rays.centre - [0, EARS_M, 0])[1]
         hair *= ~(low & (stats[:, cv2.CC_STAT_AREA] * self._pixel_m**2 < SCRAP_M2))[pieces]

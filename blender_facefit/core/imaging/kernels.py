@@ -33,3 +33,8 @@ def minus(image: np.ndarray, colour: np.ndarray) -> np.ndarray:
 def times(image: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """`image * shares[..., None]`, for an (h, w, C) image."""
     return image * cv2.merge([shares] * image.shape[2]).reshape(image.shape)
+
+
+def disc(diameter: float) -> np.ndarray:
+    """A round structuring element for morphology. Its side is odd, so that it has a centre."""
+    return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (round(diameter) | 1,) * 2)

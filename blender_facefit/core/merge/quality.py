@@ -21,7 +21,7 @@ SEGMENT_NOISE_M = 5e-4
 
 
 @dataclass(frozen=True)
-class _Yardstick:
+class _Reference:
     """One model's reference data for the quality measures. An axis of five is each Segment, then the whole face."""
 
     face: np.ndarray  # (N,) the vertices of the face's skin
@@ -35,8 +35,8 @@ def _degrees(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 @lru_cache(maxsize=2)
-def yardstick(model: MorphableModel) -> _Yardstick:
-    return _Yardstick(*_measures(model))
+def reference_of(model: MorphableModel) -> _Reference:
+    return _Reference(*_measures(model))
 
 
 @kept_on_disk
@@ -67,15 +67,15 @@ def normal_deviation(model: MorphableModel, neutral: np.ndarray) -> np.ndarray:
 
 @lru_cache(maxsize=512)
 def _rate_shape(model: MorphableModel, coefficients: bytes) -> dict[str, np.ndarray]:
-    stick, identity = yardstick(model), np.frombuffer(coefficients)
+    reference, identity = reference_of(model), np.frombuffer(coefficients)
     neutral = model.shape(identity)
-    angles = normal_deviation(model, neutral)[stick.face]
-    steadiness = 1 - (stick.typical - stick.typical.min()) / np.ptp(stick.typical)
+    angles = normal_deviation(model, neutral)[reference.face]
+    steadiness = 1 - (reference.typical - reference.typical.min()) / np.ptp(reference.typical)
     return {
-        "normal": stick.shares @ angles,
-        "weighted_normal": stick.shares @ (steadiness * angles),
-        "mahalanobis": ((stick.resolution @ identity) ** 2).sum(1),
-        "euclidean": 1000 * np.sqrt(stick.shares @ ((neutral - model.mean)[stick.face] ** 2).sum(1)),
+        "normal": reference.shares @ angles,
+        "weighted_normal": reference.shares @ (steadiness * angles),
+        "mahalanobis": ((reference.resolution @ identity) ** 2).sum(1),
+        "euclidean": 1000 * np.sqrt(reference.shares @ ((neutral - model.mean)[reference.face] ** 2).sum(1)),
     }
 
 

@@ -13,7 +13,7 @@ from ..values.errors import FaceFitError
 from ..values.job import MEASURES, SegmentSettings
 from ..values.results import Merged, PhotoFit
 from .blend import blend_segments, segment_weights
-from .quality import rate, yardstick
+from .quality import rate, reference_of
 
 
 def rank_weights(count: int) -> np.ndarray:
@@ -37,7 +37,7 @@ def _choose(scores: np.ndarray, passed: np.ndarray, settings: SegmentSettings) -
 
 def prepare_merge(model: MorphableModel) -> None:
     """Fill the caches that the first merge would otherwise have to compute."""
-    yardstick(model)
+    reference_of(model)
     segment_weights(model)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
+from ..imaging.kernels import disc
 from ..imaging.resample import Window, look, shrink
 from ..nets import parts
 from ..values.observation import Label, Observation
@@ -27,17 +28,13 @@ def _whole_occluders(probabilities: np.ndarray) -> np.ndarray:
     its holes, because the net is less sure of a badge on a hat or of the dark under a brim. Off the person it is 0."""
     probability, labels = probabilities[..., Label.THING], probabilities.argmax(-1)
     pieces = cv2.connectedComponents((probability > DOUBTFUL).view(np.uint8))[1]
-    person = cv2.dilate(((labels > Label.BACKGROUND) & (labels < Label.CLOTHES)).view(np.uint8), _disc(HOLE)) > 0
+    person = cv2.dilate(((labels > Label.BACKGROUND) & (labels < Label.CLOTHES)).view(np.uint8), disc(HOLE)) > 0
     sure, near = (np.bincount(pieces[where], minlength=pieces.max() + 1) for where in (probability > SURE, person))
     whole = ((sure > SURE_SHARE * np.bincount(pieces.ravel())) & (near > 0))[pieces] & (pieces > 0)
-    closed, hat = (cv2.morphologyEx(whole.view(np.uint8), cv2.MORPH_CLOSE, _disc(side)) for side in (HOLE, HAT_HOLE))
+    closed, hat = (cv2.morphologyEx(whole.view(np.uint8), cv2.MORPH_CLOSE, disc(side)) for side in (HOLE, HAT_HOLE))
     if len(brows := np.nonzero(labels == Label.BROWS)[0]):
         closed[: brows.min()] = hat[: brows.min()]
     return probability * (near > 0)[pieces] + closed
-
-
-def _disc(side: int) -> np.ndarray:
-    return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side))
 
 
 def label_pixels(pixels: np.ndarray, kept: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:

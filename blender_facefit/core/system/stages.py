@@ -19,7 +19,6 @@ STAGES = {
     "refine": 0.27,
     "whole": 0.08,
     "texture": 0.32,
-    "preview": 0.05,
 }
 LARGE = ("observe", "whole", "texture")  # After the others, the next stage is about to use what they have freed.
 

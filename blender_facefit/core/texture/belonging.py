@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from ..geometry.mesh import smoothstep
+from ..imaging.kernels import disc
 from ..values.landmarks import EYE_RINGS, INNER_LIPS, LOWER_LIP_MIDDLE, UPPER_LIP_MIDDLE
 from ..values.observation import Label
 from .shot import PIXEL_M, Shot
@@ -43,8 +44,9 @@ def _openings(shot: Shot, surface: Surface) -> np.ndarray:
 def own_pixels(shot: Shot, surface: Surface) -> np.ndarray:
     """Return a soft mask, in the shot's frame, of the person's skin and their hair without its stray strands."""
     hair = shot.shows(Label.HAIR)
-    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (round(STRAND_M / PIXEL_M) | 1,) * 2)
-    mass = cv2.morphologyEx(shot.shows(Label.HAIR, Label.BACKGROUND, Label.THING).view(np.uint8), cv2.MORPH_OPEN, disc)
+    mass = cv2.morphologyEx(
+        shot.shows(Label.HAIR, Label.BACKGROUND, Label.THING).view(np.uint8), cv2.MORPH_OPEN, disc(STRAND_M / PIXEL_M)
+    )
     strands = hair & (cv2.dilate(mass, np.ones((5, 5))) == 0)
     margins = (
         (shot.shows(Label.BACKGROUND), FROM_BACKGROUND_M),

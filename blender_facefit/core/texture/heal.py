@@ -7,6 +7,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from ..imaging.kernels import disc
 from ..values.observation import Crop, Label
 
 BEHIND_GLASSES = (Label.SKIN, Label.BROWS, Label.HAIR, Label.EARS, Label.BEARD)
@@ -32,8 +33,7 @@ def _continued(image: np.ndarray, known: np.ndarray) -> np.ndarray:
 
 def without_glasses(crop: Crop, pixels_per_metre: float) -> tuple[Crop, np.ndarray]:
     """Return the crop with skin, brows and hair inpainted over the frames, and the uint8 mask of inpainted pixels."""
-    fringe = 2 * round(FRINGE_M * pixels_per_metre) + 1
-    gap = cv2.dilate(crop.shows(Label.GLASSES), cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (fringe, fringe)))
+    gap = cv2.dilate(crop.shows(Label.GLASSES), disc(2 * round(FRINGE_M * pixels_per_metre)))
     if not gap.any():
         return crop, gap
     left, top, width, height = cv2.boundingRect(gap)

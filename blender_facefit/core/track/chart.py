@@ -14,7 +14,7 @@ from scipy.spatial import Delaunay
 
 from ..model.morphable import JAW_KEY
 from ..values.landmarks import IRISES
-from .follow import Glimpse
+from .follow import FrameObservation
 from .landmark_rig import LandmarkRig
 
 SKIN = np.arange(IRISES.min())  # the landmarks that are no iris
@@ -39,18 +39,18 @@ class Chart:
         self._spreading, self._shape = csr_matrix(entries, (len(grid), len(SKIN))), (height, width)
         self._grid = grid.reshape(height, width, 2).astype(np.float32)
 
-    def unwrap(self, glimpse: Glimpse, pixels: np.ndarray, in_view: np.ndarray) -> Flat:
+    def unwrap(self, observation: FrameObservation, pixels: np.ndarray, in_view: np.ndarray) -> Flat:
         """The frame's skin, if its landmarks are at `pixels`."""
-        window, side = glimpse.window, len(glimpse.grey)
+        window, side = observation.window, len(observation.grey)
         in_window = ((pixels[SKIN] - window.centre) @ window.axes.T / window.side + 0.5) * side - 0.5
         spread = (self._spreading @ np.c_[in_window, in_view[SKIN]].astype(np.float32)).reshape(*self._shape, 3)
         sources, cover = np.ascontiguousarray(spread[..., :2]), np.ascontiguousarray(spread[..., 2])
-        levels = _remap(glimpse.grey, sources)
+        levels = _remap(observation.grey, sources)
         logs = cv2.log(levels + np.float32(DARK_LEVEL))
         light = cv2.blur(logs * cover, (LIGHT_PX,) * 2) / (cv2.blur(cover, (LIGHT_PX,) * 2) + 1e-6)
         return Flat((logs - light) * (cover > 0), cover, sources)
 
-    def follow(self, glimpse: Glimpse, flat: Flat, at_rest: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def follow(self, observation: FrameObservation, flat: Flat, at_rest: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(468, 2) the frame's pixels at which the resting face's landmarks are, and (468,) the correlation of the
         skin about each with the skin at rest."""
         matcher = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
@@ -67,7 +67,7 @@ class Chart:
         products = np.dstack([at_rest * lined_up, at_rest**2, lined_up**2]) * flat.cover[..., None]
         both, one, other = _sample(cv2.blur(products, (LIGHT_PX,) * 2), self._places).T
         alike = (cover > 0.5) * both / np.sqrt(one * other + 1e-12)
-        return glimpse.window.to_image((found + 0.5) / len(glimpse.grey)), alike
+        return observation.window.to_image((found + 0.5) / len(observation.grey)), alike
 
     def sharpness(self, at_rest: np.ndarray) -> np.ndarray:
         """(468, 2) how much the skin about each landmark changes to the pixel, across and down."""
@@ -79,7 +79,7 @@ class Chart:
 class Flat:
     detail: np.ndarray  # (h, w) the logarithm of the brightness, less the light's
     cover: np.ndarray  # (h, w) from 0, out of view, to 1
-    sources: np.ndarray  # (h, w, 2) in the glimpse
+    sources: np.ndarray  # (h, w, 2) in the observation
 
 
 def _sample(image: np.ndarray, places: np.ndarray) -> np.ndarray:

@@ -25,7 +25,7 @@ from ..system.parallel import each
 from ..values.errors import FaceFitError
 from ..values.take import Likeness
 
-VIEW_PX, GLIMPSE_PX = 1920, 288
+VIEW_PX, FACE_PX = 1920, 288
 MOMENTS, BATCH = 24, 4  # that are looked at before tracking, and how many of them at once
 CHECK_EVERY, SEARCH_EVERY = 10, 8  # frames between checks of who it is, and between full searches while they are lost
 MOVED = 0.03  # of its side: when the window has moved further, the net looks again
@@ -35,7 +35,7 @@ PLACES = ("on the left", "in the middle", "on the right")
 
 
 @dataclass(frozen=True)
-class Glimpse:
+class FrameObservation:
     """The person in one frame."""
 
     landmarks: np.ndarray  # (478, 3) the net's
@@ -44,17 +44,19 @@ class Glimpse:
     grey: np.ndarray  # the window's content
 
     @staticmethod
-    def of(pixels: np.ndarray, face: Face, landmarker: str) -> Glimpse:
+    def of(pixels: np.ndarray, face: Face, landmarker: str) -> FrameObservation:
         window = face.window
-        grey = look(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), window, GLIMPSE_PX)
+        grey = look(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), window, FACE_PX)
         landmarks = with_irises(pixels, face.points, window.roll, [()])
-        return Glimpse(landmarks, read_face(pixels, window.varied(*MOUTH_WINDOW), landmarker).points, window, grey)
+        return FrameObservation(
+            landmarks, read_face(pixels, window.varied(*MOUTH_WINDOW), landmarker).points, window, grey
+        )
 
 
 @dataclass(frozen=True)
 class Survey:
     size: tuple[int, int]  # of the frames as they are tracked
-    glimpses: Sequence[Glimpse]  # spread over the video
+    observations: Sequence[FrameObservation]  # spread over the video
     descriptors: np.ndarray  # (N, 128) of those
     choice: str  # says which of several people was chosen; empty if the video shows only one
 
@@ -62,11 +64,14 @@ class Survey:
 def survey(path: Path, detector: Detector, landmarker: str, likenesses: Sequence[Likeness]) -> Survey:
     """Of the person in `likenesses`, if the video shows them; otherwise of whoever it shows most."""
 
-    def sight(moment: tuple[int, np.ndarray]) -> list[tuple[identity.DescribedFace, Glimpse]]:
+    def sight(moment: tuple[int, np.ndarray]) -> list[tuple[identity.DescribedFace, FrameObservation]]:
         frame, pixels = moment
         faces = [face for face in _faces(pixels, detector, landmarker) if _is_recognisable(face)]
         return [
-            (identity.DescribedFace(frame, describe(pixels, f), f.window.side, True), Glimpse.of(pixels, f, landmarker))
+            (
+                identity.DescribedFace(frame, describe(pixels, f), f.window.side, True),
+                FrameObservation.of(pixels, f, landmarker),
+            )
             for f in faces
         ]
 
@@ -82,21 +87,21 @@ def survey(path: Path, detector: Detector, landmarker: str, likenesses: Sequence
     familiar = recognised or found
     faces = [seen for seen, _ in familiar]
     person = max(identity.people(faces), key=lambda group: sum(faces[index].side for index in group))
-    glimpses, descriptors = [familiar[i][1] for i in person], np.array([faces[i].descriptor for i in person])
+    observations, descriptors = [familiar[i][1] for i in person], np.array([faces[i].descriptor for i in person])
     # One odd frame of the person can pass for a stranger, so it takes two.
     if sum(not _is_among(seen.descriptor, descriptors) for seen, _ in found) < 2:
-        return Survey(size, glimpses, descriptors, "")
+        return Survey(size, observations, descriptors, "")
     who = "the one in the head's photos" if recognised else "the one who is seen most"
-    place = PLACES[int(np.clip(len(PLACES) * glimpses[0].window.centre[0] / size[0], 0, len(PLACES) - 1))]
+    place = PLACES[int(np.clip(len(PLACES) * observations[0].window.centre[0] / size[0], 0, len(PLACES) - 1))]
     return Survey(
-        size, glimpses, descriptors, f"{path.name} shows several people: the take is of {who}, at first {place}"
+        size, observations, descriptors, f"{path.name} shows several people: the take is of {who}, at first {place}"
     )
 
 
-class Pursuit:
+class FaceTracker:
     def __init__(self, surveyed: Survey, detector: Detector, landmarker: str) -> None:
         self._known, self._detector, self._landmarker = surveyed.descriptors, detector, landmarker
-        self._window, self._unchecked, self._lost = surveyed.glimpses[0].window, 0, 1
+        self._window, self._unchecked, self._lost = surveyed.observations[0].window, 0, 1
 
     def __call__(self, pixels: np.ndarray) -> Face | None:
         """The person's face in the next frame."""

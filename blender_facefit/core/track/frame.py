@@ -21,7 +21,7 @@ from ..model.morphable import JAW_KEY
 from ..values.landmarks import BROWS, COUNT, EYE_RINGS, INNER_LIPS, IRISES, NOSE_BASE, OUTER_LIPS
 from ..values.results import Pose
 from .chart import SKIN, Chart
-from .follow import Glimpse
+from .follow import FrameObservation
 from .landmark_rig import LOWER, UPPER, LandmarkRig, Marks
 
 # Standard deviations in metres, chosen by eye. Of the net's points: for the first pose, and beside the flow.
@@ -53,7 +53,7 @@ class FrameSolver:
     def __init__(
         self,
         head: LandmarkRig,
-        glimpses: Sequence[Glimpse],
+        observations: Sequence[FrameObservation],
         focal: float,
         principal: np.ndarray,
         landmarker: str,
@@ -62,10 +62,10 @@ class FrameSolver:
         self._rig, self._chart, self._lens = head, Chart(head), (focal, principal)
         to_lids, to_nose = (cdist(head.rest[SKIN], head.rest[at]).min(1) for at in (EYE_RINGS.ravel(), [NOSE_BASE]))
         self._telling = (smoothstep(*BESIDE_EYE_M, to_lids) * smoothstep(*BESIDE_NOSE_M, to_nose))[:, None]
-        placed = [head.placed(glimpse.landmarks, *self._lens) for glimpse in glimpses]
-        every_gap, rows = np.array(list(map(_gaps, glimpses, placed))), self._calmest(glimpses, placed)
-        calm, poses, gaps = [glimpses[row] for row in rows], [placed[row] for row in rows], every_gap[rows]
-        smile = np.array(np.median([smile_in(glimpse.landmarks) for glimpse in calm]))
+        placed = [head.placed(observation.landmarks, *self._lens) for observation in observations]
+        every_gap, rows = np.array(list(map(_gaps, observations, placed))), self._calmest(observations, placed)
+        calm, poses, gaps = [observations[row] for row in rows], [placed[row] for row in rows], every_gap[rows]
+        smile = np.array(np.median([smile_in(observation.landmarks) for observation in calm]))
         smiling = smoothstep(*SURE_SMILE, smile)
         held = smile * smiling * usual_smile(head.model) / rig.key_gains(head.model)
         self._offsets = np.zeros((COUNT, 2))
@@ -74,10 +74,10 @@ class FrameSolver:
         self._gap_noise = GAP_M + np.array([0, 0, max(shut - MISREAD_M, 0) / 2])
         # Someone who talks throughout has parted lips in the calmest frames too.
         jaw = (np.array(head.names) == JAW_KEY) / head.key_gaps[head.names.index(JAW_KEY), 2]
-        for index, (glimpse, pose) in enumerate(zip(calm, poses)):
+        for index, (observation, pose) in enumerate(zip(calm, poses)):
             lacking = self._true_gaps(gaps[index])[2] - head.rest_gaps[2] - held @ head.key_gaps[:, 2]
             pose = replace(pose, expression=held + jaw * max(lacking, 0))
-            poses[index] = head.fit(pose, self._rough(glimpse, pose), 3, rigid=True)
+            poses[index] = head.fit(pose, self._rough(observation, pose), 3, rigid=True)
         self._learn_skin(calm, poses)
         misses = [(self._rough(g, p).pixels - head.project(p)) @ face_axes(p.camera).T for g, p in zip(calm, poses)]
         self._offsets = np.median(misses, 0)
@@ -85,27 +85,27 @@ class FrameSolver:
         glance = (self._offsets[IRISES[:, 0]] - self._offsets[EYE_RINGS].mean(1)).mean(0)
         self._offsets[IRISES] -= glance - glance.clip(-IRIS_ERROR_M, IRIS_ERROR_M)
 
-    def __call__(self, glimpse: Glimpse) -> tuple[Pose, np.ndarray]:
+    def __call__(self, observation: FrameObservation) -> tuple[Pose, np.ndarray]:
         """Also, for each of ZONES, the share of it that is the person's own skin and not something in the way."""
-        pose = self._rig.placed(glimpse.landmarks, *self._lens)
-        pose = self._rig.fit(pose, self._rough(glimpse, pose), 2)
-        (skin, own), rough = self._skin(glimpse, pose), self._rough(glimpse, pose)
+        pose = self._rig.placed(observation.landmarks, *self._lens)
+        pose = self._rig.fit(pose, self._rough(observation, pose), 2)
+        (skin, own), rough = self._skin(observation, pose), self._rough(observation, pose)
         gains = rough.gains[RIMS] * (FIRST_M / RIM_NOISE_M)[:, None]
         pixels, gains = np.r_[skin.pixels, rough.pixels[RIMS]], np.r_[skin.gains, gains]
         pose = self._rig.fit(pose, replace(rough, rows=np.r_[SKIN, RIMS], pixels=pixels, gains=gains), 2)
         in_view = self._rig.in_view(pose.camera) + 1e-6
         return pose, np.array([np.average(own[zone], weights=in_view[zone]) for zone in ZONES])
 
-    def _calmest(self, glimpses: Sequence[Glimpse], poses: Sequence[Pose]) -> np.ndarray:
+    def _calmest(self, observations: Sequence[FrameObservation], poses: Sequence[Pose]) -> np.ndarray:
         """The indices of those nearest to the usual face with a shut mouth, seen from the front."""
-        faces = np.array([upright(glimpse.landmarks, self._rig.rest) for glimpse in glimpses])
+        faces = np.array([upright(observation.landmarks, self._rig.rest) for observation in observations])
         lips = (faces[:, UPPER[2], 1] - faces[:, LOWER[2], 1]).mean(1)
         usual = np.median(faces[lips <= np.percentile(lips, SHUT_MOUTH_PERCENTILE)], 0)
         turns = np.arccos([view_direction(pose.camera)[2] for pose in poses])
         costs = np.sqrt(((faces - usual) ** 2).sum(2).mean(1)) + TURN_COST_M * turns
-        return np.argsort(costs)[: int(np.ceil(CALM_SHARE * len(glimpses)))]
+        return np.argsort(costs)[: int(np.ceil(CALM_SHARE * len(observations)))]
 
-    def _learn_skin(self, calm: Sequence[Glimpse], poses: Sequence[Pose]) -> None:
+    def _learn_skin(self, calm: Sequence[FrameObservation], poses: Sequence[Pose]) -> None:
         """The mean of the calm frames on the chart. It grows sharper as they are lined up on it."""
         places = [self._rig.project(pose) for pose in poses]
         for _ in range(LINING_UP):
@@ -114,23 +114,23 @@ class FrameSolver:
             self._at_rest = np.average([f.detail for f in flats], 0, [f.cover + np.float32(1e-4) for f in flats])
             sharpness = self._chart.sharpness(self._at_rest)
             self._skin_gains = self._telling * sharpness / np.hypot(sharpness, SHARP) / FLOW_M
-            for index, (glimpse, pose) in enumerate(zip(calm, poses)):
-                skin, own = self._skin(glimpse, pose)
+            for index, (observation, pose) in enumerate(zip(calm, poses)):
+                skin, own = self._skin(observation, pose)
                 places[index] = np.where(own[:, None] > 0, skin.pixels, self._rig.project(pose)[SKIN])
 
-    def _skin(self, glimpse: Glimpse, pose: Pose) -> tuple[Marks, np.ndarray]:
+    def _skin(self, observation: FrameObservation, pose: Pose) -> tuple[Marks, np.ndarray]:
         in_view = self._rig.in_view(pose.camera)
-        flat = self._chart.unwrap(glimpse, self._rig.project(pose), in_view)
-        pixels, alike = self._chart.follow(glimpse, flat, self._at_rest)
+        flat = self._chart.unwrap(observation, self._rig.project(pose), in_view)
+        pixels, alike = self._chart.follow(observation, flat, self._at_rest)
         own = smoothstep(*ALIKE, alike)
         return Marks(SKIN, pixels, self._skin_gains * (own * in_view[SKIN])[:, None], np.zeros(3), np.zeros(3)), own
 
-    def _rough(self, glimpse: Glimpse, pose: Pose) -> Marks:
+    def _rough(self, observation: FrameObservation, pose: Pose) -> Marks:
         """The net's points, less what it gets wrong about this face."""
-        gaps, trust = self._true_gaps(_gaps(glimpse, pose)), self._rig.in_view(pose.camera)
+        gaps, trust = self._true_gaps(_gaps(observation, pose)), self._rig.in_view(pose.camera)
         trust[IRISES] *= smoothstep(*IRIS_SHOWS, gaps[:2] / self._rig.rest_gaps[:2])[:, None]
         bias = np.tensordot(bias_features(pose.camera, 0), self._biases, 1)  # what it gets wrong about everyone
-        pixels = glimpse.landmarks[:, :2] - (self._offsets + bias) @ np.linalg.inv(face_axes(pose.camera)).T
+        pixels = observation.landmarks[:, :2] - (self._offsets + bias) @ np.linalg.inv(face_axes(pose.camera)).T
         gains = np.tile(trust[:, None] / FIRST_M, 2)
         return Marks(np.arange(COUNT), pixels, gains, gaps, trust[UPPER].mean(1) / self._gap_noise)
 
@@ -151,8 +151,8 @@ def _shut_lips(gaps: np.ndarray, calm: float) -> float:
     return float(dwelling * calm + (1 - dwelling) * np.percentile(gaps, SHUT_PERCENTILE))
 
 
-def _gaps(glimpse: Glimpse, pose: Pose) -> np.ndarray:
+def _gaps(observation: FrameObservation, pose: Pose) -> np.ndarray:
     """(3,) metres, as they would be seen from the head's own level."""
-    lids, lips = (points[LOWER, :2] - points[UPPER, :2] for points in (glimpse.landmarks, glimpse.closer))
+    lids, lips = (points[LOWER, :2] - points[UPPER, :2] for points in (observation.landmarks, observation.closer))
     across = np.r_[lids[:2], lips[2:]]
     return across.mean(1) @ face_axes(pose.camera)[1] / np.sqrt(max(1 - view_direction(pose.camera)[1] ** 2, 0.5))

@@ -20,7 +20,7 @@ from ..photos.video import Video
 from ..system.progress import Progress
 from ..values.errors import FaceFitError
 from ..values.take import NECK, Footage, Performer, Take
-from .follow import VIEW_PX, Glimpse, Pursuit, Survey, survey
+from .follow import VIEW_PX, FaceTracker, FrameObservation, Survey, survey
 from .frame import ZONES, FrameSolver
 from .landmark_rig import LandmarkRig
 from .steady import steady_head, steady_weights
@@ -45,18 +45,18 @@ def track(path: Path, performer: Performer, progress: Progress) -> Take:
     with closing(Detector()) as detector, closing(Video(path)) as video, threadpool_limits(1, "blas"):
         surveyed = survey(path, detector, landmarker, performer.likenesses)
         focal, principal = _focal(landmark_rig, surveyed, performer.focal_mm), np.array(surveyed.size) / 2
-        solver = FrameSolver(landmark_rig, surveyed.glimpses, focal, principal, landmarker)
+        solver = FrameSolver(landmark_rig, surveyed.observations, focal, principal, landmarker)
 
         def solve(time: float, pixels: np.ndarray, face: Face | None) -> tuple[object, ...]:
             if face is None:
                 return time, 0, 0, 0, False
-            pose, own = solver(Glimpse.of(pixels, face, landmarker))
+            pose, own = solver(FrameObservation.of(pixels, face, landmarker))
             return time, pose.camera.rotation, pose.camera.translation, pose.expression, own > IN_THE_WAY
 
         def report(share: float) -> None:
             progress(SURVEY_SHARE + (1 - SURVEY_SHARE) * share, f"Tracking {path.name}: {share // 0.1 / 10:.0%}")
 
-        follow, played = Pursuit(surveyed, detector, landmarker), video.play(VIEW_PX, true_colour=False)
+        follow, played = FaceTracker(surveyed, detector, landmarker), video.play(VIEW_PX, true_colour=False)
         faces = ((time, pixels, follow(pixels)) for time, pixels in reporting(played, video.length, report))
         frames = np.fromiter(in_order(lambda frame: solve(*frame), faces), record)
     if not (found := frames["seen"].any(1)).any():
@@ -114,6 +114,6 @@ def _focal(landmark_rig: LandmarkRig, surveyed: Survey, focal_mm: float | None) 
         return focal_in_pixels(focal_mm, surveyed.size)
     cameras = (
         landmark_rig.placed(g.landmarks, max(surveyed.size), np.array(surveyed.size) / 2).camera
-        for g in surveyed.glimpses
+        for g in surveyed.observations
     )
     return usual_focal(surveyed.size, float(np.median([pixels_per_metre(camera) for camera in cameras])))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -107,6 +108,7 @@ class Result:
     merged: Merged
     head: Head
     textures: Textures | None = None
-    preview: np.ndarray | None = None  # (h, w, 3) uint8 sRGB
+    draw_preview: Callable[[], np.ndarray] | None = None  # gives (h, w, 3) uint8 sRGB, while Blender writes its files
     timings: dict[str, float] = field(default_factory=dict)  # seconds by stage
     hidden: tuple[Hidden | None, ...] = ()  # by photo; None where nothing is in the way
+    faces: tuple[tuple[tuple[float, float, float, float], ...], ...] = ()  # by photo: the box of everyone's face

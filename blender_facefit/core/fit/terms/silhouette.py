@@ -14,6 +14,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.distance import cdist
 
 from ...geometry.mesh import smoothstep
+from ...imaging.kernels import disc
 from ...imaging.picture import LOG_OFFSET, Picture, matte
 from ...solve.solver import Cauchy
 from ...values.observation import Crop, Label
@@ -61,8 +62,7 @@ class Edges:
         self._levels = self.picture.pixels.astype(np.float32)
         self._coarse = Picture(crop, 1 / (LABEL_PIXEL_M * visibility.pixels_per_metre))
         self._covered = self._coarse.share(Label.HAIR, Label.CLOTHES) + BEARD_COVER * self._coarse.share(Label.BEARD)
-        disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * round(FRINGE_M / LABEL_PIXEL_M) + 1,) * 2)
-        self._fringe = cv2.dilate(self._coarse.share(Label.HAIR), disc)
+        self._fringe = cv2.dilate(self._coarse.share(Label.HAIR), disc(2 * round(FRINGE_M / LABEL_PIXEL_M)))
 
     def near_hair(self, pixels: np.ndarray) -> np.ndarray:
         return self._coarse.sample(self._fringe, pixels)

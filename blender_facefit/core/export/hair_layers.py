@@ -14,7 +14,7 @@ LIFT_M = 0.001  # a depth bias: the hair's edge lies on the skin, whose depth is
 MOST_OPAQUE = 0.999  # This keeps the logarithm of the transmittance finite.
 
 
-class Veil:
+class HairLayers:
     """The fragments of hair that one camera sees. `albedo` and `normals` are (fragments, 3)."""
 
     def __init__(self, hair: Hair, image: np.ndarray, camera: Camera, head_depths: np.ndarray) -> None:
