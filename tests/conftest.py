@@ -121,6 +121,13 @@ def linux_zip(once):
     return Path(os.environ.get("FACEFIT_ZIP") or once("dist", lambda folder: build("linux-x64", folder, quick=True)))
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.parent.name == "accuracy" or item.path.name in ("test_window.py", "test_three_js.py"):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     """CI has everything that a test can ask for, so a skip there is a fault of the set-up."""

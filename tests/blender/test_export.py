@@ -257,7 +257,7 @@ exporters.export_head(head, Path(sys.argv[1]))
 os._exit(0)
 """
     call, aces = [sys.executable, "-c", script, tmp_path / "h.obj"], {"OCIO": "ocio://studio-config-latest"}
-    done = subprocess.run(call, env=os.environ | aces, cwd=Path(__file__).parents[1], capture_output=True, text=True)
+    done = subprocess.run(call, env=os.environ | aces, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert re.search(r"colour is sRGB (Encoded Rec\.709|- Texture)", done.stdout)
     assert "normal is Raw" in done.stdout and "roughness is Raw" in done.stdout

@@ -22,7 +22,7 @@ from tools.build.extension_libraries import PLATFORMS, library_archives, locked_
 from tools.driving.bare_bpy import NUMPY_WITHOUT_BLAS, BareBpy
 
 pytestmark = pytest.mark.install
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 FILES = {"head.obj", "head.glb", "head.blend", "texture.png", "preview.png", "report.json"}
 OLDEST = ("bpy==4.2.*", "numpy==1.24.*")  # as Blender 4.2 comes
 IMPORT_THE_CORE = """

@@ -26,7 +26,7 @@ from blender_facefit.core.system import assets, libraries
 from blender_facefit.core.values.errors import FaceFitError
 
 COMMAND = [sys.executable, "-m", "blender_facefit"]
-VERSION_1 = Path(__file__).parent / "saved" / "version_1"
+VERSION_1 = Path(__file__).parents[1] / "saved" / "version_1"
 OWNER = "Private Owner 51.5N"
 
 

@@ -11,7 +11,7 @@ from blender_facefit.core.model.store import read_model, save_model
 from blender_facefit.core.values.errors import FaceFitError
 
 # Written by save_model as it first was. Never write it again: it stands for the files that users have.
-VERSION_1 = Path(__file__).with_name("model_version_1.npz")
+VERSION_1 = Path(__file__).parents[1] / "saved" / "model_version_1.npz"
 
 
 def counting(start, *shape):

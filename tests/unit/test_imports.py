@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-PACKAGE = Path(__file__).parent.parent / "blender_facefit"
+PACKAGE = Path(__file__).parents[2] / "blender_facefit"
 BLENDER = {"bpy", "bpy_extras", "bmesh", "mathutils", "gpu", "gpu_extras", "blf", "addon_utils", "io_scene_fbx"}
 MAY_IMPORT = {
     "core": set(),

@@ -1,0 +1,65 @@
+"""The fixtures of the tests that run in Blender."""
+
+from dataclasses import replace
+
+import bpy
+import pytest
+
+import blender_facefit
+from blender_facefit import api
+from blender_facefit.blender import jobs
+from blender_facefit.blender.export.files import write_delivery
+from blender_facefit.core.export.encode import delivery
+
+
+@pytest.fixture(scope="session")
+def blend(once, result):
+    """The path of the portraits' whole project."""
+
+    def write(folder):
+        write_delivery(delivery(result, range(len(result.photos))), folder, ["blend"], folder)
+        return folder / "head.blend"
+
+    return once("scene", write)
+
+
+@pytest.fixture
+def add_on():
+    """An empty file, with FaceFit enabled."""
+    bpy.ops.wm.read_homefile(use_empty=True)
+    blender_facefit.register()
+    yield
+    blender_facefit.unregister()
+
+
+@pytest.fixture
+def person(blend, add_on):
+    bpy.ops.wm.open_mainfile(filepath=str(blend))
+    return api.people()[0]
+
+
+@pytest.fixture
+def reopen(tmp_path):
+    """Saves the file and opens it again, and gives the first person."""
+
+    def save_and_open():
+        bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "saved.blend"))
+        bpy.ops.wm.read_homefile(use_empty=True)
+        bpy.ops.wm.open_mainfile(filepath=str(tmp_path / "saved.blend"))
+        return api.people()[0]
+
+    return save_and_open
+
+
+@pytest.fixture
+def refit(result):
+    """Gives a person the session's result again, with a wider head and an inverted texture, as a job's answer."""
+
+    def apply(person):
+        head = replace(result.head, vertices=result.head.vertices * [1.04, 1, 1])
+        textures = replace(result.textures, colour=255 - result.textures.colour)
+        answer = delivery(replace(result, head=head, textures=textures))
+        list(jobs.reconstruct(person).apply(person, answer))
+        return head.vertices
+
+    return apply
