@@ -2,8 +2,11 @@ import atexit
 import os
 import pickle
 import shutil
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 from filelock import FileLock
 from hypothesis import settings
@@ -87,8 +90,11 @@ def result(once, portraits):
     """The whole job on the portraits, with a small texture and a preview."""
     from blender_facefit.core.pipeline import reconstruct
 
-    photos, asked = list(map(Photo, portraits)), Settings(texture=TextureSettings(size=1024))
-    return once("result", lambda folder: reconstruct(photos, asked, preview=True))
+    def make(folder):
+        made = reconstruct(list(map(Photo, portraits)), Settings(texture=TextureSettings(size=1024)), preview=True)
+        return replace(made, draw_preview=partial(np.asarray, made.draw_preview()))
+
+    return once("result", make)
 
 
 @pytest.fixture(scope="session")
@@ -113,6 +119,13 @@ def linux_zip(once):
     from tools.build_extension import build
 
     return Path(os.environ.get("FACEFIT_ZIP") or once("dist", lambda folder: build("linux-x64", folder, quick=True)))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.parent.name == "accuracy" or item.path.name in ("test_window.py", "test_three_js.py"):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -26,7 +26,7 @@ from blender_facefit.core.system import assets, libraries
 from blender_facefit.core.values.errors import FaceFitError
 
 COMMAND = [sys.executable, "-m", "blender_facefit"]
-VERSION_1 = Path(__file__).parent / "saved" / "version_1"
+VERSION_1 = Path(__file__).parents[1] / "saved" / "version_1"
 OWNER = "Private Owner 51.5N"
 
 
@@ -76,7 +76,7 @@ def made(portraits, stranger, tmp_path_factory):
 def again(made, result, portraits, tmp_path, monkeypatch):
     """Runs the command into a copy of that output folder, with a result that is made already."""
     shutil.copytree(made[1], tmp_path, dirs_exist_ok=True)
-    shape = replace(result, textures=None, preview=None)
+    shape = replace(result, textures=None, draw_preview=None)
     monkeypatch.setattr(pipeline, "reconstruct", lambda *_, preview, **options: result if preview else shape)
 
     def blender(name, delivery, folder, formats, home):
