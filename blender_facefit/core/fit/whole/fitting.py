@@ -28,7 +28,7 @@ from .ears import Ears
 from .modes import modes_of
 
 # How far off a border or an ear may be, the step in an ear's size, and the tolerance of the robust loss.
-ROUNDS = ((0.035, 0.07, 8), (0.013, 0.025, 2.5), (0.006, 0, 1.2))
+ROUNDS = ((0.035, 0.07, 8), (0.018, 0, 3), (0.008, 0.025, 1.5), (0.005, 0, 1))
 EAR_REACH_M = 0.026
 FAR_EAR = -0.2  # the sine of the yaw past which the head hides its far ear
 BORDER_WEIGHT, EAR_WEIGHT = 0.3, 0.3  # They are under 1, because neighbours along a border err alike.
