@@ -1,6 +1,8 @@
 """The fixtures of the tests that run in Blender."""
 
+import os
 from dataclasses import replace
+from unittest.mock import patch
 
 import bpy
 import pytest
@@ -10,6 +12,7 @@ from blender_facefit import api
 from blender_facefit.blender import jobs
 from blender_facefit.blender.export.files import write_delivery
 from blender_facefit.core.export.encode import delivery
+from blender_facefit.worker import standby
 
 
 @pytest.fixture(scope="session")
@@ -25,11 +28,13 @@ def blend(once, result):
 
 @pytest.fixture
 def add_on():
-    """An empty file, with FaceFit enabled."""
+    """An empty file, with FaceFit enabled. The child process stays for the next test, with what it has observed."""
+    os.environ.pop("PYTEST_CURRENT_TEST", None)
     bpy.ops.wm.read_homefile(use_empty=True)
     blender_facefit.register()
     yield
-    blender_facefit.unregister()
+    with patch.object(standby, "dismiss"):
+        blender_facefit.unregister()
 
 
 @pytest.fixture

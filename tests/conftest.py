@@ -18,6 +18,7 @@ from blender_facefit.core.values.job import Photo, Settings, TextureSettings
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
+SLOW_FILES = ("test_window.py", "test_three_js.py", "test_track_command.py")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -124,8 +125,14 @@ def linux_zip(once):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.path.parent.name == "accuracy" or item.path.name in ("test_window.py", "test_three_js.py"):
+        if item.path.parent.name == "accuracy" or item.path.name in SLOW_FILES:
             item.add_marker(pytest.mark.slow)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call():
+    """A waiting child process is used again only in the same environment, and this variable names each test."""
+    os.environ.pop("PYTEST_CURRENT_TEST", None)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -46,7 +46,12 @@ def measure(photos: list[str], model: str) -> dict[str, dict[str, list[float]]]:
         with timed(name, "awaited"):
             with timed(f"asking for {name}"):
                 request = make()
-            answer = job_runner.answer(request)
+            asked, child = time.perf_counter(), job_runner.start(request.task, request.arguments)
+            for kind, *values in child.wait():
+                if kind == "fit" and not times["awaited"]["a draft"]:  # the viewport draws one from the first fit
+                    times["awaited"]["a draft"].append(1000 * (time.perf_counter() - asked))
+                answer = values[0]
+            job_runner.finish(child)
             with timed(f"a step of taking in {name}"):
                 steps, more = request.apply(person, answer), True
             while more:

@@ -39,7 +39,7 @@ from blender_facefit.core.values.job import Photo, Settings
 from tools.driving.bare_bpy import NUMPY_WITHOUT_BLAS
 
 ROOT = Path(__file__).resolve().parents[1]
-BASELINE = "74a6cab"  # it has no map of parts, ears, skull, neck, hair or rig
+BASELINE = "3b8602a"  # the project's goal is half of its time
 FIRST_MESSAGE = b"Preparing the face model"  # marks the start of the stages that the report times
 POLL_S = 0.02
 # Only the process that stands for Blender gets the folder on its path, and its child has the usual numpy.
@@ -110,17 +110,28 @@ def floor(folder: Path) -> float:
         return time.perf_counter() - started
 
 
+def resident_pages(pid: int) -> int:
+    """Of a process and its children, such as the one that runs Blender."""
+    try:
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) + sum(map(resident_pages, map(int, children)))
+    except (FileNotFoundError, ProcessLookupError):  # it has just ended
+        return 0
+
+
 def measure(tree: Path, photos: Path, options: Sequence[str]) -> Timing:
     """With the code in `tree`."""
     with TemporaryDirectory() as scratch:
         out, log = Path(scratch, "out"), Path(scratch, "log")
         call = [sys.executable, "-m", "blender_facefit", "reconstruct", str(photos), "--out", str(out), *options]
+        # In one cache, each tree would replace what the other has derived from the model.
+        variables = {} if tree == ROOT else {"FACEFIT_CACHE": str(tree), "FACEFIT_MODELS": str(assets.cache_folder())}
         started, first_stage, trace = time.perf_counter(), 0.0, []
         with log.open("wb") as errors:
-            process = subprocess.Popen(call, stderr=errors, cwd=tree)
+            process = subprocess.Popen(call, stderr=errors, cwd=tree, env=os.environ | variables)
         while process.poll() is None:
             now, said = time.perf_counter() - started, log.read_bytes()
-            trace.append((now, int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]), len(said)))
+            trace.append((now, resident_pages(process.pid), len(said)))
             first_stage = first_stage or now * (FIRST_MESSAGE in said)
             time.sleep(POLL_S)
         total = time.perf_counter() - started
@@ -146,8 +157,6 @@ def check_out_baseline(folder: Path) -> None:
     archive = subprocess.run(["git", "archive", BASELINE, "blender_facefit"], cwd=ROOT, capture_output=True, check=True)
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(folder, filter="data")
-    # It asks for another packaging of the same HEIC reader.
-    (folder / "pi_heif.py").write_text("from pillow_heif import register_heif_opener\n")
 
 
 def measure_panel(photos: Path, numpy: Path | None) -> dict[str, dict[str, list[float]]]:
@@ -178,7 +187,7 @@ def print_targets(
 
     rows = [
         (f"five photos to {what}, against commit {BASELINE}", ratio(now[name], before[name]), target)
-        for name, what, target in (("shape", "a shape", "0.5"), ("all", "every file", "0.55"))
+        for name, what, target in (("shape", "a shape", "0.65"), ("all", "every file", "0.5"))
         if name in now
     ]
     for name, target in (("fifty", "3"), ("three-hundred", "6, under 2 GB"), ("five-hundred", "6, under 2 GB")):
@@ -187,8 +196,14 @@ def print_targets(
             rows.append((f"{CASES[name].photos} photos against 5", figure, target))
     if panel:
         pin, texture = (median(panel["awaited"][name]) / 1000 for name in ("a pin's release and refining", "a texture"))
+        draft, whole = (panel["awaited"][name][0] / 1000 for name in ("a draft", "a first result"))
         longest, what = max((max(values), name) for name, values in panel["held"].items())
         rows += [
+            (
+                "from Reconstruct to a textured draft, against the whole job",
+                f"{draft / whole:.2f} ({draft:.1f} s to {whole:.1f} s)",
+                "0.33",
+            ),
             ("from a released pin to the refined head", f"{pin:.1f} s", "1 s"),
             ("Texture again after a sculpt, at 2K", f"{texture:.1f} s", "3 s"),
             (

@@ -247,7 +247,7 @@ from blender_facefit.core.model.library import load_model
 from blender_facefit.core.values.results import Textures
 from blender_facefit.blender.character import sharing
 from blender_facefit.blender.export import exporters
-from tools.measuring.studio import stage
+from tools.bench.studio import stage
 model, flat = load_model("makehuman"), np.full((8, 8, 3), (190, 140, 110), np.uint8)
 head = stage(model, model.mean, Textures(flat, flat, flat[..., 0]))
 for image in sharing.images_of(head):

@@ -174,6 +174,7 @@ def test_a_released_pin_is_refined_from_the_last_fit_unless_it_lies_far_off(pers
         return "whole" if answer.result.timings else "quick"
 
     person.photos[2].use = False
+    standby.dismiss()
     assert refined() == "whole"
     photo, face = person.photos[0], model.regions["face"] > 0.5
     before, chin = head.given(person.head), api.landmarks(photo)[199]

@@ -6,15 +6,19 @@ from dataclasses import replace
 from pathlib import Path
 
 import acted
+import av
 import bpy
+import numpy as np
 import pytest
 import zstandard
 
 from blender_facefit import api
 from blender_facefit.blender import project
+from blender_facefit.blender.animation.take_state import video_camera
 from blender_facefit.cli.program import main
 from blender_facefit.core import pipeline
 from blender_facefit.core.system import assets
+from blender_facefit.core.track.live_link import read_take
 
 
 def contents(folder):
@@ -102,3 +106,50 @@ def test_a_take_names_its_files_from_its_own_folder_and_no_folder_above(job, tmp
     assert json.loads(files["report.json"])["take"]["path"] == f"{up}clip.mp4" and sound.filepath == f"//{up}clip.mp4"
     assert photo.path == photo.beside == ("//obama.jpg" if far else "//../../photos/obama.jpg")
     assert project.is_missing(photo) == far == bool(image.packed_file) and image.size[0] == 1024
+
+
+def test_the_command_tracks_with_a_given_head(blend, clip, tmp_path, add_on):
+    out, before = tmp_path / "out", blend.read_bytes()
+    video = shutil.copy(clip, tmp_path)
+    assert main(["track", video, "--head", str(blend), "--out", str(out), "--quiet"]) == 0
+    assert blend.read_bytes() == before
+    assert {path.name for path in out.iterdir()} == {"head.blend", "head.glb", "take.csv", "preview.mp4", "report.json"}
+    assert json.loads((out / "report.json").read_text())["take"]["frames"] == acted.FRAMES
+    take = read_take(out / "take.csv")
+    assert len(take.times) == acted.FRAMES and take.weights[acted.BLINK, 0] > 0.8
+    with av.open(str(out / "preview.mp4")) as film:
+        assert film.streams.audio
+        person, head = np.hsplit(next(film.decode(video=0)).to_ndarray(format="gray").astype(float), 2)
+        assert film.streams.video[0].frames == acted.FRAMES
+    assert np.abs(person - head)[100:300, 130:270].mean() < 12
+
+    bpy.ops.wm.open_mainfile(filepath=str(out / "head.blend"))
+    scene, head = bpy.context.scene, api.people()[0].head
+    assert (scene.render.fps, scene.frame_end, scene.camera) == (acted.RATE, acted.FRAMES, video_camera(head))
+    assert scene.camera.data.background_images[0].image.filepath == "//../clip.mp4"
+    assert not any(map(api.project.is_missing, api.people()[0].photos))
+    bpy.ops.wm.read_homefile(use_empty=True)
+    bpy.context.scene.render.fps = acted.RATE
+    bpy.ops.import_scene.gltf(filepath=str(out / "head.glb"))
+    keyed = [thing for thing in bpy.data.objects if getattr(thing.data, "shape_keys", None)]
+    head = max(keyed, key=lambda thing: len(thing.data.shape_keys.key_blocks))
+    blink = head.data.shape_keys.key_blocks["eyeBlinkLeft"]
+    assert max(bpy.context.scene.frame_set(acted.BLINK + late) or blink.value for late in (0, 1)) > 0.8
+
+
+def test_the_command_makes_the_head_too_and_tracks_again_in_its_folder(acting, tmp_path, add_on):
+    video, out = str(acted.save(tmp_path / "short.mp4", acting[20:40])), tmp_path / "out"
+    assert main(["track", video, "--out", str(out), "--quiet", "--texture-size", "1024", "--hair", "painted"]) == 0
+    names = {path.name for path in out.iterdir()}
+    assert {"head.obj", "texture.png", "head.blend", "head.glb", "take.csv", "preview.mp4"} <= names
+    assert main(["track", video, "--out", str(out), "--quiet", "--head", str(out / "head.blend")]) == 0
+    assert {path.name for path in out.iterdir()} == names
+    assert json.loads((out / "report.json").read_text())["photos"][0]["used"]
+
+
+def test_the_command_names_a_wrong_head(clip, tmp_path, capsys, add_on):
+    bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "empty.blend"))
+    for head, cause in ((tmp_path / "empty.blend", "holds no FaceFit head"), (clip, "Cannot open clip.mp4")):
+        assert main(["track", str(clip), "--head", str(head), "--out", str(tmp_path / "out")]) == 1
+        assert cause in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()

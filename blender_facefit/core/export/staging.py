@@ -95,7 +95,7 @@ def unfinished(folder: Path) -> Iterator[Path]:
             raise
         raise FaceFitError(f"Could not write to {folder}: {error.strerror}") from error
     except FaceFitError as error:
-        raise FaceFitError(str(error).replace(f"{os.sep}{UNFINISHED}", "")) from error
+        raise type(error)(str(error).replace(f"{os.sep}{UNFINISHED}", "")) from error
 
 
 def check_room(folder: Path) -> None:
