@@ -110,15 +110,6 @@ def floor(folder: Path) -> float:
         return time.perf_counter() - started
 
 
-def resident_pages(pid: int) -> int:
-    """Of a process and its children, such as the one that runs Blender."""
-    try:
-        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-        return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) + sum(map(resident_pages, map(int, children)))
-    except (FileNotFoundError, ProcessLookupError):  # it has just ended
-        return 0
-
-
 def measure(tree: Path, photos: Path, options: Sequence[str]) -> Timing:
     """With the code in `tree`."""
     with TemporaryDirectory() as scratch:
@@ -131,7 +122,7 @@ def measure(tree: Path, photos: Path, options: Sequence[str]) -> Timing:
             process = subprocess.Popen(call, stderr=errors, cwd=tree, env=os.environ | variables)
         while process.poll() is None:
             now, said = time.perf_counter() - started, log.read_bytes()
-            trace.append((now, resident_pages(process.pid), len(said)))
+            trace.append((now, int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]), len(said)))
             first_stage = first_stage or now * (FIRST_MESSAGE in said)
             time.sleep(POLL_S)
         total = time.perf_counter() - started

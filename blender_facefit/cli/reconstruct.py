@@ -6,8 +6,8 @@ import math
 import time
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -34,21 +34,18 @@ def run(arguments: Namespace, host: Blender | None) -> None:
     out = arguments.out.absolute()  # Blender 4.2's USD exporter can change the working folder
     destination = folder.Destination(out, "head", arguments.overwrite)
     folder.check_folder(destination, names, getattr(arguments, "inputs", ()))
-    with staging.claimed(out), staging.unfinished(out) as scratch:
-        progress, notes = progress_lines(arguments.quiet), []
-        with to_blender(host, scratch) if formats else nullcontext() as blender:
-            result = make_head(arguments, progress)
-            started, model = time.perf_counter(), load_model(result.settings.model)
-            with (
-                counting_seconds(partial(progress, 1.0), "Writing the files"),
-                plain_files(result, scratch) as delivery,
-            ):
+    with staging.claimed(out):
+        blender, progress, notes = to_blender(host) if formats else None, progress_lines(arguments.quiet), []
+        result, started = make_head(arguments, progress), time.perf_counter()
+        with staging.unfinished(out) as scratch, counting_seconds(partial(progress, 1.0), "Writing the files"):
+            with plain_files(result, scratch) as delivery:
                 if blender:
-                    notes = blender("write_delivery", delivery, scratch, formats, out)
-        result = replace(result, timings={**result.timings, "files": time.perf_counter() - started})
-        with interruption_put_off():
-            photos = [photo.path for photo in result.photos]
-            published = folder.publish(scratch, report(result, model), destination, photos)
+                    blender("load")  # while the other core encodes the maps
+                    notes = blender("write_delivery", delivery.result(), scratch, formats, out)
+            result = replace(result, timings={**result.timings, "files": time.perf_counter() - started})
+            content, photos = report(result, load_model(result.settings.model)), [each.path for each in result.photos]
+            with interruption_put_off():
+                published = folder.publish(scratch, content, destination, photos)
     summarise(result)
     tell_notes(notes)
     list_files(published.written, published.removed)
@@ -95,18 +92,17 @@ def make_head(arguments: Namespace, progress: Progress) -> Result:
 
 
 @contextmanager
-def plain_files(result: Result, scratch: Path) -> Iterator[Delivery]:
-    """Gives the result as Blender takes it, and writes the files that need no Blender while the block runs."""
+def plain_files(result: Result, scratch: Path) -> Iterator[Future[Delivery]]:
+    """While the block runs, encode the result for Blender, and then write the files that need no Blender."""
     from threadpoolctl import threadpool_limits
 
     from ..core.export import encode, folder
     from ..core.model.library import load_model
 
-    delivery = encode.delivery(result, range(len(result.photos)) if result.textures else ())
+    model, cut = load_model(result.settings.model), range(len(result.photos)) if result.textures else ()
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(1) as spare_core:
-        writing = spare_core.submit(
-            folder.write_files, result, delivery.maps, load_model(result.settings.model), scratch
-        )
+        delivery = spare_core.submit(encode.delivery, result, cut)
+        writing = spare_core.submit(lambda: folder.write_files(result, delivery.result().maps, model, scratch))
         yield delivery
     writing.result()
 

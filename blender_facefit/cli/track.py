@@ -39,13 +39,13 @@ def run(arguments: Namespace, host: Blender | None) -> None:
     names += [*(f"head.{suffix}" for suffix in formats), TAKE, FILM]
     needed = [video, *([head] if head and not in_place else [])]
     folder.check_folder(destination, names, needed)
-    show = progress_lines(arguments.quiet)
+    blender, show = to_blender(host), progress_lines(arguments.quiet)
 
     def progress(stage: str) -> Progress:
         start, end = SHARES[stage]
         return lambda fraction, message: show(start + fraction * (end - start), message)
 
-    with staging.claimed(out), staging.unfinished(out) as scratch, to_blender(host, scratch) as blender:
+    with staging.claimed(out), staging.unfinished(out) as scratch:
         for path in copied:
             shutil.copyfile(path, scratch / path.name)
         if head:
@@ -94,7 +94,7 @@ def _new_head(
     result = reconstruct.make_head(arguments, progress)
     reconstruct.summarise(result)
     with reconstruct.plain_files(result, scratch) as delivery:
-        return blender("open_head", delivery, video), report(result, model)
+        return blender("open_head", delivery.result(), video), report(result, model)
 
 
 def _given_head(blend: Path, video: Path, blender: Blender, *, with_report: bool) -> tuple[Performer, dict[str, Any]]:

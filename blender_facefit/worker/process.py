@@ -31,11 +31,9 @@ class Child:
         libraries: Path | None = None,
         online: bool = True,
         quiet: bool = True,
-        inside: Path | None = None,
     ) -> None:
-        """`libraries` is where the child may unpack the extension's own; with None it uses this Python's.
-        `inside` is a folder for all of the child's temporary files, in place of the system's."""
-        self._temporary = tempfile.TemporaryDirectory(prefix=".facefit-", dir=inside, ignore_cleanup_errors=True)
+        """`libraries` is where the child may unpack the extension's own; with None it uses this Python's."""
+        self._temporary = tempfile.TemporaryDirectory(prefix="facefit-", ignore_cleanup_errors=True)
         folder = Path(self._temporary.name)
         self._inbox, self._outbox = Mailbox(folder, "out"), Mailbox(folder, "in")
         self._calls, self._unanswered = Mailbox(folder, "call"), 0
@@ -45,15 +43,13 @@ class Child:
         # The child sees none of Blender's packages. Its numpy has no BLAS, which is slow and unsafe in threads.
         isolation = ["-I", "-S"] if libraries else ["-P"]
         start = [str(Path(__file__).with_name("start.py")), str(folder), str(libraries or "")]
-        variables = {} if online else {"FACEFIT_OFFLINE": "1"}
-        variables |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(folder)) if inside else {}
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
                 [sys.executable, *isolation, "-X", "utf8", *start],
                 stdin=subprocess.PIPE,
                 stdout=log if quiet else None,
                 stderr=log if quiet else None,
-                env=os.environ | variables,
+                env=os.environ | ({} if online else {"FACEFIT_OFFLINE": "1"}),
                 creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0) if quiet else 0,
             )
 
@@ -89,7 +85,7 @@ class Child:
             log = self._log.read_text("utf-8", "replace").strip()
             print(log, file=sys.stderr)
             cause = f"it was ended by signal {-status}" if status < 0 else log.rpartition("\n")[2] or f"status {status}"
-            raise FaceFitError(f"FaceFit's child process stopped unexpectedly: {cause}")
+            raise FaceFitError(f"The fitting process stopped unexpectedly: {cause}")
 
     def wait(self) -> Iterator[tuple[Any, ...]]:
         """Every message, blocking between them."""

@@ -79,7 +79,7 @@ def again(made, result, portraits, tmp_path, monkeypatch):
     shape = replace(result, textures=None, draw_preview=None)
     monkeypatch.setattr(pipeline, "reconstruct", lambda *_, preview, **options: result if preview else shape)
 
-    def blender(name, delivery, folder, formats, home):
+    def blender(name, delivery=None, folder=None, formats=(), home=None):
         for kind in formats:
             (folder / f"head.{kind}").write_text("new")
         return []
@@ -232,7 +232,9 @@ def test_a_shape_alone_does_not_remove_a_changed_file(again, tmp_path, capsys):
 def test_a_second_run_on_a_folder_in_use_is_refused(again, portraits, tmp_path):
     second = []
 
-    def meanwhile(*_):
+    def meanwhile(name, *_):
+        if name == "load":
+            return None
         call = [*COMMAND, "reconstruct", portraits[0], "--out", tmp_path, "--shape-only", "--overwrite"]
         second.append(subprocess.run(call, capture_output=True, text=True))
         return []

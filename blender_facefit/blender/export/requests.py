@@ -10,17 +10,12 @@ from .portable import linked_files
 from .take_files import open_head, save_take
 
 
-def warm_up() -> None:
-    """Nothing: to answer this, a new process has to load Blender."""
+def load() -> None:
+    """Do nothing. To answer this, the process has to load Blender."""
 
 
-FUNCTIONS: tuple[Callable[..., Any], ...] = (warm_up, write_delivery, open_head, linked_files, save_take)
+FUNCTIONS: tuple[Callable[..., Any], ...] = (load, write_delivery, open_head, linked_files, save_take)
 
 
 def answer(name: str, *arguments: Any) -> Any:
     return {function.__name__: function for function in FUNCTIONS}[name](*arguments)
-
-
-def serve(parent: object, name: str, arguments: tuple[Any, ...]) -> Any:
-    """`answer` as a task of a child process."""
-    return answer(name, *arguments)
