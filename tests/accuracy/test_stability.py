@@ -85,8 +85,10 @@ def test_photos_share_a_lens_by_their_video_or_by_their_tag_and_size():
 
     photos = [seen("a.mp4", 0), seen("a.mp4", 9), seen("b.mp4", 0), seen("c.jpg"), seen("d.jpg")]
     photos += [seen("e.jpg", tag=50), seen("f.jpg", tag=50), seen("g.jpg", size=(200, 200), tag=50)]
-    assert lens_blocks(photos, same_camera=False) == [0, 0, 1, 2, 3, 4, 4, 5]
-    assert set(lens_blocks(photos, same_camera=True)) == {0}
+    assert lens_blocks(photos, [1000] * 8, same_camera=False) == [0, 0, 1, 2, 3, 4, 4, 5]
+    assert set(lens_blocks(photos, [1000] * 8, same_camera=True)) == {0}
+    zoomed = [seen("a.mp4", frame) for frame in range(4)]
+    assert lens_blocks(zoomed, [1000, 2500, 1200, 2300], same_camera=False) == [0, 1, 0, 1]
 
 
 def test_the_expected_lens_has_no_jump_between_a_portrait_and_a_selfie():

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from ..geometry.camera import is_steep
+from ..geometry.camera import is_steep, pixels_per_metre
 from ..merge.ranking import default_thresholds
 from ..model import rig
 from ..model.morphable import MorphableModel, Segment
@@ -72,7 +72,7 @@ def _start(
     space: ShapeSpace, shape: np.ndarray, views: Sequence[View], poses: Sequence[ModelPose], same_camera: bool
 ) -> State:
     observations = [view.observation for view in views]
-    lenses = lens_blocks(observations, same_camera)
+    lenses = lens_blocks(observations, [pixels_per_metre(pose.camera) for pose in poses], same_camera)
     cameras = with_shared_lenses([pose.camera for pose in poses], observations, lenses)
     return State.start(space, cameras, [pose.expression for pose in poses], shape, lenses)
 

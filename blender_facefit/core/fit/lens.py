@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -26,6 +27,7 @@ UNKNOWN_FOCAL, EXIF_FOCAL, LOCKED, ALIKE_FOCAL = 0.6, 0.03, 1e-3, 0.07
 # These are Cauchy scales, since a crop leaves a tag stale, and photos of one size may be from several lenses.
 STALE_TAG_SIGMAS, OTHER_LENS_SIGMAS = 2, 4
 PRINCIPAL_SPREAD = 0.03  # as a share of the photo's diagonal
+SHOT_ZOOM = 1.5  # Within one shot, leaning in or turning changes a face's scale by less than this factor.
 
 
 def usual_focal(size: tuple[int, int], scale: float) -> float:
@@ -60,14 +62,21 @@ def _same_size(first: Observation, second: Observation) -> bool:
     return sorted(first.size) == sorted(second.size)
 
 
-def lens_blocks(observations: Sequence[Observation], same_camera: bool) -> list[int]:
-    """Each photo's intrinsics block. A video's frames share one, and so do photos of one size with one focal tag."""
+def lens_blocks(observations: Sequence[Observation], scales: Sequence[float], same_camera: bool) -> list[int]:
+    """Each photo's intrinsics block. The frames of a video's shot share one, and so do photos of one size with one
+    focal tag. `scales` are the faces' pixels per metre, which tell a zoom or a cut to another lens."""
+    shots: dict[int, tuple[Path, float]] = {}  # by frame: its video, and the smallest scale in its shot
+    smallest: dict[Path, float] = {}
+    for index in np.argsort(scales).tolist():
+        if (photo := observations[index].photo).frame is not None:
+            if scales[index] > SHOT_ZOOM * smallest.get(photo.path, 0):
+                smallest[photo.path] = scales[index]
+            shots[index] = photo.path, smallest[photo.path]
 
     def lens(index: int, seen: Observation) -> Hashable:
         if same_camera:
             return seen.photo.focal_mm
-        source = seen.photo.path if seen.photo.frame is not None else tagged_focal_mm(seen) or str(index)
-        return source, seen.photo.focal_mm, seen.size
+        return shots.get(index) or tagged_focal_mm(seen) or str(index), seen.photo.focal_mm, seen.size
 
     blocks: dict[Hashable, int] = {}
     return [blocks.setdefault(lens(index, seen), len(blocks)) for index, seen in enumerate(observations)]
