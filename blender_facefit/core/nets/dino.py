@@ -85,7 +85,8 @@ def _groups(tokens: np.ndarray, worth: np.ndarray, most: float) -> np.ndarray:
     costs[0] = costs[:, 0] = np.inf
     nearest, least = costs.argmin(1).tolist(), costs.min(1)
     joins, hosts = list(range(len(tokens))), set()
-    for token in np.argsort(least)[: (least <= most).sum()].tolist():
+    # Two tokens that are each other's nearest tie exactly, and numpy's default sort orders ties by release.
+    for token in np.argsort(least, kind="stable")[: (least <= most).sum()].tolist():
         if token not in hosts and joins[host := nearest[token]] == host:
             joins[token] = host
             hosts.add(host)
