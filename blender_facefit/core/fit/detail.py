@@ -25,25 +25,25 @@ class Band(NamedTuple):
 
 DETAIL_MODES = 200
 DETAIL_NODES = 450
-# The displacement is a Gaussian process, the sum of these.
+# The displacement is a sum of Gaussian processes with these length scales and standard deviations.
 DETAIL_SCALES = (
     Band(length_m=0.02, deviation_m=0.0007),
     Band(length_m=0.008, deviation_m=0.0005),
     Band(length_m=0.004, deviation_m=0.0002),
 )
-LEAST_EXPONENT = -30  # further down, single precision meets numbers so small that they are slow
+LEAST_EXPONENT = -30  # Lower exponents give denormal floats, which are slow.
 DETAIL_SYMMETRY = 0.85  # correlation between the two sides of the face
 DIRECTION_BLUR_M = 0.007
 FADE_FROM_NODES_M, FADE_AT_LIDS_M = (0.02, 0.006), (0.002, 0.01)
-MIDDLE_M, BELOW_EYES_M = (0.035, 0.015), (0.02, 0)  # across and up: where the nodes lie twice as close
+MIDDLE_M, BELOW_EYES_M = (0.035, 0.015), (0.02, 0)  # In x and y, these bound the zone of double node density.
 
 
 @kept_on_disk
 def _detail_modes(model: MorphableModel) -> Arrays:
-    """The leading modes of the displacement: the N vertices that move, (N, 3) their ways, and (N, D) how far.
+    """Return the displacement's leading modes: N vertex indices, (N, 3) directions and (N, D) amplitudes.
 
-    It is a smooth field in space, along smoothed normals: lips that touch move together, and teeth with them, so
-    nothing folds. It fades out around the eyes, so that the lids stay on the eyeballs.
+    The displacement is a smooth field in space, along smoothed normals. Lips that touch move together, with the teeth,
+    so nothing folds. The field fades out around the eyes, so that the lids stay on the eyeballs.
     """
     points, face = model.mean, reach_of(model).detail
     candidates = np.flatnonzero(face > HALF_WITHIN)[::2]

@@ -26,17 +26,17 @@ from ..values.results import Pose
 from .reach import ANCHOR_M, reach_of
 
 PINS_TO_PLACE = 4
-NEAREST_M = 0.16  # from the camera to the middle of the head: any nearer, and it would be inside the nose
+NEAREST_M = 0.16  # the least distance to the head's middle; any nearer, the camera would be inside the nose
 # Standard deviations, in metres on the face.
 PIN_M = 0.00005
 ANCHOR_IN_PHOTO_M = 0.003
 ANCHOR_IN_SPACE_M = 0.004
 BUMP_M = 0.002
 BUMP_RADIUS_M = 0.014
-# Off the face, a bump is so cheap that nothing else moves. It is as wide as a lobe on an ear, and broad elsewhere.
+# Off the face, a bump's prior is so weak that nothing else moves. Bumps are lobe-sized on ears, broad elsewhere.
 OUTER_BUMP_M, EAR_RADIUS_M, OUTER_RADIUS_M, LEAST_OUTER = 0.08, 0.009, 0.03, 0.3
 ANCHOR_STEP = 8  # every eighth landmark is enough to hold the face
-# A camera's step is a turn in radians and a shift in metres. Depth is held hardest, since few pins say little of it.
+# These damp a camera's rotation (radians) and translation (metres). Depth is damped most: few pins barely fix it.
 RELUCTANCE = np.array([1.0, 1.0, 0.3, 0.01, 0.01, 0.3])
 # With one pin the camera only slides, and with two it also rolls and moves closer.
 HELD_BY_PINS = {1: [0, 1, 2, 5], 2: [0, 1]}
@@ -63,7 +63,7 @@ def are_outer(model: MorphableModel, pins: Sequence[Pin]) -> np.ndarray:
 
 
 def _bumps(model: MorphableModel, neutral: np.ndarray, pins: Sequence[Pin]) -> tuple[np.ndarray, np.ndarray]:
-    """(pins, V) each pin's bump, from 0 to 1; and (pins, 1) its standard deviation."""
+    """Return each pin's Gaussian bump as (pins, V) weights in [0, 1], and its (pins, 1) standard deviation."""
     points, outer = pin_points(pins), are_outer(model, pins)[:, None]
     on_ear = points.at(model.regions["ears"][:, None], model.triangles) > 0.5
     radii = np.where(outer, np.where(on_ear, EAR_RADIUS_M, OUTER_RADIUS_M), BUMP_RADIUS_M)
@@ -72,7 +72,7 @@ def _bumps(model: MorphableModel, neutral: np.ndarray, pins: Sequence[Pin]) -> t
 
 
 def pick(model: MorphableModel, vertices: np.ndarray, camera: Camera, pixel: Sequence[float]) -> Pin | None:
-    """A pin on the nearest surface under `pixel`, or None off the head."""
+    """Return a pin on the nearest surface under `pixel`, or None if the pixel misses the head."""
     x, y = (camera.project(vertices) - np.asarray(pixel))[model.triangles].transpose(2, 0, 1)
     areas = x[:, [1, 2, 0]] * y[:, [2, 0, 1]] - x[:, [2, 0, 1]] * y[:, [1, 2, 0]]
     hits = np.flatnonzero((areas <= 0).all(1) & (areas.sum(1) < 0))
@@ -132,7 +132,7 @@ class _Targets(Term[_Dragged]):
 
 @dataclass
 class _Stiffness(Term[_Dragged]):
-    precision: np.ndarray  # of the shape
+    precision: np.ndarray  # the inverse covariance of the shape's prior
 
     @cached_property
     def _root(self) -> np.ndarray:
@@ -147,7 +147,7 @@ class _Stiffness(Term[_Dragged]):
 
 @dataclass
 class _Reluctance(Term[_Dragged]):
-    """Costs nothing, but shortens a camera's turn and shift, so that of all answers the nearest is found."""
+    """Damps a camera's step without adding to the cost, so that the solver finds the nearest solution."""
 
     view: int
     weights: np.ndarray  # (6,)
@@ -198,7 +198,7 @@ class PinSolver:
             self._bases[key] = np.concatenate([self._basis(pins, triangles), anchor_basis])
 
     def solve(self, moved: Mapping[int, Sequence[Pin]] = {}) -> tuple[np.ndarray, dict[int, Pose]]:
-        """The neutral head and each view's pose. `moved` gives views' pins again, with new pixels."""
+        """Return the neutral head and each view's pose. `moved` replaces the pins of some views with dragged ones."""
         terms: list[Term[_Dragged]] = [self._stiffness]
         for number, (key, view) in enumerate(self._views.items()):
             terms += [self._targets(number, key, moved.get(key, view.pins)), _Reluctance(number, RELUCTANCE)]
@@ -213,7 +213,7 @@ class PinSolver:
         return self._neutral + self._freedom[:, None] * offsets, poses
 
     def _basis(self, points: SurfacePoints, triangles: np.ndarray) -> np.ndarray:
-        """(N, 3, unknowns): how these points move with the identity modes, then with each bump along x, y and z."""
+        """Return the points' (N, 3, unknowns) Jacobian by the identity modes, then by each bump's x, y and z."""
         corners = triangles[points.triangles]
         weights = points.weights * self._freedom[corners]
         modes = np.einsum("knjc,nj->nck", self._identity[:, corners], weights)

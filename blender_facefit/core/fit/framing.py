@@ -47,7 +47,7 @@ def in_files_terms(
     settings: Settings,
     head: Head,
 ) -> Result:
-    """A job's result, with its poses and fits on the photos as the user sees them."""
+    """Build a job's result, with its poses and fits converted back to the photos as the user sees them."""
     poses = tuple(
         pose_onto_file(model, seen, pose) if pose and seen else None for pose, seen in zip(head.poses, observations)
     )

@@ -1,4 +1,4 @@
-"""Hair over the forehead and temples. Its strands, shade and outline would all be taken for the skull's."""
+"""Masks hair over the forehead and temples, whose strands, shade and outline would be taken for the skull's."""
 
 from __future__ import annotations
 
@@ -26,13 +26,13 @@ HIGH_ON_FOREHEAD_M = (0.028, 0.015)  # above the brows
 
 @lru_cache(maxsize=2)
 def clear_outline(model: MorphableModel) -> np.ndarray:
-    """(V,) 0 high on the forehead. Seen from the side, its outline is often hair that stands beyond it."""
+    """Return (V,) weights that are 0 high on the forehead, where a side view's silhouette is often hair."""
     brows = model.landmarks.at(model.mean, model.triangles)[BROW_TOPS, 1].mean()
     return smoothstep(*HIGH_ON_FOREHEAD_M, model.mean[:, 1] - brows)
 
 
 def bare_skin(buffers: Sequence[VisibilityBuffer], crops: Sequence[Crop]) -> np.ndarray:
-    """(V,) 0 under hair, and otherwise 1. The views vote, since hair beside the face hides it in only some."""
+    """Return (V,) weights, 0 under hair and 1 elsewhere. The views vote, since side hair hides skin in only some."""
 
     def vote(view: int) -> np.ndarray:
         visibility = buffers[view]

@@ -51,7 +51,7 @@ def views_of(
     settings: Settings,
     start_poses: Mapping[int, Pose],
 ) -> dict[int, View]:
-    """By photo. Each starts from its own fit, or from the artist's pose if it has pins and no sound fit."""
+    """Build each photo's view. It starts from the photo's fit, or the artist's pose if pinned and not well fitted."""
     views, face = {}, model.regions["face"]
     for key, (seen, fit) in enumerate(zip(observations, fits)):
         if not (seen and (seen.photo.for_shape or seen.photo.for_texture)):
@@ -90,7 +90,7 @@ def fit_views(
     plans: Sequence[Plan],
     progress: Step = quietly,
 ) -> Fitted:
-    """One round for each plan. Views with no pose, or a doubtful one, join once they have been found as profiles."""
+    """Run one round per plan. Views with a missing or doubtful pose join after the profile search places them."""
     used = {key: view for key, view in views.items() if view.pose and not view.doubtful}
     used = used or {key: view for key, view in views.items() if view.pose}
     poses = [view.pose for view in used.values() if view.pose]
@@ -119,7 +119,7 @@ def fit_views(
 def line_up(
     model: MorphableModel, vertices: np.ndarray, views: Mapping[int, View], settings: Settings, progress: Step = quietly
 ) -> Fitted:
-    """A camera and an expression for each view, on a head that stays as it is."""
+    """Fit a camera and an expression for each view, with the head's shape held fixed."""
     return fit_views(fixed_space(model, vertices), np.zeros(0), views, settings, LINING_UP, progress)
 
 
@@ -132,8 +132,8 @@ def nearest_identity(model: MorphableModel, vertices: np.ndarray) -> np.ndarray:
 def _restarted(
     model: MorphableModel, shape: np.ndarray, views: dict[int, View], merged: Merged, settings: Settings
 ) -> dict[int, View]:
-    """A fit that failed its rating has a wrong turn and expression too, and they would bend the head before the
-    pixels could correct them. Such a photo starts from the good photos' expression, lined up on the merged shape."""
+    """Restart the photos whose fits failed their rating from the good photos' median expression, aligned to the merged
+    shape. Their wrong pose and expression would otherwise distort the head before the pixels corrected them."""
     failed = merged.quality["normal"][:, : len(Segment)] > default_thresholds(model)
     posed = {key: view.pose for key, view in views.items() if view.pose and not view.doubtful}
     failing = [key for key in posed if (failed[key] & ~views[key].kept).sum() >= FAILED_SEGMENTS]
@@ -150,8 +150,8 @@ def _restarted(
 def _with_guiding_pins(
     model: MorphableModel, shape: np.ndarray, views: dict[int, View], settings: Settings
 ) -> dict[int, View]:
-    """Pins guide the search for correspondences only in a photo that its landmarks do not place. The others are met
-    afterwards, by `refit.with_pins`, so that they move nothing but the face."""
+    """Keep pins only in photos that their landmarks do not place, where they guide the correspondence search. The other
+    pins are met afterwards by `refit.with_pins`, so that they move only the face."""
     pinned = {
         key: view for key, view in views.items() if view.observation.pins and view.observation.landmarks is not None
     }
@@ -171,7 +171,7 @@ def refine(
     progress: Step = quietly,
     plans: Sequence[Plan] = PLANS,
 ) -> Fitted:
-    """The `full` method starts from the merged head, and `joint` from the mean."""
+    """Run the joint fit. The `full` method starts from the merged head, and `joint` from the mean."""
     shape, shaping = np.zeros(0), {key: view for key, view in views.items() if view.observation.photo.for_shape}
     if settings.method == "full":
         shape = nearest_identity(model, merged.vertices)

@@ -31,10 +31,9 @@ SHOT_ZOOM = 1.5  # Within one shot, leaning in or turning changes a face's scale
 
 
 def usual_focal(size: tuple[int, int], scale: float) -> float:
-    """In pixels, for a face of `scale` pixels to the metre. Cropping changes the focal length but not how far away
-    portraits are taken from, so that distance is the better guide.
-
-    A frame of a phone's own shape is a selfie as far as a phone's lens would have been at arm's length."""
+    """Guess the focal length in pixels for a face of `scale` pixels per metre. Cropping changes the field of view but
+    not the usual portrait distance, so that distance is the better guide. A frame with a phone's aspect ratio counts as
+    a selfie to the degree that a phone's lens would put the face at arm's length."""
     phone = focal_in_pixels(PHONE_FOCAL_MM, size)
     uncropped = smoothstep(*SHAPE_TOLERANCE, np.abs(max(size) / min(size) - PHONE_SHAPES).min())
     distance = np.array(phone / scale)
@@ -53,7 +52,7 @@ def expected_focal(observation: Observation, scale: float) -> float:
 
 
 def borrowed_focal_mm(observation: Observation, others: Sequence[tuple[Observation, Camera]]) -> float | None:
-    """For a photo that cannot tell its own lens: its tag, or else the median of the other photos of its size."""
+    """Return the photo's tagged focal length, or else the median fitted one of the other photos of its size."""
     alike = [focal_in_mm(camera.focal, seen.size) for seen, camera in others if _same_size(seen, observation)]
     return tagged_focal_mm(observation) or (float(np.median(alike)) if alike else None)
 
@@ -85,7 +84,7 @@ def lens_blocks(observations: Sequence[Observation], scales: Sequence[float], sa
 def with_shared_lenses(
     cameras: Sequence[Camera], observations: Sequence[Observation], blocks: Sequence[int]
 ) -> list[Camera]:
-    """The cameras with the median intrinsics of their blocks, each still seeing the head where it did."""
+    """Give each camera its block's median intrinsics, while keeping the head's place and size in its image."""
     sizes = np.array([seen.size for seen in observations])
     diagonals = np.hypot(*sizes.T)[:, None]
     own = np.array([[camera.focal, *(camera.principal - size / 2)] for camera, size in zip(cameras, sizes)]) / diagonals

@@ -16,7 +16,7 @@ from ..values.observation import Observation
 from .terms.appearance import GRAZING, BlurredPhoto, skin_samples
 from .visibility import VisibilityBuffer
 
-CHANNELS = np.array([[0, 1], [2, -2]])  # of red less green and red less blue: brightness, and the redness of lips
+CHANNELS = np.array([[0, 1], [2, -2]])  # maps red and blue to brightness and lip redness
 STRONGEST = 0.5  # in log colour: clipped here, so that no one dark patch decides the likeness
 DARKEST = 0.005  # in linear light: added before the logarithm, which would magnify the noise in black
 
@@ -39,7 +39,7 @@ class Markings:
         return Markings((colours - shading).clip(-STRONGEST, STRONGEST), trust)
 
     def likeness(self, other: Markings) -> float:
-        """Their correlation, where both were seen."""
+        """Return the correlation of two sets of markings, weighted by where both are visible."""
         both = self.trust * other.trust
         first, second = (
             np.sqrt(both) * (values - (both * values).sum(0) / (both.sum() + 1e-9))

@@ -26,8 +26,8 @@ from .matching import flow
 from .matching.unwrap import Unwrap, face_chart
 from .visibility import VisibilityBuffer
 
-ZOOM, REACH = 1.7, 10  # of the unwraps, and of a match in their texels
-LEAST_TRUST = 25  # of all the matches together; less tells nothing
+ZOOM, REACH = 1.7, 10  # the unwraps' zoom, and the search radius in their texels
+LEAST_TRUST = 25  # is added to each sum of match trust, so that a few matches decide nothing
 MIRRORED_ODDS = 1.15  # how many times as well a photo has to match with its sides swapped
 FLIP = np.diag([-1, 1, 1])
 PARTED_M = 0.02  # the lips are opened this far, so that no landmark finds its twin on the other lip
@@ -36,7 +36,7 @@ PARTED_M = 0.02  # the lips are opened this far, so that no landmark finds its t
 def _handedness(
     model: MorphableModel, vertices: np.ndarray, views: Mapping[int, tuple[Observation, ModelPose]], progress: Step
 ) -> dict[int, float]:
-    """By photo: how many times as well it matches the most frontal one when its sides are swapped."""
+    """Return for each photo its match score against the mirrored most frontal photo, over that against the original."""
     chart, space = face_chart(model), fixed_space(model, vertices)
 
     def described(seen: Observation, pose: ModelPose) -> flow.Grain:
@@ -67,8 +67,8 @@ def find_mirrored(
     views: Mapping[int, tuple[Observation, ModelPose]],
     progress: Step = quietly,
 ) -> list[int]:
-    """The photos to flip. Of the two kinds, these are the fewer, or on a tie those taken from nearer. A video's frames
-    count as one photo, and a photo that the artist has pinned stays as it is."""
+    """Return the photos to flip: the smaller of the two handedness groups, or on a tie the one shot from nearer. A
+    video's frames count as one photo, and a photo that the artist has pinned is never flipped."""
     facing = {
         key: view for key, view in views.items() if view[0].landmarks is not None and not is_steep(view[1].camera)
     }
@@ -120,7 +120,7 @@ def mirror_observation(model: MorphableModel, seen: Observation) -> Observation:
 
 
 def mirror_pose(model: MorphableModel, pose: AnyPose, size: tuple[int, int]) -> AnyPose:
-    """How the head's mirror image appears in the photo's. The head itself lines up as nearly as it is symmetric."""
+    """Return the pose for the flipped photo. The unmirrored head lines up with it only as far as it is symmetric."""
     camera, names = pose.camera, model.expression_names
     twins = [
         names.index(name.replace("Left", "Right") if "Left" in name else name.replace("Right", "Left"))

@@ -28,39 +28,39 @@ from .terms.priors import expression_priors
 from .terms.silhouette import OPPONENTS, Edges, face_contour, find_outline
 from .visibility import VisibilityBuffer
 
-YAW_DEG = 85  # of the side view that is searched for
-SHORT_DEG = 11  # many profiles fall this short. An outline hardly tells, but the markings do.
+YAW_DEG = 85  # the yaw of the side view that is searched for
+SHORT_DEG = 11  # Many profiles are turned this much less, which shows in the markings but hardly in the outline.
 STEADY_RAD = 0.025  # the standard deviation of a turn away from that view
 # A pose's score is the share of its outline that lies on an edge, plus the likeness of its markings.
 LEAST_SCORE, LEAST_LIKENESS = 0.76, 0.12
-# To overrule landmarks it has to do better than they do, and well: a frontal face has edges that score up to 0.8.
+# To overrule landmarks, a pose must beat their score and be high: a frontal face has edges that score up to 0.8.
 OWN_POSE_MARGIN, OVERRULING_SCORE = 1.15, 0.9
-FAR_EYE_SHARE = 0.2  # of the near eye's area: with less of the far one in view, the photo is a true profile
+FAR_EYE_SHARE = 0.2  # A true profile shows less of the far eye than this share of the near eye's area.
 MASK_SIDE = 320  # as fine as the search gets
 FACE_HEIGHT_M = 0.18
-FACE_SHARES = np.geomspace(0.14, 0.95, 22)  # of the crop's longer side
+FACE_SHARES = np.geomspace(0.14, 0.95, 22)  # the face heights tried, as shares of the crop's longer side
 LEAST_CROPPED_SHARE = 0.2  # a crop around a detected head gives its face 0.3 or more
 TILTS_DEG = np.arange(-24, 25, 8)
 LINE_POINTS = 44
 DIRECTIONS = 8
 TEMPLATE_FACE_PIXELS = 44
-NEAREST_M = 0.25  # from the camera to the face
+NEAREST_M = 0.25  # the least distance from the camera to the face
 TEMPLATE_SPAN_M = 0.4  # what the crop's longer side spans, in the view that the profile line is taken from
-EDGE_BLUR_PIXELS, SKIN_BLUR_PIXELS = 0.6, 1  # of the search's maps, so that a near miss still scores
+EDGE_BLUR_PIXELS, SKIN_BLUR_PIXELS = 0.6, 1  # The maps are blurred so that a near miss still scores.
 FULL_EDGE = 0.04  # a step in log colour for each pixel, past which a stronger edge scores little more
-DIRECTION_POWER = 4  # of the squared cosine, so that an edge scores mostly in the map of its own direction
+DIRECTION_POWER = 4  # the exponent on the squared cosine, so that an edge scores mostly in its own direction's map
 ROUGH_SKIN_LOSS = 0.7  # the share of its score that skin loses where it is full of edges, as hair and cloth are
 BESIDE_LINE_M = 0.008  # how far within the line skin is looked for, and beyond it the background
 CANDIDATES, SAME_PLACE_M = 2, 0.01  # how many are aligned and rated, if they lie this far apart
 ALIGNING_REACHES_M = (0.009, 0.006, 0.004)  # how far off an edge may be, in each round
-ALIGNING_WEIGHT, TOLERANCE_M = 0.05, 0.001  # of the outline; and the reach for each unit of its robust tolerance
+ALIGNING_WEIGHT, TOLERANCE_M = 0.05, 0.001  # the outline's weight; the reach per unit of robust tolerance
 ON_EDGE_SIGMAS = 4  # a point this far from its edge counts half
 
 
 def _side_camera(
     side: int, tilt: float, pixel: np.ndarray, pixels_per_metre: float, observation: Observation
 ) -> Camera:
-    """Sees the face's centre at `pixel`."""
+    """Return a side-view camera that projects the face's centre to `pixel`."""
     rotation = rotation_matrix(np.array([0, 0, -tilt])) @ rotation_matrix(np.radians([0, -side * YAW_DEG, 0]))
     focal, principal = expected_focal(observation, pixels_per_metre), np.array(observation.size) / 2
     focal = max(focal, NEAREST_M * pixels_per_metre)
@@ -87,7 +87,7 @@ def _evidence(crop: Crop, person: np.ndarray, scale: float) -> tuple[Picture, np
 
 
 def candidates(head: State, observation: Observation, bare: np.ndarray, count: int) -> list[ModelPose]:
-    """The likeliest side views of a head with one pose, best first."""
+    """Return the likeliest side-view poses by template matching, best first. `head` holds a single view."""
     expression, crop = head.poses[0].expression, observation.crop
     level = _side_camera(
         1, 0, np.array(observation.size) / 2, max(crop.size) / crop.scale / TEMPLATE_SPAN_M, observation
@@ -107,7 +107,7 @@ def candidates(head: State, observation: Observation, bare: np.ndarray, count: i
         picture, maps = _evidence(crop, person, TEMPLATE_FACE_PIXELS / FACE_HEIGHT_M / pixels_per_metre)
         size, margin = pixels_per_metre * picture.scale, TEMPLATE_FACE_PIXELS
         height, width = maps.shape[1:]
-        # As small integers, and with its rows end to end, a shifted map is added in a tenth of the time.
+        # With int16 maps flattened to 1D, a shifted map is added in a tenth of the time.
         maps = np.pad((255 * maps + 0.5).astype(np.int16), ((0, 0), (margin, margin + 1), (margin, margin)))
         (_, rows, pitch), run = maps.shape, maps.ravel()
         for side in (1, -1):
@@ -127,7 +127,7 @@ def candidates(head: State, observation: Observation, bare: np.ndarray, count: i
                 found.append((float(score[row, column]), side, tilt, pixel, pixels_per_metre))
     found.sort(key=lambda item: -item[0])
     _, side, _, pixel, scale = found[0]
-    # Those beside the best would be aligned to the same pose as it.
+    # Candidates close to the best one are dropped, since they would converge to the same pose.
     others = [one for one in found[1:count] if one[1] != side or np.hypot(*one[3] - pixel) > SAME_PLACE_M * scale]
     return [ModelPose(_side_camera(*item[1:], observation), expression) for item in (found[0], *others)]
 
@@ -135,7 +135,7 @@ def candidates(head: State, observation: Observation, bare: np.ndarray, count: i
 def _align(
     head: State, observation: Observation, bare: np.ndarray, pose: ModelPose
 ) -> tuple[float, ModelPose, VisibilityBuffer]:
-    """Draws a pose onto the photo's edges. Gives first the share of the outline that then has an edge under it."""
+    """Align a pose to the photo's edges. Return the share of the outline on an edge, the pose and its visibility."""
     state = State.posed(head.space, [pose])
     visibility, turn = VisibilityBuffer(state, 0), state.view_block(0).start
     edges = Edges(observation.crop, visibility)
@@ -167,7 +167,7 @@ def _turned_back(pose: ModelPose) -> ModelPose:
 def _rated(
     head: State, known: Markings, bare: np.ndarray, observation: Observation, start: ModelPose
 ) -> tuple[float, float, ModelPose]:
-    """The score, the likeness of the markings, and the pose that `start` is aligned to."""
+    """Align `start` to the photo. Return the score, the likeness of the markings, and the aligned pose."""
     # Any arm or collar has an edge that is somewhat like a profile, but not this face's brows and lips beside it.
     support, pose, visibility = _align(head, observation, bare, start)
     likeness = known.likeness(Markings.seen(observation, visibility))
@@ -181,8 +181,8 @@ def _search(head: State, known: Markings, bare: np.ndarray, observation: Observa
 
 
 def place(state: State, others: Sequence[Observation], known: Markings, bare: np.ndarray, view: View) -> View | None:
-    """The view posed on the head that the `others` gave, or None if it does not show that head from the side.
-    Its landmarks, if it has any, are kept unless the search finds a pose that explains the photo better."""
+    """Pose the view on the head fitted to `others`, or return None if it does not show that head from the side. The
+    view keeps any landmarks unless the search finds a pose that explains the photo better."""
     expression, observation = np.median(state.deformations, axis=0), view.observation
     head = State.start(fixed_space(state.space.model, state.neutral), state.cameras[:1], [expression])
     tagged = replace(observation, exif_focal_mm=borrowed_focal_mm(observation, list(zip(others, state.cameras))))
@@ -201,7 +201,7 @@ def shows_one_eye(crop: Crop) -> bool:
 
 
 def fit_lone_profile(model: MorphableModel, observation: Observation, fit: PhotoFit) -> PhotoFit:
-    """In place of the fit to a true profile's stray landmarks: the average face, laid on its outline."""
+    """Replace the fit to a true profile's wrong landmarks with the mean face, aligned to the photo's outline."""
     head = State.start(fixed_space(model, model.mean), [fit.pose.camera], [0 * fit.pose.expression])
     pose = _search(head, usual_markings(model), clear_outline(model), replace(observation, landmarks=None))[2]
     marks = pose.camera.project(model.landmarks.at(model.mean, model.triangles))

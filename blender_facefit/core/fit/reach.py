@@ -15,7 +15,7 @@ from ..model.morphable import MorphableModel, Part
 
 @dataclass(frozen=True)
 class Reach:
-    """(V,) each. A term that can use more of the head widens its own, and leaves the others as they are."""
+    """(V,) masks and weights, one per kind of evidence, so that each term's region can change independently."""
 
     shading: np.ndarray  # bool: the colour model holds only well within the face
     chart: np.ndarray  # bool: what is unwrapped for matching, a little more than is matched
@@ -36,7 +36,7 @@ JAW_LINE_SHARE = 0.3
 # A pin on the face says nothing of the back of the head, which the identity modes would otherwise move along with it.
 ANCHORS, ANCHOR_M = 80, 0.0004  # how many there are, and the standard deviation of each
 WELL_WITHIN, JUST_WITHIN, HALF_WITHIN = 0.9, 0.05, 0.5
-OUTER_M, FACE_STEP = (0.006, 0.025), 16  # from the face, for which every so many of its vertices stand
+OUTER_M, FACE_STEP = (0.006, 0.025), 16  # distances from the face; the stride at which its vertices are sampled
 
 
 @kept_on_disk

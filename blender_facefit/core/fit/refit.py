@@ -29,7 +29,7 @@ def _anchors(state: State) -> LinearTerm:
 
 
 def with_pins(fitted: Fitted, observations: Mapping[int, Observation], settings: Settings) -> State:
-    """It starts from the same fit each time, so the order in which they were dragged does not matter."""
+    """Solve the fit again with the pins. It always starts from the same fit, so the order of drags is irrelevant."""
     state, pinned = fitted.state, [observations[key] for key in fitted.views]
     if not any(seen.pins for seen in pinned):
         return state
@@ -37,13 +37,13 @@ def with_pins(fitted: Fitted, observations: Mapping[int, Observation], settings:
 
 
 def can_refit(fitted: Fitted, observations: Mapping[int, Observation]) -> bool:
-    """Whether the fit's evidence still holds with the pins of these photos, which are those that shape the head."""
+    """Return whether the fit's correspondences still hold under the pins of `observations`, the shaping photos."""
     if any(seen.pins and key not in fitted.views for key, seen in observations.items()):
         return False
     for index, (key, view) in enumerate(fitted.views.items()):
         now = observations[key]
         before, after = ({(pin.triangle, pin.weights) for pin in seen.pins} for seen in (view.observation, now))
-        # Evidence that was gathered on a head that a pin had bent would hold on to the bend without that pin.
+        # Correspondences found while a pin deformed the head would keep that deformation after the pin's removal.
         if before - after or pins_are_far(fitted.state, index, now):
             return False
     return True
@@ -52,7 +52,7 @@ def can_refit(fitted: Fitted, observations: Mapping[int, Observation]) -> bool:
 def with_outer_parts(
     model: MorphableModel, face: Head, last_face: Head, last_whole: Head, observations: Mapping[int, Observation]
 ) -> Head:
-    """A new face with the last fit's ears, skull and neck, and with what fitting those did to the unpinned cameras."""
+    """Give a new face the last fit's ears, skull and neck, and that fit's corrections to the unpinned cameras."""
     poses = list(face.poses)
     for key, seen in observations.items():
         pose, before, after = poses[key], last_face.poses[key], last_whole.poses[key]

@@ -25,7 +25,7 @@ from .terms.priors import priors
 from .terms.silhouette import Edges, find_outline
 from .visibility import VisibilityBuffer
 
-# Neighbouring residuals err alike, so each counts for less than its noise alone would say.
+# Neighbouring residuals have correlated errors, so each gets less weight than its noise alone implies.
 SHADING_WEIGHT, MATCH_WEIGHT, OUTLINE_WEIGHT, PROFILE_WEIGHT = 0.45, 0.15, 0.2, 3.0
 # Landmarks and shading make much the same errors in every photo of a face, so past a few photos they count less each.
 # Their weights are divided by (photos / FEW_PHOTOS) to these powers.
@@ -47,12 +47,12 @@ class View:
         return replace(self, observation=replace(self.observation, pins=pins))
 
     def carried(self, before: np.ndarray, after: np.ndarray, weights: np.ndarray) -> View:
-        """With its pose taken from the frame of one head into that of another."""
+        """Return the view with its camera moved by the transform that aligns the mesh `before` to the mesh `after`."""
         pose = self.pose and replace(self.pose, camera=self.pose.camera.following(before, after, weights))
         return replace(self, pose=pose)
 
     def images(self, visibility: VisibilityBuffer) -> tuple[Edges, BlurredPhoto]:
-        """The photo as the silhouette and the shading read it. They are made once, at the first round's scale."""
+        """Return the images that the silhouette and shading terms sample. They are made once, at the first scale."""
         if not self._images:
             self._images.append((Edges(self.observation.crop, visibility), BlurredPhoto(self.observation, visibility)))
         return self._images[0]
@@ -60,13 +60,13 @@ class View:
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """What a round uses. A zero switches that evidence off."""
+    """The evidence that one round uses. A zero switches that evidence off."""
 
     landmarks: float  # their weight
     outline_m: float = 0  # how far off an edge may be
     tolerance: float = 1  # widens the robust losses while the head is still far off
-    zoom: float = 0  # of the unwraps that are matched
-    reach: int = 0  # of a match, in the unwraps' texels
+    zoom: float = 0  # unwrap texels per chart texel, for matching
+    reach: int = 0  # the matching search radius, in unwrap texels
     shading: bool = False
     detail: bool = False
 
@@ -75,7 +75,7 @@ class Plan:
 class Fitted:
     state: State
     views: dict[int, View]  # by photo: those that the state holds, in its order
-    evidence: list[Term[State]]  # of the last round
+    evidence: list[Term[State]]  # the last round's terms
     bare: np.ndarray  # (V,) 0 under hair
 
     @property
@@ -105,7 +105,7 @@ def _view_terms(
 
 
 def buffers_of(state: State, known: Sequence[VisibilityBuffer] = ()) -> list[VisibilityBuffer]:
-    """Each view's visibility buffer. Those of the first views may be `known` from a state that hardly differed."""
+    """Return each view's visibility buffer, reusing the `known` ones of the first views from a similar state."""
     fresh = each(partial(VisibilityBuffer, state), range(len(known), len(state.cameras)))
     return [buffer.moved(state, view) for view, buffer in enumerate(known)] + fresh
 
@@ -127,8 +127,8 @@ def run_round(
     buffers: Sequence[VisibilityBuffer] = (),
     progress: Step = quietly,
 ) -> tuple[State, list[Term[State]]]:
-    """The solved state, and the photos' terms, which are linearised about the state that is given. Pixels count only
-    as far as the (V,) skin is `bare`."""
+    """Return the solved state and the photos' terms, which are linearised about the given state. The (V,) weights
+    `bare` mask out pixels where hair covers the skin."""
     buffers = buffers_of(state, buffers)
 
     def of_view(index: int) -> list[Term[State]]:

@@ -58,7 +58,7 @@ def first_pose(model: MorphableModel, observation: Observation) -> ModelPose:
 
 
 def fit_landmarks(model: MorphableModel, observation: Observation, settings: Settings) -> State:
-    """A rough fit, from which what is hidden and where the outline runs can be told."""
+    """Fit roughly to the landmarks alone, which is enough to compute visibility and the silhouette."""
     state = State.posed(identity_space(model), [first_pose(model, observation)])
     for weight in ROUGH_ROUNDS:
         term = landmark_term(0, measure_offsets(state, 0, observation, None), settings.landmarker, weight, robust=False)
@@ -71,7 +71,7 @@ def fit_photo(model: MorphableModel, observation: Observation, settings: Setting
     state = fit_landmarks(model, observation, settings)
     visibility, turn = VisibilityBuffer(state, 0), state.view_block(0).start
     blurred = BlurredPhoto(observation, visibility)
-    # A true profile's stray landmarks would be bent into a plausible, wrong turn, which would hide that it is one.
+    # Steep views keep their rotation: a true profile's wrong landmarks would give a plausible one and go unnoticed.
     held = [*state.intrinsics, *range(turn, turn + 3 * (is_steep(visibility.camera) and not observation.pins))]
     for landmark_weight, image_weight in ROUNDS:
         seen = measure_offsets(state, 0, observation, visibility)
@@ -80,7 +80,7 @@ def fit_photo(model: MorphableModel, observation: Observation, settings: Setting
             evidence.append(image_term(state, 0, blurred, fit_appearance(model, blurred, visibility), image_weight))
         terms = [*(linearised(state, term) for term in evidence), *pin_terms(state, 0, observation)]
         state = solve(state, terms + priors(state, [observation], settings), held)
-        # Once the outline's landmarks have had their say, the head hardly moves.
+        # After the first round has fitted the outline's landmarks, the head hardly moves, so visibility is reused.
         visibility = visibility.moved(state, 0) if image_weight else VisibilityBuffer(state, 0)
 
     seen = measure_offsets(state, 0, observation, visibility)

@@ -18,10 +18,10 @@ DEPTH_PIXEL_M = 0.0015
 DEPTH_SIDE = 240
 HIDDEN_BEHIND_M = 0.005
 CONTOUR_SPACING_M = 0.0015
-BEYOND_PIXELS, WITHIN_PIXELS = 1.2, 0.8  # of the depth map: where it is read on each side of a contour
-LEAST_WEIGHT = 0.05  # A contour point with less is not worth its ray.
+BEYOND_PIXELS, WITHIN_PIXELS = 1.2, 0.8  # depth buffer offsets at which each side of a contour is sampled
+LEAST_WEIGHT = 0.05  # Contour points with less weight are not searched.
 OUTERMOST_M = 0.0003  # A contour point that lies this far within another has 1/e of its weight.
-LEAST_GAP_M = 0.004  # behind a contour: with less, it is a crease and shows no edge
+LEAST_GAP_M = 0.004  # A contour with a smaller depth gap behind it is a crease and shows no edge.
 COVERED_M = 0.02  # a contour is hidden if what lies just within it is this much nearer
 
 
@@ -55,21 +55,21 @@ class VisibilityBuffer:
         self.contour = self._contour()
 
     def moved(self, state: State, view: int) -> VisibilityBuffer:
-        """For a state that differs so little that the camera sees the same points and contours, in other places."""
+        """Update the positions for a nearly identical state, reusing the depth buffer and the contour's points."""
         moved = copy(self)
         moved.camera, moved.vertices = state.cameras[view], state.meshes[view]
         moved.contour = replace(self.contour, pixels=moved.camera.project(self.contour.points.at(moved.vertices)))
         return moved
 
     def _share_beyond(self, small_pixels: np.ndarray, depths: np.ndarray | float) -> np.ndarray:
-        """How much of the buffer lies behind these depths at these places, by percentage-closer filtering."""
+        """Return the fraction of the depth buffer behind `depths` at these pixels, by percentage-closer filtering."""
         corner, (right, down) = np.divmod((small_pixels - 0.5).clip(0, DEPTH_SIDE - 1.001).T, 1)
         first = (corner[1] * DEPTH_SIDE + corner[0]).astype(int)
         a, b, c, d = (self._depths.take(first + offset) > depths for offset in (0, 1, DEPTH_SIDE, DEPTH_SIDE + 1))
         return (1 - down) * ((1 - right) * a + right * b) + down * ((1 - right) * c + right * d)
 
     def unoccluded(self, positions: np.ndarray) -> np.ndarray:
-        """From 0 to 1."""
+        """Return each point's visibility, from 0 (occluded) to 1."""
         return self._share_beyond(self._small.project(positions), self._small.depth(positions) - HIDDEN_BEHIND_M)
 
     def facing(self, positions: np.ndarray, normals: np.ndarray) -> np.ndarray:
@@ -77,7 +77,7 @@ class VisibilityBuffer:
         return np.einsum("nc,nc->n", unit(normals), unit(self.camera.position - positions))
 
     def clear_view(self, positions: np.ndarray, normals: np.ndarray) -> np.ndarray:
-        """That cosine, and 0 for what is hidden."""
+        """Return the cosine of each point's viewing angle, or 0 where the point is occluded or faces away."""
         return self.facing(positions, normals).clip(0) * self.unoccluded(positions)
 
     def _contour(self) -> Contour:
@@ -96,8 +96,8 @@ class VisibilityBuffer:
 
 
 def _evened(contour: Contour, pixels_per_metre: float) -> Contour:
-    """Points that lie close together in the image share one weight, and the outermost of them takes most of it, since
-    that is the one that a photo shows. Unlike a choice among them, this changes smoothly with the head."""
+    """Share one weight among contour points that lie close in the image. The outermost takes most of it, since a photo
+    shows that one. Unlike picking a single point, this varies smoothly with the head."""
     places = contour.pixels / pixels_per_metre
     pairs = cKDTree(places).query_pairs(CONTOUR_SPACING_M, output_type="ndarray")
     own, other = np.r_[pairs, pairs[:, ::-1]].T

@@ -1,4 +1,4 @@
-"""What the photos left to guesswork, and which photos would make the head surer."""
+"""Reports which parts of the head had to be guessed, and which further photos would help."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ TURNED_DEG = 20  # the yaw from which a photo counts as a side view
 PLAIN_SMILE, WIDE_OPEN_JAW = 0.5, 0.35  # a smile's width, and the jaw key's weight
 SMALL_PIXELS_PER_M = 1200  # about 75 pixels between the eyes
 FACING = 0.2  # the cosine of the viewing angle from which a photo could show a vertex
-HIDDEN_SHARE, GLASSES_SHARE = 0.25, 0.06  # of a zone's area that the photos face
+HIDDEN_SHARE, GLASSES_SHARE = 0.25, 0.06  # shares of the part of a zone's area that faces a camera
 BEHIND_FRAMES = "skin behind glasses"
 
 
@@ -40,7 +40,7 @@ def _zones(model: MorphableModel) -> dict[str, np.ndarray]:
 def filled_in(
     model: MorphableModel, vertices: np.ndarray, views: Sequence[tuple[Observation, Pose]]
 ) -> tuple[str, ...]:
-    """BEHIND_FRAMES if no photo is without glasses, and the zones of which a good share shows in no photo."""
+    """Name the zones that are largely hidden in all photos, and BEHIND_FRAMES if the eyes show only with glasses."""
     normals = vertex_normals(vertices, model.triangles)
     faced, clear, framed, bare = np.zeros((4, len(vertices)), bool)
     for seen, pose in views:

@@ -1,6 +1,6 @@
-"""Sets the finished head's shape keys so that it has each photo's lids, gaze and lips.
+"""Solves the finished head's shape-key weights to match each photo's lids, gaze and lips.
 
-The joint fit is wary of expressions, since they can pass for shape. Once the shape is settled there is no need to be.
+The joint fit restrains expressions, since they can mimic shape. With the shape fixed, a weaker prior will do.
 """
 
 from __future__ import annotations
@@ -18,13 +18,13 @@ from ..terms.expression import by_name, shape_key_prior
 from .rims import Rims, openness
 
 # Standard deviations in metres, chosen by eye:
-GAP_M, EDGE_M, IRIS_M = 0.0003, 0.0012, 0.0003  # of the gap between two lids or lips; of a place on them; of a pupil
-ELSEWHERE_M = 0.006  # with which each other landmark holds on to where the joint fit put it
+GAP_M, EDGE_M, IRIS_M = 0.0003, 0.0012, 0.0003  # for a lid or lip gap, a point on a lid or lip, and a pupil
+ELSEWHERE_M = 0.006  # ties every other landmark to its position in the joint fit
 SHUT_LIPS_M = (0.0008, 0.002)  # gaps between which lips come to count as parted
-# Standard deviations of a change of weight: of the keys that everyday faces use most, of the others, and between sides.
+# These are standard deviations of a weight's change: for common keys, for other keys, and between the two sides.
 USUAL = {"eyeBlink": 0.2} | dict.fromkeys(("eye", "mouthSmile", "mouthUpperUp", "mouthLowerDown"), 0.4)
 UNUSUAL, LOPSIDED, CROSS_EYED = 0.04, 0.12, 0.02
-STATISTICAL = 1.0  # of a mode that is no ARKit key
+STATISTICAL = 1.0  # the standard deviation of a mode that is not an ARKit key
 
 LIDS = np.stack([EYE_RINGS[:, :INNER_CORNER:-1], EYE_RINGS[:, 1:INNER_CORNER]])[..., 2:-2].reshape(2, -1)
 LIPS = np.array([INNER_LIPS[:10:-1], INNER_LIPS[1:10]])[:, 2:-2]
@@ -43,7 +43,7 @@ class BlendshapeSolver:
         self._prior = shape_key_prior(model, spreads, apart) if model.has_arkit_keys else statistical
 
     def __call__(self, seen: Observation, pose: ModelPose) -> Pose:
-        """From a pose in the model's own expressions to one in the head's shape keys."""
+        """Convert a pose from the model's expressions to the head's shape keys, and refine it on the landmarks."""
         start = pose.expression / rig.key_gains(self._model)
         bounds = (0, 1) if self._model.has_arkit_keys else (-np.inf, np.inf)
         if seen.pins:  # pins outrank landmarks

@@ -1,4 +1,4 @@
-"""How sure the head is."""
+"""Per-vertex confidence, from the posterior covariance of the fit."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ..reach import reach_of
 from ..rounds import Fitted, objective
 
 MEASURED_M, GUESSED_M = 0.0003, 0.0022  # standard deviations at which the confidence is 1 and 0
-BORDER_BIAS_M = 0.0008  # the error that all of a border in the segmentation shares
+BORDER_BIAS_M = 0.0008  # the error shared by all points on one segmentation border
 
 
 def _deviation(state: State, terms: Sequence[Term[State]], wanted: np.ndarray) -> np.ndarray:
@@ -29,17 +29,17 @@ def _deviation(state: State, terms: Sequence[Term[State]], wanted: np.ndarray) -
 
 
 def confidence(fitted: Fitted, settings: Settings) -> np.ndarray:
-    """(V,) for the face, from how far the evidence leaves each vertex free to move along its normal."""
+    """Return the face's (V,) confidence, from each vertex's posterior standard deviation along its normal."""
     state, model = fitted.state, fitted.state.space.model
     terms = objective(state, fitted.evidence, [view.observation for view in fitted.views.values()], settings)
     hidden = np.isin(model.parts, [Part.TEETH, Part.TONGUE, Part.MOUTH, Part.SOCKET])
-    # Past the face this fit measures nothing: what certainty the model gives there comes from its having few modes.
+    # This fit measures nothing beyond the face. Low variance there only reflects the model's small number of modes.
     measured = np.maximum(reach_of(model).measured, np.isin(model.parts, [Part.EYE_LEFT, Part.EYE_RIGHT])) * ~hidden
     return (measured * smoothstep(GUESSED_M, MEASURED_M, _deviation(state, terms, measured > 0))).astype(np.float32)
 
 
 def confidence_outside(state: State, terms: Sequence[Term[State]], freedom: np.ndarray) -> np.ndarray:
-    """(V,) for the ears, skull and neck. Beside the face they are held and not measured, so the deviation is scaled up
-    by their `freedom`."""
+    """Return the (V,) confidence of the ears, skull and neck. Near the face they are constrained rather than measured,
+    so the deviation is divided by their `freedom`."""
     deviation = _deviation(state, terms, freedom > 0) / freedom.clip(1e-3)
     return ((freedom > 0) * smoothstep(GUESSED_M, MEASURED_M, np.hypot(deviation, BORDER_BIAS_M))).astype(np.float32)

@@ -29,12 +29,12 @@ from .scale import eye_distance, life_size
 def merged_face(
     model: MorphableModel, views: Mapping[int, View], merged: Merged, settings: Settings, progress: Step = quietly
 ) -> Head:
-    """The merged head as it is, lined up on every photo."""
+    """Finish the merged head without refining its shape, and align it to every photo."""
     face = model.regions["face"]
     starts = {key: view.carried(model.mean, merged.vertices, face) for key, view in views.items()}
     lined_up = line_up(model, merged.vertices, starts, settings, progress)
     poses, shape = lined_up.poses, nearest_identity(model, merged.vertices)
-    # One round of landmarks tells how sure the merged head is.
+    # One round of landmark fitting gives the covariance for the merged head's confidence.
     merging = {key: replace(views[key], pose=poses[key], doubtful=False) for key in poses if merged.weights[key].any()}
     merging = {key: view.carried(merged.vertices, model.mean, face) for key, view in merging.items()}
     measured = fit_views(identity_space(model), shape, merging, settings, LINING_UP[:1])
@@ -46,7 +46,7 @@ def merged_face(
 def refined_face(
     fitted: Fitted, views: Mapping[int, View], merged: Merged, settings: Settings, sureness: np.ndarray
 ) -> Head:
-    """The fit with the pins of these `views` met, lined up on the photos that had no say in it too."""
+    """Finish the joint fit: meet the pins of `views`, and also align the photos that did not shape the head."""
     model, free = fitted.state.space.model, fitted.state
     used = {key: view.pinned(views[key].observation.pins) for key, view in fitted.views.items()}
     observations = [view.observation for view in used.values()]

@@ -22,10 +22,10 @@ from .warp import carried
 
 FURTHEST_M, FURTHEST_EYEBALL_M = 0.004, 0.0015
 WARP_M = 0.006  # the reach of a lid's move, on a model with no eyeballs
-FRONTAL_POWER = 6  # of the cosine of the view's angle
+FRONTAL_POWER = 6  # the exponent on the cosine of the view's angle
 # Weights, against the 1 of a photo from the front with the face at rest:
-DOUBT, EYEBALL_DOUBT = 0.03, 0.4  # of the joint fit's own lids, and of its eyeballs
-SMILING = 0.15  # of a broad smile, whose narrowing differs from person to person
+DOUBT, EYEBALL_DOUBT = 0.03, 0.4  # the weights of the joint fit's own lids and eyeballs
+SMILING = 0.15  # the weight of a broad smile, which narrows each person's eyes differently
 
 
 def _frontal(camera: Camera) -> float:
@@ -33,13 +33,13 @@ def _frontal(camera: Camera) -> float:
 
 
 def _warped(neutral: np.ndarray, marks: np.ndarray, moves: np.ndarray) -> np.ndarray:
-    """For a model whose eyes are one surface with its skin: a Gaussian process through the landmarks' moves."""
+    """Warp the lids by Gaussian process interpolation, for a model whose eyes are part of the skin's surface."""
     marks, moves = marks.reshape(-1, 3), np.pad(moves.reshape(-1, 2), ((0, 0), (0, 1)))
     return neutral + carried(neutral, marks, moves, [WARP_M])
 
 
 def fit_lids(model: MorphableModel, neutral: np.ndarray, views: Sequence[tuple[Observation, Camera]]) -> np.ndarray:
-    """The head at rest. Blinks, smiles and side views count for little."""
+    """Return the neutral head with its lids fitted to the photos. Blinks, smiles and side views get low weight."""
     shown = [(seen, camera) for seen, camera in views if seen.landmarks is not None]
     if not shown:
         return neutral
@@ -56,7 +56,7 @@ def fit_lids(model: MorphableModel, neutral: np.ndarray, views: Sequence[tuple[O
     sums, total = np.sum(np.multiply(offsets, weights), 0), np.sum(weights, 0)
     if not model.has_eyeballs:
         return neutral if len(pinned) else _warped(neutral, marks[EYE_RINGS], (sums / (total + DOUBT))[EYE_RINGS])
-    # What both irises share across the face is a glance to the side. The rest is where the eyeballs lie.
+    # The horizontal offset that both irises share is gaze. The remainder is the eyeballs' position.
     across, up = (sums / (total + EYEBALL_DOUBT * np.max(total[IRISES]) + DOUBT))[IRISES[:, 0]].T
     eyeballs = np.c_[across - across.mean(), np.full(2, up.mean())].clip(-FURTHEST_EYEBALL_M, FURTHEST_EYEBALL_M)
     eyeballs *= not len(pinned)

@@ -16,7 +16,7 @@ from .warp import carried
 
 AROUND_LIPS = [2, 164, 57, 287, 206, 426, 18, 200, 175, 211, 431]  # landmarks under the nose, on the folds and the chin
 MOUTH = np.unique(np.r_[OUTER_LIPS, UPPER_LIP, LOWER_LIP, NOSE_WINGS, AROUND_LIPS])
-REACHES_M = (0.005, 0.014)  # of the Gaussian process that carries the moves over the skin
+REACHES_M = (0.005, 0.014)  # length scales of the Gaussian process that spreads the moves over the skin
 OFF_MIDDLE_M = (0, 0.016)  # distances from the profile line between which the moves fade in
 
 

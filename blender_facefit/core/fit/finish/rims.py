@@ -20,7 +20,7 @@ def openness(heights: np.ndarray) -> np.ndarray:
 
 
 class Rims:
-    """Places are in metres on the face, along its own right and down in the photo."""
+    """One photo's lid and lip landmarks, in metres on the face, along the face's right and down axes in the image."""
 
     def __init__(self, seen: Observation, camera: Camera, marks: np.ndarray) -> None:
         """`marks` are the head's own (478, 3) landmarks."""
@@ -28,7 +28,7 @@ class Rims:
         self._camera, self._axes = camera, face_axes(camera)
         self.places = traced_landmarks(seen) @ self._axes.T
         upper, lower = EYE_RINGS[:, :INNER_CORNER:-1], EYE_RINGS[:, 1:INNER_CORNER]
-        self.heights = (self.places[lower, 1] - self.places[upper, 1]).max(1)  # (2,) of the eyes
+        self.heights = (self.places[lower, 1] - self.places[upper, 1]).max(1)  # (2,) the height of each eye's opening
         # The net never quite closes an eye.
         self.places[upper] += (1 - openness(self.heights))[:, None, None] * (self.places[lower] - self.places[upper])
         facing = smoothstep(*FAR_SIDE, view_direction(camera)[0] * np.sign(marks[:, 0]))

@@ -13,14 +13,14 @@ from ...values.landmarks import IRISES
 from ...values.observation import Observation
 from ..terms.landmarks import landmark_points
 
-# Standard deviations of the log size: as the model's prior gives it, as irises vary, and as the net measures them.
+# These are standard deviations of log size: the model's prior, the spread of real irises, and the net's noise.
 FROM_PRIOR, FROM_IRIS, IRIS_NOISE_PIXELS = 0.04, 0.05, 1.0
 FRONTAL = 0.85  # the cosine of the widest angle from which an iris is measured
-CREDIBLE_RATIOS = (0.8, 1.25)  # of the irises' size for the head to the model's: past these, they were misread
+CREDIBLE_RATIOS = (0.8, 1.25)  # Iris-to-head size ratios, relative to the model's, are clamped to this range.
 
 
 def eye_distance(model: MorphableModel, vertices: np.ndarray) -> float:
-    """Between the pupils."""
+    """Return the distance between the pupils."""
     right, left = landmark_points(model).at(vertices)[IRISES[:, 0]]
     return float(np.linalg.norm(left - right))
 
@@ -28,7 +28,7 @@ def eye_distance(model: MorphableModel, vertices: np.ndarray) -> float:
 def iris_widths(
     model: MorphableModel, vertices: np.ndarray, seen: Observation, camera: Camera
 ) -> list[tuple[float, float]]:
-    """Each iris that faces the camera: its width on this head in metres, and in the photo in pixels."""
+    """Return each iris's width in metres on this head and in pixels in the photo, if the view is frontal."""
     if seen.landmarks is None or view_direction(camera)[2] < FRONTAL:
         return []
     rims, pupils = seen.landmarks[IRISES[:, 1:], :2], landmark_points(model).at(vertices)[IRISES[:, 0]]
@@ -43,7 +43,7 @@ def life_size(
     landmarker: str,
     prior: float,
 ) -> float:
-    """What to scale the head by: the irises' answer and the model's `prior`, each by its certainty."""
+    """Return the head's scale factor: the irises' estimate and the model's `prior`, weighted by inverse variance."""
     widths = [width for seen, camera in views for width in iris_widths(model, vertices, seen, camera)]
     if not widths:
         return prior

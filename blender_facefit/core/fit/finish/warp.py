@@ -1,4 +1,4 @@
-"""Carries the moves of a few landmarks over the skin, by a Gaussian process."""
+"""Interpolates the displacements of a few landmarks over the skin with a Gaussian process."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.spatial.distance import cdist
 
-NOISE = 0.1  # a landmark's variance, against the 1 of each of the process's scales
+NOISE = 0.1  # a landmark's noise variance, where each kernel has variance 1
 
 
 def carried(points: np.ndarray, marks: np.ndarray, moves: np.ndarray, reaches_m: Sequence[float]) -> np.ndarray:
-    """(N, C) at the points, from the (M, C) moves of the (M, 3) marks. Each reach is a scale of the process."""
+    """Interpolate the (M, C) `moves` of the (M, 3) `marks` to (N, C) at `points`. `reaches_m` are length scales."""
 
     def kernel(places: np.ndarray) -> np.ndarray:
         squares = cdist(places, marks, "sqeuclidean")

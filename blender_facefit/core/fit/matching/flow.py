@@ -18,23 +18,23 @@ from ...geometry.mesh import smoothstep
 from ...imaging.picture import LOGARITHM
 from .unwrap import LEAST_TRUST, Flow, Unwrap
 
-BAND_TEXELS = (0.5, 1.5)  # the blurs whose difference is kept
+BAND_TEXELS = (0.5, 1.5)  # the sigmas of the difference of Gaussians
 REDNESS_GAIN, REDNESS_SHARE = 3.0, 0.4  # JPEG keeps less of the colour than of the brightness
 CONTRAST_FLOOR = 0.005  # in log colour: fainter grain is noise, and is not raised to full contrast
-CELL_TEXELS = 3.4  # of the chart: one match for each
+CELL_TEXELS = 3.4  # the side of a cell in chart texels; each cell gives one match
 WINDOW_CELLS, NEIGHBOURHOOD_CELLS = 0.8, 2.5
-OWN_SHARE = 0.3  # of a window's vote, against its neighbourhood's
+OWN_SHARE = 0.3  # the weight of a window's own score, against its neighbourhood's
 SLACK = 0.08  # correlation lost for each texel by which a neighbour's shift differs
 NEARER = 0.03  # correlation lost at the edge of the search
 SUPPORT, PEAK = (0.17, 0.33), (0.1, 0.3)  # correlations between which a match fades in
-PEAK_VARIANCE = 0.1  # scales a peak's shortfall from 1, over its curvature, to the match's variance
-FULLY_SHOWN = 4  # a texel's grain fades out only once its trust is under one part in this many
+PEAK_VARIANCE = 0.1  # match variance = PEAK_VARIANCE * (1 - peak) / curvature
+FULLY_SHOWN = 4  # A texel's detail fades out only where its trust is below 1 / FULLY_SHOWN.
 FLAT_ENERGY = 1e-3  # keeps a window with no grain from correlating with anything
 FEW_NEIGHBOURS = 3  # cells of no correlation, added to each neighbourhood so that a small one gives little support
-RETURN_TEXELS = 1.5  # how far from its start the way back may end
+RETURN_TEXELS = 1.5  # the tolerance of the forward-backward check
 FLATTEST_PEAK = 2e-3  # in correlation for each square texel: a ridge would otherwise have no finite variance
 HIGHEST_PEAK = 0.95  # a correlation: no match counts as exact
-FURTHEST_FRACTION = 0.7  # of a texel: further off, the quadratic does not hold
+FURTHEST_FRACTION = 0.7  # in texels; the quadratic fit does not hold further from the peak
 LEAST_CELL_ZOOM = 1.2  # keeps a cell four texels wide in a coarse unwrap
 LEAST_OVERLAP = 0.3  # the share of a cell that both photos have to show
 
@@ -65,20 +65,20 @@ def describe(unwrap: Unwrap) -> Grain:
 
 @lru_cache(maxsize=256)
 def _gaussian(count: int, sigma: float) -> np.ndarray:
-    """A blur along one axis, as a matrix."""
+    """Return an unnormalised 1D Gaussian blur as a matrix."""
     steps = (np.arange(count)[:, None] - np.arange(count)) / sigma
     return np.exp(-0.5 * steps.clip(-6, 6) ** 2).astype(np.float32)
 
 
 def _smoothed(maps: np.ndarray, sigma: float) -> np.ndarray:
-    """Of (..., rows, columns), not normalised."""
+    """Blur the last two axes of (..., rows, columns) maps with an unnormalised Gaussian."""
     rows, columns = maps.shape[-2:]
     return _gaussian(rows, sigma) @ (maps.reshape(-1, columns) @ _gaussian(columns, sigma)).reshape(maps.shape)
 
 
 def _correlations(first: np.ndarray, second: np.ndarray, weight: np.ndarray, cell: int) -> np.ndarray:
-    """(side, side, rows, columns) for the window around each cell of `first`, at each shift that the margin of
-    `second` allows."""
+    """Return (side, side, rows, columns) normalised correlations: one for the window around each cell of `first`, at
+    each shift that the margin of `second` allows."""
     height, _, width = first.shape
     rows, columns, side = height // cell, width // cell, len(second) - height + 1
     ours, ones = (first * weight[:, None]).reshape(rows, -1, width), np.ones(cell, np.float32)
@@ -121,7 +121,7 @@ def _peaks(tables: np.ndarray) -> np.ndarray:
 
 
 def _leads_back(volume: np.ndarray, cells: np.ndarray, peaks: np.ndarray, cell: int) -> np.ndarray:
-    """The check the other way: from where each match lands, the best way back has to lead to where it started."""
+    """Check forward-backward consistency: the best reverse match must return to where each match started."""
     side, _, height, width = volume.shape
     shifts = np.arange(side)[:, None]
     rows, columns = np.round(cells[:, None] + (peaks[:, None] - shifts) / cell).astype(int)
@@ -131,7 +131,7 @@ def _leads_back(volume: np.ndarray, cells: np.ndarray, peaks: np.ndarray, cell: 
 
 
 def _summits(volume: np.ndarray, cells: np.ndarray, peaks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """From a quadratic around each peak: its height, its (N, 2) fraction of a texel, and its (N, 2, 2) covariance."""
+    """Fit a quadratic to each peak. Return its height, (N, 2) subtexel offset and (N, 2, 2) covariance."""
     down, right = peaks[..., None, None]
     around = np.arange(-1, 2)
     near = volume[(down + around[:, None], right + around, *cells[..., None, None])].astype(float)

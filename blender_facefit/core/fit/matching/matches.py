@@ -25,8 +25,8 @@ from . import flow, vgg
 from .unwrap import CHART_TEXEL_M, Flow, Unwrap, face_chart
 
 MAX_VIEWS = 12  # matched views are solved together, at a cost that grows faster than their number
-PARTNERS = 3  # of each view
-NOISE_M = 0.00015  # of a match on the skin, on top of the matcher's own
+PARTNERS = 3  # how many other views each view is matched with
+NOISE_M = 0.00015  # a match's standard deviation on the skin, added to the matcher's own
 # Blend shapes only roughly describe a real expression: this share of their movement counts as noise.
 EXPRESSION_NOISE = 0.1
 OUTLIER_SIGMAS = 2.0
@@ -69,7 +69,7 @@ class Matches:
     trust: np.ndarray
 
     def term(self, weight: float, tolerance: float, region: np.ndarray) -> Reprojection:
-        """The matches count as far as they lie in the (V,) `region`. `tolerance` widens the robust loss."""
+        """Return the matches as a term, weighted by the (V,) `region`. `tolerance` widens the robust loss."""
         weights = weight * self.trust * self.observed[0].points.at(region)
         return Reprojection(self.observed, loss=Cauchy(OUTLIER_SIGMAS * tolerance, weights))
 

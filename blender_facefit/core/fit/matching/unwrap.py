@@ -33,7 +33,7 @@ class Chart:
     """A coarse grid over the face's UV island. Finer unwraps interpolate it."""
 
     size: tuple[int, int]
-    texels: np.ndarray  # (N,) flat indices of those on the face
+    texels: np.ndarray  # (N,) flat indices of the texels on the face
     points: Points  # (N,)
 
     @cached_property
@@ -43,18 +43,18 @@ class Chart:
 
     @cached_property
     def rows(self) -> np.ndarray:
-        """(h, w) each texel's row in `points`; off the face, the nearest one's."""
+        """Return (h, w), each texel's index into `points`. Texels off the face take the nearest one's."""
         off = np.ones(self.size[::-1], np.uint8)
         off.flat[self.texels] = 0
         labels = cv2.distanceTransformWithLabels(off, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)[1]
         return labels - 1
 
     def at(self, values: np.ndarray) -> np.ndarray:
-        """(N, C) from (V, C)."""
+        """Interpolate (V, C) vertex values to the chart's (N, C) texels."""
         return self._mix @ values[: self._mix.shape[1]].astype(np.float32)
 
     def gather(self, image: np.ndarray, count: int) -> np.ndarray:
-        """For each of `count` vertices, the sum over the texels around it."""
+        """Sum the image's texels onto `count` vertices by their barycentric weights."""
         shares = self.points.weights * image.flat[self.texels][:, None]
         return np.bincount(self.points.corners.ravel(), shares.ravel(), count)
 
@@ -65,7 +65,7 @@ class Chart:
 
 
 def _main_island(uvs: np.ndarray, triangles: np.ndarray) -> np.ndarray:
-    """Those of `triangles` that make up the largest piece in UV space."""
+    """Return the subset of `triangles` that forms the largest UV island."""
     corners = np.unique(np.round(uvs[triangles].astype(float) * 1e5) @ [1, 1e6], return_inverse=True)[1].reshape(-1, 3)
     links = sparse.coo_matrix(
         (np.ones(corners.size), (corners.ravel(), np.repeat(corners[:, 0], 3))), (corners.size,) * 2
@@ -94,7 +94,7 @@ def face_chart(model: MorphableModel) -> Chart:
 
 @dataclass(frozen=True)
 class Flow:
-    """Places in one unwrap and how far off they lie in another, in the chart's texels."""
+    """Points in one unwrap and their displacements in another, in chart texels."""
 
     texels: np.ndarray  # (N, 2)
     shifts: np.ndarray  # (N, 2)
@@ -118,11 +118,11 @@ class Unwrap:
         self.pixels = picture.sample(picture.pixels, cv2.resize(self._map, size))
 
     def photo_pixels(self, texels: np.ndarray) -> np.ndarray:
-        """Where (N, 2) places in the chart lie in the photo."""
+        """Map (N, 2) chart coordinates to photo pixels."""
         return sample(self._map, texels).astype(float)
 
     def to_chart(self, texels: np.ndarray) -> np.ndarray:
-        """(N, 2, 2) from a small step in the photo to the step in the chart."""
+        """Return the (N, 2, 2) Jacobian of chart coordinates by photo pixels."""
         steps = [self.photo_pixels(texels + step) - self.photo_pixels(texels - step) for step in np.eye(2)]
         forward = np.stack(steps, -1) / 2
         squares = forward.transpose(0, 2, 1) @ forward

@@ -21,7 +21,7 @@ FINE_BLOCK = 1
 STRIDE = 2**FINE_BLOCK
 LIKENESS = (0.3, 0.6)  # cosines between which a match comes to count
 NOISE_TEXELS = 0.7
-NEIGHBOURHOOD = (9, 9)  # in entries of the feature map: what all of it shares is mostly lighting
+NEIGHBOURHOOD = (9, 9)  # in feature map entries; the local mean is mostly lighting and is removed
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def describe(unwrap: Unwrap) -> Keypoints:
 
 
 def _search(source: Keypoints, target: Keypoints, places: np.ndarray, radius: int) -> tuple[np.ndarray, np.ndarray]:
-    """(N, 2) how many rows and columns off each place's features lie in the target, and (N,) how alike they are."""
+    """Return the (N, 2) row and column offset of each place's best match in `target`, and its (N,) similarity."""
     steps, each = np.indices((2 * radius + 1,) * 2).reshape(2, -1).T - radius, np.arange(len(places))
     rows, columns = (places[:, None] + steps).clip(0, np.array(target.features.shape[:2]) - 1).transpose(2, 0, 1)
     likeness = np.einsum("nsc,nc->ns", target.features[rows, columns], source.features[*places.T])

@@ -27,17 +27,17 @@ from .reprojection import Observation2D, Points, SharedErrors, chain_rule
 SAMPLES = 1500
 PIXEL_M = 0.00075  # Any coarser, and the colours would depend on where the pixel grid falls.
 COLOUR_NOISE = 0.08  # as a share of the colour
-CHROMA_GAIN = 1.5  # of red against green, beside brightness
+CHROMA_GAIN = 1.5  # the weight of red minus green, relative to brightness
 # Standard deviations of the lighting's bands, as shares of its overall level, and of their tint.
 LIGHT_SPREAD = np.array([3, 1, 1, 1, 0.3, 0.3, 0.3, 0.2, 0.15])
 TINT_SPREAD = np.array([1, 0.1, 0.1, 0.1, 0.02, 0.02, 0.02, 0.02, 0.02])
 OPPONENTS = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
 FEATURE_DENSITY = 1.6  # how much closer the samples lie on the eyes, nose and mouth
-BLUR_PIXELS, GRADIENT_PIXELS = 1.6, 2  # of PIXEL_M each, so that a gradient holds for a whole round
+BLUR_PIXELS, GRADIENT_PIXELS = 1.6, 2  # in pixels of PIXEL_M, so that a gradient holds for a whole round
 GRAZING = (0.15, 0.4)  # cosines of the viewing angle between which skin fades in
 DARKEST = 0.005  # in linear light: added to the skin's colour, so that the noise of a black photo is not zero
 SAMPLE_WEIGHT = 0.1  # against the priors on colour and light, since neighbouring samples err alike
-ALTERNATIONS = 3  # between the light and the colour
+ALTERNATIONS = 3  # iterations of alternating least squares between light and colour
 OUTLIER_SIGMAS = 1.5
 
 
@@ -58,7 +58,7 @@ def _sampled_triangles(model: MorphableModel) -> np.ndarray:
 
 @lru_cache(maxsize=2)
 def _colour_modes(model: MorphableModel) -> np.ndarray:
-    """(V, 3, C)."""
+    """Return the colour modes as a contiguous (V, 3, C) array."""
     return np.ascontiguousarray(model.colour_modes.transpose(1, 2, 0))
 
 
@@ -89,7 +89,7 @@ class Appearance:
 
 
 def _light_modes(albedo: np.ndarray, normals: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
-    """(27, 9, 3) lightings for N(0, 1) coefficients, and the (N, 3, 27) colours that they give."""
+    """Return (27, 9, 3) lighting modes for N(0, 1) coefficients, and the (N, 3, 27) colours that they give."""
     spread = level * np.sqrt(3) * np.array([LIGHT_SPREAD, TINT_SPREAD, TINT_SPREAD])
     modes = np.einsum("ob,bh,oc->obhc", spread, np.eye(9), OPPONENTS).reshape(27, 9, 3)
     return modes, albedo[..., None] * np.tensordot(harmonics(normals), modes, (1, 1)).transpose(0, 2, 1)
@@ -112,7 +112,7 @@ class BlurredPhoto:
         return self.picture.sample(self.linear, pixels).astype(float)
 
     def gradients(self, pixels: np.ndarray) -> np.ndarray:
-        """(N, 3, 2) by the photo's pixels."""
+        """Return the (N, 3, 2) colour gradients, per pixel of the original photo."""
         step = GRADIENT_PIXELS / self.picture.scale
         differences = [self.colours(pixels + s) - self.colours(pixels - s) for s in step * np.eye(2)]
         return np.stack(differences, -1) / (2 * step)
@@ -147,7 +147,7 @@ def fit_appearance(
 
 @dataclass
 class ImageTerm(Term[State]):
-    """The colour error, linearised in where each point lands and in which way it faces."""
+    """The colour error, linearised in each point's image position and normal."""
 
     observed: Observation2D  # its directions are the photo's gradients
     errors: np.ndarray  # (N, k)

@@ -36,15 +36,15 @@ RESTLESS = {
     "eyeLookOut": 0.1,
     "eyeLook": 0.04,
     "eyeBlink": 0.03,
-}  # these differ between photos even of a face at rest
+}  # These keys differ between photos even when the face is at rest.
 UNNOTICED = 0.1  # a weight this small is within the landmarks' errors
-NARROW_EYES = 0.5  # and a blink this small may be the shape of the eyes
+NARROW_EYES = 0.5  # A blink weight this small may just be the shape of the eyes.
 FOLLOWING = 0.15  # how far the other blend shapes move along with a reliable one
 SIDES_ALIKE = 0.85  # correlation between the left and right halves of an expression
 RARE = (*SIDEWAYS, "jawForward", "cheekPuff", "tongueOut")
 RARE_FOLLOWING = FOLLOWING / 4  # these seldom come with another expression
-NOTICED_VARIANCE = 0.5  # of a weight that the last round found moving, as a share of its square
-FIRST_ACTIVITY = 0.5  # how much a face is taken to move before there is an expression to tell by
+NOTICED_VARIANCE = 0.5  # A moving key's variance grows by this share of its squared weight.
+FIRST_ACTIVITY = 0.5  # the activity assumed before any expression has been estimated
 
 
 @dataclass(frozen=True)
@@ -83,14 +83,14 @@ def twins(model: MorphableModel) -> np.ndarray:
 
 
 def partners(model: MorphableModel) -> list[int]:
-    """The key that each usually moves with: its twin, but both eyes look the same way."""
+    """Return the index of the key that each key moves with: its mirror twin, or for gaze the conjugate key."""
     names = model.expression_names
     return [names.index(CONJUGATE.get(name, names[twin])) for name, twin in zip(names, twins(model))]
 
 
 def shape_key_prior(model: MorphableModel, spreads: np.ndarray, spreads_apart: np.ndarray) -> np.ndarray:
-    """(2E, E) whitens shape-key weights that have these (E,) standard deviations, and that differ from their partners'
-    by these. It is for a head whose shape is known, where an expression cannot pass for a feature."""
+    """Return the (2E, E) whitening matrix for weights with (E,) standard deviations `spreads`, and `spreads_apart`
+    between partners. It suits a head of known shape, where an expression cannot mimic a feature."""
     same = np.eye(len(spreads))
     return np.vstack([same / spreads, (same - same[partners(model)]) / spreads_apart[:, None] / np.sqrt(2)])
 
@@ -105,8 +105,8 @@ def _spread(kinds: _Kinds, weights: np.ndarray, floor: float, unnoticed: np.ndar
 
 
 def expression_precision_root(model: MorphableModel, expression: np.ndarray | None, smile: float) -> np.ndarray:
-    """(E, E) whitens what an expression adds to the usual smile of this width. Before there is an expression,
-    any reliable one is allowed."""
+    """Return the (E, E) whitening matrix for an expression's difference from the usual smile of this width. If
+    `expression` is None, any reliable expression is allowed."""
     kinds = _kinds(model)
     if expression is None:
         spread = kinds.unit * np.where(
@@ -122,5 +122,5 @@ def expression_precision_root(model: MorphableModel, expression: np.ndarray | No
 
 
 def likeness_weights(model: MorphableModel, expression: np.ndarray, usual: np.ndarray) -> np.ndarray:
-    """(E,) whitens the difference between one photo's expression and the usual one."""
+    """Return (E,) inverse standard deviations for the difference between a photo's expression and the usual one."""
     return 1 / _spread(_kinds(model), expression - usual, BETWEEN_PHOTOS, UNNOTICED)

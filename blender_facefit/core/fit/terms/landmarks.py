@@ -34,13 +34,13 @@ PIN_NOISE_M = 1e-4
 FAR_PIN_M = 0.012  # A pin that is further than this from a fit's own point puts that fit's correspondences in doubt.
 FACING = (0, 0.3)  # cosines of the viewing angle between which a landmark fades in
 FAR_RIMS = (-0.8, -0.5)  # sines of the turn between which the lids and lips of the far side fade in
-HIDDEN_RIM_TRUST = 0.2  # what those keep, since the net still places them roughly
+HIDDEN_RIM_TRUST = 0.2  # the trust left to far-side lids and lips, which the net still places roughly
 # The bias is not carried far past the views that it was measured on.
 FURTHEST_SIDE, FURTHEST_HEIGHT = 1.15, 0.3  # a share of SIDE_VIEW, and the sine of the pitch
 LEAST_VIEW_SHARE = 0.1  # with less, a view's shared errors are not worth their columns
 LEAST_TRUST = 0.01  # a landmark with less counts as not used
 OUTLINE_DOUBT = 0.9  # the weight that the oval's landmarks lose in a first pose, since they slide as the head turns
-NEAREST_M = 0.25  # from the camera to the face, in a first pose
+NEAREST_M = 0.25  # the least distance from the camera to the face, in a first pose
 ON_RIMS = np.isin(np.arange(COUNT), [*EYE_RINGS.ravel(), *INNER_LIPS, *IRISES.ravel()])
 ON_OUTLINE = np.isin(np.arange(COUNT), OVAL)
 
@@ -59,12 +59,12 @@ def _similarity(marks: np.ndarray, landmarks: np.ndarray) -> tuple[float, np.nda
 
 
 def face_scale(model: MorphableModel, landmarks: np.ndarray) -> float:
-    """The photo's pixels to the metre, if the face is of the mean's size."""
+    """Return the photo's pixels per metre, assuming that the face is the size of the mean face."""
     return _similarity(landmark_points(model).at(model.mean), landmarks)[0]
 
 
 def first_camera(marks: np.ndarray, landmarks: np.ndarray, focal: float, principal: np.ndarray) -> Camera:
-    """From the similarity that takes a head's (478, 3) landmarks to the net's own 3D points."""
+    """Estimate a camera from the similarity transform between a head's (478, 3) landmarks and the net's 3D points."""
     scale, rotation, _ = _similarity(marks, landmarks)
     # The net saw the face along the ray to it, and not along the camera's axis.
     ray = np.append((landmarks[:, :2].mean(0) - principal) * [1, -1], -max(focal, NEAREST_M * scale))
@@ -86,7 +86,7 @@ class Offsets:
 
 
 def usable_landmarks(observation: Observation) -> np.ndarray:
-    """(478,) False past the photo's edge, under a mask or a thing, and where switched off. Frames hide none."""
+    """Return (478,) flags, False outside the photo, under a mask or occluder, or if disabled. Glasses hide none."""
     assert observation.landmarks is not None
     crop = observation.crop
     place = np.floor((observation.landmarks[:, :2] - crop.origin) * crop.scale).astype(int)
@@ -97,14 +97,14 @@ def usable_landmarks(observation: Observation) -> np.ndarray:
 
 
 def bias_features(camera: Camera, smile: float) -> np.ndarray:
-    """What the landmarker's bias depends on."""
+    """Return the regressors of the landmarker's bias, which depends on the view direction and the smile."""
     side, height, _ = view_direction(camera)
     side = np.clip(side / SIDE_VIEW, -FURTHEST_SIDE, FURTHEST_SIDE)
     return np.array([1, side, side**2, np.clip(height, -FURTHEST_HEIGHT, FURTHEST_HEIGHT), smile, smile * side])
 
 
 def measure_offsets(state: State, view: int, observation: Observation, visibility: VisibilityBuffer | None) -> Offsets:
-    """With no visibility buffer, only the mean's normals say what is hidden, and the outline is left out."""
+    """Measure the landmarks' offsets. Without `visibility`, use the mean's normals and leave out the silhouette."""
     assert observation.landmarks is not None
     model, camera, pixels = state.space.model, state.cameras[view], observation.landmarks[:, :2]
     points = landmark_points(model)

@@ -44,7 +44,7 @@ def expression_priors(state: State, view: int, observation: Observation, rough: 
 
 
 def expression_ties(state: State, same_expression: bool) -> list[Term[State]]:
-    """Draws each view's expression to the state's common one."""
+    """Return terms that pull each view's expression towards the state's common expression."""
     usual, common = np.median(state.deformations, axis=0), slice(state.common_block.start + 1, state.common_block.stop)
     ties: list[Term[State]] = []
     for view, expression in enumerate(state.deformations):

@@ -14,7 +14,7 @@ from ...solve.state import PERSPECTIVE, SHIFT, State, projection_derivatives
 
 @dataclass(frozen=True)
 class Points:
-    """Mixtures of three vertices each."""
+    """Surface points in barycentric coordinates."""
 
     corners: np.ndarray  # (N, 3)
     weights: np.ndarray  # (N, 3)
@@ -43,7 +43,7 @@ class Observation2D:
         return np.einsum("nkc,nc->nk", self.directions, projected - self.pixels).ravel()
 
     def derivatives(self, state: State) -> tuple[np.ndarray, np.ndarray]:
-        """By each of the three vertices, (N, k, 3, 3), and by the camera, (N, k, 9)."""
+        """Return the derivatives by each triangle's three vertices, (N, k, 3, 3), and by the camera, (N, k, 9)."""
         camera = state.cameras[self.view]
         by_point, by_camera = projection_derivatives(camera, self.points.at(state.meshes[self.view]))
         by_camera[..., [PERSPECTIVE, SHIFT.stop - 1]] /= state.perspective(self.view)
@@ -52,7 +52,7 @@ class Observation2D:
 
 
 def _by_vertices(state: State, corners: np.ndarray, gradients: np.ndarray) -> sparse.csr_matrix:
-    """(N * k, 3V) from the (N, k, 3, 3) gradients at (N, 3) corners."""
+    """Scatter the (N, k, 3, 3) gradients at (N, 3) corners into a sparse (N * k, 3V) Jacobian."""
     columns = np.broadcast_to((3 * corners[:, None, :, None] + np.arange(3)).astype(np.int32), gradients.shape)
     rows = gradients.size // 9
     return sparse.csr_matrix(
@@ -74,7 +74,7 @@ def chain_rule(state: State, corners: np.ndarray, by_view: Mapping[int, tuple[np
 
 @dataclass(frozen=True)
 class SharedErrors:
-    """Errors that many residuals share: the noise is I + modes @ modes.T, and `whiten` takes it back to I."""
+    """Correlated noise with covariance I + modes @ modes.T. `whiten` transforms that covariance to I."""
 
     basis: np.ndarray
     shrink: np.ndarray

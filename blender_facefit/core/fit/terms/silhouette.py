@@ -29,7 +29,7 @@ NOISE_M = 0.0003
 GAMMA = 2.2
 LABEL_PIXEL_M = 0.0015
 BEARD_COVER = 0.5  # stubble has the skin's own outline, and a full beard does not
-FRINGE_M, FRINGE_HEIGHTS_M = 0.006, (-0.004, 0.004)  # how far its wisps reach; and where it sets in, above the eyes
+FRINGE_M, FRINGE_HEIGHTS_M = 0.006, (-0.004, 0.004)  # how far wisps reach; the fade-in heights above the eyes
 ON_FACE = (0.35, 0.65)  # the weights of the face's region between which a contour comes to count
 ON_PERSON = (0.05, 0.5)
 OUTLIER_SIGMAS = 2.0
@@ -40,18 +40,18 @@ LEAST_STEP_PIXELS, MOST_STEPS = 0.7, 16  # finer steps would show nothing new; m
 LEAST_INSIDE_STEPS, LEAST_REACH_STEPS = 2, 3
 RAY_WIDTH_M = 0.0005  # a ray is averaged with one this far to each side, against noise
 EDGE_BLUR_STEPS, VOTE_BLUR_STEPS = 0.9, 1.0
-SHADING_BLUR_STEPS, SHADING_SHARE = 2.5, 0.8  # this share of a slope so broad is taken for shading
-FAINT_CHROMA_GAIN = 0.3  # of hue beside brightness, where skin lies behind skin
-STEP_GAIN = 2.5  # from the steepest slope of a blurred step to about its height
+SHADING_BLUR_STEPS, SHADING_SHARE = 2.5, 0.8  # This share of the broad gradient is removed as shading.
+FAINT_CHROMA_GAIN = 0.3  # the weight of hue relative to brightness, where skin lies behind skin
+STEP_GAIN = 2.5  # converts the steepest slope of a blurred step to about its height
 CREASE_LOSS = 0.8  # the share of its score that an outer edge loses if skin lies beyond it
 LEAST_PERSON = 0.1  # the probability that what lies within an edge is not background
 SAME_CONTOUR_M = 0.012  # points further apart on the head are not neighbours, however near in the photo
 FAR_LOSS = 0.7  # the log score that an edge loses at the end of the reach
 SHARPNESS = 6  # the power of the soft maximum along a ray
 RIVAL_STEPS = 3  # an edge further than this from the best is another edge
-RIVALRY = (1, 0.4)  # its score as a share of the best's, between which the best comes to count
+RIVALRY = (1, 0.4)  # A rival's score over the best's: the best edge fades in across this range.
 LEAST_TRUST = 0.02  # a point with less is not worth its row in the solver
-PIXEL_NOISE = 0.3  # of an edge's place, on top of NOISE_M: it counts for a small face
+PIXEL_NOISE = 0.3  # an edge's noise in pixels, added to NOISE_M; it matters for a small face
 
 
 class Edges:
@@ -68,7 +68,7 @@ class Edges:
         return self._coarse.sample(self._fringe, pixels)
 
     def colours(self, pixels: np.ndarray) -> np.ndarray:
-        """In log opponent colours."""
+        """Sample the photo at `pixels`, in log opponent colours."""
         return cv2.transform(np.log(self.picture.sample(self._levels, pixels) + LOG_OFFSET), OPPONENTS)
 
     def skinness(self, pixels: np.ndarray) -> np.ndarray:
@@ -95,8 +95,8 @@ def face_contour(visibility: VisibilityBuffer) -> Contour:
 
 
 def _edge_strength(colours: np.ndarray, against_skin: np.ndarray) -> np.ndarray:
-    """(N, S) along rays of (N, S, 3) colours. Where skin lies behind skin, the true edge is faint beside highlights and
-    shading: taking blue from red cancels the first, and keeping only sharp steps the second."""
+    """Return the (N, S) edge strength along rays of (N, S, 3) colours. Where skin lies behind skin the edge is faint,
+    so highlights are cancelled by subtracting blue from red, and shading by keeping only sharp steps."""
     levels = np.exp(colours @ np.linalg.inv(OPPONENTS).T)
     # On one strided channel, numpy picks its power routine by where the arrays lie, and the last bit varies by run.
     red, _, blue = np.moveaxis(levels**GAMMA, -1, 0)
@@ -111,8 +111,8 @@ def _edge_strength(colours: np.ndarray, against_skin: np.ndarray) -> np.ndarray:
 
 
 def soft_argmax(scores: np.ndarray, power: float) -> np.ndarray:
-    """Each of (N, S) candidates' share of its row. The best takes nearly all, but two that are level take half each,
-    so that a mean by these shares does not jump when they change places."""
+    """Return soft-argmax weights for (N, S) scores. The best in a row takes nearly all the weight, but ties share it,
+    so that the weighted mean does not jump when the order changes."""
     shares = (scores / scores.max(1, keepdims=True).clip(1e-12)) ** power
     return shares / shares.sum(1, keepdims=True).clip(1e-12)
 
@@ -162,7 +162,7 @@ def find_outline(view: int, visibility: VisibilityBuffer, edges: Edges, reach_m:
     shift = (shares * summits).sum(1) / trust.clip(1e-9)
     trust *= contour.weights
     pixels = contour.pixels + (shift * step_m * visibility.pixels_per_metre)[:, None] * contour.outwards
-    # A fringe's thin rim is not named hair, and its outline would pass for the brow's.
+    # A fringe's thin rim is not segmented as hair, and its outline would be taken for the brow's.
     high = smoothstep(*FRINGE_HEIGHTS_M, contour.points.at(visibility.space.model.mean)[:, 1])
     trust *= 1 - high * edges.near_hair(pixels)
     kept = trust > LEAST_TRUST

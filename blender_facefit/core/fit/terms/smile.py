@@ -21,19 +21,19 @@ from ...values.observation import Observation
 
 # Between these widths a smile comes to count: in one photo, and in all of them together.
 UNSURE, UNSURE_TOGETHER = (0.1, 0.35), (0.06, 0.16)
-BROADEST = 1.2  # a width: past it, the linear reading does not hold
-MIMIC_NOISE_M = 0.002  # of each landmark's move, when modes that are not ARKit's are fitted to a smile
-NOISE_M = 0.001  # of each coordinate of the calibration's points
-LOWER_FACE_WEIGHT = 0.2  # of the landmarks below the nose, which a smile moves, when a face is turned to the front
+BROADEST = 1.2  # The linear estimate of a smile's width does not hold beyond this.
+MIMIC_NOISE_M = 0.002  # the noise of each landmark's move, when non-ARKit modes are fitted to a smile
+NOISE_M = 0.001  # the noise of each coordinate of the calibration's points
+LOWER_FACE_WEIGHT = 0.2  # the alignment weight of the landmarks below the nose, which a smile moves
 
 
 def alignment_weights(marks: np.ndarray) -> np.ndarray:
-    """The part of the face above the mouth holds still."""
+    """Weight the landmarks for rigid alignment, favouring those above the mouth, which a smile leaves in place."""
     return np.where(marks[:, 1] >= marks[NOSE_BASE, 1], 1, LOWER_FACE_WEIGHT)
 
 
 def upright(landmarks: np.ndarray, marks: np.ndarray) -> np.ndarray:
-    """(478, 2) the net's 3D landmarks as seen from the front, at the size of the mean head's `marks`."""
+    """Return the net's 3D landmarks as (478, 2) points seen from the front, aligned to the mean head's `marks`."""
     points = landmarks * [1, -1, -1]
     scale, rotation, shift = similarity(points, marks, alignment_weights(marks))
     return (scale * points @ rotation.T + shift)[:, :2]
@@ -44,27 +44,27 @@ def smile_in(landmarks: np.ndarray) -> float:
     return _smile_in(landmarks.astype(float).tobytes())
 
 
-@lru_cache(maxsize=64)  # each step of a fit asks
+@lru_cache(maxsize=64)  # Every step of a fit calls this.
 def _smile_in(coordinates: bytes) -> float:
     table, landmarks = calibration.read("smile"), np.frombuffer(coordinates).reshape(-1, 3)
     return float(upright(landmarks, table["landmarks"]).ravel() @ table["weights"] + table["offset"])
 
 
 def smile_width(observation: Observation) -> float:
-    """0 at rest, and 1 for a broad smile."""
+    """Return the smile's width: 0 at rest, and 1 for a broad smile."""
     width = 0 if observation.landmarks is None else smile_in(observation.landmarks)
     return float(np.clip(width, 0, BROADEST) * smoothstep(*UNSURE, np.array(width)))
 
 
 def all_smiling(observations: Iterable[Observation]) -> float:
-    """From 0 to 1: how surely the photos lack a face at rest. Together they can show a fainter smile than one can."""
+    """Return the confidence, 0 to 1, that every photo smiles. Several photos can reveal a fainter smile than one."""
     widths = [smile_in(seen.landmarks) for seen in observations if seen.landmarks is not None] or [0]
     return float(smoothstep(*UNSURE_TOGETHER, np.array(np.mean(widths) - np.std(widths))))
 
 
 @lru_cache(maxsize=2)
 def usual_smile(model: MorphableModel) -> np.ndarray:
-    """(E,) the expression that goes with a width of 1. Modes that are not ARKit's mimic how it moves the landmarks."""
+    """Return the (E,) expression of a smile of width 1. Non-ARKit modes are fitted to its landmark displacements."""
     table = calibration.read("smile")
     if model.has_arkit_keys:
         weights = dict(zip(table["names"], table["usual"]))
@@ -74,9 +74,10 @@ def usual_smile(model: MorphableModel) -> np.ndarray:
 
 
 def relaxed(state: State, smiling: float) -> np.ndarray | None:
-    """The likeliest shape coefficients that, with a smile's error, give the fitted head; None for no change.
+    """Return the likeliest shape coefficients once the smile's leak into the shape is removed, or None for no change.
 
-    The error hardly grows with the width: a faint smile goes into the shape whole, and a broad one mostly does not."""
+    The leak hardly grows with the width: a faint smile goes wholly into the shape, and a broad one mostly does not.
+    """
     if not smiling:
         return None
     table, size = calibration.read("smile_leak"), state.space.size

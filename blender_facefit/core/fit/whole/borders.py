@@ -30,7 +30,7 @@ SHOULDERS_M, SIDE_M, ON_SHOULDERS = (0.004, 0.02), (0.03, 0.04), 0.03
 DOWNWARDS, UNDER_JAW_M = (-0.15, -0.45), (0.03, 0.085)  # a normal's y; how far the jaw reaches down and back
 # Every choice is a smooth step, so that a change that is too small to see cannot move a border.
 EASE_M = 0.002  # the half width of a step in a length
-HALFWAY, FREE = (0.3, 0.7), (0.02, 0.1)  # a region's weight; a vertex's freedom to move
+HALFWAY, FREE = (0.3, 0.7), (0.02, 0.1)  # fade-in ranges of a region's weight and of a vertex's freedom
 NEAR_BEST, MOSTLY = (0.1, 0.4), (0.6, 0.9)  # a candidate's share of the best score; the share of hair that is cropped
 SHARPNESS = 3  # the power of the soft maximum along a ray
 AMBIGUOUS_M = 0.003  # A border counts half if its candidates have this standard deviation.
@@ -47,7 +47,7 @@ class Borders:
     def find(
         self, view: int, visibility: VisibilityBuffer, freedom: np.ndarray, reach_m: float, moves: np.ndarray
     ) -> Outline | None:
-        """`moves` are the (V, 3) offsets of the photo's expression, which the head in `visibility` lacks."""
+        """Find the borders along the contour. `moves` are the expression's (V, 3) offsets, absent from `visibility`."""
         model, contour, picture = visibility.space.model, visibility.contour, self._picture
         places = contour.points.at(visibility.vertices)
         # Where the neck is cut off, the mesh has an outline that the person has not.
@@ -88,7 +88,7 @@ class Borders:
         ranked = scores * (1 + edges / FAINT_EDGE) * smoothstep(*NEAR_BEST, scores / best.clip(1e-9))
         shares = soft_argmax(ranked * np.exp(-0.5 * (offsets / reach) ** 2), SHARPNESS) * smoothstep(*CLEAR, best)
 
-        # What follows is for every candidate along each ray, and is then averaged by those shares.
+        # The rest is computed for every candidate along each ray, and then averaged with the weights `shares`.
         hairy, gaps = under_hair / scores.clip(1e-9), offsets * PIXEL_M
         hair_shares = contour.weights @ (shares * hairy)
         close = hair_shares @ smoothstep(CROPPED_M + EASE_M, CROPPED_M - EASE_M, gaps) / (hair_shares.sum() + 1)

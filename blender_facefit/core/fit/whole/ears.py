@@ -25,11 +25,11 @@ from ..terms.silhouette import Outline
 from ..visibility import VisibilityBuffer
 
 PIXEL_M = 0.0012
-HALF_M = 0.046  # of the drawing's side
+HALF_M = 0.046  # half the side of the rendered template
 TYPICAL_SHIFT_M, STRETCH_COSTS = 0.04, np.array([0.4, 2])  # the priors, in units of the score
 EDGE_ON_M2 = (6e-4, 1e-3)  # An ear that shows less than this is too easily confused with the cheek's outline
 MATCH_SCORE = (0.7, 0.95)  # hair scores about 0.5, and a plain ear 1.2
-LABEL_WEIGHT = 1.6  # of the segmentation, against the edges and the hollows
+LABEL_WEIGHT = 1.6  # the segmentation's weight, relative to the edges and the hollows
 PHOTO_FLOOR, DRAWING_FLOOR, HOLLOW, HOLLOW_BLUR = 0.025, 0.04, 0.15, 7  # in log colour; the last in pixels
 EDGES, INSIDE, AROUND, HOLLOWS = 2, 0.5, 0.35, 0.6  # their weights in the score
 POINTS, NOISE_M = 16, 0.001
@@ -40,7 +40,7 @@ AMBIGUOUS_M = 0.003  # An ear counts half if its matches have this standard devi
 @lru_cache(maxsize=1)
 @kept_on_disk
 def _openness(model: MorphableModel) -> np.ndarray:
-    """(V,) how much light reaches each vertex near an ear."""
+    """Return the (V,) ambient light that reaches each vertex near an ear, and 1 elsewhere."""
     near = model.regions["ears"] > 0
     cloud = model.mean[model.triangles[near[model.triangles].any(1)]].mean(1)
     openness = np.ones(len(near), np.float32)
@@ -49,7 +49,7 @@ def _openness(model: MorphableModel) -> np.ndarray:
 
 
 def _directions(image: np.ndarray, floor: float) -> np.ndarray:
-    """(h, w, 2) edges as doubled angles, which makes dark on light the same as light on dark."""
+    """Return (h, w, 2) edge orientations as doubled angles, which ignores each edge's polarity."""
     image = cv2.GaussianBlur(image, (0, 0), 0.8)
     x, y = (np.atleast_3d(cv2.Sobel(image, -1, *order, scale=1 / 8)) for order in ((1, 0), (0, 1)))
     strength = (x * x + y * y).mean(-1, keepdims=True) + floor**2
@@ -58,7 +58,7 @@ def _directions(image: np.ndarray, floor: float) -> np.ndarray:
 
 
 def _template(drawing: np.ndarray) -> np.ndarray:
-    """`drawing` has two channels: the ear's mask, and how open each pixel is to the light."""
+    """Build the matching template from a render of the ear with two channels: its mask and its ambient occlusion."""
     mask, open_ = cv2.split(drawing)
     edges = _directions(open_, DRAWING_FLOOR) * cv2.dilate(mask, np.ones((3, 3)))[..., None]
     ring = cv2.dilate(mask, np.ones((9, 9))) - mask
@@ -75,8 +75,8 @@ def _template(drawing: np.ndarray) -> np.ndarray:
 def _match(
     evidence: np.ndarray, drawing: np.ndarray, axes: np.ndarray, step: float
 ) -> tuple[float, np.ndarray, np.ndarray]:
-    """The trust in the match, the stretch about the drawing's middle, and the shift. They are means over all shifts
-    and the tried stretches, by a softmax of the score. Sizes and then widths are tried, two `step` each way."""
+    """Return the match's trust, its 2x2 stretch about the template's centre, and its shift. The last two are softmax
+    means over all that were tried. Sizes and then widths are tried, up to two steps of `step` each way."""
     middle, reach = np.full(2, len(drawing) // 2), (len(evidence) - len(drawing)) // 2
     offsets = np.arange(-reach, reach + 1)
     prior = -0.5 * (offsets**2 + offsets[:, None] ** 2) * (PIXEL_M / TYPICAL_SHIFT_M) ** 2
@@ -117,7 +117,7 @@ class Ears:
         return np.dstack([_directions(maps[..., :3], PHOTO_FLOOR), LABEL_WEIGHT * maps[..., 3], light]).astype("f4")
 
     def find(self, view: int, visibility: VisibilityBuffer, side: int, reach_m: float, step: float) -> Outline | None:
-        """Where points of an ear lie in the photo. `side` is 1 for the person's left, and -1 for their right."""
+        """Locate an ear's points in the photo. `side` is 1 for the person's left, and -1 for their right."""
         model, camera, triangles = visibility.space.model, visibility.camera, visibility.space.triangles
         ear = auricles(model) * (side * model.mean[:, 0] > 0)
         centre, scale = visibility.vertices[ear > 0.5].mean(0), 1 / (PIXEL_M * visibility.pixels_per_metre)

@@ -1,4 +1,4 @@
-"""The fit of the ears, skull and neck. What deforms the head from view to view is here the neck's lean."""
+"""The fit of the ears, skull and neck. Its per-view deformation is the neck's lean, not an expression."""
 
 from __future__ import annotations
 
@@ -27,12 +27,12 @@ from .borders import Borders
 from .ears import Ears
 from .modes import modes_of
 
-# How far off a border or an ear may be, the step in an ear's size, and the tolerance of the robust loss.
+# Each round has a search distance in metres, a step for the ear's log size, and the robust loss's tolerance.
 ROUNDS = ((0.035, 0.07, 8), (0.018, 0, 3), (0.008, 0.025, 1.5), (0.005, 0, 1))
 EAR_REACH_M = 0.026
 FAR_EAR = -0.2  # the sine of the yaw past which the head hides its far ear
 BORDER_WEIGHT, EAR_WEIGHT = 0.3, 0.3  # They are under 1, because neighbours along a border err alike.
-LEAN_RAD = 0.08  # of the neck, from photo to photo
+LEAN_RAD = 0.08  # the standard deviation of the neck's lean between photos
 OWN_LEAN_RAD = 0.06  # a sideways lean up to this is how the person holds their head, and stays in the neck at rest
 # How far each landmark may leave its pixel; together they hold the face to about a tenth of that. A profile's turn is
 # held by little but its outline, so ears may fix it.
@@ -57,7 +57,7 @@ def fit_whole(
     stiffness: float,
     progress: Step = quietly,
 ) -> Head:
-    """`observations` are those that shape the head, by photo."""
+    """Fit the ears, skull and neck. `observations` are those that shape the head, by photo index."""
     modes, poses = modes_of(model), {key: pose for key in observations if (pose := head.poses[key])}
     if not (modes.shape.size and poses):
         return head

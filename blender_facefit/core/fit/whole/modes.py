@@ -14,12 +14,12 @@ from ...model.auricles import auricles
 from ...model.derived import Arrays, kept_on_disk
 from ...model.morphable import MorphableModel, Part
 
-FROM_FACE_M, FROM_EAR_M = 0.028, (0.024, 0.002)  # over which skin comes to move with the skull, and with an ear
-OVER_BROWS_M, BROW_HEIGHTS_M = 0.025, (0.0, 0.04)  # it takes this much longer above the brows, where a ridge would show
+FROM_FACE_M, FROM_EAR_M = 0.028, (0.024, 0.002)  # distances over which skin blends into the skull's and an ear's motion
+OVER_BROWS_M, BROW_HEIGHTS_M = 0.025, (0.0, 0.04)  # The blend is wider above the brows, where a ridge would show.
 # Each Gaussian process has scales, as a length and a size in metres, a number of nodes, and a number of modes kept.
 BROAD = ((0.07, 0.004), (0.024, 0.0016)), 200, 75
 RIM = ((0.012, 0.0012),), 30, 10
-NECK_SPREAD = 1.4  # times the skull's
+NECK_SPREAD = 1.4  # the neck's standard deviation, relative to the skull's
 SYMMETRY, EAR_SYMMETRY = 0.95, 0.9  # correlations between the two sides
 EAR_SHIFT_M = np.array([0.003, 0.004, 0.004])  # outwards, up and forwards
 EAR_SIZE, EAR_LENGTH, EAR_TILT_RAD, EAR_FLARE, EAR_LEAN = 0.08, 0.05, 0.1, 0.25, 0.07
@@ -37,7 +37,7 @@ class Modes:
 def _process(
     points: np.ndarray, among: np.ndarray, kind: tuple[tuple[tuple[float, float], ...], int, int], symmetry: float
 ) -> np.ndarray:
-    """(V, modes) the leading modes of a smooth random field, by Nyström's method."""
+    """Return the (V, modes) leading modes of a Gaussian process, by Nyström's method."""
     scales, count, kept = kind
     nodes = among[spread_evenly(among, count)[0]]
 
@@ -51,7 +51,7 @@ def _process(
 
 
 def _ear_modes(points: np.ndarray, ear: np.ndarray) -> np.ndarray:
-    """(N, 3, modes) for points on the left of the head, around the vertices of that `ear`."""
+    """Return the (N, 3, modes) deformation modes of the left `ear`, evaluated at `points` around it."""
     root = np.array([ear[:, 0].min(), ear[:, 1].mean(), ear[:, 2].max()])
     x, y, z = (offsets := points - root).T
     zero, standing = 0 * x, smoothstep(0, np.ptp(ear[:, 0]) / 2, x - np.median(ear[:, 0] - root[0]) / 2)
@@ -77,7 +77,7 @@ def modes_of(model: MorphableModel) -> Modes:
 
 @kept_on_disk
 def _modes(model: MorphableModel) -> Arrays:
-    """The rows of `Modes.shape` that are not zero, their values, and the other fields."""
+    """Return the indices and values of the non-zero rows of `Modes.shape`, then the leans and the freedom."""
     points, skin = model.mean.astype(float), model.parts == Part.SKIN
     from_face = cKDTree(points[model.regions["face"] > 0.5][::3]).query(points, distance_upper_bound=1)[0]
     easing = FROM_FACE_M + OVER_BROWS_M * smoothstep(*BROW_HEIGHTS_M, points[:, 1])
@@ -88,7 +88,7 @@ def _modes(model: MorphableModel) -> Arrays:
     if len(moving) < BROAD[1] or not folded.any():  # a model of the face alone
         return np.zeros(0, int), np.zeros((0, 0)), leans.astype(np.float32), 0 * freedom
 
-    # Outwards from the head's axis, since the neck's cut end has normals of no use.
+    # Displacements point away from the head's axis, since the normals at the neck's cut end are useless.
     axis = np.c_[0 * points[:, 0], points[:, 1].clip(None, 0), 0 * points[:, 0]]
     outwards = unit(unit(points - axis) + 0.5 * vertex_normals(points, model.triangles) * ~folded[:, None])
     sizes = freedom * (1 + (NECK_SPREAD - 1) * smoothstep(-0.03, -0.08, points[:, 1]))
@@ -102,7 +102,7 @@ def _modes(model: MorphableModel) -> Arrays:
         flip, ear = np.array([side, 1, 1]), folded & (side * points[:, 0] > 0)
         near = smoothstep(*FROM_EAR_M, cKDTree(points[ear]).query(points, distance_upper_bound=FROM_EAR_M[0])[0]) * skin
         rows = np.flatnonzero(near)
-        shape[rows] += near[rows, None, None] * (shape[ear].mean(0) - shape[rows])  # an ear rides on the skull whole
+        shape[rows] += near[rows, None, None] * (shape[ear].mean(0) - shape[rows])  # The ear moves rigidly.
         own = _ear_modes(points[rows] * flip, points[folded & (points[:, 0] > 0)])
         sides.append(np.zeros((len(points), *own.shape[1:]), np.float32))
         sides[-1][rows] = own * flip[:, None] * near[rows, None, None]

@@ -14,7 +14,7 @@ from ..drag import PINS_TO_PLACE, PinnedView, PinSolver, are_outer
 
 
 def set_aside(model: MorphableModel, seen: Observation) -> Observation:
-    """The observation with these pins kept from the fit, unless they are what places the photo."""
+    """Move the outer pins to `outer_pins`, out of the face's fit, unless they are needed to place the photo."""
     if seen.landmarks is None and len(seen.pins) >= PINS_TO_PLACE:
         return seen
     outer = are_outer(model, seen.pins)
