@@ -20,7 +20,7 @@ def bounded_minimum(
         wrong = np.flatnonzero((values < low) | (values > high) | (held * (square @ values - pull) > 0))
         if not len(wrong):
             break
-        # Swapping all at once can go round in a circle. Swapping only the last cannot.
+        # Swapping all at once can cycle. Swapping only the last cannot.
         swapped, fewest = wrong if len(wrong) < fewest else wrong[-1:], min(fewest, len(wrong))
         held[swapped] = (values[swapped] > high).astype(int) - (values[swapped] < low)
     return values.clip(low, high)

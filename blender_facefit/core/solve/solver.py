@@ -45,7 +45,7 @@ class Jacobian:
     curvature: np.ndarray | None = None  # (n, n) JᵀWJ, if it is known already
 
     def runs(self) -> list[tuple[slice, slice]]:
-        """Each run of parameters, with its columns in the matrix."""
+        """Return pairs of slices: each range of parameters, and its columns in the matrix."""
         ends = np.cumsum([place.stop - place.start for place in self.places]).tolist()
         return list(zip(self.places, map(slice, [0, *ends], ends)))
 
@@ -60,7 +60,7 @@ class Jacobian:
 
 
 def cauchy(errors: np.ndarray, scale: float) -> np.ndarray:
-    """What to multiply residuals by, so that least squares follows the Cauchy loss."""
+    """Return the factors on the residuals that make reweighted least squares minimise the Cauchy loss."""
     return 1 / np.sqrt(1 + (errors / scale) ** 2)
 
 
@@ -138,7 +138,7 @@ class NormalEquations:
                     corner[: len(block), : block.shape[1]] += block
 
     def _reduce(self, damping: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The reduced matrix and gradient, and how the eliminated parameters follow from [reduced step, 1]."""
+        """Return the reduced matrix and gradient, and the matrix from [reduced step, 1] to the eliminated step."""
         reduced, size = len(self._top), self._own.shape[1]
         gradient = np.empty_like(self.gradient)
         extra = damping * np.r_[self._top.diagonal(), np.einsum("vii->vi", self._own).flat] + RIDGE
@@ -160,7 +160,7 @@ class NormalEquations:
         return step
 
     def covariance(self, count: int) -> np.ndarray:
-        """Of the first `count` shared parameters, with all the others marginalised."""
+        """Return the covariance of the first `count` shared parameters, with all the others marginalised."""
         matrix = self._reduce(FIRST_DAMPING)[0]
         return np.linalg.solve(matrix, np.eye(len(matrix), count))[:count]
 

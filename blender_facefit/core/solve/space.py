@@ -30,7 +30,7 @@ class ShapeSpace:
 
     @property
     def triangles(self) -> np.ndarray:
-        """Those that a photo can show from outside: the skin and the eyes."""
+        """The triangles that a photo can show from outside: the skin and the eyes."""
         return _outside(self.model)[0]
 
     @property
@@ -60,8 +60,8 @@ def _outside(model: MorphableModel) -> Arrays:
 
 @lru_cache(maxsize=1)
 def _gauge(model: MorphableModel) -> tuple[np.ndarray, np.ndarray]:
-    """(3V, 7) how the mean head moves when it is scaled, turned and shifted; and the (7, 3V) matrix that gives the
-    amounts of these in any displacement, by least squares over the face's area."""
+    """Return the (3V, 7) displacements of the mean head under scale, rotation and translation, and the (7, 3V) matrix
+    that extracts their amounts from any displacement, by area-weighted least squares over the face."""
     points, axes = model.mean.astype(float), np.eye(3)[:, None]
     moves = np.vstack([points[None], np.cross(axes, points), axes + 0 * points]).reshape(7, -1)
     weighted = moves * np.repeat(vertex_areas(points, model.triangles) * model.regions["face"], 3)
@@ -79,7 +79,7 @@ def without_similarity(model: MorphableModel, basis: np.ndarray) -> np.ndarray:
 
 
 def likely_scale(model: MorphableModel, shape: np.ndarray) -> float:
-    """The size that the model expects of a face with these coefficients, against the mean face's."""
+    """Return the size that the model expects of a face with these coefficients, relative to the mean face."""
     count = len(model.identity)
     return float(np.exp(shape[:count] @ (model.identity.reshape(count, -1) @ _gauge(model)[1][0])))
 
@@ -90,5 +90,5 @@ def identity_space(model: MorphableModel) -> ShapeSpace:
 
 
 def fixed_space(model: MorphableModel, vertices: np.ndarray) -> ShapeSpace:
-    """One head that does not change, for fitting cameras and expressions to it."""
+    """Return a space with one fixed head and no shape modes, for fitting only cameras and expressions."""
     return ShapeSpace(model, vertices.astype(np.float32), np.zeros((vertices.size, 0), np.float32), model.expressions)

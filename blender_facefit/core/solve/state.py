@@ -44,7 +44,7 @@ class State:
         shape: np.ndarray | tuple[()] = (),
         lenses: Sequence[int] = (),
     ) -> State:
-        """Coefficients that `shape` lacks are zero. With no `lenses`, each view has its own."""
+        """Build an initial state. `shape` is padded with zeros. Without `lenses`, each view has its own intrinsics."""
         lenses = tuple(lenses or range(len(cameras)))
         zeros = np.zeros(space.size - len(shape) + 1 + len(space.deformations) + LENS_SIZE * (max(lenses) + 1))
         views = np.c_[np.zeros((len(cameras), POSE_SIZE)), deformations]
@@ -106,7 +106,7 @@ class State:
 
     @property
     def poses(self) -> list[ModelPose]:
-        """For a space whose deformations are the model's expressions."""
+        """Each view's pose. This is valid only if the space's deformations are the model's expressions."""
         return list(map(ModelPose, self.cameras, self.deformations))
 
     @cached_property
@@ -148,24 +148,25 @@ class LinearTerm(Term[State]):
 
 
 def gaussian_prior(state: State, place: slice, precision_root: np.ndarray) -> LinearTerm:
-    """Draws these parameters to zero."""
+    """Return a zero-mean Gaussian prior on the parameters at `place`."""
     return LinearTerm(Jacobian(precision_root, (place,)).squared(None), np.zeros(state.size))
 
 
 def linearised(state: State, term: Term[State]) -> LinearTerm:
-    """The term to first order about this state, under the same loss. It then needs no mesh to be evaluated.
+    """Linearise the term about this state, keeping its loss, so that evaluating it needs no mesh.
 
-    Its curvature is computed once. That only sets the length of a step, and not where the minimum lies. Points that
-    start as outliers may not stay so, and so they count in it by the root of their robust weight."""
+    JᵀWJ is computed once, which affects only the step's length and not the minimum. Points that start as outliers may
+    become inliers, so they enter it with the square root of their robust weight.
+    """
     residuals, loss = term.residuals(state).astype(float), term.loss
     weights = np.sqrt(loss(residuals)[1] * loss(0 * residuals)[1]) if loss else None
     return LinearTerm(term.jacobian(state).squared(weights), state.values, residuals, loss)
 
 
 def stepped_camera(camera: Camera, step: np.ndarray) -> Camera:
-    """A change of perspective is a dolly zoom, and a slide of the principal point also shifts the camera. Both leave
-    the head where it is in the image, which keeps the weakly measured parameters apart from the strong ones. Pixels
-    are nearly linear in the inverse distance, so that is what a step changes."""
+    """Apply a step to a camera. A change of perspective is a dolly zoom, and moving the principal point also shifts the
+    camera. Both keep the head in place in the image, which decouples the weakly measured parameters from the strong
+    ones. The step is in inverse distance, in which pixels are nearly linear."""
     moved = replace(camera, translation=camera.translation + step[SHIFT])
     zoomed, slide = moved.dolly_zoomed(camera.focal / max(1 + step[PERSPECTIVE], 1 / LONGEST_ZOOM)), step[PRINCIPAL]
     translation = zoomed.translation + np.array([slide[0], -slide[1], 0]) * zoomed.translation[2]
@@ -174,7 +175,7 @@ def stepped_camera(camera: Camera, step: np.ndarray) -> Camera:
 
 
 def projection_derivatives(camera: Camera, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """How the pixels of (N, 3) points change with the points, (N, 2, 3), and with the camera's step, (N, 2, 9)."""
+    """Return the Jacobians of (N, 3) points' pixels by the points, (N, 2, 3), and by the camera's step, (N, 2, 9)."""
     turned = points @ camera.rotation.T
     local = turned + camera.translation
     scale = -camera.focal / local[:, 2]
