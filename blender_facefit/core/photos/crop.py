@@ -13,11 +13,11 @@ from ..values.observation import Crop, Label
 from .decode import Decoded
 from .labels import label_pixels
 
-WIDER, WIDE_SIDE, LEAST_CUT = 1.5, 1200, 0.08  # of a second crop; and the share of an edge with hair that calls for it
+WIDER, WIDE_SIDE, LEAST_CUT = 1.5, 1200, 0.08  # the wide crop's scale and side; the least hair share of a cut edge
 
 
 def head_window(face: Window, ears: np.ndarray) -> Window:
-    """A square that holds the hair, the neck and the back of the skull, from the point between the ears."""
+    """Return a square, centred between the ears, that holds the hair, the neck and the back of the skull."""
     # The further the head is turned, the further the ears lie from the middle of the face, and the skull beyond them.
     turn = min(abs(float((ears - face.centre) @ face.axes[0])) / face.side, 0.3)
     return Window(ears, face.side * (1.6 + 2 * turn))
@@ -36,7 +36,7 @@ def cut_head(pixels: np.ndarray, head: Window) -> np.ndarray:
 def crop_head(
     image: Decoded, head: Window | None, ignored: np.ndarray | None, kept: np.ndarray | None, max_side: int
 ) -> Crop:
-    """The square around the head, or the whole photo if there is none. `ignored` and `kept` are the artist's masks."""
+    """Crop and segment the head, or the whole photo if `head` is None. `ignored` and `kept` are the artist's masks."""
     size = np.array(image.size)
     low, high = (np.zeros(2, int), size) if head is None else _bounds(size, head)
     scale = min(1.0, max_side / float((high - low).max()))
@@ -68,13 +68,13 @@ def crop_head(
 def crop_hair(
     image: Decoded, head: Window, crop: Crop, ignored: np.ndarray | None, kept: np.ndarray | None
 ) -> Crop | None:
-    """A wider crop, if the hair runs out of this one at the top or a side and the photo goes on there."""
+    """Return a wider crop if hair runs off the top or a side of `crop` and the photo continues there, else None."""
     hair, end = crop.labels == Label.HAIR, crop.origin[0] + (crop.size[0] + 1) / crop.scale
     edges = (hair[0], crop.origin[1] > 0), (hair[:, 0], crop.origin[0] > 0), (hair[:, -1], end < image.size[0])
     if not any(goes_on and edge.mean() > LEAST_CUT for edge, goes_on in edges):
         return None
     wide = crop_head(image, Window(head.centre, head.side * WIDER), ignored, kept, WIDE_SIDE)
-    # The first crop's labels are the finer, but near its edges the net had less to go by.
+    # The first crop's labels are finer, so they are kept, except near its edges, where the net lacked context.
     zoom, (width, height) = wide.scale / crop.scale, crop.size
     inner = np.full_like(crop.labels, len(Label))
     within = np.s_[height // 8 : -height // 8, width // 8 : -width // 8]

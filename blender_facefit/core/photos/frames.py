@@ -25,7 +25,7 @@ BURST = 3  # frames at each moment, of which the sharpest stands for it
 BATCH = 8
 UNKNOWN_LENGTH_STEP_S = 0.5
 VIEW_PX = 1600
-OPEN = 0.85  # of the usual height of the eyes
+OPEN = 0.85  # An eye counts as open above this share of its median height.
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class _FrameFace:
 
 
 def choose_frames(path: Path, progress: Callable[[float], None]) -> list[int]:
-    """Frame numbers in rising order; none if the video shows no face."""
+    """Return the chosen frame numbers in ascending order, or none if the video shows no face."""
     rated: list[_FrameFace] = []
     with closing(Video(path)) as video, closing(Detector()) as detector:
         moments = _moments(video)
@@ -80,7 +80,7 @@ def _faces_in(frame: int, pixels: np.ndarray, detector: Detector) -> list[_Frame
 
 
 def _spread(rated: list[_FrameFace]) -> list[int]:
-    """The best frame of each pose. They come frontal one first, then each the furthest from those before."""
+    """Return the best frame of each pose: the frontal one first, then each the furthest from those before it."""
     if not rated:
         return []
     ratings = [one.rating for one in rated]

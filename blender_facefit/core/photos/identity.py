@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 SAME_PERSON = 0.6  # dlib's own limit on the distance between descriptors
-DOUBTFUL = 0.7  # up to here, the user's word settles it
+DOUBTFUL = 0.7  # Up to this distance, a face that the user picks counts as the same person.
 PROFILE_MARGIN = 0.05
 PROMINENT = 2  # a face this many times wider than another makes that one a bystander
 _HOW = "pick the face (Look Through > Face, or --face)"
@@ -18,19 +18,19 @@ UNCERTAIN = f"cannot tell whose face this is; to use it, {_HOW}"
 
 @dataclass(frozen=True)
 class DescribedFace:
-    """One face."""
+    """One detected face and its recognition descriptor."""
 
     photo: int
     descriptor: np.ndarray
     side: float  # pixels
     recognisable: bool  # a profile's descriptor is as near to many strangers' as to the person's own
-    picked: bool = False  # by the user, as the person
+    picked: bool = False  # whether the user picked this face as the person
 
 
 def people(faces: Sequence[DescribedFace], silent: Container[int] = ()) -> list[list[int]]:
-    """The person whom the user picked, or who is in the most photos; several if they tie. Each is a list of faces.
+    """Return the person whom the user picked or who is in the most photos, or several people if they tie.
 
-    The `silent` photos have no vote.
+    Each person is a list of face indices. The `silent` photos have no vote.
     """
     distances, known = _distances(faces), [index for index, face in enumerate(faces) if face.recognisable]
     groups: list[list[int]] = []
@@ -55,7 +55,7 @@ def people(faces: Sequence[DescribedFace], silent: Container[int] = ()) -> list[
 
 
 def verdicts(faces: Sequence[DescribedFace], person: Sequence[int]) -> dict[int, int | str]:
-    """For each photo with a face: the index of the person's, or why the photo is left out."""
+    """Return, for each photo with a face, the index of the person's face or the reason for leaving the photo out."""
     distances = _distances(faces)
     matched = {faces[index].photo: index for index in person}
     matched |= {face.photo: index for index, face in enumerate(faces) if face.picked}
@@ -68,7 +68,7 @@ def verdicts(faces: Sequence[DescribedFace], person: Sequence[int]) -> dict[int,
             return STRANGER
         if len(here) > 1:
             return UNCERTAIN
-        # A profile is taken on trust, unless someone else is about whom it could be as well.
+        # A profile is accepted, unless the photos show someone else whom it resembles about as much.
         if person and strangers:
             own, other = (distances[here[0], list(group)].min() for group in (person, strangers))
             if own > other - PROFILE_MARGIN:

@@ -17,15 +17,15 @@ from .whiskers import hanging_beard
 FINEST_SIDE = 672  # labels are drawn at most this fine, which is three times the net's own grid
 # To leave some skin out does less harm than to paint a frame or a finger on, so these odds are multiplied.
 WARINESS = {Label.GLASSES: 2.0, Label.THING: 1.3}
-DOUBTFUL, SURE_SHARE, HOLE = 0.12, 0.3, 11  # a probability; a share of a piece; the net's pixels, of about 2 mm
-HAT_HOLE = 27  # above the brows
+DOUBTFUL, SURE_SHARE, HOLE = 0.12, 0.3, 11  # least probability; a component's sure share; hole size in ~2 mm pixels
+HAT_HOLE = 27  # the hole size above the brows
 SURE, LEAST_GLASSES = 0.8, 0.012  # a probability; and an area with that probability, as a share of the skin's
 SPECK = 0.002  # a share of the crop, too small to be worth naming
 
 
 def _whole_occluders(probabilities: np.ndarray) -> np.ndarray:
-    """The probability of an occluder. It is 1 on what surely is one, on the doubtful pixels connected to that, and in
-    its holes, because the net is less sure of a badge on a hat or of the dark under a brim. Off the person it is 0."""
+    """Return the occluder probability, raised over each sure occluder's connected component and its holes, because the
+    net is less sure of a badge on a hat or of the dark under a brim. Components away from the person get 0."""
     probability, labels = probabilities[..., Label.THING], probabilities.argmax(-1)
     pieces = cv2.connectedComponents((probability > DOUBTFUL).view(np.uint8))[1]
     person = cv2.dilate(((labels > Label.BACKGROUND) & (labels < Label.CLOTHES)).view(np.uint8), disc(HOLE)) > 0
@@ -38,7 +38,7 @@ def _whole_occluders(probabilities: np.ndarray) -> np.ndarray:
 
 
 def label_pixels(pixels: np.ndarray, kept: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    """Each pixel's Label, and from 0 to 255 how surely it is on a person. Nothing is in the way where `kept`."""
+    """Return each pixel's Label and its person probability (0 to 255). Pixels in `kept` are never occluders."""
     size = np.array(pixels.shape[1::-1])
     square = look(pixels, Window(size / 2, size.max()), parts.SIDE, cv2.BORDER_CONSTANT)
     probabilities = parts.probabilities(square)
@@ -61,7 +61,7 @@ def label_pixels(pixels: np.ndarray, kept: np.ndarray | None) -> tuple[np.ndarra
         return cv2.warpAffine(image, placing, onto.tolist(), flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
     def best(count: int) -> np.ndarray:
-        """`argmax` is slow along a first axis."""
+        """Return the likeliest of the first `count` labels. `argmax` is slow along the first axis."""
         highest, winner = odds[:count].max(0), np.zeros(odds.shape[1:], np.uint8)
         for label in range(count - 1, -1, -1):
             winner[odds[label] == highest] = label
@@ -74,7 +74,7 @@ def label_pixels(pixels: np.ndarray, kept: np.ndarray | None) -> tuple[np.ndarra
 
 
 def hidden_in(seen: Observation) -> Hidden | None:
-    """In the photo as the user sees it."""
+    """Return the mask of glasses and occluders in the photo as the user sees it, or None if there are none."""
     crop, back = seen.crop, -seen.quarter_turns
     if crop.usable.all():
         return None

@@ -26,10 +26,10 @@ from .search import Candidate
 from .turning import turn_image, turn_points, turn_size
 
 MAX_PHOTOS = 500
-PIXELS_AT_ONCE = 100_000_000  # of whole photos in memory
+PIXELS_AT_ONCE = 100_000_000  # the most pixels of whole photos that are held in memory at once
 CROP_PIXELS = 8e7  # all the photos' crops together
-FACE_SHARE = 0.003  # with this much of it on the skin of a face, a photo with no detected face may still be a profile
-SURVEY_SHARE = 0.15  # of the time that a closer look takes
+FACE_SHARE = 0.003  # A photo with no detected face may still be a profile if this share of it is facial skin.
+SURVEY_SHARE = 0.15  # the survey's time per photo, relative to a full observation's
 
 
 class _Files:
@@ -116,7 +116,7 @@ def observe(
 
     observed = {index: seen for index, seen in zip(wanted, closer) if isinstance(seen, Observation)}
     copies = survey.find_copies(photos, surveys, {index: faces[index] for index in observed})
-    # Each step has the last word on the photos that came as far as it.
+    # A photo's outcome is that of the last step that it reached.
     outcomes = {**dict(enumerate(looks)), **verdicts, **spare, **dict(zip(wanted, closer)), **copies}
     return [
         Skipped(photo, reason, surveys[index].boxes if index in surveys else ())
@@ -132,10 +132,10 @@ def check_count(count: int) -> None:
 
 
 def _version(photo: Photo) -> Hashable:
-    """Changes when the photo's pixels do."""
+    """Return a cache key that changes whenever the photo's pixels do."""
     try:
         status = photo.path.stat()
-    except OSError:  # reading it will say why
+    except OSError:  # Reading the photo will report the error.
         return photo.path
     return photo.path, photo.frame, photo.digest, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
@@ -143,7 +143,7 @@ def _version(photo: Photo) -> Hashable:
 def _observe(
     photo: Photo, image: Decoded, turns: int, candidate: Candidate | None, landmarker: str, crop_side: int
 ) -> Observation:
-    """All but its pins and the photo's other faces."""
+    """Build the photo's observation, leaving its pins and face boxes for the caller to add."""
     opaque, ignored, kept = (
         None if mask is None else turn_image(mask, turns) for mask in (image.opaque, photo.mask, photo.unmask)
     )
@@ -157,7 +157,7 @@ def _observe(
 
 
 def _shows_a_face(labels: np.ndarray) -> bool:
-    """Skin alone is not enough: the net takes a plain wall for it."""
+    """Return whether the labels show skin and a facial feature. The net can take a plain wall for skin."""
     features = np.isin(labels, (Label.EYES, Label.BROWS, Label.LIPS, Label.EARS))
     return bool((labels == Label.SKIN).mean() >= FACE_SHARE and features.any())
 

@@ -15,7 +15,7 @@ MOST_TURN_RAD = 0.005  # a pose and a mask can follow a crop, but not a turn
 
 
 def register(old: StandIn, new: StandIn) -> Registration | None:
-    """None if they are different pictures. `old` may show only the person, or nothing."""
+    """Return the transform between two versions of a photo, or None if they differ. `old` may be cut out or empty."""
     identity = Registration(np.zeros(2), 1.0) if old.size == new.size else None
     if not (old.jpeg and new.jpeg):
         return identity
@@ -32,7 +32,7 @@ def register(old: StandIn, new: StandIn) -> Registration | None:
 
 
 def _similarity(before: np.ndarray, after: np.ndarray) -> np.ndarray | None:
-    """(2, 3) from the first image's pixels to the second's, by RANSAC on SIFT's matches."""
+    """Return the (2, 3) similarity from the first image's pixels to the second's, by RANSAC on SIFT matches."""
     sift = cv2.SIFT.create(FEATURES, enable_precise_upscale=True)
     (old_points, old_codes), (new_points, new_codes) = (
         sift.detectAndCompute(grey, np.ones_like(grey)) for grey in (before, after)

@@ -17,8 +17,8 @@ from .crop import head_window
 from .turning import turn_image, turn_points
 
 NET = "face-mesh"  # the limits below are on its presence logit, whichever landmarker runs afterwards
-CLEAR_PRESENCE = 11  # above most profiles
-CERTAIN_PRESENCE = 18  # above what it makes of a face that is upside down
+CLEAR_PRESENCE = 11  # Most profiles score lower.
+CERTAIN_PRESENCE = 18  # Upside-down faces score lower.
 PROFILE_DEG = 50  # as the net measures it: a true profile reads about 60
 SURE_SCORE = 0.5  # the detector's own default
 SMALLEST_FACE_PX = 40
@@ -41,7 +41,7 @@ class Candidate:
 
     @property
     def box(self) -> np.ndarray:
-        """(2, 2) corners."""
+        """The face's box, as (2, 2) top left and bottom right corners."""
         return self.window.centre + self.window.side / 3 * np.array([[-1], [1]])
 
     @property
@@ -68,7 +68,7 @@ class Search:
 
 
 def search(pixels: np.ndarray, detector: Detector, wanted: np.ndarray | None = None, zooms: int = ZOOMS) -> Search:
-    """`wanted` is a pixel at which the user says there is a face."""
+    """Find the photo's faces and its orientation. `wanted` is a pixel at which the user says there is a face."""
     size, glances = (pixels.shape[1], pixels.shape[0]), []
     for turns in range(4):
         glances.append(_look_over(turn_image(pixels, turns), detector, []))
@@ -97,7 +97,7 @@ def search(pixels: np.ndarray, detector: Detector, wanted: np.ndarray | None = N
 
 
 def _is_credible(candidate: Candidate, found: list[Candidate]) -> bool:
-    """Beside a better face, a doubtful one has to convince the detector, and not to be that face's ear."""
+    """Beside a better face, a doubtful one needs a high detector score and must not be that face's ear."""
     better = [other for other in found if other.is_clear or other.detection.score > candidate.detection.score]
     apart = all(np.linalg.norm(candidate.window.centre - other.head.centre) > other.window.side / 2 for other in better)
     return candidate.is_clear or not better or (candidate.detection.score > SURE_SCORE and apart)
@@ -106,7 +106,7 @@ def _is_credible(candidate: Candidate, found: list[Candidate]) -> bool:
 def _look_over(
     pixels: np.ndarray, detector: Detector, known: list[Candidate], tile_side: float | None = None
 ) -> list[Candidate]:
-    """The known faces and the new ones, seen in the whole image at once or in tiles."""
+    """Return the `known` faces and any new ones, detected in the whole image or in tiles of `tile_side`."""
     found = list(known)
     for detection in _in_tiles(pixels, detector, tile_side) if tile_side else detector.detect(pixels):
         if any(candidate.is_clear and candidate.covers(detection.window.centre) for candidate in found):
@@ -124,7 +124,7 @@ def _look_over(
 
 
 def _from_closer(pixels: np.ndarray, detector: Detector, detection: Detection) -> Detection | None:
-    """At the limit of its sight, the detector misplaces faces and imagines others."""
+    """Detect a small face again in a closer window, since the detector misplaces or invents very small faces."""
     rough = detection.window
     again = detector.detect(pixels, Window(rough.centre, 3 * rough.side))
     near = (found for found in again if np.linalg.norm(found.window.centre - rough.centre) < rough.side / 2)
@@ -132,7 +132,7 @@ def _from_closer(pixels: np.ndarray, detector: Detector, detection: Detection) -
 
 
 def _examine(pixels: np.ndarray, detection: Detection) -> Candidate:
-    """Both nets can take a face that is upside down for a poor upright one."""
+    """Run the landmarker on a detection, flipped too if in doubt: an upside-down face can pass for a poor one."""
     face = read_centred(pixels, detection.window, NET)
     if 0 < face.presence < CERTAIN_PRESENCE and abs(face.yaw_deg) < PROFILE_DEG:
         flipped = read_centred(pixels, face.window.varied(turn=np.pi), NET)
@@ -146,7 +146,7 @@ def _tile_sides(size: tuple[int, int], zooms: int) -> list[float]:
 
 
 def _in_tiles(pixels: np.ndarray, detector: Detector, side: float) -> list[Detection]:
-    """The likeliest first, so that a face is taken from a tile that holds it whole."""
+    """Detect faces in overlapping tiles, best score first, so that a face is taken from a tile that holds it whole."""
     small = shrink(pixels, round(max(pixels.shape[:2]) * TILE_PX / side))
     scale = max(pixels.shape[:2]) / max(small.shape[:2])
     centres = (
@@ -172,7 +172,7 @@ def _small_faces(pixels: np.ndarray, detector: Detector, zooms: int) -> tuple[in
 
 
 def _vote_for_up(glances: list[list[Candidate]]) -> int:
-    """The detector finds a profile about as well any way up, but the net tends to roll its face towards the true up."""
+    """Vote on which way is up. The detector finds a profile at any roll, but the landmarker tends to the true up."""
     quarters = np.arange(4) * np.pi / 2
     votes = np.array([UPRIGHT_VOTES, 0, 0, 0])
     for quarter, candidates in zip(quarters, glances):
@@ -183,6 +183,6 @@ def _vote_for_up(glances: list[list[Candidate]]) -> int:
 
 
 def _is_on_a_person(pixels: np.ndarray, turns: int, candidate: Candidate) -> bool:
-    """By a net that is far quicker than the segmentation."""
+    """Return whether the candidate lies on a person, using a net that is far quicker than the segmentation."""
     around = look(turn_image(pixels, turns), candidate.window.varied(scale=2), 256)
     return bool(run_tflite(assets.PERSON, around, ("activation_10",))[0].reshape(256, 256)[96:160, 96:160].mean() > 0.5)

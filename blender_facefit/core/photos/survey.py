@@ -27,13 +27,13 @@ class PhotoSurvey:
 
     size: tuple[int, int]  # as the user sees it
     search: search.Search
-    boxes: tuple[tuple[float, float, float, float], ...]  # in those pixels
+    boxes: tuple[tuple[float, float, float, float], ...]  # in pixels of the photo as the user sees it
     descriptors: list[np.ndarray]
     ratings: list[views.Rating | None]
     fingerprints: dict[int | None, np.ndarray]  # None is for the photo with no face chosen
 
     def covers(self, pixel: tuple[float, float]) -> bool:
-        """Whether a face was found there."""
+        """Return whether a face was found at this pixel."""
         point = turn_points(np.array(pixel, float), self.size, self.search.turns)
         return any(candidate.covers(point) for candidate in self.search.candidates)
 
@@ -46,7 +46,7 @@ def wanted_pixel(photo: Photo) -> tuple[float, float] | None:
 
 
 def survey_photo(image: Decoded, detector: Detector, wanted: tuple[float, float] | None, *, rated: bool) -> PhotoSurvey:
-    """Only a choice among many photos needs them `rated`."""
+    """Detect and describe a photo's faces. `rated` also rates them, which only a choice among many photos needs."""
     found = search.search(image.pixels, detector, None if wanted is None else np.array(wanted, float))
     upright = turn_image(image.pixels, found.turns)
     frame, boxes = copies.thumbnail(upright), []
@@ -93,7 +93,7 @@ def choose_faces(photos: Sequence[Photo], surveys: Mapping[int, PhotoSurvey]) ->
 def find_copies(
     photos: Sequence[Photo], surveys: Mapping[int, PhotoSurvey], faces: Mapping[int, int | None]
 ) -> dict[int, str]:
-    """Among the photos that `faces` has: those that repeat another, each with its reason."""
+    """Return the photos in `faces` that duplicate another, each with the reason to show the user."""
     found = {key: (photos[key], surveys[key].size, surveys[key].fingerprints[face]) for key, face in faces.items()}
     return {key: f"the same picture as {photos[first].path.name}" for key, first in copies.originals(found).items()}
 
@@ -101,10 +101,11 @@ def find_copies(
 def surplus(
     photos: Sequence[Photo], surveys: Mapping[int, PhotoSurvey], faces: Mapping[int, int | None], needed: Container[int]
 ) -> dict[int, str]:
-    """Among the photos that `faces` has: those that would add only time, each with its reason.
+    """Return the photos in `faces` that would add only time, each with the reason for leaving it out.
 
-    The `needed` photos, and those that the user has worked on, come on top of the choice, so that a pin never changes
-    which others are used."""
+    The `needed` photos, and those that the user has worked on, are kept in addition to the chosen ones, so that a pin
+    never changes which others are used.
+    """
     if len(faces) <= views.MOST_VIEWS:
         return {}
     reasons = find_copies(photos, surveys, {index: face for index, face in faces.items() if face is not None})

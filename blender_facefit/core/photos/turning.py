@@ -37,7 +37,7 @@ def turn_points(points: np.ndarray, size: tuple[int, int], turns: int) -> np.nda
 
 
 def turn_box(corners: np.ndarray, size: tuple[int, int], turns: int) -> np.ndarray:
-    """(2, 2): the top left and bottom right corners."""
+    """Turn a box, given and returned as (2, 2) top left and bottom right corners."""
     return np.sort(turn_points(corners, size, turns), axis=0)
 
 

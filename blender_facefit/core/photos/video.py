@@ -59,7 +59,7 @@ class Video:
         return self._at, self._as_shown(self._frame, max_side, true_colour)
 
     def play(self, max_side: int, *, true_colour: bool) -> Iterator[tuple[float, np.ndarray]]:
-        """Every frame from here on, with its time in seconds. True colour takes several times as long."""
+        """Yield each remaining frame with its time in seconds. `true_colour` takes several times as long."""
         time = -1 / self.rate
         while self._advance():
             stamped = self._seconds(self._frame)
@@ -87,7 +87,7 @@ class Video:
         self._frames, self._at = self._decoded(), -1
 
     def _decoded(self) -> Iterator[av.VideoFrame]:
-        """As a player does, this passes over a damaged frame, and stops where the file is cut short."""
+        """Yield decoded frames. Like a player, skip damaged ones and stop where the file is cut short."""
         with suppress(av.FFmpegError):
             for packet in self._container.demux(self._stream):
                 with suppress(av.FFmpegError):
@@ -163,7 +163,7 @@ def _stated_duration(container: av.container.InputContainer, stream: av.VideoStr
 
 
 def _container(path: Path, stack: ExitStack) -> av.container.InputContainer:
-    """From an open file and with no protocol, so that neither a name nor a playlist leads FFmpeg anywhere else."""
+    """Open a video from a file object with protocols off, so that no name or playlist can lead FFmpeg elsewhere."""
     file = stack.enter_context(path.open("rb"))
     return av.open(file, "r", container_options={"protocol_whitelist": "none"}, metadata_errors="ignore")
 
