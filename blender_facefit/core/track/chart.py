@@ -19,10 +19,10 @@ from .landmark_rig import LandmarkRig
 
 SKIN = np.arange(IRISES.min())  # the landmarks that are no iris
 PIXEL_M = 0.001
-AJAR = 0.1  # of the jaw, so that each lip has an edge of its own
-LIGHT_PX = 25  # shading that is broader than this is the light's
+AJAR = 0.1  # the jaw key's weight, so that each lip has an edge of its own
+LIGHT_PX = 25  # Variation broader than this is taken for lighting and removed.
 DARK_LEVEL = 10  # added before the logarithm, so that noise in the shadows does not count as detail
-LEVELS = 200  # of the 8-bit image that the flow takes, to one unit of the logarithm
+LEVELS = 200  # 8-bit levels per unit of log brightness, in the optical flow's input
 PATCH_PX = 9
 
 
@@ -40,7 +40,7 @@ class Chart:
         self._grid = grid.reshape(height, width, 2).astype(np.float32)
 
     def unwrap(self, observation: FrameObservation, pixels: np.ndarray, in_view: np.ndarray) -> Flat:
-        """The frame's skin, if its landmarks are at `pixels`."""
+        """Unwrap the frame's skin onto the chart, given its landmarks at `pixels`."""
         window, side = observation.window, len(observation.grey)
         in_window = ((pixels[SKIN] - window.centre) @ window.axes.T / window.side + 0.5) * side - 0.5
         spread = (self._spreading @ np.c_[in_window, in_view[SKIN]].astype(np.float32)).reshape(*self._shape, 3)
@@ -51,12 +51,12 @@ class Chart:
         return Flat((logs - light) * (cover > 0), cover, sources)
 
     def follow(self, observation: FrameObservation, flat: Flat, at_rest: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(468, 2) the frame's pixels at which the resting face's landmarks are, and (468,) the correlation of the
-        skin about each with the skin at rest."""
+        """Track the resting face's landmarks by optical flow. Return their (468, 2) pixels in the frame, and the (468,)
+        correlation of the skin around each with the skin at rest."""
         matcher = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
         matcher.setFinestScale(0)
         matcher.setPatchStride(5)
-        matcher.setVariationalRefinementIterations(0)  # it would smooth a raised brow away
+        matcher.setVariationalRefinementIterations(0)  # Refinement would smooth a raised brow away.
         detail = at_rest + flat.cover * (flat.detail - at_rest)
         images = [(LEVELS * image + 128).clip(0, 255).astype(np.uint8) for image in (at_rest, detail)]
         flow = matcher.calc(images[0], images[1], None)  # type: ignore[call-overload]
@@ -70,7 +70,7 @@ class Chart:
         return observation.window.to_image((found + 0.5) / len(observation.grey)), alike
 
     def sharpness(self, at_rest: np.ndarray) -> np.ndarray:
-        """(468, 2) how much the skin about each landmark changes to the pixel, across and down."""
+        """Return the (468, 2) RMS image gradient around each landmark, in x and y."""
         slopes = np.dstack([cv2.Sobel(at_rest, cv2.CV_32F, *order, scale=1 / 8) for order in ((1, 0), (0, 1))])
         return np.sqrt(_sample(cv2.blur(slopes**2, (PATCH_PX,) * 2), self._places).clip(0))
 

@@ -36,7 +36,7 @@ def keyframes(times: np.ndarray, values: np.ndarray, tolerance: float) -> np.nda
 
 
 def _smoothed(times: np.ndarray, values: np.ndarray, sigma_s: float) -> np.ndarray:
-    """The times need not be even, so the kernel is normalised for each sample."""
+    """Smooth over time with a Gaussian. The times may be uneven, so the kernel is normalised for each sample."""
     if not sigma_s:
         return values
     flat, rows = values.reshape(len(times), -1), np.arange(len(times))

@@ -1,4 +1,4 @@
-"""A video to judge a take by: the person, and the head beside them."""
+"""A preview video of a take, with the person and the animated head side by side."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ SAMPLE_RATE = 48_000
 
 
 def write_film(path: Path, take: Take, performer: Performer, progress: Progress) -> None:
-    """H.264, with the video's sound. Both halves follow the head."""
+    """Write the preview as H.264, with the video's sound. Both halves follow the head."""
     footage = take.footage
     assert footage
     maps = {kind: np.asarray(Image.open(io.BytesIO(png)).convert("RGBA")) for kind, png in performer.maps.items()}
@@ -74,7 +74,7 @@ def write_film(path: Path, take: Take, performer: Performer, progress: Progress)
 
 
 def _delayed(sound: Iterable[av.AudioFrame], seconds: float) -> Iterator[av.AudioFrame]:
-    """The sound after so much silence, or without its start if `seconds` is negative."""
+    """Yield the sound delayed by `seconds` of silence, or with its start cut off if `seconds` is negative."""
     resampler, late = av.AudioResampler("fltp", "stereo", SAMPLE_RATE), round(seconds * SAMPLE_RATE)
     blocks = (block.to_ndarray() for frame in sound for block in resampler.resample(frame))
     early = max(-late, 0)
@@ -87,7 +87,7 @@ def _delayed(sound: Iterable[av.AudioFrame], seconds: float) -> Iterator[av.Audi
 
 
 def head_square(take: Take, row: int, side: int) -> tuple[Window, Camera]:
-    """The square about the head in one frame, and the camera that sees the head at rest as that square does."""
+    """Return the square window around the head in one frame, and a camera that renders the head to match it."""
     assert take.footage
     still = take.footage.camera
     camera = replace(still, rotation=take.rotations[row], translation=still.translation + take.shifts[row])

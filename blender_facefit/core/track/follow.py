@@ -26,9 +26,9 @@ from ..values.errors import FaceFitError
 from ..values.take import Likeness
 
 VIEW_PX, FACE_PX = 1920, 288
-MOMENTS, BATCH = 24, 4  # that are looked at before tracking, and how many of them at once
+MOMENTS, BATCH = 24, 4  # how many frames are surveyed before tracking, and how many at once
 CHECK_EVERY, SEARCH_EVERY = 10, 8  # frames between checks of who it is, and between full searches while they are lost
-MOVED = 0.03  # of its side: when the window has moved further, the net looks again
+MOVED = 0.03  # The landmarker runs again if the window has moved by more than this share of its side.
 MOUTH_WINDOW = (0, 0.09, 0.8)  # lower and closer: there the net reads the lips with a third less error
 NEARBY = 3  # window sides in which a lost face is looked for on every frame
 PLACES = ("on the left", "in the middle", "on the right")
@@ -39,7 +39,7 @@ class FrameObservation:
     """The person in one frame."""
 
     landmarks: np.ndarray  # (478, 3) the net's
-    closer: np.ndarray  # the same from a window about the mouth, of which only the gap between the lips is good
+    closer: np.ndarray  # landmarks from a window around the mouth; only their lip gap is reliable
     window: Window
     grey: np.ndarray  # the window's content
 
@@ -57,12 +57,12 @@ class FrameObservation:
 class Survey:
     size: tuple[int, int]  # of the frames as they are tracked
     observations: Sequence[FrameObservation]  # spread over the video
-    descriptors: np.ndarray  # (N, 128) of those
+    descriptors: np.ndarray  # (N, 128) one for each observation
     choice: str  # says which of several people was chosen; empty if the video shows only one
 
 
 def survey(path: Path, detector: Detector, landmarker: str, likenesses: Sequence[Likeness]) -> Survey:
-    """Of the person in `likenesses`, if the video shows them; otherwise of whoever it shows most."""
+    """Sample the video for the person in `likenesses`, or if they are absent, for whoever it shows most."""
 
     def sight(moment: tuple[int, np.ndarray]) -> list[tuple[identity.DescribedFace, FrameObservation]]:
         frame, pixels = moment
@@ -115,7 +115,7 @@ class FaceTracker:
         face = read_face(pixels, old, self._landmarker)
         new, self._unchecked = face.window, self._unchecked + 1
         if max(math.dist(new.centre, old.centre), abs(new.side - old.side) / 2) > MOVED * old.side:
-            face, self._unchecked = read_face(pixels, new, self._landmarker), CHECK_EVERY  # it may have been a cut
+            face, self._unchecked = read_face(pixels, new, self._landmarker), CHECK_EVERY  # This may be a cut.
         if self._unchecked >= CHECK_EVERY and _is_recognisable(face):
             return face if self._is_the_person(pixels, face) else None
         return face if face.presence > 0 else None

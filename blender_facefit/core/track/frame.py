@@ -27,21 +27,21 @@ from .landmark_rig import LOWER, UPPER, LandmarkRig, Marks
 # Standard deviations in metres, chosen by eye. Of the net's points: for the first pose, and beside the flow.
 FIRST_M, LID_M, IRIS_M, LIP_M = 0.003, 0.002, 0.0003, 0.002
 FLOW_M, GAP_M = 0.0009, np.array([0.0004, 0.0004, 0.0006])
-SHARP = 0.03  # a change of the skin's logarithm to the pixel, from which the flow has something to hold on to
+SHARP = 0.03  # the log-brightness gradient per pixel above which optical flow is reliable
 ALIKE = (0.1, 0.5)  # correlations with the skin at rest between which it comes to count as the same skin
 # The flow is left out where skin moves and no key says so: the iris drags it along beside the eye, and the lip pulls
 # the nose's tip, which would pass for a nod. These are distances from the lids, and from the nose's base.
 BESIDE_EYE_M, BESIDE_NOSE_M = (0.002, 0.007), (0.015, 0.032)
-LINING_UP = 3  # rounds
+LINING_UP = 3  # rounds of aligning the calm frames to their mean
 CALM_SHARE, SHUT_MOUTH_PERCENTILE, TURN_COST_M = 0.16, 40, 0.004  # the cost is for a turn of one radian
 SURE_SMILE = (0.4, 0.7)  # widths between which a smile that never fades is taken for one, and not for the mouth's shape
-SHUT_EYE_M, SHUT_EYE_SHARE = 0.003, 0.5  # the gap that the net leaves in a shut eye; at most so much of an open one
-# The most that it leaves between shut lips: at rest, where it can take full lips for parted ones, and in a smile.
+SHUT_EYE_M, SHUT_EYE_SHARE = 0.003, 0.5  # the net's gap for a shut eye, and its cap as a share of an open one
+# The widest gap that the net reads between shut lips: at rest, where full lips can look parted, and in a smile.
 SHUT_LIPS_M, SHUT_PERCENTILE = (0.014, 0.003), 8
-MISREAD_M = 0.004  # the further past this it reads shut lips, the less its gap counts
+MISREAD_M = 0.004  # The further the net's gap for shut lips exceeds this, the less the lip gap counts.
 DWELLING, DWELL_M = (0.2, 0.35), 0.0004  # shares of the frames, with lips within this of one gap
-CLOSING_M = 0.0015  # above that, the net follows a lid truly
-PARTING_M, OVERSTATED_M = 0.002, 0.0005  # lips that are this much further apart count as parted; what it adds to those
+CLOSING_M = 0.0015  # The net follows a lid accurately once the gap is this much wider than shut.
+PARTING_M, OVERSTATED_M = 0.002, 0.0005  # the extra gap at which lips count as parted; the net's overestimate of it
 IRIS_ERROR_M = 0.0007  # the most by which the net misplaces an iris between its lids
 IRIS_SHOWS = (0.3, 0.7)  # shares of the eye's height at rest
 RIMS = np.r_[EYE_RINGS.ravel(), IRISES[:, 0], INNER_LIPS, OUTER_LIPS]
@@ -86,7 +86,7 @@ class FrameSolver:
         self._offsets[IRISES] -= glance - glance.clip(-IRIS_ERROR_M, IRIS_ERROR_M)
 
     def __call__(self, observation: FrameObservation) -> tuple[Pose, np.ndarray]:
-        """Also, for each of ZONES, the share of it that is the person's own skin and not something in the way."""
+        """Return the frame's pose, and for each of ZONES the share of it that is unoccluded skin."""
         pose = self._rig.placed(observation.landmarks, *self._lens)
         pose = self._rig.fit(pose, self._rough(observation, pose), 2)
         (skin, own), rough = self._skin(observation, pose), self._rough(observation, pose)
@@ -97,7 +97,7 @@ class FrameSolver:
         return pose, np.array([np.average(own[zone], weights=in_view[zone]) for zone in ZONES])
 
     def _calmest(self, observations: Sequence[FrameObservation], poses: Sequence[Pose]) -> np.ndarray:
-        """The indices of those nearest to the usual face with a shut mouth, seen from the front."""
+        """Return the indices of the frames that are closest to the median frontal face with a shut mouth."""
         faces = np.array([upright(observation.landmarks, self._rig.rest) for observation in observations])
         lips = (faces[:, UPPER[2], 1] - faces[:, LOWER[2], 1]).mean(1)
         usual = np.median(faces[lips <= np.percentile(lips, SHUT_MOUTH_PERCENTILE)], 0)
@@ -106,7 +106,7 @@ class FrameSolver:
         return np.argsort(costs)[: int(np.ceil(CALM_SHARE * len(observations)))]
 
     def _learn_skin(self, calm: Sequence[FrameObservation], poses: Sequence[Pose]) -> None:
-        """The mean of the calm frames on the chart. It grows sharper as they are lined up on it."""
+        """Build the resting skin template by repeatedly aligning the calm frames to their mean on the chart."""
         places = [self._rig.project(pose) for pose in poses]
         for _ in range(LINING_UP):
             views = [self._rig.in_view(pose.camera) for pose in poses]
@@ -126,16 +126,16 @@ class FrameSolver:
         return Marks(SKIN, pixels, self._skin_gains * (own * in_view[SKIN])[:, None], np.zeros(3), np.zeros(3)), own
 
     def _rough(self, observation: FrameObservation, pose: Pose) -> Marks:
-        """The net's points, less what it gets wrong about this face."""
+        """Return the net's landmarks, corrected for its bias on this face."""
         gaps, trust = self._true_gaps(_gaps(observation, pose)), self._rig.in_view(pose.camera)
         trust[IRISES] *= smoothstep(*IRIS_SHOWS, gaps[:2] / self._rig.rest_gaps[:2])[:, None]
-        bias = np.tensordot(bias_features(pose.camera, 0), self._biases, 1)  # what it gets wrong about everyone
+        bias = np.tensordot(bias_features(pose.camera, 0), self._biases, 1)  # the bias common to all faces
         pixels = observation.landmarks[:, :2] - (self._offsets + bias) @ np.linalg.inv(face_axes(pose.camera)).T
         gains = np.tile(trust[:, None] / FIRST_M, 2)
         return Marks(np.arange(COUNT), pixels, gains, gaps, trust[UPPER].mean(1) / self._gap_noise)
 
     def _true_gaps(self, read: np.ndarray) -> np.ndarray:
-        """The head's gaps for those that the net reads. It never quite shuts eyes or lips, but reads open ones well."""
+        """Convert the net's gaps to the head's. The net never quite shuts eyes or lips, but reads open ones well."""
         rest, (*eyes, lips) = self._rig.rest_gaps, self._rest_gaps
         shut = np.minimum(SHUT_EYE_M, SHUT_EYE_SHARE * np.array(eyes))
         closing = (read[:2] - shut) / np.minimum(CLOSING_M, eyes - shut)
@@ -146,13 +146,13 @@ class FrameSolver:
 
 
 def _shut_lips(gaps: np.ndarray, calm: float) -> float:
-    """What the net reads for shut lips: the calm frames' gap if the person dwells there, and else about the least."""
+    """Return the net's gap for shut lips: the calm frames' gap if many frames have it, or else a low percentile."""
     dwelling = smoothstep(*DWELLING, np.mean(np.abs(gaps - calm) < DWELL_M))
     return float(dwelling * calm + (1 - dwelling) * np.percentile(gaps, SHUT_PERCENTILE))
 
 
 def _gaps(observation: FrameObservation, pose: Pose) -> np.ndarray:
-    """(3,) metres, as they would be seen from the head's own level."""
+    """Return the (3,) gaps of the eyes and the lips in metres, corrected for foreshortening by the pitch."""
     lids, lips = (points[LOWER, :2] - points[UPPER, :2] for points in (observation.landmarks, observation.closer))
     across = np.r_[lids[:2], lips[2:]]
     return across.mean(1) @ face_axes(pose.camera)[1] / np.sqrt(max(1 - view_direction(pose.camera)[1] ** 2, 0.5))

@@ -29,9 +29,9 @@ SPREADS = {
     "eyeSquint": 0.04,
 }
 OTHER_SPREAD = 0.08
-APART, OTHER_APART = {"eyeLook": 0.02, "browOuterUp": 0.25}, 0.1  # of the difference between the sides
+APART, OTHER_APART = {"eyeLook": 0.02, "browOuterUp": 0.25}, 0.1  # deviations of the difference between the sides
 OUTLIER_SIGMAS = 2.0
-KEY_ERROR = 0.1  # of a landmark's move: nobody's face moves just as the keys do
+KEY_ERROR = 0.1  # as a share of a landmark's move, since no face moves exactly as the keys do
 # The landmarks on either side of each gap: three across the right eye, the left eye and the mouth.
 UPPER = np.array([[160, 159, 158], [387, 386, 385], [82, 13, 312]])
 LOWER = np.array([[144, 145, 153], [373, 374, 380], [87, 14, 317]])
@@ -41,7 +41,7 @@ LOWER = np.array([[144, 145, 153], [373, 374, 380], [87, 14, 317]])
 class Marks:
     """Where some of the landmarks are in a frame."""
 
-    rows: np.ndarray  # (N,) which
+    rows: np.ndarray  # (N,) landmark indices
     pixels: np.ndarray  # (N, 2)
     gains: np.ndarray  # (N, 2) per metre along the face's right and down: the inverse of the noise
     gaps: np.ndarray  # (3,) metres between the lids of each eye, and between the lips
@@ -68,7 +68,7 @@ class LandmarkRig:
         return pose.camera.project(self.points(pose.expression))
 
     def in_view(self, camera: Camera) -> np.ndarray:
-        """(478,) from 0, on the far side, to 1."""
+        """Return each landmark's (478,) visibility, from 0 on the far side to 1."""
         towards = view_direction(camera)
         on_rims = smoothstep(*FAR_RIMS, towards[0] * np.sign(self.rest[:, 0]))
         return np.where(ON_RIMS, on_rims, smoothstep(*FACING, self._normals @ towards - FACING[1] / 2))

@@ -98,8 +98,8 @@ def _parse(text: str) -> Take:
 
 
 def _has_key_weights(table: Mapping[str, np.ndarray]) -> bool:
-    """Whether the columns are the shape keys' own weights, as in a take.csv of project format 4. Its eye angles tell:
-    they are exactly those of the keys, where the app's are half as large again."""
+    """Return whether the columns hold shape-key weights, as in a take.csv of project format 4. There the eye angles
+    match the keys' exactly, while the app's are half as large again."""
     pitches = [
         (table[f"{side}EyePitch"], np.radians(sum(table[f"eyeLook{to}{side}"] * GAZES[to][0] for to in GAZES)))
         for side in SIDES
@@ -127,7 +127,7 @@ def _plain(name: str) -> str:
 
 
 def _number(text: str, name: str, line: int) -> float:
-    """No value reaches a thousand, so a comma can only be the decimal mark."""
+    """Parse a cell and check its range. No value reaches a thousand, so a comma can only be the decimal mark."""
     low, high = ANGLE_RANGE if name in ANGLES else WEIGHT_RANGE
     try:
         value = float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))

@@ -19,14 +19,14 @@ from ..values.results import Hair
 
 MAP_SIDE = 768
 CLAY = np.full((1, 1, 4), 170, np.uint8)  # for a head with no map
-OPAQUE = 100  # of 255: a triangle of hair with less alpha is left out
+OPAQUE = 100  # A hair triangle with less alpha than this, out of 255, is left out.
 
 
 class Sketch:
     def __init__(
         self, model: MorphableModel, neutral: np.ndarray, hair: Hair | None, maps: Mapping[str, np.ndarray]
     ) -> None:
-        """`maps` are RGBA."""
+        """Prepare the head for drawing. `maps` are RGBA images by kind."""
         skin, strands = (
             cv2.resize(maps.get(kind, CLAY), (MAP_SIDE, MAP_SIDE), interpolation=cv2.INTER_AREA)
             for kind in ("colour", "hair")
@@ -48,7 +48,7 @@ class Sketch:
         self._keys, self._corners = keys.astype(np.float32), np.dstack([texels, shades[self._triangles]]).astype("f4")
 
     def draw(self, weights: np.ndarray, camera: Camera, side: int) -> np.ndarray:
-        """(side, side, 3) uint8 sRGB."""
+        """Render the posed head as a (side, side, 3) uint8 sRGB image."""
         vertices = self._rest + np.tensordot(weights.astype(np.float32), self._keys, 1)
         raster = render(vertices, self._triangles, camera, (side, side))
         across, down, shades = cv2.split(raster.image(raster.interpolate(self._corners)))

@@ -1,4 +1,4 @@
-"""Makes curves of the frames' own results: gaps are bridged, and noise is smoothed where nothing moves."""
+"""Turns per-frame results into animation curves: gaps are interpolated, and noise is smoothed where nothing moves."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ WINDOW_S, REACH = 0.12, 2.5  # the standard deviation of the smoothing, and how 
 STILL_HEAD_M, STILL_FEATURE_M = 0.0008, 0.0003
 HEAD_RADIUS_M, DEPTH_SHARE = 0.06, 0.1  # a turn counts as its arc at this radius; distance is ten times as uncertain
 FEATURE_MARKS = 20  # about as many landmarks as one feature moves
-RELAX_S = (0.4, 1.0)  # from the last sight of it, between which a hidden face goes back to rest
+RELAX_S = (0.4, 1.0)  # A hidden face returns to rest over this range of time from its nearest sighting.
 # Keys that are smoothed together, by the start of their names, and the one of `frame.ZONES` that shows them.
 FEATURES = (
     (("eyeLook",), 0),
@@ -27,7 +27,7 @@ FEATURES = (
 def steady_head(
     times: np.ndarray, rotations: np.ndarray, translations: np.ndarray, seen: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(N, 3, 3) and (N, 3), from those of the frames that are `seen`."""
+    """Return smoothed (N, 3, 3) rotations and (N, 3) translations, interpolated over frames that are not `seen`."""
     quaternions = Rotation.from_matrix(rotations[seen]).as_quat()
     quaternions[1:] *= np.cumprod(np.sign((quaternions[1:] * quaternions[:-1]).sum(1)))[:, None]
     values = _bridged(times, seen, np.c_[quaternions, rotations[seen] @ FACE_CENTRE + translations[seen]])
@@ -41,7 +41,7 @@ def steady_head(
 
 
 def steady_weights(landmark_rig: LandmarkRig, times: np.ndarray, weights: np.ndarray, seen: np.ndarray) -> np.ndarray:
-    """(N, E). `seen` is (N, zones)."""
+    """Return the smoothed (N, E) weights. `seen` is (N, zones), and says which zones each frame shows."""
     steadied = np.zeros_like(weights)
     for starts, zone in FEATURES:
         keys, shown = [key for key, name in enumerate(landmark_rig.names) if name.startswith(starts)], seen[:, zone]
@@ -61,7 +61,7 @@ def _bridged(times: np.ndarray, seen: np.ndarray, values: np.ndarray) -> np.ndar
 
 
 def _smoothed(times: np.ndarray, values: np.ndarray, whitening: np.ndarray) -> np.ndarray:
-    """A bilateral filter in time. `values @ whitening` is in units of the move that ends it."""
+    """Apply a bilateral filter over time. `values @ whitening` is in units of the range kernel's sigma."""
     moves, sums, totals = values @ whitening, values.astype(float), np.ones(len(times))
     for lag in range(1, len(times)):
         apart = (times[lag:] - times[:-lag]) / WINDOW_S

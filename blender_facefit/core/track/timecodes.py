@@ -16,7 +16,7 @@ SLOWEST_RATE = 23  # rows a second: no capture is slower
 DAY_S, LONGEST_S = 86_400, 2 * 3600
 GAP_S = 1  # rows further apart than this are not neighbouring frames
 JUMP_S = 30  # a longer gap is a jump of the clock, or the join between two takes
-SHORTEST_STEP = 0.6  # of the usual step: rows that are closer once sorted are of two stretches that overlap
+SHORTEST_STEP = 0.6  # Sorted rows closer than this share of the usual step come from overlapping stretches.
 ADVICE = "Correct it, or split the file there if it holds two takes"
 
 
@@ -27,7 +27,7 @@ class Timecode(NamedTuple):
 
 
 def write(time: float) -> str:
-    """From midnight, in the app's own base."""
+    """Format seconds since midnight as a timecode at the app's 60 frames per second."""
     seconds, thousandths = divmod(round(time * BASES[0] * 1000), BASES[0] * 1000)
     return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}:{thousandths / 1000:06.3f}"
 
@@ -88,7 +88,7 @@ def _is_blank(seconds: np.ndarray, frames: np.ndarray) -> np.ndarray:
 
 
 def _seconds(seconds: np.ndarray, frames: np.ndarray) -> np.ndarray:
-    """The file does not say how far its frames count. The right base gives rows the most even steps."""
+    """Convert timecodes to seconds. The file names no frame rate, so the base with the most even steps is used."""
     from_midnight = not (seconds[0] or frames[0])  # as FaceFit writes them
     seconds = (seconds - seconds[0] + DAY_S / 2) % DAY_S  # a take may run past midnight
     if not (bases := [base for base in BASES if base > frames.max()]):

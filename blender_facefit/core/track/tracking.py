@@ -27,12 +27,12 @@ from .steady import steady_head, steady_weights
 from .stream import in_order, reporting
 
 IN_THE_WAY = 0.5  # a zone that shows less of the person's own skin counts as hidden
-SURVEY_SHARE = 0.1  # of the progress
+SURVEY_SHARE = 0.1  # the survey's share of the progress
 CUT_SHORT_S = 0.5  # a last frame may rightly be held for this long
 
 
 def track(path: Path, performer: Performer, progress: Progress) -> Take:
-    """The performer is preferred to others in the video, but need not be in it."""
+    """Track the face through a video. The performer is preferred to other people in it, but need not appear."""
     check_video(path)
     progress(0, f"Looking for the person in {path.name}")
     landmark_rig, landmarker = LandmarkRig(load_model(performer.model), performer.vertices), performer.landmarker
@@ -103,7 +103,7 @@ def summary(take: Take, folder: Path) -> dict[str, Any]:
 
 
 def _sound_start(path: Path, first_time: float) -> float | None:
-    """The two streams of a file need not start together, as after a cut that was not encoded again."""
+    """Return the sound's start in seconds after the first frame, or None. A cut without re-encoding can offset it."""
     with closing(Video(path)) as video:
         first = next(video.sound(), None)
         return None if first is None else (first.time or 0) - video.start - first_time
