@@ -41,6 +41,6 @@ def cut_out(pixels: np.ndarray, result: Result, index: int) -> np.ndarray:
 
 
 def _silhouette(vertices: np.ndarray, triangles: np.ndarray, camera: Camera, size: np.ndarray) -> np.ndarray:
-    """(h, w) uint8: 255 where the mesh is."""
+    """Rasterise the mesh to an (h, w) uint8 mask that is 255 where it covers the image."""
     raster = rasterise(camera.project(vertices)[triangles], (size[0], size[1]))
     return raster.image(np.full(len(raster.pixels), 255, np.uint8))

@@ -56,14 +56,14 @@ def maps(textures: Textures | None) -> dict[str, bytes]:
 
 
 def png(image: np.ndarray) -> bytes:
-    """Of grey, RGB or RGBA levels. OpenCV's default, runs of like differences, is twice as fast as Pillow's fastest."""
+    """Encode a grey, RGB or RGBA image. OpenCV's default, run-length encoding, is twice Pillow's best speed."""
     if image.ndim == 3:
         image = cv2.cvtColor(image, cv2.COLOR_RGB2BGR if image.shape[2] == 3 else cv2.COLOR_RGBA2BGRA)
     return cv2.imencode(".png", image)[1].tobytes()
 
 
 def delivery(result: Result, cut: Iterable[int] = ()) -> Delivery:
-    """With the person cut out of these photos. One that was left out may show anything, so it gives no cut-out."""
+    """Encode a result for Blender, with cut-outs of the photos in `cut`. Unused photos may show anyone and get none."""
     used = [index for index in cut if not result.reasons[index]]
     known = all(result.photos[index].digest for index in used)
     photos = [result.photos[index] for index in used]

@@ -28,8 +28,8 @@ HAIR_MESH, HAIR_MATERIAL, HAIR_MAP = "hair.obj", "hair.mtl", "hair.png"
 MAPS = {"colour": "texture.png", "normal": "normal.png", "roughness": "roughness.png"}
 SHAPE_FILES = (MESH, REPORT)
 TEXTURE_FILES = (MATERIAL, *MAPS.values(), PREVIEW)
-HEAD_FILES = (MESH, *TEXTURE_FILES, HAIR_MESH, HAIR_MATERIAL, HAIR_MAP)  # those that no take changes
-# The kinds of result. Another run does not make one again from the same inputs, so none replaces another unasked.
+HEAD_FILES = (MESH, *TEXTURE_FILES, HAIR_MESH, HAIR_MATERIAL, HAIR_MAP)  # A take changes none of these.
+# These are the kinds of result. Each is made from different inputs, so one kind never replaces another unasked.
 KINDS = {"head": "a head", "take": "a take", "head and take": "a head of its own with a take"}
 
 
@@ -50,7 +50,7 @@ class Published:
 
 
 def write_files(result: Result, maps: Mapping[str, bytes], model: MorphableModel, scratch: Path) -> None:
-    """The meshes, and the maps and the preview if the result has them. `maps` are its `encode.maps`."""
+    """Write the meshes, and the maps and the preview if there are any. `maps` comes from `encode.maps`."""
     mesh = obj_text("head", result.head.vertices, model.faces, model.uvs, MATERIAL if result.textures else None)
     (scratch / MESH).write_bytes(mesh.encode())
     if result.textures:
@@ -133,13 +133,13 @@ def publish(scratch: Path, report: Mapping[str, Any], destination: Destination, 
 
 
 def _names_in(folder: Path, paths: Iterable[Path]) -> set[str]:
-    """The folder's own names for those of these files that are in it, by whatever link or spelling they were given."""
+    """Return the names in `folder` of the files among `paths`, matched by inode so that links are recognised."""
     identities = {(status.st_dev, status.st_ino) for status in (path.stat() for path in set(paths) if path.is_file())}
     files = [path for path in folder.iterdir() if path.is_file()] if folder.is_dir() else []
     return {path.name for path in files if (path.stat().st_dev, path.stat().st_ino) in identities}
 
 
 def _earlier_files(folder: Path) -> list[str]:
-    """Only names that are in the folder itself, whatever its report says."""
+    """List the files that an earlier run wrote. Only files directly in the folder count, whatever the report names."""
     written = written_files(folder)
     return sorted(path.name for path in folder.iterdir() if path.name in written and path.is_file()) if written else []

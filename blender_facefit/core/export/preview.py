@@ -25,7 +25,7 @@ WIDTH = 2016
 FEW_PHOTOS = 12  # more than this get tiles of half the size
 TURNS_DEG = (0, 40, 90)
 MIDDLE, SPAN_M, DISTANCE_M = np.array([0, -0.022, 0.035]), 0.3, 1.2
-ROOM = 1.06  # around the hair, which also allows for perspective
+ROOM = 1.06  # a margin factor around the hair, which also allows for perspective
 BACKDROP = 58
 OVERSAMPLING, TEXTURE_SIDE = 2, 1024
 KEY_LIGHT = unit(np.array([-0.35, 0.45, 1], np.float32))  # in the camera's space
@@ -46,14 +46,14 @@ BARE_HEAD = Framing(MIDDLE, SPAN_M)
 
 
 def orbit(turn_deg: float, side: int, tilt_deg: float = 0, framing: Framing = BARE_HEAD) -> Camera:
-    """A camera that frames the head in a square, from towards its left and from above."""
+    """Return a camera that frames the head in a square, orbited `turn_deg` to its left and `tilt_deg` upwards."""
     rotation = rotation_matrix(np.radians([tilt_deg, 0, 0])) @ rotation_matrix(np.radians([0, -turn_deg, 0]))
     shift = np.array([0, 0, -DISTANCE_M]) - rotation @ framing.middle
     return Camera(rotation, shift, side * DISTANCE_M / framing.span_m, np.full(2, side / 2))
 
 
 def framing_of(head: Head) -> Framing:
-    """Wide enough for the head and its hair, whichever way they turn."""
+    """Return a framing wide enough for the head and its hair at any yaw."""
     if head.hair is None:
         return BARE_HEAD
     points = np.vstack([head.vertices[head.vertices[:, 1] > MIDDLE[1] - SPAN_M / 2 / ROOM], head.hair.vertices])
@@ -75,7 +75,7 @@ class Portrait:
     def __init__(
         self, model: MorphableModel, vertices: np.ndarray, shadows: np.ndarray, camera: Camera, side: int
     ) -> None:
-        """`shadows` comes from `cast_shadows`."""
+        """Rasterise and light the head. `shadows` comes from `cast_shadows`."""
         self._side = side
         fine = camera.cropped(np.zeros(2), OVERSAMPLING)
         self._raster: Raster = render(vertices, model.triangles, fine, (side * OVERSAMPLING,) * 2)
@@ -86,7 +86,7 @@ class Portrait:
         self._values = self._raster.interpolate(corners)
 
     def depths(self) -> np.ndarray:
-        """(side, side, samples) of each pixel."""
+        """Return the (side, side, samples) depths of each pixel's samples."""
         depths = self._raster.image(self._raster.depth, np.inf).reshape((self._side, OVERSAMPLING) * 2)
         return depths.swapaxes(1, 2).reshape(self._side, self._side, -1)
 
@@ -115,7 +115,7 @@ class Painter:
         self._strands = None if textures.hair is None else cv2.resize(textures.hair, size, interpolation=cv2.INTER_AREA)
 
     def draw(self, vertices: np.ndarray, camera: Camera, side: int, *, in_clay: bool) -> list[np.ndarray]:
-        """Textured, and then perhaps in clay. `vertices` are the head's, in any expression."""
+        """Render the head textured, and also in clay if `in_clay`. `vertices` are the head's, in any expression."""
         portrait, hair = Portrait(self._model, vertices, self._shadows, camera, side), self._head.hair
         images = [portrait.textured(self._colour), *([portrait.clay()] if in_clay else [])]
         if not hair or self._strands is None:
@@ -155,7 +155,7 @@ def make_preview(
     textures: Textures,
     observations: Sequence[Observation | None],
 ) -> np.ndarray:
-    """(h, w, 3) uint8 sRGB."""
+    """Render the preview sheet as an (h, w, 3) uint8 sRGB image."""
     shown = [(seen, pose) for seen, pose in zip(observations, head.poses) if seen]
     pairs_in_row = 3 if len(shown) <= FEW_PHOTOS else 6
     side, large = WIDTH // (2 * pairs_in_row), WIDTH // (2 * len(TURNS_DEG))

@@ -69,7 +69,7 @@ def _camera(camera: Camera, size: tuple[int, int]) -> dict[str, Any]:
 
 
 def _plain(values: Any) -> Any:
-    """Numbers and nested lists as JSON holds them: it has no NaN and no infinity."""
+    """Convert numbers and arrays to rounded JSON values. JSON has no NaN or infinity, so those become None."""
     if np.ndim(values):
         return [_plain(value) for value in values]
     return round(np.asarray(values).item(), 6) if math.isfinite(values) else None

@@ -1,7 +1,7 @@
-"""Where files are made before they take their place. Needs the standard library alone.
+"""The scratch folder where output files are made before they are moved. Needs the standard library alone.
 
-That is a hidden folder inside the one they are for: so they arrive by renaming, only one disk can fill up, and no
-picture of the person lies anywhere that the user did not choose.
+It is hidden inside the output folder, so files arrive by renaming, only one disk can fill up, and no picture of the
+person lies anywhere that the user did not choose.
 """
 
 from __future__ import annotations

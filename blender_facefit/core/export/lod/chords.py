@@ -16,35 +16,33 @@ import numpy as np
 from . import quadrics
 
 UV_STEPS = 2**18  # corners of a vertex whose UVs round alike are one wedge
-UV_WEIGHT = 0.5  # a texture that slides by a millimetre, against a surface that is off by one
+UV_WEIGHT = 0.5  # the cost of texture sliding, relative to an equal error in the surface
 POSE_WEIGHT = 0.5
-BORDER_WEIGHT = (
-    4.0  # an open border or a seam counts as a strip of surface, so many times as wide as its edges are long
-)
-ROUND_SHARE = 0.3  # of the faces that are still to go: a round tries only the cheapest chords that add up to this
-LAST_ROUNDS_SHARE = 0.1  # of the faces that stay: the least that a round tries
-STAGES = 4  # in each, a rung that did harm before gets another try: the faces around it have changed since
-MOST_EDGES = 6  # at a vertex among quads
+BORDER_WEIGHT = 4.0  # A border or seam counts as a strip of surface this many edge lengths wide.
+ROUND_SHARE = 0.3  # A round tries only the cheapest chords that make up this share of the excess faces.
+LAST_ROUNDS_SHARE = 0.1  # A round tries at least this share of the target face count.
+STAGES = 4  # Each stage retries rejected rungs, since the faces around them have changed.
+MOST_EDGES = 6  # the highest valence allowed among quads
 
 
 @dataclass(frozen=True)
 class Coarse:
     faces: np.ndarray  # (F, 4) vertices of the full mesh; a triangle has -1 in its last column
-    sources: np.ndarray  # (F,) rising: the full mesh's face that each is what is left of
+    sources: np.ndarray  # (F,) ascending: the face of the full mesh that each came from
     corners: np.ndarray  # (F, 4) indices into the full mesh's `faces.ravel()`: where each corner's UV comes from
 
 
 def coarsen(
     vertices: np.ndarray, faces: np.ndarray, uvs: np.ndarray, moves: np.ndarray, care: np.ndarray, triangles: int
 ) -> Coarse:
-    """With at most so many triangles, if the mesh has enough chords that can go. `moves` (V, 3) is an expression that
-    it has to make too, and `care` (V,) how much an error counts at each vertex."""
+    """Decimate to at most `triangles` triangles, if enough chords can collapse. `moves` (V, 3) is an expression to
+    preserve as well, and `care` (V,) weights the error at each vertex."""
     corners = np.arange(faces.size).reshape(-1, 4)
     corners[:, 3] -= faces[:, 3] < 0
     names = np.c_[faces.ravel(), np.rint(uvs.reshape(-1, 2) * UV_STEPS)].astype(np.int64)[corners.ravel()]
     order = np.lexsort(names.T[::-1])
     starts = np.r_[True, np.diff(names[order], axis=0).any(1)]
-    wedges = np.empty(faces.size, np.int64)  # pairs of these become one number, and Windows' `int` may have 32 bits
+    wedges = np.empty(faces.size, np.int64)  # Pairs get packed into one number; Windows' `int` may be 32-bit.
     wedges[order] = np.cumsum(starts) - 1
     firsts = corners.ravel()[order[starts]]
     mesh = _Mesh(
@@ -71,14 +69,14 @@ class _Mesh:
     ) -> None:
         self.faces, self.vertex, self.sources, self.size = faces, vertex, np.arange(len(faces)), len(vertices)
         self.places, self.uvs = (vertices - vertices.mean(0))[vertex].astype(float), uvs.astype(float)
-        self.banned = np.zeros(0, np.int64)  # rungs, each as start * size + end, that did harm when they were tried
+        self.banned = np.zeros(0, np.int64)  # rejected rungs, each encoded as start * size + end
         normals, turns = _normals(self.places[faces]), _turns(self.uvs[faces])
         areas = np.linalg.norm(normals, axis=1) / 2
         self.winding = np.sign(turns.sum(1))
         metres_per_uv = np.sqrt(areas.sum() / max(np.abs(turns.sum(1)).sum() / 4, 1e-12))
         self.points = np.c_[self.places, POSE_WEIGHT * moves[vertex], UV_WEIGHT * metres_per_uv * self.uvs]
         weights = areas * care[vertex[faces]].mean(1)
-        middles = (self.points[faces] + self.points[np.roll(faces, 1, 1)])[:, :3] / 2  # flat, even in a bent quad
+        middles = (self.points[faces] + self.points[np.roll(faces, 1, 1)])[:, :3] / 2  # coplanar even in a bent quad
         self.quadrics = quadrics.summed(quadrics.of_spans(middles, weights), faces, len(vertex))
         self.quadrics += quadrics.of_points(self.points, np.bincount(faces.ravel(), np.repeat(weights, 4)))
         sides = np.c_[faces.ravel(), np.roll(faces, -1, 1).ravel()]
@@ -92,7 +90,7 @@ class _Mesh:
         return int(len(self.faces) + (self.faces[:, 3] != self.faces[:, 2]).sum())
 
     def collapse(self, excess: int) -> bool:
-        """One round: cheap chords that do not touch, until `excess` triangles are gone. False if none is left."""
+        """Collapse cheap, disjoint chords to remove up to `excess` triangles. Return False if no chord is left."""
         rungs = _Rungs(self)
         chosen = rungs.cheapest(excess, max(ROUND_SHARE * excess, LAST_ROUNDS_SHARE * (self.triangles() - excess)))
         if not len(chosen):
@@ -114,7 +112,7 @@ class _Mesh:
         return True
 
     def _judge(self, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For the faces after a collapse: which are gone, and which it has folded, pinched or left unclean."""
+        """Return two masks over the collapsed faces: those removed, and those flipped, pinched or of bad valence."""
         corners, changed = self.vertex[faces], (faces != self.faces).any(1)
         is_quad = self.faces[:, 3] != self.faces[:, 2]
         distinct = 1 + (np.diff(np.sort(corners, 1), axis=1) > 0).sum(1)
@@ -125,7 +123,7 @@ class _Mesh:
         harmed[rows] |= ~(convex[:, ::2].all(1) | convex[:, 1::2].all(1) & is_quad[rows])
         harmed[rows] |= ~is_quad[rows] & ~convex[:, 0]
         harmed[rows] |= (_normals(self.places[faces[rows]]) * _normals(self.places[self.faces[rows]])).sum(1) <= 0
-        # A side that two faces run along the same way is where the surface has been pinched together.
+        # An edge that two faces traverse in the same direction marks a non-manifold pinch.
         starts, ends = corners[~gone], np.roll(corners[~gone], -1, 1)
         sides, places, uses = np.unique(starts * self.size + ends, return_inverse=True, return_counts=True)
         pinched = (uses[places.reshape(-1, 4)] > 1) & (starts != ends)
@@ -135,13 +133,13 @@ class _Mesh:
         edges, before = (np.bincount(each.ravel(), minlength=self.size) for each in (starts, self.vertex[self.faces]))
         unclean = (edges != before) & ((edges < 3) & ~open_ | (edges > MOST_EDGES) & ~among_triangles)
         harmed[~gone] |= (pinched | unclean[starts]).any(1)
-        # Such a vertex may have no face that changed but those that are gone.
+        # A vertex of bad valence may have no changed faces other than the removed ones.
         harmed |= gone & (unclean & (edges > 0))[corners].any(1)
         return gone, harmed & changed
 
 
 class _Rungs:
-    """Each edge twice, as a move from `start` to `end`. Moves 2e and 2e + 1 are opposite."""
+    """The mesh's edges as directed collapses from `start` to `end`. Moves 2e and 2e + 1 are opposite."""
 
     def __init__(self, mesh: _Mesh) -> None:
         self._mesh = mesh
@@ -174,12 +172,12 @@ class _Rungs:
         self.start, self.end, self._from, self._to = (
             each[way] for each in (self.start, self.end, self._from, self._to)
         )
-        self._gains = np.bincount(self.chord, uses, count)  # triangles
+        self._gains = np.bincount(self.chord, uses, count)  # the triangles that each chord removes
         self._costs = np.bincount(self.chord, np.where(legal, costs, np.inf)[way], count)
 
     def cheapest(self, wanted: int, tried: float) -> np.ndarray:
-        """The moves of chords that share no vertex and remove `wanted` triangles, from among the cheapest for each
-        triangle that together have `tried`. Every chord is listed twice, once for each way."""
+        """Return the moves of disjoint chords that remove `wanted` triangles. The candidates are the cheapest chords
+        per triangle, up to a total of `tried` triangles. Every chord is listed twice, once for each direction."""
         chords = np.flatnonzero((self._gains > 0) & np.isfinite(self._costs))
         chords = chords[np.argsort(self._costs[chords] / self._gains[chords], kind="stable")]
         chords = chords[: np.searchsorted(np.cumsum(self._gains[chords]), 4 * tried) + 1]
@@ -194,7 +192,7 @@ class _Rungs:
         return np.concatenate(chosen)
 
     def goals(self, moves: np.ndarray) -> np.ndarray:
-        """Where each wedge ends up. In a chord that crosses itself, some move twice."""
+        """Return the wedge that each wedge collapses onto. In a chord that crosses itself, some move twice."""
         goal = np.arange(len(self._mesh.vertex))
         goal[self._from[moves]] = self._to[moves]
         for _ in range(3):
@@ -203,7 +201,7 @@ class _Rungs:
 
 
 def _components(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """(count,) the least index that each is linked to, by any chain of these pairs."""
+    """Label the connected components of the pairs (`first`, `second`), each by its lowest index, as (count,)."""
     labels, first, second = np.arange(count), first.ravel(), second.ravel()
     while len(first):
         labels[np.maximum(first, second)] = np.minimum(first, second)
@@ -215,7 +213,7 @@ def _components(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray
 
 
 def _normals(corners: np.ndarray) -> np.ndarray:
-    """Twice as long as the face's area."""
+    """Return each face's normal, whose length is twice the face's area."""
     return np.cross(corners[:, 2] - corners[:, 0], corners[:, 3] - corners[:, 1])
 
 

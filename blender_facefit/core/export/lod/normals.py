@@ -8,10 +8,8 @@ import numpy as np
 
 from ...geometry.raster import rasterise
 
-FRAMES_SIDE = (
-    1024  # the surfaces are compared at no more texels than this, which is several to each of the finest faces
-)
-MARGIN = 4  # of those texels, around each UV island
+FRAMES_SIDE = 1024  # Tangent frames are compared at this size at most, which gives the finest face several texels.
+MARGIN = 4  # padding around each UV island, in texels of that size
 LEAST_UP = 0.2  # a normal that lies flatter than this on the coarse face would be lit from behind
 
 
@@ -24,13 +22,13 @@ class Frames:
 
 
 def rebased(pixels: np.ndarray, full: Frames, coarse: Frames) -> np.ndarray:
-    """From the full mesh's (h, w, 3) normal map, in [0, 1] with the bottom row first, the one that gives the coarse
-    mesh the same normals: n_coarse = axes_coarse^-T @ axes_full^T @ n_full."""
+    """Convert the full mesh's (h, w, 3) normal map, in [0, 1] with the bottom row first, to the coarse mesh's tangent
+    space: n_coarse = axes_coarse^-T @ axes_full^T @ n_full."""
     height, width, _ = pixels.shape
     size = min(width, FRAMES_SIDE), min(height, FRAMES_SIDE)
     (theirs, on_theirs), (ours, on_ours) = _drawn(full, size), _drawn(coarse, size)
     duals = np.stack([np.cross(ours[k - 2], ours[k - 1], axis=0) for k in range(3)])
-    duals *= np.sign((duals[2] * ours[2]).sum(0))  # the inverse but for its scale, which normalising takes out
+    duals *= np.sign((duals[2] * ours[2]).sum(0))  # This is the inverse up to scale, which normalising removes.
     known = on_theirs & on_ours
     changes = np.einsum("icn,jcn->ijn", duals, theirs)
     changes[..., ~known] = np.eye(3)[..., None]
@@ -43,7 +41,7 @@ def rebased(pixels: np.ndarray, full: Frames, coarse: Frames) -> np.ndarray:
 
 
 def _drawn(frames: Frames, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-    """(3, 3, texels) the axes, and (texels,) whether there are any."""
+    """Rasterise the tangent frames in UV space. Return the (3, 3, texels) axes and a (texels,) coverage mask."""
     raster, axes = rasterise(frames.uvs * size, size), np.zeros((9, size[0] * size[1]), np.float32)
     axes[:, raster.pixels] = raster.interpolate(frames.axes.reshape(-1, 3, 9)).T
     return axes.reshape(3, 3, -1), axes[6:].any(0)

@@ -15,13 +15,13 @@ from ...geometry.products import squared_distances
 # Clear, see-through and solid texels each have entries of their own, so that the clear and the solid stay exactly so.
 # The colour of a clear texel shows only where it is filtered with its neighbours.
 ALPHAS, ENTRIES = (1, 255), (8, 120, 128)
-WEIGHTS = np.array([1, 1, 1, 0.7], np.float32)  # of an error in each channel
+WEIGHTS = np.array([1, 1, 1, 0.7], np.float32)  # the weight of an error in each channel
 BITS = 6  # texels that agree in so many bits of each channel get the same entry
 ROUNDS, SAMPLES = 8, 12_000
 
 
 def paletted_png(pixels: np.ndarray) -> bytes:
-    """From (h, w, 4) uint8, top row first."""
+    """Encode an (h, w, 4) uint8 image, top row first, as a PNG with a palette."""
     height, width, _ = pixels.shape
     texels = np.ascontiguousarray(pixels).reshape(-1, 4)
     kinds, indices = np.digitize(np.arange(256), ALPHAS).astype(np.uint8)[texels[:, 3]], np.zeros(len(texels), np.uint8)
@@ -34,9 +34,9 @@ def paletted_png(pixels: np.ndarray) -> bytes:
         if len(rows := np.flatnonzero(kinds == kind)):
             centres = _centres(texels[rows[:: len(rows) // SAMPLES + 1]] * WEIGHTS, count)
             own = cells[rows]
-            example_of[own[::-1]] = rows[::-1]  # the last to be written stays: each cell's first texel, with no sorting
+            example_of[own[::-1]] = rows[::-1]  # The last write wins, which finds each cell's first texel unsorted.
             examples = rows[example_of[own] == rows]
-            for some in np.array_split(examples, len(examples) // SAMPLES + 1):  # which keeps the table small
+            for some in np.array_split(examples, len(examples) // SAMPLES + 1):  # Batches keep the table small.
                 entry_of[cells[some]] = len(palette) + squared_distances(centres, texels[some] * WEIGHTS).argmin(0)
             indices[rows], palette = entry_of[own], np.r_[palette, centres / WEIGHTS]
     palette = np.rint(palette).astype(np.uint8)
@@ -52,7 +52,7 @@ def paletted_png(pixels: np.ndarray) -> bytes:
 
 
 def _centres(points: np.ndarray, count: int) -> np.ndarray:
-    """By k-means, from a start in which each is likely to lie far from those before (Arthur and Vassilvitskii 2007)."""
+    """Return up to `count` cluster centres by k-means, with k-means++ seeding (Arthur and Vassilvitskii 2007)."""
     random, gaps, chosen = np.random.default_rng(0), np.full(len(points), 1e6), list[int]()
     channels = np.ascontiguousarray(points.T)  # sums along the last axis are slow where it is short
     while len(chosen) < count and gaps.any():

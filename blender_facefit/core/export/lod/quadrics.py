@@ -9,11 +9,11 @@ import numpy as np
 
 from ...geometry.mesh import unit
 
-SLIDING = 0.004  # the cost of a move along the surface against one off it. It keeps faces even in size
+SLIDING = 0.004  # The cost of moving along the surface, relative to moving off it. It keeps faces even in size.
 
 
 def of_spans(corners: np.ndarray, areas: np.ndarray) -> np.ndarray:
-    """For the lines or the planes through (N, 2 or 3, D) corners."""
+    """Return area-weighted quadrics of the distance to the lines or planes through (N, 2 or 3, D) corners."""
     count, _, size = corners.shape
     across = np.tile(np.eye(size), (count, 1, 1))
     for side in np.moveaxis(corners[:, 1:] - corners[:, :1], 1, 0):
@@ -32,7 +32,7 @@ def errors(quadrics: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 def summed(quadrics: np.ndarray, owners: np.ndarray, count: int) -> np.ndarray:
-    """(count, ...) from quadrics that each belong to the (N, k) owners in their row."""
+    """Add each of N quadrics to the k vertices in its row of the (N, k) `owners`. Return the (count, ...) sums."""
     columns = np.ascontiguousarray(quadrics.reshape(len(quadrics), quadrics.shape[1] ** 2).T)
     sums = [np.bincount(owners.T.ravel(), np.tile(column, owners.shape[1]), count) for column in columns]
     return np.stack(sums, 1).reshape(count, *quadrics.shape[1:])
