@@ -21,9 +21,9 @@ LOWEST_SCORE = 0.25  # low enough for profiles; the landmarker rejects what is n
 
 @dataclass(frozen=True)
 class Detection:
-    window: Window  # upright on the face, and half as large again
+    window: Window  # aligned with the face, and 1.5 times its size
     score: float
-    ears: np.ndarray  # (2,) the point between them
+    ears: np.ndarray  # (2,) the point between the ears
 
 
 class Detector:
@@ -59,8 +59,8 @@ class Detector:
 
 
 def _import_mediapipe() -> ModuleType:
-    # It imports libraries that draw plots and open the microphone. They take longer to load than finding the faces
-    # does, and the zips leave them out. Empty modules stand in for them during the import.
+    # MediaPipe imports plotting and microphone libraries, which take longer to load than finding the faces does and
+    # which the zips leave out. Empty modules stand in for them during the import.
     unused = ("matplotlib", "matplotlib.pyplot", "sounddevice")
     stand_ins = {name: ModuleType(name) for name in unused if name not in sys.modules}
     sys.modules.update(stand_ins)

@@ -22,18 +22,18 @@ PATCH, PATCHES = 14, 24  # pixels along a patch, and patches along the image
 SIDE = PATCH * PATCHES
 WIDTH, HEADS, LAYERS = 384, 6, 12
 PUBLISHED_PATCHES = 37  # along the grid of the published position embeddings
-LEAST_EXPONENT = -60  # further down, single precision meets numbers so small that they are slow
-# By layer: up to which cost two tokens merge. These change the segmentation about as a shift by one of its pixels does.
-# In the first layer a token has not yet learned where it is, and merging there would be ruinous.
+LEAST_EXPONENT = -60  # Lower exponents give denormal floats, which are slow.
+# The highest cost at which two tokens merge, by layer. Merging changes the segmentation about as much as a one-pixel
+# shift. The first layer is left out, since its tokens have not yet learned their positions.
 MERGING = {1: 0.1, 2: 0.2, 3: 0.2, 4: 0.2, 6: 0.2}
-FACE_WORTH, FACE_RADIUS = 2, 0.63  # what a patch in the middle counts extra, and how far of the half side that reaches
+FACE_WORTH, FACE_RADIUS = 2, 0.63  # a central patch's extra weight; its falloff radius in half sides
 PLACES = "embeddings.position_embeddings"
-_loading = Lock()  # or each thread would load a copy
+_loading = Lock()  # Without this lock, each thread would load a copy of the weights.
 
 
 @cache
 def _weights() -> dict[str, np.ndarray]:
-    stored = load_file(assets.fetch(assets.DINO)).items()  # in half precision, which OpenCV widens five times as fast
+    stored = load_file(assets.fetch(assets.DINO)).items()  # OpenCV widens these float16 values five times as fast.
     weights = {
         name: cv2.convertFp16(values.view(np.int16).reshape(1, -1)).reshape(values.shape) for name, values in stored
     }
@@ -63,7 +63,7 @@ def _normalised(tokens: np.ndarray, name: str) -> np.ndarray:
 
 
 def _attend(tokens: np.ndarray, sizes: np.ndarray, name: str) -> np.ndarray:
-    """A token gets as much attention as the `sizes` patches that it stands for."""
+    """Apply proportional self-attention: each token counts as the `sizes` patches that it stands for."""
     queries, keys, values = (_linear(tokens, f"{name}.attention.{role}") for role in ("query", "key", "value"))
     queries *= (WIDTH / HEADS) ** -0.5
     values *= sizes[:, None]
@@ -77,8 +77,8 @@ def _attend(tokens: np.ndarray, sizes: np.ndarray, name: str) -> np.ndarray:
 
 
 def _groups(tokens: np.ndarray, worth: np.ndarray, most: float) -> np.ndarray:
-    """Each token's new index, once it has joined its nearest where Ward's cost, by cosines, is at most `most`. The
-    first token is the whole image's, and stays alone."""
+    """Return each token's new index after it merges with its nearest neighbour, if Ward's cost on cosine distance is at
+    most `most`. The class token comes first and never merges."""
     ways, lightness = tokens / np.linalg.norm(tokens, axis=1, keepdims=True), (1 / worth).astype(np.float32)
     costs = (1 - ways @ ways.T) / (lightness[:, None] + lightness)
     np.fill_diagonal(costs, np.inf)
@@ -93,7 +93,7 @@ def _groups(tokens: np.ndarray, worth: np.ndarray, most: float) -> np.ndarray:
 
 
 def _gelu(values: np.ndarray) -> np.ndarray:
-    """The tanh form (Hendrycks and Gimpel 2016), as x / (1 + exp(-2u)). In place: the arrays outgrow the cache."""
+    """Apply GELU's tanh form (Hendrycks and Gimpel 2016) as x / (1 + exp(-2u)), in place to spare the CPU cache."""
     gate = values * values
     gate *= -2 * 0.0356774
     gate -= 2 * 0.7978846
@@ -105,7 +105,7 @@ def _gelu(values: np.ndarray) -> np.ndarray:
 
 
 def patch_features(pixels: np.ndarray, merging: Mapping[int, float] = MERGING) -> np.ndarray:
-    """(PATCHES, PATCHES, WIDTH) for a square uint8 RGB image."""
+    """Return the (PATCHES, PATCHES, WIDTH) features of a square uint8 RGB image."""
     with _loading:
         weights = _weights()
     image = planes(cv2.resize(pixels, (SIDE, SIDE), interpolation=cv2.INTER_AREA), IMAGENET_MEAN, IMAGENET_DEVIATION)
@@ -114,7 +114,7 @@ def patch_features(pixels: np.ndarray, merging: Mapping[int, float] = MERGING) -
     tokens += weights[PLACES]
     steps = np.linspace(-1, 1, PATCHES) / FACE_RADIUS
     worth = np.r_[1, 1 + FACE_WORTH * np.exp(-(steps[:, None] ** 2) - steps**2).ravel()]
-    # Each patch's token, and how it differed from that when it joined; and each token's number of patches.
+    # `owners` is each patch's token, `own` its offset from that token when merged, `sizes` the patches per token.
     owners, own, sizes = np.arange(len(tokens)), np.zeros_like(tokens), np.ones(len(tokens), np.float32)
     for number in range(LAYERS):
         layer = f"encoder.layer.{number}"

@@ -15,7 +15,7 @@ from .net import from_onnx, planes
 SIDE = 150
 MEAN, DEVIATION = [122.782 / 255, 117.001 / 255, 104.298 / 255], [256 / 255]
 LEVELS = ((32, 3), (64, 4), (128, 3), (256, 3), (256, 1))  # channels, and residual blocks
-# By the tag that begins a layer with weights: how many integers of its own come before them.
+# The number of integers that precede a layer's weights, by the layer's tag.
 SETTINGS = {b"con_4": 0, b"affine_": 0, b"fc_2": 2}
 CONVOLUTIONS = 1 + 2 * sum(count for _, count in LEVELS)
 
@@ -35,7 +35,7 @@ def _graph() -> bytes:
     graph, tensors = Graph(image=(1, 3, SIDE, SIDE)), _tensors(assets.fetch(assets.DESCRIPTOR).read_bytes())
 
     def convolve(image: str, channels: int, size: int = 3, halve: bool = False) -> str:
-        """With the affine layer that follows it folded in."""
+        """Add a convolution, with the affine layer that follows it folded in."""
         values, (gain, offset) = next(tensors), next(tensors).reshape(2, channels)
         filters = values[:-channels].reshape(channels, -1, size, size) * gain[:, None, None, None]
         return graph.convolve(image, filters, values[-channels:] * gain + offset, 1 + halve, padded=not halve)
@@ -67,5 +67,5 @@ def release() -> None:
 
 
 def describe_chip(chip: np.ndarray) -> np.ndarray:
-    """(128,) for a (SIDE, SIDE, 3) uint8 picture of a face, aligned as dlib does."""
+    """Return the (128,) descriptor of a (SIDE, SIDE, 3) uint8 face chip, aligned as dlib does."""
     return _NET.run({"image": planes(chip, MEAN, DEVIATION)}, ["descriptor"])[0].ravel()

@@ -12,10 +12,10 @@ OPSET = 13
 
 
 class Graph:
-    """Values go by name. Calling the graph adds an operator, and gives the name of its result."""
+    """An ONNX graph builder. Calling it adds an operator and returns the name of that operator's output."""
 
     def __init__(self, **inputs: Sequence[int | str]) -> None:
-        """The inputs' shapes; a name stands for a size that may vary."""
+        """Declare the inputs by their shapes, in which a string names a dynamic dimension."""
         self._inputs = [helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name, shape in inputs.items()]
         self._nodes: list[NodeProto] = []
         self._constants: list[TensorProto] = []
@@ -34,17 +34,17 @@ class Graph:
     def convolve(
         self, image: str, filters: np.ndarray, biases: np.ndarray, stride: int = 1, padded: bool = True
     ) -> str:
-        """`filters` are (out, in, k, k). `padded` keeps the image's size, but for the stride."""
+        """Add a convolution with (out, in, k, k) `filters`. `padded` selects "same" padding."""
         side = filters.shape[-1]
         pads = [padded * (side // 2)] * 4
         return self("Conv", image, filters, biases, kernel_shape=[side] * 2, strides=[stride] * 2, pads=pads)
 
     def pool(self, operator: str, image: str, side: int) -> str:
-        """Halves the image."""
+        """Add a pooling layer with a stride of 2."""
         return self(operator, image, kernel_shape=[side] * 2, strides=[2, 2])
 
     def finish(self, outputs: Mapping[str, str]) -> bytes:
-        """`outputs` gives the value behind each public name."""
+        """Serialise the model. `outputs` maps each public output name to a value in the graph."""
         nodes = [*self._nodes, *(helper.make_node("Identity", [value], [name]) for name, value in outputs.items())]
         results = [helper.make_tensor_value_info(name, TensorProto.FLOAT, []) for name in outputs]
         graph = helper.make_graph(nodes, "net", self._inputs, results, self._constants)

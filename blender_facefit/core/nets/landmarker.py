@@ -19,7 +19,7 @@ MESH_NETS = {
     "face-mesh": (assets.FACE_MESH, 192, "conv2d_21", "conv2d_31"),
     "face-landmarker": (assets.FACE_LANDMARKER, 256, "Identity", "Identity_1"),
 }
-WINDOW_MARGIN = 1.5  # what the nets were trained with
+WINDOW_MARGIN = 1.5  # the window's size relative to the face, as the nets were trained
 EYE_MARGIN = 2.3
 # The iris net's first 16 points, for the eye on the image's left and then on its right. 0 and 8 are the corners.
 EYELIDS = np.hstack([EYE_RINGS[:, : INNER_CORNER + 1], EYE_RINGS[:, :INNER_CORNER:-1]])
@@ -40,7 +40,7 @@ class Face:
 
     @property
     def window(self) -> Window:
-        """The upright square in which the nets expect this face."""
+        """The square window, rolled with the face, in which the nets expect this face."""
         flat = self.points[:468, :2]
         across, down = flat[263] - flat[33], flat[152] - flat[10]
         # The eye line alone gives no roll in a side view, where it is short; the line from brow to chin does.
@@ -52,7 +52,7 @@ class Face:
 
 
 def find_landmarks(pixels: np.ndarray, landmarker: str) -> np.ndarray | None:
-    """(478, 3) pixels and depth for an image of one face, or None."""
+    """Return the (478, 3) landmarks, as pixels and depth, of an image of one face, or None if there is no face."""
     with closing(Detector()) as detector:
         detections = detector.detect(pixels)
     for detection in detections:
@@ -72,7 +72,7 @@ def read_centred(pixels: np.ndarray, window: Window, landmarker: str) -> Face:
 
 
 def refine(pixels: np.ndarray, face: Face, landmarker: str) -> np.ndarray:
-    """(478, 3) from a located face."""
+    """Return a located face's (478, 3) landmarks, averaged over several slightly different windows."""
     window = read_face(pixels, face.window, landmarker).window
     points = np.mean([read_face(pixels, window.varied(*step), landmarker).points for step in VARIATIONS], axis=0)
     return with_irises(pixels, points, window.roll, VARIATIONS)
@@ -86,9 +86,9 @@ def read_face(pixels: np.ndarray, window: Window, landmarker: str) -> Face:
 
 
 def with_irises(pixels: np.ndarray, mesh: np.ndarray, roll: float, steps: Sequence[Sequence[float]]) -> np.ndarray:
-    """The 468 points with finer eyelids, then each iris: its centre, right, top, left and bottom. They are the mean
-    over windows varied by `steps`."""
-    if len(mesh) == COUNT:  # this net has done it itself
+    """Refine the eyelids of the 468 points and append each iris: its centre, right, top, left and bottom. The results
+    are averaged over windows varied by `steps`."""
+    if len(mesh) == COUNT:  # This landmarker has already found the irises.
         return mesh
     points = np.vstack([mesh, np.zeros((10, 3))])
     for eye, lids in enumerate(EYELIDS):
@@ -103,7 +103,7 @@ def with_irises(pixels: np.ndarray, mesh: np.ndarray, roll: float, steps: Sequen
 
 
 def _eye(pixels: np.ndarray, window: Window, mirrored: bool) -> np.ndarray:
-    """(21, 2): the lids, then the iris. The net knows only one eye, so the other is shown to it in a mirror."""
+    """Return an eye's (21, 2) lid and iris points. The net knows only one eye, so the other is mirrored for it."""
     seen = look(pixels, window, 64)
     outputs = ("output_eyes_contours_and_brows", "output_iris")
     lids, iris = (

@@ -27,7 +27,7 @@ class Net:
         self._idle: SimpleQueue[cv2.dnn.Net] = SimpleQueue()
 
     def run(self, inputs: Mapping[str, np.ndarray], outputs: Sequence[str]) -> list[np.ndarray]:
-        """A net's only input may go by the name ""."""
+        """Run the net and return the named outputs. A net's only input may have the empty string as its name."""
         try:
             net = self._idle.get_nowait()
         except Empty:
@@ -65,7 +65,7 @@ def release_tflite() -> None:
 
 
 def planes(pixels: np.ndarray, mean: Sequence[float] = (0,), deviation: Sequence[float] = (1,)) -> np.ndarray:
-    """(1, 3, h, w) from uint8 RGB, which counts from 0 to 1 before it is standardised."""
+    """Convert uint8 RGB to (1, 3, h, w) floats, scaled to [0, 1] and then standardised."""
     levels = ((np.arange(256)[:, None] / 255 - mean) / deviation * np.ones(3)).astype(np.float32)
     return np.array([cv2.LUT(channel, table.copy()) for channel, table in zip(cv2.split(pixels), levels.T)])[None]
 

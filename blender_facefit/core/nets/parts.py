@@ -22,7 +22,7 @@ Maps = TypeVar("Maps")
 
 
 class Layers(Protocol[Maps]):
-    """The learner gives these in PyTorch, and the add-on in ONNX."""
+    """The U-Net's building blocks. The training tool implements them in PyTorch, and the add-on in ONNX."""
 
     def convolve(self, maps: Maps, channels: int, size: int = 3, stride: int = 1, last: bool = False) -> Maps: ...
 
@@ -82,7 +82,7 @@ def inputs(pixels: np.ndarray, features: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def probabilities(pixels: np.ndarray) -> np.ndarray:
-    """(SIDE / 2, SIDE / 2, labels) for a (SIDE, SIDE, 3) uint8 square around a head."""
+    """Return (SIDE / 2, SIDE / 2, labels) probabilities for a (SIDE, SIDE, 3) uint8 square around a head."""
     logits = _NET.run(inputs(pixels, dino.patch_features(pixels)), ["logits"])[0][0]
     odds = np.exp(logits - logits.max(0))
     return np.ascontiguousarray((odds / odds.sum(0)).transpose(1, 2, 0))

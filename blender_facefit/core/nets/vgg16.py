@@ -31,5 +31,5 @@ _NET = from_onnx(_graph)
 
 
 def activations(pixels: np.ndarray) -> list[np.ndarray]:
-    """(C, h, w) before each max-pool, finest first."""
+    """Return the (C, h, w) activations before each max-pool, finest first."""
     return [layer[0] for layer in _NET.run({"image": planes(pixels, IMAGENET_MEAN, IMAGENET_DEVIATION)}, OUTPUTS)]
