@@ -1,5 +1,5 @@
-"""A thick beard. It starts as an egg that hangs from the jaw, as long as the photos show it, and loses whatever a photo
-shows not to be beard. It is taken to be alike on both sides, so one three-quarter view bounds it from two.
+"""Builds a thick beard. It starts as an ellipsoid that hangs from the jaw, as long as the photos show it, and is carved
+wherever a photo shows no beard. It is assumed symmetric, so one three-quarter view bounds it from both sides.
 
 Its rays fan out from the floor of the mouth. A short beard and the moustache stay painted on.
 """
@@ -19,18 +19,18 @@ from .rays import ACROSS, ROWS, SHAPE, TURNS, blurred, cast, filled
 from .sheet import Piece, Sheet, depths
 from .view import HairView
 
-MIDDLE_M = np.array([0, 0.025, -0.035])  # of the rays and of the egg, from the chin
+MIDDLE_M = np.array([0, 0.025, -0.035])  # the centre of the rays and the ellipsoid, from the chin
 PLUMB_M = np.array([0, 0, -0.018])  # from the chin: the top of the line along which the length is measured
-# Below the chin. From the front, a short beard that runs down the throat seems to hang by up to 3 cm.
+# These lengths are measured below the chin. From the front, a short beard on the throat seems to hang up to 3 cm.
 SHORTEST_M, LONGEST_M, STEP_M = 0.033, 0.16, 0.002
-HALF_WIDTH_M, OVERHANG = 0.075, 1.15  # of the egg; and its length, in the beard's
-FULLNESS, FULLEST_M = 0.3, 0.012  # how far it stands off the jaw: as a share of its length, and at most
-# It fades in over these heights about the mouth, distances from the lips, and distances down and back from the chin.
+HALF_WIDTH_M, OVERHANG = 0.075, 1.15  # the ellipsoid's half width; its length relative to the beard's
+FULLNESS, FULLEST_M = 0.3, 0.012  # the beard's depth off the jaw: a share of its length, and a cap
+# The beard fades in over these heights about the mouth, distances from the lips, and offsets from the chin.
 CHEEKS_M, LIPS_M, THROAT_M = (0.02, -0.035), (0.007, 0.026), (-0.045, -0.02)
 MIRRORED, DENIED = 0.6, 0.25  # the weight of the other side's votes, and the majority that ends a ray
 OFF_SKIN_M = (0.0005, 0.004)  # thicknesses between which the mesh takes over from the paint
-WHORL_M = np.array([0, 0.04, 0])  # from the mouth: where its strands run away from
-ABOVE_THROAT_M = 0.012  # from the chin
+WHORL_M = np.array([0, 0.04, 0])  # the point that the strands flow away from, relative to the mouth
+ABOVE_THROAT_M = 0.012  # Only skin this far above the chin carries the beard.
 FIRST_TILT_RAD = 0.9  # from straight up
 TILTS = np.broadcast_to(np.linspace(FIRST_TILT_RAD, np.pi - 0.003, ROWS)[:, None], SHAPE)
 WAYS = np.dstack([np.sin(TILTS) * np.sin(TURNS), np.cos(TILTS), np.sin(TILTS) * np.cos(TURNS)])
@@ -46,7 +46,7 @@ def _skin(model: MorphableModel, vertices: np.ndarray, middle: np.ndarray) -> np
 
 
 def _reach(hair_views: Sequence[HairView], roots: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """(ROWS, COLUMNS) how far the beard goes along each ray before the photos deny it."""
+    """Return (ROWS, COLUMNS), how far the beard extends along each ray before the photos vote against it."""
     points = roots.reshape(-1, 1, 3) + steps[:, None] * WAYS.reshape(-1, 1, 3)
     yes, no = np.sum([hair_view.beard(points) for hair_view in hair_views], 0).reshape(2, *SHAPE, -1)
     denial = no - yes + MIRRORED * (no - yes)[:, ACROSS]
@@ -72,7 +72,7 @@ def find_beard(model: MorphableModel, vertices: np.ndarray, hair_views: Sequence
     radii = np.maximum(blurred(skin + thickness, (1.2, 2.5)), skin)
     thickness = np.minimum(radii - skin, 2 * blurred(thickness, (1.2, 2.5)))
     radii = skin + np.maximum(thickness, OFF_SKIN_M[0])
-    # What hangs goes with the jaw, and not with the throat that its ray passes.
+    # Hanging hair follows the jaw, and not the throat that its ray passes through.
     outer = np.maximum(middle + radii[..., None] * WAYS, [-np.inf, marks[CHIN, 1], -np.inf])
     face = np.flatnonzero((model.regions["face"] > 0.5) & (vertices[:, 1] > marks[CHIN, 1] + ABOVE_THROAT_M))
     return Sheet(

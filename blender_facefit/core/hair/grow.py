@@ -29,7 +29,7 @@ def grow_hair(
     poses: Sequence[Pose | None],
     progress: Step = quietly,
 ) -> tuple[Sheet, ...]:
-    """From the posed photos that differ most in direction."""
+    """Build the hair's sheets from the posed photos whose view directions differ most."""
     cameras = {key: pose.camera for key in observations if (pose := poses[key])}
     views = [(observations[key].hair_crop, cameras[key]) for key in spread_views(cameras)] if cameras else []
     return grow(model, vertices, views, progress)
@@ -38,7 +38,7 @@ def grow_hair(
 def grow(
     model: MorphableModel, vertices: np.ndarray, views: Sequence[tuple[Crop, Camera]], progress: Step = quietly
 ) -> tuple[Sheet, ...]:
-    """Nothing for a bald or a shaven head without a thick beard."""
+    """Build the shell, tail and beard that the views show. A bald or shaven head with no thick beard gets none."""
     if model.mean[:, 1].max() < CROWN_ABOVE_EYES_M or not (model.regions["ears"].any() and views):
         return ()
     rays = Rays(model, vertices)

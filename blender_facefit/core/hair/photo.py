@@ -20,11 +20,11 @@ from .strands import Swatch, directions
 from .view import FAR_M, OWN
 
 PIXEL_M, DEPTH_PIXEL_M = 0.0005, 0.002
-BROAD_M, BROAD_STEP = 0.01, 4  # what is finer is detail; and so the broad colour is kept at every few pixels only
-FROM_WALL_M, FROM_SKIN_M = (0.001, 0.005), (0.001, 0.004)  # between which a pixel comes to be the hair's alone
-WALL_CELLS = 24  # along the photo, for the wall's local colour
-WALL_SHARE, ALIKE = (0.35, 0.7), 0.3  # of the way from hair to wall; and a difference in log colour too small to tell
-GAPS_M = (0.03, 0.012)  # from the wall: it shows between locks only near the outline
+BROAD_M, BROAD_STEP = 0.01, 4  # the blur that splits colour from detail; the blurred image's stride
+FROM_WALL_M, FROM_SKIN_M = (0.001, 0.005), (0.001, 0.004)  # distances over which a pixel becomes pure hair
+WALL_CELLS = 24  # the side of the grid on which the background's local colour is estimated
+WALL_SHARE, ALIKE = (0.35, 0.7), 0.3  # a share of the way from hair to background; a negligible log colour step
+GAPS_M = (0.03, 0.012)  # The background shows between locks only this near the outline.
 HIDDEN_M = (0.012, 0.006)
 
 
@@ -37,7 +37,7 @@ class Source:
 
 
 def _unlike_the_wall(logs: np.ndarray, hair: np.ndarray, from_wall: np.ndarray) -> np.ndarray:
-    """From 1 to 0 as a pixel's colour goes from the hair's to that of the wall nearby."""
+    """Return weights that fall from 1 to 0 as a pixel's colour goes from the hair's to the nearby background's."""
     if not (hair > 0.5).any():
         return hair
     wall, size = (from_wall == 0).astype(np.float32), logs.shape[1::-1]
@@ -52,11 +52,11 @@ def _unlike_the_wall(logs: np.ndarray, hair: np.ndarray, from_wall: np.ndarray) 
 
 
 class HairPhoto:
-    """`pure` says how purely each pixel is hair. `detail` has log colours, and that in a fourth channel. `sides` has
-    the shares of hair and of skin."""
+    """One photo's hair. `pure` says how purely each pixel is hair. `detail` holds the high-frequency log colour, with
+    `pure` as a fourth channel. `sides` holds the shares of hair and of skin."""
 
     def __init__(self, source: Source, vertices: np.ndarray, triangles: np.ndarray, label: Label) -> None:
-        """The mesh is all that can hide the hair, which is what has this label."""
+        """Analyse the pixels that have `label`. The mesh holds everything that can occlude them."""
         picture = Picture(source.crop, 1 / (PIXEL_M * pixels_per_metre(source.camera)))
         self.camera = source.camera.cropped(source.crop.origin, picture.scale)
         pixel_m = 1 / pixels_per_metre(self.camera)
@@ -88,7 +88,7 @@ class HairPhoto:
         self._depths = cv2.dilate(raster.image(raster.depth, FAR_M), np.ones((2, 2)))
 
     def broad(self, pixels: np.ndarray) -> np.ndarray:
-        """The log colours there, without the detail."""
+        """Sample the low-frequency log colour at `pixels`."""
         return sample(self._broad, (pixels - 0.5) / BROAD_STEP + 0.5)
 
     def projected(self, points: np.ndarray) -> ProjectedSheet:

@@ -1,5 +1,5 @@
-"""The hair around the head: where it is, and how thick. What no photo shows goes on mirrored, and as it does at the
-same height."""
+"""The hair shell around the head: its coverage and its thickness. Where no photo shows the hair, it is filled in from
+the mirrored side and from the same height."""
 
 from __future__ import annotations
 
@@ -17,34 +17,34 @@ from .view import BACKWARDS, THICKEST_M, HairView
 MIRRORED, GUESS = 0.1, 0.03  # the weights of the other side's votes and of the prior, against a photo's 1
 HAIRLINE_M = 0.003  # how smooth the coverage is
 LEAST_HAIR_M2, LEAST_HOLE_M2 = 0.002, 0.0012
-# A head is bald all round if so much of its scalp shows bare, and hair is at most this share of that.
+# A head counts as bald if this area of scalp is bare, and the hair's area is under this share of the bare area.
 BARE_CROWN_M2, BALD_SHARE = 0.006, 0.03
 FACE_RAD, SIDES_RAD, BACK_RAD = (0.5, 0.75), (1.3, 2.2), (1.3, 1.8)  # turns from straight ahead
-FRINGE_M = 0.012  # below the top of the brows
+FRINGE_M = 0.012  # how far a fringe may hang below the top of the brows
 ROOTS_M = 0.003  # above the skin, where the first votes are read
-USUAL_M, THINNEST_M, STUBBLE_M = 0.008, 0.001, 0.003  # thicknesses: under a hat; at least; of what is left painted
-OUTLINE, OUTLINE_CELLS = 0.98, 150  # the sine with the view of a ray on the outline; and how many of them are enough
+USUAL_M, THINNEST_M, STUBBLE_M = 0.008, 0.001, 0.003  # thicknesses: the default, the least, and painted stubble's
+OUTLINE, OUTLINE_CELLS = 0.98, 150  # a silhouette ray's least sine with the view; how many such rays suffice
 SLOPE_M, BEND_M, USUAL_WEIGHT = 0.002, 0.0055, 0.002
-RISE, SHORTEST_RISE_M = 0.9, 0.008  # hair reaches its full thickness within this many times that from its edge
-FLAT_EDGE_M = 0.008  # from the nearest bare ray. The edge lies on the skin, or it would cast a line of shadow.
+RISE, SHORTEST_RISE_M = 0.9, 0.008  # Hair reaches full thickness within RISE thicknesses of its edge.
+FLAT_EDGE_M = 0.008  # Hair lies flat this near to bare skin, or its edge would cast a line of shadow.
 STEPS, LETTING_GO, NEAR_BOUND_M = 6, 0.7, 0.004
 SIDE_RAD, FULL_M, FULLER_BEHIND_M = 0.2, 0.03, 0.01
-HAIRY_SHARE = (0.25, 0.5)  # of what shows at a height, between which the rest is hair too
+HAIRY_SHARE = (0.25, 0.5)  # As hair's share of a row rises through this range, unseen rays become hair.
 HIDDEN_CELLS, UNMEASURED_CELLS = 5, 0.5  # how many rays' evidence it takes to overrule plain short hair
-ENDS_ROWS = 7  # hair that goes on past the last ray thins out over so many
+ENDS_ROWS = 7  # Hair that continues past the last row fades out over this many rows.
 WHORL = np.array([0, 0.085, -0.05])  # from the middle of the skull
 TEMPLES_ROWS = 13  # below this row, the front of the scalp is often bare on a full head of hair
 
 
 def _by_row(values: np.ndarray, weights: np.ndarray, usual: float, cells: float, doubt: float = 1e-4) -> np.ndarray:
-    """(ROWS, 1) the mean at each height, which goes on from the nearest rows where nothing is known."""
+    """Return each row's (ROWS, 1) weighted mean, blended with nearby rows so that rows with no data are filled."""
     rows = np.arange(len(values))
     nearness = np.exp(-np.abs(rows[:, None] - rows) / cells)
     return ((nearness @ (values * weights).sum(1) + doubt * usual) / (nearness @ weights.sum(1) + doubt))[:, None]
 
 
 def _pieces(mask: np.ndarray) -> np.ndarray:
-    """Each cell's piece's area. A piece that crosses the back is counted whole."""
+    """Return the area of each cell's connected component. Components wrap around the back of the head."""
     labels = ndimage.label(np.tile(mask, 2))[0]
     return np.maximum(*np.hsplit(np.bincount(labels.ravel(), np.tile(AREAS_M2 * mask, 2).ravel())[labels], 2)) * mask
 
@@ -80,7 +80,7 @@ def _radii(rays: Rays, hair_views: Sequence[HairView], cover: np.ndarray, hangs:
     lying, thickness = rays.drape - rays.skull, np.full(cover.shape, USUAL_M)
     bounds, limits, sideways = np.swapaxes([(one.bound, one.limit, one.sideways) for one in hair_views], 0, 1)
     beyond, room = np.zeros(bounds.shape), bounds.min(0)
-    # What stands out behind much further than the hair does at the sides is tied, and a piece of its own.
+    # Hair that stands out much further behind than at the sides is tied, and is left for the tail.
     sides = (np.abs(np.abs(TURNS) - np.pi / 2) < SIDE_RAD) & (room < rays.skull + THICKEST_M)
     fullest = rays.drape + _by_row((room - rays.drape).clip(0), sides, FULL_M, 3) + FULLER_BEHIND_M
     room = np.where(BACKWARDS, np.minimum(room, fullest), room) * covered
@@ -89,7 +89,7 @@ def _radii(rays: Rays, hair_views: Sequence[HairView], cover: np.ndarray, hangs:
         risen = np.sqrt(1 - (1 - (from_edge / span).clip(0, 1)) ** 2) * ~bare
         radii = rays.skull + risen * (lying + thickness)
         pulls = np.array([hair_view.pull(radii, room) for hair_view in hair_views])
-        # A bound that has held a ray lets go slowly, or the ray would swing in and out.
+        # A bound's weight decays slowly once it has constrained a ray, or the ray would oscillate.
         beyond = np.maximum(
             LETTING_GO * beyond * (radii > bounds - NEAR_BOUND_M), covered * sideways**2 * (radii > bounds)
         )
@@ -105,7 +105,7 @@ def _radii(rays: Rays, hair_views: Sequence[HairView], cover: np.ndarray, hangs:
 
 
 def _is_stubble(hair_views: Sequence[HairView], covered: np.ndarray) -> bool:
-    """Whether the hair's outline is the skull's on the rays that lie across a view, and the scalp shows through."""
+    """Return whether the hair is stubble: its silhouette is the skull's, and the scalp shows through it."""
     runs = np.concatenate([one.run[covered & one.known & (one.sideways > OUTLINE)] for one in hair_views])
     flat = (runs > 0).sum() > OUTLINE_CELLS and np.quantile(runs, 0.75) < STUBBLE_M
     return bool(flat) and not any(one.dense for one in hair_views)

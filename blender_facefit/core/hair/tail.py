@@ -24,7 +24,7 @@ HEIGHTS_M, BEHIND_M = (0.2, -0.3), (0.03, 0.3)  # the part of the plane that is 
 LEAST_TURN = 0.5  # the sine of a view's turn
 NEARLY_SAME_WAY = 0.9  # the cosine of the angle between two views
 NARROWEST_M, LEAST_AREA_M2 = 0.015, 0.0012
-ROOTED_M = 0.02  # how far it goes on into the shell
+ROOTED_M = 0.02  # how far the tail extends into the shell
 LOOSE_M = 0.008  # A piece that is further than this from a shell of long hair is only that hair's loose ends.
 FLATNESS, SMOOTH_ROWS, TIP_ROWS, STEP = 0.85, 1.5, 14, 4
 
@@ -36,7 +36,7 @@ def _outline(view: HairView, others: Sequence[HairView], shell: Sheet, plane: np
     columns, rows = np.moveaxis(view.camera.project(plane).clip(0, np.array(view.size) - 1).astype(int), -1, 0)
     hair = shares[..., 0] > 0.5
     free = hair & (behind < -FAR_M / 2) & ~raster.image(np.ones(len(raster.pixels), bool))[rows, columns]
-    # Loose hair at the side also shows past the shell, but a view from nearly the same way has the wall at that place.
+    # Loose side hair also shows past the shell, but a similar view sees background at that place on the plane.
     for other in others:
         if view_direction(other.camera) @ view_direction(view.camera) > NEARLY_SAME_WAY:
             free &= other.read(plane)[0][..., 3] < 0.5

@@ -16,25 +16,25 @@ from .rays import TURNS, WAYS, Rays
 
 PIXEL_M = 0.0015
 STRAY_M = 0.004  # hair any narrower is a stray lock, and no part of the outline
-# A patch of its own that is smaller, and so far below the middle of the skull, is an earring or a shadow.
+# A separate patch under this area, this far below the skull's centre, is an earring or a shadow.
 SCRAP_M2, EARS_M = 0.0015, 0.025
 STEP_M, THICKEST_M, WIDEST_GAP_M = 0.002, 0.15, 0.03
 SIDEWAYS, ACROSS_VIEW = 0.2, 0.4  # sines of the angle from the view, above which a ray crosses the outline, and well
 BACKWARDS, TAIL_GAP_M = np.abs(TURNS) > 2.1, 0.004  # behind the head, hair past such a gap is a tail
-BEHIND_M, FAR_M = 0.004, 1e3  # the second is the depth where there is no head
+BEHIND_M, FAR_M = 0.004, 1e3  # a depth tolerance; the depth where there is no head
 FACING, RIM = (0.1, 0.4), (-0.65, -0.35)  # cosines with the view, between which a ray's root and its length have a vote
 LEAST_RUN_M = (0.002, 0.005)
 SKIN_OUTVOTES = 3  # hair in front of a cheek may be hanging free, but a cheek that shows is surely bare
-ABSENT = 3  # the same for a ray with no hair along it; on the scalp it may be cropped too close to show
+ABSENT = 3  # the weight of a ray with no hair along it, except on the scalp, where hair may be cropped
 MOVED_M, BARRED = 0.008, 3  # how far hair moves between photos; and the cost of going further than another allows
-THICK = 0.7  # the cost of thickness: a ray that runs nearly along the view can touch any outline, if it is long enough
+THICK = 0.7  # penalises thickness, since a long enough ray along the view can touch any outline
 DENSE = 0.55  # hair that is darker than this share of the skin's sRGB level hides the scalp, however flat it lies
-# So does hair with locks: a mean contrast in log brightness between two blurs, over at least an area. From the front,
-# the London set's stubble has at most 0.041, and its longer hair that lies as flat at least 0.05.
+# Hair with locks hides the scalp too. Locks are a mean log-brightness contrast between two blurs, over a least area.
+# From the front, the London set's stubble has at most 0.041, and its longer hair that lies as flat at least 0.05.
 LOCKS, LOCK_M, LOCKS_M2, CLEAR_OF_EDGES_M = 0.045, (0.0012, 0.003), 0.0015, 0.003
 NEIGHBOURS = np.array([0.5, 1, 0.5])
 SAME_PLACE_M, TOUCHING_M = 0.003, 0.002
-IN_THE_WAY = (Label.GLASSES, Label.THING, Label.HAIR)  # of a beard
+IN_THE_WAY = (Label.GLASSES, Label.THING, Label.HAIR)  # labels that can occlude a beard
 OWN = (Label.SKIN, Label.LIPS, Label.EYES, Label.TEETH, Label.BROWS, Label.BEARD, Label.EARS, Label.NECK)
 
 
@@ -71,15 +71,15 @@ class HairView:
         self._trace()
 
     def read(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The shares of hair, of skin, of neither, and of the background, which are all 0 where something is in the
-        way; and how far behind the head each point is."""
+        """Return each point's shares of hair, skin, background or clothes, and background alone, which are all 0 under
+        an occluder. Also return each point's depth behind the head's surface."""
         pixels = self.camera.project(points)
         return sample(self._shares, pixels, cv2.BORDER_CONSTANT), self.camera.depth(points) - sample(
             self._depths, pixels
         )
 
     def beard(self, points: np.ndarray) -> np.ndarray:
-        """(2, ...) for and against a beard at each point. Both are 0 where it is hidden."""
+        """Return (2, ...) votes for and against a beard at each point. Both are 0 where the point is hidden."""
         shares = sample(self._beard, self.camera.project(points), cv2.BORDER_CONSTANT)
         return np.moveaxis(shares, -1, 0) * (self.read(points)[1] < BEHIND_M)
 
@@ -112,7 +112,7 @@ class HairView:
         self.known[crossing] = first_beside[:, :3].sum(1) > 0.5
 
     def votes(self, radii: np.ndarray) -> np.ndarray:
-        """(2, ROWS, COLUMNS) for and against hair on each ray, judged at these radii."""
+        """Return (2, ROWS, COLUMNS) votes for and against hair on each ray, sampled at these radii."""
         shares, behind = self.read(self.rays.at(radii))
         hair, own, other = np.moveaxis(shares[..., :3], -1, 0) * smoothstep(*FACING, self.facing) * (behind < BEHIND_M)
         rim = smoothstep(*RIM, self.facing) * smoothstep(*FACING[::-1], self.facing) * self.known
@@ -121,8 +121,8 @@ class HairView:
         return np.array([hair + rim * runs, SKIN_OUTVOTES * own + absent])
 
     def pull(self, radii: np.ndarray, room: np.ndarray) -> np.ndarray:
-        """How hard each ray is drawn out to its limit. Of all that leave the hair at one place of its outline, the
-        nearest has to touch that place. `room` is how far out the other photos let each ray have hair."""
+        """Return the weight that pulls each ray out to its limit. Of the rays that leave the hair at one point of its
+        outline, the nearest must touch that point. `room` is how far out the other photos allow hair on each ray."""
         slack, among = (self.limit - radii) * self.sideways, self.ends & (room > 0)
         barred = ((self.limit - room) * self.sideways - MOVED_M).clip(0)
         nearness = np.exp(
