@@ -54,9 +54,9 @@ def make_textures(
     cropped: bool = False,
     shaven: bool = False,
 ) -> Textures:
-    """`colours` are the head's (V, 3) linear albedo. `views` are by photo, with None for one that is not to be used.
-    `sheets` are the hair, which gets a map of its own. A `cropped` head has stubble at most, and a `shaven` one has
-    no hair painted on."""
+    """Bake the head's maps. `colours` is its (V, 3) linear albedo. `views` are by photo, with None for unused ones. The
+    hair's `sheets` get a map of their own. A `cropped` head has stubble at most, and a `shaven` one has no hair painted
+    on."""
     surface = Surface(model, vertices)
     expected = expected_colours(surface, colours)
     expected_tone = skin_tone(surface, expected, surface.skin)

@@ -13,7 +13,7 @@ from ..values.results import Pose
 from .surface import Surface
 
 Posed = tuple[Observation, Pose]
-MAX_PHOTOS = 16  # more add time and memory, and nothing that shows
+MAX_PHOTOS = 16  # More photos add time and memory with no visible gain.
 
 
 def choose_views(surface: Surface, views: Sequence[Posed | None], only: int | None) -> list[Posed]:
@@ -30,7 +30,7 @@ def choose_views(surface: Surface, views: Sequence[Posed | None], only: int | No
     weights, best = surface.areas * surface.skin * (1 + 3 * surface.bare), 0 * scores[0]
     chosen: list[int] = []
     for _ in range(MAX_PHOTOS):
-        # Each takes the most new ground; once all is covered, the best views add their votes.
+        # Greedily take the view that improves coverage most; once all is covered, the best views are added.
         gains = ((scores - best).clip(0) + 0.01 * scores) @ weights
         gains[chosen] = -1
         chosen.append(int(gains.argmax()))
@@ -39,7 +39,7 @@ def choose_views(surface: Surface, views: Sequence[Posed | None], only: int | No
 
 
 def _promise(surface: Surface, observation: Observation, pose: Pose) -> np.ndarray:
-    """(V,) roughly how well a photo shows each vertex."""
+    """Return a rough (V,) score of how well a photo shows each vertex."""
     camera = pose.camera
     facing = (surface.rounded_normals * unit(camera.position - surface.vertices)).sum(1).clip(0)
     resolution = camera.focal * observation.crop.scale / np.linalg.norm(camera.position)

@@ -1,4 +1,4 @@
-"""Withdraws trust from what the segmentation let through: teeth on the lips, and what only one photo shows."""
+"""Lowers the trust in texels that the segmentation missed, such as teeth on the lips or what only one photo shows."""
 
 from __future__ import annotations
 
@@ -16,21 +16,21 @@ from ..values.observation import Label
 from .layer import Layer
 from .surface import Surface
 
-DISAGREEMENT = 0.2  # between log colours
+DISAGREEMENT = 0.2  # the log colour difference at which two photos disagree
 MIRROR_VOTE = 0.4
-RIM_TEXELS, HALO = 5, 11  # texels: around an intruder, and around a rim light
-# Spans over which something comes to count:
-A_VOTE, A_WITNESS = (0.2, 0.6), (0.3, 0.8)  # trust
+RIM_TEXELS, HALO = 5, 11  # in texels: the margin around an outlier, and around a rim light
+# Each pair below is the range of a smoothstep.
+A_VOTE, A_WITNESS = (0.2, 0.6), (0.3, 0.8)  # the trust that a photo needs to vote, and to replace another
 BEATEN, WIDELY_BEATEN = (0.8, 0.55), (0.25, 0.55)  # support against the best photo's; the share of the surroundings
-SCRAP = (0.3, 0.15)  # the share of the neck around that is seen
+SCRAP = (0.3, 0.15)  # the visible share of the surrounding neck
 SLANT, GRAZING = (0.8, 0.6), (0.5, 0.3)  # cosines with the view
 PALE, BRIGHT = (0.6, 0.35), (-0.25, -0.1)  # warmth as a share of the skin's; log brightness against the skin's
-GLARING = (0.1, 0.25)  # the same brightness, for a rim light
+GLARING = (0.1, 0.25)  # log brightness against the skin's, for a rim light
 
 
 def tidy(surface: Surface, layer: Layer, tone: np.ndarray) -> Layer:
-    """A scrap of neck between a jaw and a collar is all shadow. Landmarks are not so exact that no white of an eye
-    or a tooth lands on the skin beside it. And what is white on the neck or at a slant is a collar or a rim light."""
+    """Lower the trust in three kinds of texel: slivers of neck between jaw and collar, which are all shadow; white
+    beside the eyes and lips, which is sclera or teeth; and white on the neck or at a slant, a collar or a rim light."""
     atlas, neck, logs = surface.atlas, surface.model.regions["neck"], cv2.GaussianBlur(layer.logs, (0, 0), 1.2)
     around = surface.average(atlas.gather(layer.trust)[:, None], neck, FAR_M)[:, 0]
     warmth = (logs[..., 0] - logs[..., 2] + 0.02) / (abs(tone[0] - tone[2]) + 0.02)
@@ -44,7 +44,7 @@ def tidy(surface: Surface, layer: Layer, tone: np.ndarray) -> Layer:
 
 
 def face_on(surface: Surface, layer: Layer) -> Layer:
-    """Seen at a slant, stubble hides the scalp and looks darker, or else it glares."""
+    """Distrust hair seen at a slant, where stubble hides the scalp and either looks darker or glares."""
     return layer.doubted(1 - layer.share(Label.HAIR) * surface.atlas.shares(smoothstep(*SLANT, layer.shot.facing)))
 
 
@@ -66,6 +66,6 @@ def outvote(surface: Surface, layers: Sequence[Layer]) -> list[Layer]:
     beaten = smoothstep(*WIDELY_BEATEN, surface.average(beaten[..., None], trust, NEAR_M)[..., 0])
     # Never leave a place with no photo at all.
     beaten *= smoothstep(*A_WITNESS, (trust * (1 - beaten)).max(1, keepdims=True))
-    # The vote is by vertices, and the rim of an intruder lies between them.
+    # The vote is per vertex, so the mask is eroded to catch an outlier's rim between vertices.
     rim = np.ones((RIM_TEXELS, RIM_TEXELS), np.uint8)
     return [layer.doubted(cv2.erode(surface.atlas.shares(1 - lost), rim)) for layer, lost in zip(layers, beaten.T)]

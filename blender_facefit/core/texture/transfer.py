@@ -15,7 +15,7 @@ from ..values.results import Textures
 LARGEST_SIDE = 8192
 BAND = 256  # rows are rasterised this many at a time, which bounds the memory
 NOTICEABLE = 1.25  # Beyond this magnification the map would look soft.
-ENLARGED_SHARE = 0.25  # a fraction of the triangles; the face alone has more
+ENLARGED_SHARE = 0.25  # the share of triangles that must be enlarged; the face alone has more
 
 
 def baking_for(layout: UvLayout | None, settings: Settings) -> Settings:
@@ -57,7 +57,7 @@ def texel_sources(layout: UvLayout, side: int) -> tuple[np.ndarray, np.ndarray]:
     places, triangles = np.zeros((side, side, 2), np.float32), np.full((side, side), -1, np.int32)
     for top in range(0, side, BAND):
         raster = rasterise(target - [0, top], (side, min(BAND, side - top)))
-        places[top : top + BAND] = raster.image(raster.interpolate(source) - 0.5)  # OpenCV's texel centres are whole
+        places[top : top + BAND] = raster.image(raster.interpolate(source) - 0.5)  # OpenCV centres texels on integers.
         triangles[top : top + BAND] = raster.image(raster.triangles, -1)
     if (outside := triangles < 0).all():
         return places, 0 * triangles
