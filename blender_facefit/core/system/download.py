@@ -1,4 +1,4 @@
-"""One file from the network, verified, with retries. Needs the standard library alone until it is asked to."""
+"""Downloads one file, with verification and retries. Needs the standard library alone until a download starts."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _listeners: list[Callable[[str], None]] = []
 
 @contextmanager
 def announcing(listener: Callable[[str], None]) -> Iterator[None]:
-    """Downloads are announced on stderr, which nobody reads behind a window. Meanwhile, tell `listener` too."""
+    """Within the block, announce downloads to `listener` as well as to stderr, which a GUI's user does not see."""
     _listeners.append(listener)
     try:
         yield

@@ -1,4 +1,4 @@
-"""Answers that are kept from one job for the next. Needs the standard library alone."""
+"""Memoisation of results from one job to the next. Needs the standard library alone."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ Answer = TypeVar("Answer")
 
 
 def key_of(*values: Any) -> Hashable:
-    """Equal for values of equal content. They may hold arrays, and dataclasses, whose compared fields count."""
+    """Return a hashable key of the values' content, including arrays and the compared fields of dataclasses."""
     return tuple(map(_key, values))
 
 
@@ -26,7 +26,7 @@ def _key(value: Any) -> Hashable:
 
 
 class Memo:
-    """Threads may share one, each with keys of its own."""
+    """A cache of results by key. Threads may share one as long as they use different keys."""
 
     def __init__(self) -> None:
         self._answers: dict[Hashable, Any] = {}

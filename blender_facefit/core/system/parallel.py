@@ -20,8 +20,8 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # from malloc.h
 
 
 def each(work: Callable[[Item], Outcome], items: Iterable[Item], progress: Step = quietly) -> list[Outcome]:
-    """Within such work the cores are taken already, so a nested call works in turn. `progress` hears of the share
-    that is done, in the calling thread; if it raises, the items that have not begun are dropped."""
+    """Map `work` over `items` on threads; a nested call runs serially, since the cores are taken. `progress` gets the
+    finished share, in the calling thread. If it raises, the items that have not begun are dropped."""
     items = list(items)
 
     def collect(coming: Iterable[Outcome]) -> list[Outcome]:
@@ -41,14 +41,14 @@ def each(work: Callable[[Item], Outcome], items: Iterable[Item], progress: Step 
 
 
 def reuse_memory() -> None:
-    """Left to itself, glibc maps and clears fresh pages for each large array, which is a tenth of a job's time, and
-    keeps a heap for each thread. This holds for the whole process, so only a program of ours may ask for it."""
+    """Make glibc reuse freed memory. By default it maps and clears fresh pages for each large array, a tenth of a job's
+    time, and keeps a heap per thread. This affects the whole process, so only our own programs may call it."""
     if sys.platform == "linux":
         for option, value in ((M_MMAP_THRESHOLD, 2**25), (M_TRIM_THRESHOLD, 2**28), (M_ARENA_MAX, 1)):
             ctypes.CDLL(None).mallopt(option, value)
 
 
 def release_memory() -> None:
-    """glibc keeps what has been freed, and the next stage's memory would come on top of it."""
+    """Return freed memory to the system. glibc would keep it, and the next stage's would come on top."""
     if sys.platform == "linux":
         ctypes.CDLL(None).malloc_trim(0)

@@ -1,11 +1,11 @@
-"""How long work says how far it is. Needs the standard library alone."""
+"""Progress callbacks for long work. Needs the standard library alone."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
-Progress = Callable[[float, str], None]  # hears of the share that is done, and of what is going on
-Step = Callable[[float], None]  # hears of the share alone
+Progress = Callable[[float, str], None]  # receives the finished share and a message
+Step = Callable[[float], None]  # receives the finished share alone
 
 
 def quietly(*_: object) -> None:
@@ -17,5 +17,5 @@ def saying(progress: Progress, message: str) -> Step:
 
 
 def part(step: Step, start: float, end: float) -> Step:
-    """For a part of the work that lies between these shares of the whole."""
+    """Return a callback that maps a subtask's progress onto the range from `start` to `end` of `step`."""
     return lambda share: step(start + share * (end - start))

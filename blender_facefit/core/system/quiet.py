@@ -13,7 +13,7 @@ STDOUT, STDERR = 1, 2
 
 @contextmanager
 def silenced(descriptor: int) -> Iterator[None]:
-    """Blender and MediaPipe write their notes straight to a descriptor, and have no switch for it."""
+    """Discard output to a file descriptor. Blender and MediaPipe write straight to one, with no switch to stop it."""
     stream = sys.stdout if descriptor == STDOUT else sys.stderr
     stream.flush()
     saved = os.dup(descriptor)

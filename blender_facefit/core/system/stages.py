@@ -20,7 +20,7 @@ STAGES = {
     "whole": 0.08,
     "texture": 0.32,
 }
-LARGE = ("observe", "whole", "texture")  # After the others, the next stage is about to use what they have freed.
+LARGE = ("observe", "whole", "texture")  # Memory is released after these stages; the others' is reused at once.
 
 
 class Stages:

@@ -10,7 +10,7 @@ REPORT, REPORT_VERSION = "report.json", 1
 
 
 def read_report(folder: Path) -> dict[str, Any] | None:
-    """None if the folder has no report that this release can read."""
+    """Return the folder's report, or None if it has none that this release can read."""
     try:
         report = json.loads((folder / REPORT).read_bytes())
         lists_files = isinstance(report["files"], dict) and isinstance(report["earlier_files"], dict)
@@ -22,6 +22,6 @@ def read_report(folder: Path) -> dict[str, Any] | None:
 
 
 def written_files(folder: Path) -> dict[str, str] | None:
-    """The sums in the folder's report, by the files' names."""
+    """Return the SHA-256 sums in the folder's report by file name, or None if there is no report."""
     report = read_report(folder)
     return None if report is None else report["earlier_files"] | report["files"]
