@@ -26,7 +26,7 @@ class StandIn:
 
 @dataclass(frozen=True)
 class Delivery:
-    result: Result  # without its textures and preview
+    result: Result  # with its textures and preview removed
     maps: dict[str, bytes]  # a PNG for each field of `Textures`; empty for the shape alone
     cutouts: dict[int, StandIn] = field(default_factory=dict)  # by photo: these show the person alone
 
@@ -40,7 +40,7 @@ class ChangedPhotos:
 
 @dataclass(frozen=True)
 class Registration:
-    """How a picture lies in a cropped or resized version of itself."""
+    """The transform from a picture's pixels to those of a cropped or resized version of it."""
 
     origin: np.ndarray  # (2,) the new version's top left corner, in the old pixels
     scale: float

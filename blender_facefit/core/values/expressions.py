@@ -55,7 +55,7 @@ PRESETS = _both_sides(
         "wink": {"eyeBlinkLeft": 1, "cheekSquintLeft": 0.6, "mouthSmileLeft": 0.6, "mouthSmileRight": 0.25},
     }
 )
-# The 15 of Oculus Lipsync, under the names that avatar players look for.
+# These are the 15 visemes of Oculus Lipsync, under the names that avatar players look for.
 VISEMES = _both_sides(
     {
         "viseme_sil": {},

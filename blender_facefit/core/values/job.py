@@ -74,4 +74,4 @@ class Settings:
     texture: TextureSettings | None = TextureSettings()  # None makes the shape alone
     hair: str = HAIRS[0]
     density: str = DENSITIES[0]  # the exports' level of detail (LOD), which does not affect the fit
-    visemes: bool = False  # whether the head also gets those as shape keys
+    visemes: bool = False  # whether the head also gets the Oculus visemes as shape keys

@@ -31,11 +31,11 @@ class Label(IntEnum):
     NECK = 9
     CLOTHES = 10
     GLASSES = 11  # frames, with their shadows and the glare on the lenses
-    THING = 12  # whatever else is in the way: a hat, a scarf, a hand, a microphone, dark lenses
+    THING = 12  # any other occluder: a hat, a scarf, a hand, a microphone, dark lenses
 
 
 def among(labels: np.ndarray, wanted: Iterable[Label]) -> np.ndarray:
-    """`np.isin`, in a tenth of the time."""
+    """Return `np.isin(labels, wanted)`, in a tenth of its time."""
     found = np.zeros(labels.shape, bool)
     for label in wanted:
         found |= labels == np.uint8(label)
@@ -57,18 +57,18 @@ class Crop:
         return self.pixels.shape[1], self.pixels.shape[0]
 
     def shows(self, *labels: Label) -> np.ndarray:
-        """(h, w) uint8: 255 where it has one of these labels."""
+        """Return an (h, w) uint8 mask that is 255 where the crop has one of these labels."""
         return among(self.labels, labels) * np.uint8(255)
 
     @cached_property
     def usable(self) -> np.ndarray:
-        """(h, w) bool: False where something is in the way."""
+        """An (h, w) bool mask that is False under glasses and other occluders."""
         return self.labels < Label.GLASSES
 
 
 @dataclass(frozen=True)
 class Observation:
-    """Its pixels are those of the photo once the head in it is upright. Only `photo` and `faces` keep the file's."""
+    """What was found in one photo, in pixels of the photo turned upright. Only `photo` and `faces` use the file's."""
 
     photo: Photo
     size: tuple[int, int]  # width and height of the upright photo
@@ -81,7 +81,7 @@ class Observation:
     faces: tuple[tuple[float, float, float, float], ...] = ()  # left, top, right, bottom of every face in the photo
     quarter_turns: int = 0  # by which `np.rot90` turned the photo upright
     mirrored: bool = False  # whether it was then flipped, being a mirror image of the other photos
-    outer_pins: tuple[Pin, ...] = ()  # those off the face, once they are taken out of `pins`
+    outer_pins: tuple[Pin, ...] = ()  # the pins off the face, once they are taken out of `pins`
     wide: Crop | None = field(default=None, compare=False)  # a coarser crop, where the first cuts the hair off
     source: Hashable = None  # identifies the crops' content, so that a memo need not compare their pixels
 

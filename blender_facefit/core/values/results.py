@@ -59,7 +59,7 @@ class Merged:
 
 @dataclass(frozen=True)
 class Hair:
-    """A mesh of its own, in the head's space."""
+    """The hair's mesh, which is separate from the head's and in the same space."""
 
     vertices: np.ndarray  # (N, 3)
     faces: np.ndarray  # (F, 4) quads
@@ -81,7 +81,7 @@ class Head:
 
 @dataclass(frozen=True)
 class Textures:
-    """uint8 images, top row first."""
+    """The head's texture maps, as uint8 images with the top row first."""
 
     colour: np.ndarray  # (S, S, 3) sRGB
     normal: np.ndarray  # (S, S, 3) tangent space, green up
@@ -91,7 +91,7 @@ class Textures:
 
 @dataclass(frozen=True)
 class Hidden:
-    """What was left out of a photo as being in the way, the artist's own mask included."""
+    """The occluded part of a photo that was left out, including the artist's own mask."""
 
     mask: np.ndarray  # (h, w) bool, top row first
     box: tuple[float, float, float, float]  # left, top, right and bottom of the mask, in the photo's pixels

@@ -24,12 +24,12 @@ class Footage:
     camera: Camera  # it stands still, and sees the head at rest upright and facing it
     found: np.ndarray  # (N,) bool: False where the face was lost, and the motion is bridged
     sound_start: float | None  # seconds from the first frame to the first sample; None with no sound
-    first_time: float = 0  # of the first frame that can be decoded, in seconds from the start of the video's stream
+    first_time: float = 0  # the first decodable frame's time, in seconds from the start of the stream
 
 
 @dataclass(frozen=True)
 class Likeness:
-    """One photo of a person, to know them by."""
+    """One photo of a person, by which to recognise them in a video."""
 
     jpeg: bytes
     landmarks: np.ndarray  # (478, 2) as shares of its width and height
@@ -43,15 +43,15 @@ class Performer:
     vertices: np.ndarray  # (V, 3) at rest
     likenesses: tuple[Likeness, ...]
     landmarker: str
-    focal_mm: float | None  # of the video, where the head was fitted to frames of it
-    hair: Hair | None = None  # these three are only for the preview
+    focal_mm: float | None  # the video's focal length, if the head was fitted to its frames
+    hair: Hair | None = None  # This field and the next two are only for the preview.
     maps: dict[str, bytes] = field(default_factory=dict)  # as in `Delivery`
-    layout: UvLayout | None = None  # of the colour map, if it was baked to the artist's UVs
+    layout: UvLayout | None = None  # set if the colour map was baked to the artist's UVs
 
 
 @dataclass(frozen=True)
 class Take:
-    """The skull's point x is at rotations[n] @ x + shifts[n] at times[n], in model space."""
+    """A performance. At times[n], the skull's point x is at rotations[n] @ x + shifts[n], in model space."""
 
     times: np.ndarray  # (N,) rising, in seconds from the first
     names: tuple[str, ...]  # of the shape keys
@@ -59,4 +59,4 @@ class Take:
     rotations: np.ndarray  # (N, 3, 3)
     shifts: np.ndarray  # (N, 3) metres
     footage: Footage | None = None
-    notes: tuple[str, ...] = ()  # what the user should know of it
+    notes: tuple[str, ...] = ()  # messages for the user about the take
