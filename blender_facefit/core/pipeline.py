@@ -61,7 +61,7 @@ Fits = Sequence[PhotoFit | None]
 
 @dataclass(frozen=True)
 class Shape:
-    """What the stages from the merge to the hair made. A released pin starts from it."""
+    """The outputs of the stages from the merge to the hair. The refit after a pin is released starts from them."""
 
     evidence_key: object  # identifies all of their inputs but the pins
     observations: Observations  # with the mirror images turned back
@@ -75,12 +75,12 @@ class Shape:
 
 @dataclass
 class Memory:
-    """What a process that stays alive keeps from one job for the next."""
+    """The caches that a long-lived process keeps between jobs."""
 
     observed: Memo = field(default_factory=Memo)
     stages: Memo = field(default_factory=Memo)
     shape: Shape | None = None
-    # Of the last texture: the key of its inputs but for the vertices, its hair map, and whether the hair is cropped.
+    # The last texture's input key (without the vertices), its hair map, and whether the hair is close-cropped.
     hair: tuple[object, np.ndarray | None, bool] | None = None
 
 
@@ -167,7 +167,7 @@ def repin(
     memory: Memory,
     progress: Progress = quietly,
 ) -> Result | None:
-    """The shape, by the last fit's evidence, if no more than pins have changed since. None if it takes a whole fit."""
+    """Refit the shape to the last fit's evidence if only pins have changed. Return None if a full fit is needed."""
     if (last := memory.shape) is None or last.fitted is None:
         return None
     model = load_model(settings.model)
@@ -246,7 +246,7 @@ def observe_photos(
     progress: Step = quietly,
     also: Iterable[int] = (),
 ) -> tuple[list[Observation | Skipped], Observations]:
-    """What became of each photo, and what the fit is to see of it. Photos that the settings name are always used."""
+    """Return each photo's outcome, and the observations to fit. Photos that the settings name are always used."""
     texture = settings.texture
     needed = {*also, *(index for segment in settings.segments for index in segment.forced_in)}
     needed |= {texture.photo} if texture and texture.photo is not None else set()
@@ -283,7 +283,7 @@ def fit_each(
 def mend_hard_views(
     model: MorphableModel, observations: Observations, fits: Fits, settings: Settings, progress: Step = quietly
 ) -> tuple[Observations, Fits]:
-    """Turns back the mirror images, and places true profiles that no other photo can."""
+    """Flip mirrored photos back. If every fit is doubtful, fit the true profiles by their outlines instead."""
     observations, fits = list(observations), list(fits)
     fitted = {key: (seen, fit) for key, (seen, fit) in enumerate(zip(observations, fits)) if seen and fit}
     if all(is_doubtful(fit) for _, fit in fitted.values()):
@@ -313,7 +313,7 @@ def make_face(
     progress: Step = quietly,
     plans: Sequence[Plan] = PLANS,
 ) -> tuple[Head, Fitted | None]:
-    """The face by the chosen method, lined up on every photo; and the joint fit, if the method has one."""
+    """Return the face made by the chosen method and aligned to every photo, and the joint fit if there is one."""
     views = views_of(model, observations, fits, merged, settings, poses_from_files(model, observations, start_poses))
     if settings.method == "merge":
         return merged_face(model, views, merged, settings, progress), None
@@ -324,8 +324,8 @@ def make_face(
 def complete_head(
     model: MorphableModel, face: Head, observations: Observations, settings: Settings, progress: Step = quietly
 ) -> tuple[Head, Head, tuple[Sheet, ...]]:
-    """The head with its own ears, skull and neck; the same with the pins on those met and with hair; and the hair's
-    pieces."""
+    """Fit the ears, skull and neck. Return that head, the same head with its outer pins met and its hair added, and the
+    hair's sheets."""
     shaping = _for_shape(observations)
     whole = fit_whole(model, face, shaping, settings.stiffness, part(progress, 0, 0.7))
     head, step = meet_pins(model, whole, shaping), part(progress, 0.7, 1)
@@ -356,7 +356,7 @@ def _best_photo(model: MorphableModel, observations: Observations, fits: Fits, u
 
 
 def _derived_for(settings: Settings, stop_after: str) -> list[Callable[[MorphableModel], object]]:
-    """What later stages work out from the model alone, and keep. There, the other cores would wait for it."""
+    """List the cached functions of the model that later stages need, so that a spare core can run them early."""
     wanted: list[Callable[[MorphableModel], object]] = [identity_space, skin_samples, face_chart, prepare_merge]
     if stop_after != "fit":
         wanted += [modes_of] if settings.method == "merge" else [modes_of, detail_space]
@@ -377,7 +377,7 @@ def _is_cropped(sheets: Sequence[Sheet]) -> bool:
 
 
 def _shaping(settings: Settings) -> Settings:
-    """Without what has no effect on the shape."""
+    """Return the settings with those that do not affect the shape reset."""
     return replace(settings, texture=None, density=Settings().density)
 
 

@@ -38,7 +38,7 @@ class Camera:
         return -(points @ self.rotation[2] + self.translation[2])
 
     def project(self, points: np.ndarray) -> np.ndarray:
-        # An axis at a time: numpy is slow where the last axis is short.
+        # Each axis is computed separately, because numpy is slow where the last axis is short.
         turned, (right, up, back) = points @ self.rotation.T, self.translation
         scale = self.focal / (turned[..., 2] + back)
         x, y = self.principal[0] - (turned[..., 0] + right) * scale, self.principal[1] + (turned[..., 1] + up) * scale
@@ -49,37 +49,37 @@ class Camera:
         return replace(self, focal=self.focal * scale, principal=(self.principal - origin) * scale)
 
     def dolly_zoomed(self, focal: float) -> Camera:
-        """With this focal length, from the distance at which the model's origin keeps its size in the image."""
+        """Return the camera with this focal length, moved so that the model's origin keeps its scale in the image."""
         return replace(self, focal=float(focal), translation=self.translation * [1, 1, focal / self.focal])
 
     def following(self, before: np.ndarray, after: np.ndarray, weights: np.ndarray | None = None) -> Camera:
-        """The camera that sees the points `after` a similarity as this one sees them `before` it."""
+        """Return the camera that sees the points `after` as this one sees `before`, by their best-fit similarity."""
         scale, rotation, shift = similarity(before.astype(float), after.astype(float), weights)
         turned = self.rotation @ rotation.T
         return replace(self, rotation=turned, translation=scale * self.translation - turned @ shift)
 
 
 def face_axes(camera: Camera) -> np.ndarray:
-    """(2, 2) from a step in pixels to metres on the face, along its own right and down in the image."""
+    """Return the (2, 2) matrix from pixel offsets to metres along the face's right and down axes in the image."""
     middle, below = camera.project(np.array([FACE_CENTRE, FACE_CENTRE - [0, 0.01, 0]]))
     down = unit(below - middle)
     return np.array([[down[1], -down[0]], down]) * camera.depth(FACE_CENTRE) / camera.focal
 
 
 def view_direction(camera: Camera) -> np.ndarray:
-    """From the face to the camera, in model space."""
+    """Return the unit vector from the face to the camera, in model space."""
     offset = camera.position - FACE_CENTRE
     return offset / np.linalg.norm(offset)
 
 
 def spread_views(cameras: Mapping[int, Camera], most: int = 10) -> list[int]:
-    """The keys of the most frontal camera, and then of those that add the most unlike directions."""
+    """Return up to `most` keys by farthest-point sampling of view directions, from the most frontal camera."""
     keys, directions = list(cameras), np.array([view_direction(camera) for camera in cameras.values()])
     return list(dict.fromkeys(keys[row] for row in spread_evenly(directions, min(most, len(keys)))[0]))
 
 
 def yaw_degrees(camera: Camera) -> float:
-    """Positive where the camera sees the person's left side."""
+    """Return the camera's yaw around the face, positive where it sees the person's left side."""
     x, _, z = view_direction(camera)
     return float(np.degrees(np.arctan2(x, z)))
 
@@ -101,12 +101,12 @@ def is_steep(camera: Camera) -> bool:
 
 
 def pixels_per_metre(camera: Camera) -> float:
-    """On the face."""
+    """Return the image's scale at the depth of the face's centre."""
     return camera.focal / max(float(camera.depth(FACE_CENTRE)), 0.05)
 
 
 def focal_in_pixels(focal_mm: float, size: tuple[int, int]) -> float:
-    """From a 35 mm equivalent focal length, which is defined by the diagonal."""
+    """Convert a 35 mm equivalent focal length, which is defined by the image's diagonal, to pixels."""
     return focal_mm * float(np.hypot(*size)) / FULL_FRAME_DIAGONAL_MM
 
 

@@ -16,7 +16,7 @@ from .openings import COLUMNS, EYES, Opening, lids_of, sphere
 # Degrees about +X and +Y by which a full key turns the left eye.
 GAZES = {"Up": (-18, 0), "Down": (22, 0), "In": (0, -25), "Out": (0, 25)}
 LID_THICKNESS_M = 0.001
-UPPER_LID_SHARE = 0.85  # of the last gap that a blink closes
+UPPER_LID_SHARE = 0.85  # the upper lid's share in closing the gap that a blink leaves
 BLINK_GAINS = (0.2, 1.5)
 # Trackers send a squint and a look down along with a blink, so neither may lower the upper lid much further.
 LID_DROPS = {"eyeSquint": 0.0, "eyeLookDown": 0.35}
@@ -26,7 +26,7 @@ STRONGEST_LIP_GAIN = 3
 
 
 def vertex_groups(model: MorphableModel) -> dict[str, np.ndarray]:
-    """(V,) weights by name. A group that would be empty is left out."""
+    """Return (V,) weights by vertex group name. A group that would be empty is left out."""
     parts = {"Eye.L": Part.EYE_LEFT, "Eye.R": Part.EYE_RIGHT, "Teeth": Part.TEETH, "Tongue": Part.TONGUE}
     groups = {name.capitalize(): weights for name, weights in model.regions.items()}
     groups |= {name: (model.parts == part).astype(np.float32) for name, part in parts.items()}
@@ -35,7 +35,7 @@ def vertex_groups(model: MorphableModel) -> dict[str, np.ndarray]:
 
 @lru_cache(maxsize=2)
 def key_gains(model: MorphableModel) -> np.ndarray:
-    """(E,) how many times as far as the model's own expression each shape key goes."""
+    """Return the (E,) factors by which each shape key amplifies the model's own expression."""
     gains, moves = np.ones(len(model.expressions), np.float32), model.landmarks.at(model.expressions, model.triangles)
     for start, (landmark, travel) in LIP_TRAVEL.items():
         if (pair := np.char.startswith(model.expression_names, start)).any():
@@ -76,22 +76,22 @@ def shape_keys(model: MorphableModel, neutral: np.ndarray) -> np.ndarray:
 
 
 def posed(model: MorphableModel, neutral: np.ndarray, expression: np.ndarray) -> np.ndarray:
-    """The head with its shape keys at these weights. A finished head's poses are given so."""
+    """Return the head's vertices with its shape keys at these weights, as a finished head's `Pose` holds them."""
     return neutral + np.einsum("e,evc->vc", expression.astype(np.float32), shape_keys(model, neutral))
 
 
 def _shut(blink: np.ndarray, lids: Opening, rest: np.ndarray) -> None:
-    """Scaling the whole key keeps the model's own smooth lid; then what gaps are left are closed."""
+    """Make the blink key shut the eye: scale it, which keeps the model's smooth lid, then close the remaining gaps."""
     before, after = (lids.gaps(points)[COLUMNS // 4 : -COLUMNS // 4] for points in (rest, rest + blink[lids.rows]))
     blink *= np.clip(np.median(before / (before - after).clip(1e-4)), *BLINK_GAINS)
     blink[lids.rows, 1] += lids.closing(rest + blink[lids.rows], UPPER_LID_SHARE)
 
 
 def _clearance(rest: np.ndarray, moves: np.ndarray, radius: float) -> np.ndarray:
-    """(N,) how far forwards the lids, measured from the eyeball's centre, must go to slide over it."""
+    """Return how far forwards each of N lid points must move to clear the eyeball, whose centre is the origin."""
     before, length = (np.sqrt(np.einsum("nc,nc->n", vectors, vectors)) for vectors in (rest, moves))
     moved, travel = rest + moves, smoothstep(0, 0.004, length)
-    # Half way through, a key follows the chord and not the arc, so a lid that travels far needs room to spare.
+    # A shape key interpolates along the chord and not the arc, so a lid that travels far needs extra clearance.
     wanted = np.minimum(before + 0.6 * LID_THICKNESS_M * travel, radius + LID_THICKNESS_M * (1 + travel))
     depth = np.sqrt((wanted**2 - moved[:, 0] ** 2 - moved[:, 1] ** 2).clip(0))
     return (depth - moved[:, 2]).clip(0) * smoothstep(0.2 * radius, 0.5 * radius, rest[:, 2])
