@@ -19,7 +19,7 @@ from .project import Person, properties
 
 
 def _change_shape(how: str, person: Person, context: bpy.types.Context) -> None:
-    """Blender would only print an error, so the panel shows it."""
+    """Update the shape after a control changes. Errors go to the panel, since Blender would only print them."""
     from .character import shape
 
     if person.shape:
@@ -45,7 +45,7 @@ def _switch_heat_map(person: Person, context: bpy.types.Context) -> None:
 
 @bpy.app.handlers.persistent
 def remember_paths(path: str, *_: Any) -> None:
-    if path:  # the startup file has none
+    if path:  # The startup file has no path.
         project.remember_paths(path)
 
 
@@ -61,7 +61,7 @@ def _show_photos(*_: Any) -> None:
 
 @bpy.app.handlers.persistent
 def _rig_copies(scene: bpy.types.Scene, graph: bpy.types.Depsgraph) -> None:
-    """A head that is duplicated alone would swing about the original's neck, if that is animated."""
+    """Give a duplicated head its own rig, or it would swing about the original's animated neck."""
     for thing in [update.id.original for update in graph.updates if isinstance(update.id, bpy.types.Object)]:
         if project.borrows_rig(thing) and thing[project.RIG].animation_data and not thing.library:
             from .character import armature

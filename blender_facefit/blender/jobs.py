@@ -30,7 +30,7 @@ class Outdated(FaceFitError):
 
 
 def add_photos(paths: Sequence[str | os.PathLike[str]] = (), images: Sequence[bpy.types.Image] = ()) -> JobRequest:
-    """From files, folders and videos, and from images in this .blend."""
+    """Return a job that reads photos from files, folders and videos, and from images in this .blend."""
     for image in images:
         if not image.packed_file and image.source not in ("FILE", "MOVIE"):
             raise FaceFitError(f"{image.name} is neither a file nor packed: save it or pack it first")
@@ -54,7 +54,7 @@ def add_photos(paths: Sequence[str | os.PathLike[str]] = (), images: Sequence[bp
 
 
 def _read_again(wanted: Callable[[Person], JobRequest], person: Person, rows: Sequence[int]) -> JobRequest:
-    """Take in the photos whose files have changed, and then ask for what was wanted."""
+    """Return a job that rereads the photos whose files have changed, and then runs the `wanted` job."""
     earlier = {row: replaced.as_last_seen(person.photos[row]) for row in rows}
     return JobRequest("read_again", {"earlier": earlier}, partial(_take_over, _inputs(person)), then=wanted)
 
@@ -93,17 +93,18 @@ def load_model(name: str) -> JobRequest:
 
 
 def once_loaded(person: Person, wanted: Callable[[Person], JobRequest]) -> JobRequest:
-    """Stored fits and pins are read against the model, which another computer, or a new release, has yet to prepare."""
+    """Return a job that prepares the model and then runs `wanted`. Stored fits and pins need the model, which another
+    computer or a new release may not have prepared yet."""
 
     def then(person: Person) -> JobRequest:
-        stored.prepared_model(project.fitted_model(person))  # raises, where `wanted` would ask for it again
+        stored.prepared_model(project.fitted_model(person))  # Raise now, or `wanted` would loop asking for it.
         return wanted(person)
 
     return replace(load_model(project.fitted_model(person)), then=then)
 
 
 def reconstruct(person: Person, stop_after: str = "texture") -> JobRequest:
-    """`stop_after` is "fit", "shape" or "texture". A photo is fitted again only if something about it has changed."""
+    """Return a job that runs up to `stop_after`: "fit", "shape" or "texture". Only changed photos are refitted."""
     project.require(project.why_no_fit(person))
     same_model = project.chosen_model(person) == project.fitted_model(person)
     if same_model and stored.why_no_model(person) == stored.NOT_LOADED:
@@ -147,7 +148,7 @@ def reconstruct(person: Person, stop_after: str = "texture") -> JobRequest:
 
 
 def refine(person: Person) -> JobRequest:
-    """The shape after a change of pins. Where it can, the child answers from the evidence of its last fit."""
+    """Return a job that refits the shape after pins change, from the last fit's evidence where it can."""
     request = reconstruct(person, "shape")
     return request if request.then else replace(request, task="refine")
 
@@ -161,7 +162,7 @@ def texture(person: Person) -> JobRequest:
     rows = [row for row, entry in enumerate(person.photos) if entry.use]
     entries = [person.photos[row] for row in rows]
     settings = replace(stored.settings(person, entries), model=project.fitted_model(person))
-    if person.hair_shape:  # the hair that is there needs its map, whatever the next fit is to make
+    if person.hair_shape:  # Existing hair needs its map, whatever the setting for the next fit.
         settings = replace(settings, hair="mesh")
     _check_texture_photo(person, settings.texture.photo if settings.texture else None)
     if settings.texture and settings.texture.best:
@@ -209,7 +210,7 @@ def _put_take(source: Path, person: Person, take: Take) -> Iterator[None]:
 
 
 def _inputs(person: Person) -> tuple[Any, ...]:
-    """All that a job's answer depends on, to tell whether it still holds when it comes."""
+    """Return the inputs that a job's result depends on, to check that they are unchanged when it arrives."""
     names = ("name", "use", "for_shape", "lock_focal", "focal_mm", "pins", "disabled_landmarks", "mask", "unmask")
     rows = [(*entry.face, *(getattr(entry, name) for name in names)) for entry in person.photos]
     return replace(stored.settings(person, list(person.photos)), texture=None), rows

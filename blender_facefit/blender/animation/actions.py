@@ -12,7 +12,7 @@ from .. import objects
 from ..project import records
 
 CONSTANT, LINEAR = 0, 1  # Blender's numbers for a keyframe's interpolation
-TAKE = "facefit_take"  # on an Action that FaceFit made: a digest of its keyframes then
+TAKE = "facefit_take"  # marks an Action that FaceFit made, and holds a digest of its original keyframes
 TAKE_VALUE, DRIVEN_VALUE = "{} (take)", "{} (driver)"  # properties of the shape keys, which a driven key combines
 
 
@@ -21,23 +21,24 @@ def plays_a_take(holder: bpy.types.ID) -> bool:
 
 
 def has_own_animation(holder: bpy.types.ID) -> bool:
-    """Whether anything but a take animates it."""
+    """Return whether anything other than a take animates `holder`."""
     if not (animation := holder.animation_data):
         return False
     return bool(animation.drivers or animation.nla_tracks or (animation.action and TAKE not in animation.action))
 
 
 def animated_paths(holder: bpy.types.ID) -> set[str]:
-    """What its NLA strips animate."""
+    """Return the data paths that the unmuted NLA strips of `holder` animate."""
     strips = [strip for track in holder.animation_data.nla_tracks if not track.mute for strip in track.strips]
     return {curve.data_path for strip in strips if strip.action for curves in _curves(strip.action) for curve in curves}
 
 
 def make_way(holder: bpy.types.ID, take_paths: Container[str], *, discard: bool = False) -> str:
-    """Free the active Action's place for a take, and say what became of the Action that was there.
+    """Free the active Action slot for a take, and return a message about the Action that was there.
 
-    The artist's own moves to an NLA track, where it goes on playing. So does what they added to an earlier take.
-    With `discard`, an earlier take that they have not edited is removed."""
+    The artist's own Action moves to an NLA track and keeps playing, as do curves that they added to an earlier take.
+    With `discard`, an earlier take that they have not edited is removed.
+    """
     animation = holder.animation_data or holder.animation_data_create()
     animation.use_tweak_mode = False
     for track in animation.nla_tracks:
@@ -72,10 +73,11 @@ def make_way(holder: bpy.types.ID, take_paths: Container[str], *, discard: bool 
 
 
 def path_of(key: bpy.types.ShapeKey) -> str:
-    """What a take animates to move this shape key.
+    """Return the data path that a take must animate to move this shape key.
 
-    A driver outranks any Action. So the artist's moves to a property, the take gets another, and the key takes the
-    larger of the two."""
+    A driver overrides any Action. So the artist's driver moves to a custom property, the take gets another, and the key
+    is driven by the larger of the two.
+    """
     keys, path = key.id_data, key.path_from_id("value")
     theirs, ours = DRIVEN_VALUE.format(key.name), TAKE_VALUE.format(key.name)
     paths = [f'["{bpy.utils.escape_identifier(name)}"]' for name in (theirs, ours)]
@@ -103,12 +105,14 @@ def animate(
     *,
     tolerance: float = 0,
 ) -> Iterator[None]:
-    """Give `holder` a new active Action, a curve at each step. `channels` has (N, k) values for each data path.
-    Keyframes are left out where the curve stays within `tolerance` of them."""
+    """Give `holder` a new active Action, yielding after each curve. `channels` has (N, k) values for each data path.
+
+    Keyframes are left out where the curve stays within `tolerance` of them.
+    """
     animation = holder.animation_data or holder.animation_data_create()
     animation.action = action = bpy.data.actions.new(name)
     action[TAKE] = True
-    # If it held its last values, it would override every NLA strip that comes after it.
+    # An Action that held its last values would override every later NLA strip.
     animation.action_extrapolation, animation.action_blend_type, animation.action_influence = "NOTHING", "REPLACE", 1
     for path, table in channels.items():
         for index, values in enumerate(table.T):
@@ -141,14 +145,14 @@ def _digest(action: bpy.types.Action) -> str:
 
 
 def _curves(action: bpy.types.Action) -> list[bpy.types.bpy_prop_collection]:
-    """Its collections of F-curves: one for each slot."""
+    """Return the Action's collections of F-curves, one for each slot."""
     if bpy.app.version < (4, 4):
         return [action.fcurves]
     return [bag.fcurves for layer in action.layers for strip in layer.strips for bag in strip.channelbags]
 
 
 def _push_down(animation: bpy.types.AnimData, action: bpy.types.Action) -> None:
-    """As the NLA Editor's button does, which needs that editor to be open."""
+    """Move an Action to a new NLA track. Blender's Push Down operator would need an open NLA Editor."""
     track, start = animation.nla_tracks.new(), action.frame_range[0]
     strip = track.strips.new(action.name, int(start), action)
     track.name, strip.frame_start_ui = action.name, start

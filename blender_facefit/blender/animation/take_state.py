@@ -8,8 +8,8 @@ from .. import project
 from ..character import key_names
 from ..project import Person
 
-CAMERA = "facefit_video_camera"  # on the head: that of its latest take
-SOME_KEYS = ("jawOpen", "eyeBlinkLeft", "mouthSmileLeft")  # a head with any of these has ARKit's
+CAMERA = "facefit_video_camera"  # a property of the head that holds its latest take's camera
+SOME_KEYS = ("jawOpen", "eyeBlinkLeft", "mouthSmileLeft")  # A head with any of these counts as having ARKit's keys.
 
 
 def why_no_arkit_keys(person: Person | None) -> str:

@@ -22,7 +22,7 @@ LONGEST = 1_048_574  # frames: Blender's limit
 
 
 def show(person: Person, take: Take, frames: np.ndarray, name: str) -> Iterator[None]:
-    """`frames` has the scene's frame for each of the video's."""
+    """Show the take's video behind the head and add its sound. `frames` has each video frame's scene frame."""
     footage, scene, movie = take.footage, bpy.context.scene, bpy.data.images.new(f"{name} Video", 1, 1)
     assert footage
     movie.source, movie.filepath = "MOVIE", str(footage.path)
@@ -48,7 +48,8 @@ def show(person: Person, take: Take, frames: np.ndarray, name: str) -> Iterator[
 
 
 def move_camera(person: Person, frames: np.ndarray, offsets: np.ndarray, name: str) -> Iterator[None]:
-    """Keep the head on the video. `offsets` are its (N, 3) moves from where the person was, in the core's space."""
+    """Animate the camera so that the head stays aligned with the video. `offsets` are the head's (N, 3) displacements
+    from the person's position, in the core's space."""
     if not (camera := video_camera(person.head)) or cameras.is_adjusted(camera):
         return
     if actions.plays_a_take(camera):
@@ -94,7 +95,7 @@ def watch(space: bpy.types.SpaceView3D, person: Person) -> None:
 
 
 def put_away(person: Person) -> None:
-    """The video of an earlier take would not match the next."""
+    """Hide an earlier take's video and mute its sound, since they would not match the next take."""
     if (camera := video_camera(person.head)) and not cameras.is_adjusted(camera):
         objects.hide(camera)
     person.head.pop(CAMERA, None)
@@ -104,6 +105,6 @@ def put_away(person: Person) -> None:
 
 
 def strips(scene: bpy.types.Scene) -> list[bpy.types.bpy_struct]:
-    """Those inside meta strips too."""
+    """Return all of the scene's sequencer strips, including those inside meta strips."""
     editor = scene.sequence_editor
     return list(editor.strips_all if bpy.app.version >= (4, 4) else editor.sequences_all) if editor else []

@@ -19,7 +19,7 @@ from . import actions, take_video
 
 LIKENESSES = 3
 # How far a curve may be from the take, once the keyframes that add nothing are left out.
-WEIGHT_TOLERANCE = 0.005  # of a shape key, which moves the skin by at most 0.2 mm
+WEIGHT_TOLERANCE = 0.005  # in shape-key weight, where it moves the skin by at most 0.2 mm
 MOTION_TOLERANCE = 0.0002  # in metres, or in a quaternion's entries, where it is 0.02 degrees
 
 
@@ -88,10 +88,10 @@ def _animate(person: Person, *, again: bool) -> Iterator[None]:
 def _animate_rigs(
     person: Person, channels: dict[str, np.ndarray], name: str, frames: np.ndarray, again: bool
 ) -> Iterator[None]:
-    """A linked duplicate has the head's shape keys, so its rig performs the take too."""
+    """Animate the head's rig, and those of its linked duplicates, which share its shape keys."""
     for rig in {armature.rig_of(thing) for thing in bpy.data.objects if thing.data == person.head.data}:
         if rig:
-            if actions.plays_a_take(rig):  # its last shift would stay, if the new take has none
+            if actions.plays_a_take(rig):  # The old translation would stay if the new take has none.
                 rig.path_resolve(armature.NECK_LOCATION)[:] = 0, 0, 0
             project.tell(person, actions.make_way(rig, armature.POSE_PATHS, discard=again))
             yield from actions.animate(rig, name, frames, channels, tolerance=MOTION_TOLERANCE)
@@ -104,7 +104,7 @@ def _animate_face(person: Person, take: Take, name: str, frames: np.ndarray, aga
     project.tell(person, actions.make_way(keys, own_paths, discard=again))
     keyed, channels = actions.animated_paths(keys), {}
     for each, values in zip(take.names, take.weights.T):
-        if each in found and (values.any() or paths[each] not in keyed):  # a key that it never moves is the artist's
+        if each in found and (values.any() or paths[each] not in keyed):  # Unmoved keys stay with the artist's NLA.
             key_names.allow(found[each], values.min(), values.max())
             channels[paths[each]] = values[:, None]
     if lacking := [each for each, values in zip(take.names, take.weights.T) if each not in found and values.any()]:

@@ -21,12 +21,12 @@ from . import exporters, portable
 
 
 def write_delivery(delivery: Delivery, folder: Path, formats: Sequence[str], home: Path) -> list[str]:
-    """As `save_scene`, for a new project. Whatever Blender has open is closed."""
+    """Build a new project from the delivery and save it with `save_scene`. Whatever Blender has open is closed."""
     return save_scene(build_scene(delivery), folder, formats, home)
 
 
 def build_scene(delivery: Delivery) -> project.Person:
-    """The whole project in a new file. Whatever Blender has open is closed."""
+    """Build the whole project in a new file. Whatever Blender has open is closed."""
     result = delivery.result
     bpy.ops.wm.read_homefile(use_empty=True, use_factory_startup=True)
     events.register()

@@ -12,26 +12,26 @@ from ...core.export.paths import portable_path, relative_path
 from .. import events, project
 from ..photos import originals
 
-WITH_FILES = ("images", "sounds", "movieclips", "fonts", "libraries", "cache_files", "volumes")  # kinds of data
+WITH_FILES = ("images", "sounds", "movieclips", "fonts", "libraries", "cache_files", "volumes")  # bpy.data collections
 
 
 def linked_files() -> list[Path]:
     """The files that the open .blend reads from the disk."""
-    others = bpy.utils.blend_paths(absolute=True, packed=True)  # which leaves the packed ones out
+    others = bpy.utils.blend_paths(absolute=True, packed=True)  # `packed=True` leaves the packed files out.
     return [*map(project.photo_path, originals.entries()), *map(project.absolute, others)]
 
 
 @contextmanager
 def paths_from(home: Path) -> Iterator[None]:
-    """While this lasts, the file's paths are relative to the folder that it is going to, and name no others."""
+    """Within the block, make the file's paths relative to its destination `home`, and reveal no other folders."""
     with ExitStack() as undo:
 
         def put(holder: bpy.types.bpy_struct, field: str, text: str) -> None:
             undo.callback(setattr, holder, field, getattr(holder, field))
-            setattr(holder, field, "/" * len(getattr(holder, field).encode()))  # Blender saves a text's whole buffer
+            setattr(holder, field, "/" * len(getattr(holder, field).encode()))  # Blender saves a string's whole buffer.
             setattr(holder, field, text)
 
-        # That handler would work the paths out again, from the folder where the file is first written.
+        # The save handler would recompute the paths from the scratch folder in which the file is first written.
         bpy.app.handlers.save_pre.remove(events.remember_paths)
         undo.callback(bpy.app.handlers.save_pre.append, events.remember_paths)
         originals.unload_all()
@@ -58,10 +58,10 @@ def paths_from(home: Path) -> Iterator[None]:
 
 def _new_paths(data: bpy.types.ID, home: Path) -> list[tuple[bpy.types.bpy_struct, str, str]]:
     path, is_image = project.absolute(data.filepath), isinstance(data, bpy.types.Image)
-    field = "filepath_raw" if is_image else "filepath"  # which does not reload the image
+    field = "filepath_raw" if is_image else "filepath"  # Setting `filepath_raw` does not reload the image.
     relative = relative_path(path, home)
     if is_image and not relative and data.source in ("FILE", "TILED") and not data.packed_file and path.is_file():
-        data.pack()  # its name alone would leave the head without its texture
+        data.pack()  # The file is out of reach by a relative path, so the texture would be lost.
     if getattr(data, "packed_file", None):
         packed = (
             [(each, "filepath", f"//textures/{Path(each.filepath).name}") for each in data.packed_files]

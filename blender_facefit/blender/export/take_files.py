@@ -23,7 +23,7 @@ from . import files
 
 
 def open_head(source: Delivery | Path, video: Path) -> Performer | str:
-    """From a new head, or a .blend. If that head's model has yet to be prepared, the answer is its name."""
+    """Open a new head or a .blend, and return its Performer, or its model's name if that has yet to be prepared."""
     person = files.build_scene(source) if isinstance(source, Delivery) else _opened(source)
     project.require(why_no_arkit_keys(person))
     if stored.why_no_model(person) == stored.NOT_LOADED:
@@ -40,7 +40,7 @@ def open_head(source: Delivery | Path, video: Path) -> Performer | str:
 def save_take(
     take: Take, density: str | None, visemes: bool, folder: Path, formats: Sequence[str], home: Path
 ) -> list[str]:
-    """A scene with no animation of its own takes the video's rate, length and size. Returns the notes for the user."""
+    """Apply the take, save the files and return notes. A scene with no Actions gets the video's rate and size."""
     scene, footage = bpy.context.scene, take.footage
     person = project.active_person(scene)
     assert person and footage

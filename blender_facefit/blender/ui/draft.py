@@ -20,8 +20,8 @@ from . import paint
 
 MOST_PHOTOS = 5
 GRAZING, FACING = 0.15, 0.5  # cosines with the view: a photo fades in between them, which keeps its background off
-SHARPNESS = 4  # the power of that cosine by which photos are blended
-SKIN_WEIGHT = 1e-3  # of the plain skin colour, which shows where no photo does
+SHARPNESS = 4  # the exponent on the view cosine in the blend weights
+SKIN_WEIGHT = 1e-3  # the weight of the plain skin colour, which shows where no photo does
 COLLAR_M = 0.01  # below the chin: from here down a photo may show clothes
 VERTEX = """void main() {
     gl_Position = ModelViewProjectionMatrix * vec4(position, 1.0);
@@ -33,9 +33,9 @@ FRAGMENT = "void main() { colour = vec4(texture(photo, sampling.xy).rgb, samplin
 class Draft:
     def __init__(self, origin: Vector) -> None:
         self._origin = np.array(origin)
-        self._fits: list[tuple[str, PhotoFit]] = []  # with each one's image by name, since a save reloads that
+        self._fits: list[tuple[str, PhotoFit]] = []  # Images are held by name, since a save reloads them.
         self._layers: list[gpu.types.GPUBatch] = []
-        self._skin: tuple[np.ndarray, np.ndarray] | None = None  # its points and colours
+        self._skin: tuple[np.ndarray, np.ndarray] | None = None  # the untextured head's vertices and colour
 
     def add(self, image: str, fit: PhotoFit) -> None:
         if len(self._fits) < MOST_PHOTOS and not is_profile(fit.pose.camera):
@@ -58,7 +58,7 @@ class Draft:
                     layer.draw(_shader())
 
     def _build(self, model: MorphableModel) -> None:
-        """Each photo is a layer whose alpha is its share of the weights so far, so the layers add up to their mean."""
+        """Build a layer per photo, with its share of the weights so far as alpha, so that they blend to their mean."""
         fits = [fit for _, fit in self._fits]
         points = objects.to_blender(model.shape(np.mean([fit.identity for fit in fits], 0))) + self._origin
         skin = np.median(fits[0].colours[model.regions["face"] > 0.5], 0) ** (1 / 2.2)

@@ -16,11 +16,11 @@ if TYPE_CHECKING:
 
 POLL_S = 0.1
 _reading: list[Child] = []  # at most one
-_asked: set[tuple[str, int]] = set()  # so that a file that has changed is not read again and again
+_asked: set[tuple[str, int]] = set()  # These were requested already, so a changed file is not reread forever.
 
 
 def load() -> None:
-    """Start on the photos that are in view or selected, unless they are being held already."""
+    """Start reading the photos that are in view or selected, unless they are already loaded."""
     if bpy.app.background or _reading:
         return
     wanted = [

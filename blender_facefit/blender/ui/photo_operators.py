@@ -36,7 +36,7 @@ class Adding(JobAction):
 
 
 def _hide_startup_cube(person: Person) -> None:
-    """In a new file the head would be inside it."""
+    """Hide an untouched default cube in an unsaved file, since the head would be inside it."""
     cube = bpy.context.view_layer.objects.get("Cube")
     if bpy.data.filepath or not cube or cube.type != "MESH" or cube.modifiers or not cube.visible_get():
         return
@@ -56,7 +56,7 @@ class FACEFIT_OT_add_photos(Adding):
     filter_glob: StringProperty(default=SUFFIXES.replace(".", "*."), options={"HIDDEN"})
 
     def invoke(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
-        if self.directory:  # dropped on the viewport
+        if self.directory:  # The files were dropped on the viewport.
             return self.execute(context)
         context.window_manager.fileselect_add(self)
         return {"RUNNING_MODAL"}
