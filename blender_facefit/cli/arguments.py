@@ -124,7 +124,7 @@ def _count(text: str) -> int:
 
 
 def _colour(text: str) -> tuple[float, float, float]:
-    """Linear RGB, by the sRGB standard's curve."""
+    """Parse an sRGB hex colour into linear RGB."""
     if not re.fullmatch(r"#?[0-9a-fA-F]{6}", text):
         raise ArgumentTypeError(f"{text!r} is not a colour of six hexadecimal digits, such as 5a7896")
     levels = (level / 255 for level in bytes.fromhex(text[-6:]))

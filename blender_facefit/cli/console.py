@@ -21,7 +21,7 @@ class WrongCall(FaceFitError):
 
 
 def progress_lines(quiet: bool) -> Progress:
-    """A line for each new message, and for a new percentage once the last line has stood for a while."""
+    """Return a callback that prints each new message, and a new percentage at most once every LINE_S seconds."""
     last, since = ("", ""), 0.0
 
     def show(fraction: float, message: str) -> None:
@@ -36,7 +36,7 @@ def progress_lines(quiet: bool) -> Progress:
 
 @contextmanager
 def counting_seconds(tell: Callable[[str], None], message: str) -> Iterator[None]:
-    """For work that cannot say how far it is, as Blender's exporters cannot: tells how long it has taken so far."""
+    """Report the elapsed time while the block runs, for work with no progress of its own, such as Blender's exports."""
     started, done = time.monotonic(), Event()
 
     def count() -> None:
@@ -44,7 +44,7 @@ def counting_seconds(tell: Callable[[str], None], message: str) -> Iterator[None
             tell(f"{message}: {time.monotonic() - started:.0f} s")
 
     counter = Thread(target=count, daemon=True)
-    try:  # around its start too: Ctrl+C may come at any moment
+    try:  # The thread starts inside the `try`, since Ctrl+C may come at any moment.
         counter.start()
         tell(message)
         yield
@@ -66,13 +66,13 @@ def tell_notes(notes: Sequence[str]) -> None:
 
 
 def say(text: str) -> None:
-    """File names may hold control characters, which a terminal would obey."""
+    """Print to stderr with control characters escaped, since a file name may hold some that a terminal would obey."""
     print("".join(c if c >= " " or c == "\n" else repr(c)[1:-1] for c in text), file=sys.stderr, flush=True)
 
 
 @contextmanager
 def unwinding_on_terminate() -> Iterator[None]:
-    """Take a kill as Ctrl+C, so that scratch files are removed on the way out."""
+    """Treat SIGTERM as Ctrl+C, so that scratch files are removed on the way out."""
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         yield
@@ -82,7 +82,7 @@ def unwinding_on_terminate() -> Iterator[None]:
 
 @contextmanager
 def interruption_put_off() -> Iterator[None]:
-    """Ctrl+C or a kill takes effect when the block ends."""
+    """Defer Ctrl+C and SIGTERM until the block ends."""
     received: list[int] = []
     previous = {
         number: signal.signal(number, lambda number, frame: received.append(number))

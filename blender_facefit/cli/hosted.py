@@ -11,7 +11,7 @@ from .program import main
 
 
 def command(parent: Parent, argv: Sequence[str]) -> int:
-    """The part that needs bpy is handed back to Blender."""
+    """Run the command line, and send the calls that need bpy back to the parent Blender."""
 
     def blender(function: str, *arguments: Any) -> Any:
         parent.send("scene", function, arguments)

@@ -17,7 +17,7 @@ INTERRUPTED = 128 + signal.SIGINT
 
 
 def main(argv: Sequence[str] | None = None, blender: Blender | None = None) -> int:
-    """`blender` does what needs Blender; by default the bpy module does."""
+    """Run the command and return its exit status. `blender` runs the calls that need bpy, by default in-process."""
     try:
         arguments = make_parser().parse_args(argv)
     except SystemExit as stop:

@@ -40,7 +40,7 @@ def run(arguments: Namespace, host: Blender | None) -> None:
         with staging.unfinished(out) as scratch, counting_seconds(partial(progress, 1.0), "Writing the files"):
             with plain_files(result, scratch) as delivery:
                 if blender:
-                    blender("load")  # while the other core encodes the maps
+                    blender("load")  # Blender loads while the other core encodes the maps.
                     notes = blender("write_delivery", delivery.result(), scratch, formats, out)
             result = replace(result, timings={**result.timings, "files": time.perf_counter() - started})
             content, photos = report(result, load_model(result.settings.model)), [each.path for each in result.photos]
@@ -52,12 +52,12 @@ def run(arguments: Namespace, host: Blender | None) -> None:
 
 
 def formats_of(arguments: Namespace) -> tuple[str, ...]:
-    """Those that Blender writes."""
+    """Return the file formats that Blender has to write for these arguments."""
     return () if arguments.shape_only else tuple(dict.fromkeys(["blend", "glb", *arguments.format]))
 
 
 def file_names(arguments: Namespace) -> list[str]:
-    """Of a head that is made with these arguments."""
+    """Return the names of the files that a head made with these arguments is written to."""
     from ..core.export import folder
     from ..core.model.library import load_model, prepared_path
 
@@ -171,7 +171,7 @@ def summarise(result: Result) -> None:
     model, texture = load_model(result.settings.model), result.settings.texture
     names = [f"{photo.path}{'' if photo.frame is None else f', frame {photo.frame}'}" for photo in result.photos]
     for name, reason, fit, hidden in zip(names, result.reasons, result.fits, result.hidden):
-        if reason and reason != NOT_NEEDED:  # a note counts those
+        if reason and reason != NOT_NEEDED:  # One note counts all the photos that were not needed.
             say(f"Left out {name}: {reason}")
         elif fit:
             graded = grade(model, fit, hidden)

@@ -15,10 +15,11 @@ Blender = Callable[..., Any]  # takes a function's name and its arguments
 
 
 def to_blender(host: Blender | None) -> Blender:
-    """`host` is the Blender that runs this command, if one does.
+    """Return the function that calls into Blender. `host` is the Blender that runs this command, if one does.
 
     Otherwise the bpy module loads at the first call, so that its memory does not come on top of the fit's. Loading it
-    in a second process during the fit saves no time on two cores."""
+    in a second process during the fit saves no time on two cores.
+    """
     if host is None and "bpy" not in sys.modules and not would_load("bpy"):
         _in_this_process("load")  # This names the missing system library before the long wait.
     return partial(_undisturbed, host or _in_this_process)
@@ -31,6 +32,6 @@ def _in_this_process(name: str, *arguments: Any) -> Any:
 
 
 def _undisturbed(blender: Blender, name: str, *arguments: Any) -> Any:
-    """Blender would print an interruption inside its exporters as a traceback, and call it their failure."""
+    """Call Blender quietly with Ctrl+C deferred, since its exporters would print a traceback and report a failure."""
     with interruption_put_off(), silenced(STDOUT):
         return blender(name, *arguments)

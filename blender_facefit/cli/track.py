@@ -17,7 +17,7 @@ from .console import WrongCall, interruption_put_off, list_files, progress_lines
 from .route import Blender, to_blender
 
 TAKE, FILM = "take.csv", "preview.mp4"
-SHARES = {"head": (0, 0.25), "track": (0.25, 0.6), "film": (0.6, 0.95)}  # of the progress
+SHARES = {"head": (0, 0.25), "track": (0.25, 0.6), "film": (0.6, 0.95)}  # each stage's range of the progress
 
 
 def run(arguments: Namespace, host: Blender | None) -> None:
@@ -70,8 +70,8 @@ def run(arguments: Namespace, host: Blender | None) -> None:
 
 
 def _portable(report: dict[str, Any], out: Path) -> dict[str, Any]:
-    """The report with its files named from its own folder. A given head's photos were named from wherever its run was
-    started, so one that is not found from here keeps just its name."""
+    """Return the report with paths relative to its own folder. A given head's photo paths are relative to wherever its
+    run was started, so a photo that is not found from here keeps just its name."""
 
     def named(text: str) -> str:
         found = [path for path in (out / text, Path(text)) if path.exists()]
