@@ -27,7 +27,7 @@ Pixel = Sequence[float]
 
 
 def people() -> list[Person]:
-    events.upgrade_projects()  # in background mode, nothing else follows enabling the add-on
+    events.upgrade_projects()  # Timers do not run in background mode, so the upgrade is made here.
     return project.people(bpy.context.scene)
 
 
@@ -36,7 +36,7 @@ def add_person(name: str = "Person") -> Person:
 
 
 def add_photos(person: Person, *sources: AnyPath | bpy.types.Image) -> None:
-    """From files, folders, videos, and images in this .blend."""
+    """Add photos from files, folders, videos, and images in this .blend."""
     images = [source for source in sources if isinstance(source, bpy.types.Image)]
     job_runner.run(person, jobs.add_photos([source for source in sources if source not in images], images))
 
@@ -110,7 +110,7 @@ def move_pin(photo: Entry, index: int, to: Pixel) -> None:
 
 
 def remove_pin(photo: Entry, index: int) -> None:
-    """The head lets go of it at the next `merge`."""
+    """Remove a pin. The head's shape changes at the next `merge`."""
     _open(photo)
     kept = list(stored.pins(photo))
     del kept[_pin_index(photo, index)]
@@ -118,13 +118,13 @@ def remove_pin(photo: Entry, index: int) -> None:
 
 
 def pin_pixels(photo: Entry) -> np.ndarray:
-    """(pins, 2, 2): for each pin, the pixel it was put on and the pixel where its point of the head is."""
+    """Return (pins, 2, 2): each pin's target pixel, and the pixel to which its point on the head projects."""
     project.require(pins.why_not(photo))
     return np.stack([np.reshape([pin.pixel for pin in stored.pins(photo)], (-1, 2)), pins.on_head(photo)], 1)
 
 
 def landmarks(photo: Entry) -> np.ndarray:
-    """(478, 2): the pixels of MediaPipe's landmarks."""
+    """Return the (478, 2) pixels of MediaPipe's landmarks."""
     project.require("" if photo.fit else f"{photo.name} has no fit, and so no landmarks")
     return schema.read_landmarks(photo.fit).found.copy()
 
@@ -144,13 +144,13 @@ def set_mask(photo: Entry, mask: np.ndarray | None) -> None:
 
 
 def set_unmask(photo: Entry, unmask: np.ndarray | None) -> None:
-    """Like `set_mask`, but True where nothing is in the way, whatever FaceFit finds. The mask outranks it."""
+    """Like `set_mask`, but True where to use the photo even if FaceFit finds an occluder. The mask outranks it."""
     _open(photo)
     stored.set_unmask(photo, _mask(unmask))
 
 
 def automatic_mask(photo: Entry) -> np.ndarray:
-    """Over the whole photo, top row first: True where fitting found something in the way, erased since or not."""
+    """Return the photo's automatic occluder mask, top row first, including any parts that were erased since."""
     project.require("" if photo.image else f"{photo.name} could not be read")
     return masks.automatic(photo, masks.brush_shape(photo.size))
 
@@ -182,7 +182,7 @@ def track(person: Person, video: AnyPath) -> bpy.types.Action:
 
 
 def import_take(person: Person, path: AnyPath) -> bpy.types.Action:
-    """The same, from a CSV file of Live Link Face."""
+    """Animate the head from a CSV file of Live Link Face, as `track` does. Returns the shape keys' Action."""
     job_runner.run(person, jobs.import_take(person, project.absolute(os.fspath(path))))
     return person.head.data.shape_keys.animation_data.action
 
