@@ -5,9 +5,8 @@ from __future__ import annotations
 import math
 import time
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -38,10 +37,9 @@ def run(arguments: Namespace, host: Blender | None) -> None:
         blender, progress, notes = to_blender(host) if formats else None, progress_lines(arguments.quiet), []
         result, started = make_head(arguments, progress), time.perf_counter()
         with staging.unfinished(out) as scratch, counting_seconds(partial(progress, 1.0), "Writing the files"):
-            with plain_files(result, scratch) as delivery:
-                if blender:
-                    blender("load")  # Blender loads while the other core encodes the maps.
-                    notes = blender("write_delivery", delivery.result(), scratch, formats, out)
+            delivery = write_plain_files(result, scratch, blender)
+            if blender:
+                notes = blender("write_delivery", delivery, scratch, formats, out)
             result = replace(result, timings={**result.timings, "files": time.perf_counter() - started})
             content, photos = report(result, load_model(result.settings.model)), [each.path for each in result.photos]
             with interruption_put_off():
@@ -91,20 +89,25 @@ def make_head(arguments: Namespace, progress: Progress) -> Result:
     return result
 
 
-@contextmanager
-def plain_files(result: Result, scratch: Path) -> Iterator[Future[Delivery]]:
-    """While the block runs, encode the result for Blender, and then write the files that need no Blender."""
+def write_plain_files(result: Result, scratch: Path, blender: Blender | None) -> Delivery:
+    """Write the files that need no Blender while it loads, and return the result encoded for it.
+
+    They are finished before Blender does anything: bpy 4.2 can crash if Python threads run during an operator."""
     from threadpoolctl import threadpool_limits
 
     from ..core.export import encode, folder
     from ..core.model.library import load_model
 
-    model, cut = load_model(result.settings.model), range(len(result.photos)) if result.textures else ()
+    def write() -> Delivery:
+        delivery = encode.delivery(result, range(len(result.photos)) if blender else ())
+        folder.write_files(result, delivery.maps, load_model(result.settings.model), scratch)
+        return delivery
+
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(1) as spare_core:
-        delivery = spare_core.submit(encode.delivery, result, cut)
-        writing = spare_core.submit(lambda: folder.write_files(result, delivery.result().maps, model, scratch))
-        yield delivery
-    writing.result()
+        writing = spare_core.submit(write)
+        if blender:
+            blender("load")
+    return writing.result()
 
 
 def _photos(arguments: Namespace, progress: Progress) -> list[Photo]:

@@ -93,8 +93,8 @@ def _new_head(
         raise WrongCall(f"A take needs ARKit's shape keys, which {arguments.model} lacks.")
     result = reconstruct.make_head(arguments, progress)
     reconstruct.summarise(result)
-    with reconstruct.plain_files(result, scratch) as delivery:
-        return blender("open_head", delivery.result(), video), report(result, model)
+    delivery = reconstruct.write_plain_files(result, scratch, blender)
+    return blender("open_head", delivery, video), report(result, model)
 
 
 def _given_head(blend: Path, video: Path, blender: Blender, *, with_report: bool) -> tuple[Performer, dict[str, Any]]:

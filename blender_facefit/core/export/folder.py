@@ -16,7 +16,6 @@ from typing import Any
 from ..model.morphable import MorphableModel
 from ..system.assets import file_sha256
 from ..system.atomic import move
-from ..system.parallel import release_memory
 from ..system.written import REPORT, read_report, written_files
 from ..values.errors import FaceFitError
 from ..values.results import Result
@@ -66,7 +65,6 @@ def write_files(result: Result, maps: Mapping[str, bytes], model: MorphableModel
             (scratch / HAIR_MAP).write_bytes(image)
     if result.draw_preview:
         (scratch / PREVIEW).write_bytes(png(result.draw_preview()))
-        release_memory()  # Blender's exporters are at work beside this, and have yet to reach their peak.
 
 
 def kind_in(folder: Path) -> str | None:

@@ -108,7 +108,7 @@ class Result:
     merged: Merged
     head: Head
     textures: Textures | None = None
-    draw_preview: Callable[[], np.ndarray] | None = None  # gives (h, w, 3) uint8 sRGB, while Blender writes its files
+    draw_preview: Callable[[], np.ndarray] | None = None  # gives (h, w, 3) uint8 sRGB; it is run while Blender loads
     timings: dict[str, float] = field(default_factory=dict)  # seconds by stage
     hidden: tuple[Hidden | None, ...] = ()  # by photo; None where nothing is in the way
     faces: tuple[tuple[tuple[float, float, float, float], ...], ...] = ()  # by photo: the box of everyone's face
