@@ -15,7 +15,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from blender_facefit.core.fit.whole.modes import modes_of
 from blender_facefit.core.model.importers.source import read_vertices
+from blender_facefit.core.model.library import load_model
 from blender_facefit.core.system import assets
 from tools import real_blender
 from tools.build.extension_libraries import PLATFORMS, library_archives, locked_wheels
@@ -54,7 +56,9 @@ def check_output(folder, result):
     assert {path.name for path in folder.iterdir()} >= FILES
     assert all(photo["used"] for photo in json.loads((folder / "report.json").read_text())["photos"])
     distances = np.linalg.norm(read_vertices((folder / "head.obj").read_bytes()) - result.head.vertices, axis=1)
-    assert distances.mean() < 0.0003
+    # Three near-frontal photos hold the ears, skull and neck more loosely than the face.
+    outer = modes_of(load_model(result.settings.model)).freedom > 0
+    assert distances[~outer].mean() < 0.0003 and distances[outer].mean() < 0.001
 
 
 def check_command(scripts, folder, result):
