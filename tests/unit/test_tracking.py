@@ -106,8 +106,9 @@ def test_a_hand_a_blackout_and_a_larger_stranger_are_bridged(acting, performer, 
 def test_a_video_that_is_cut_short_is_named(acting, performer, tmp_path, suffix):
     video = acted.save(tmp_path / f"part{suffix}", acting[:50])
     video.write_bytes(video.read_bytes()[: video.stat().st_size // 2])
-    (note,) = track(video, performer, quietly).notes
+    note, *others = track(video, performer, quietly).notes
     assert "cut short" in note and "of 2.0 seconds" in note
+    assert all("lost in 1 of" in other for other in others)  # the cut may leave half of a last frame
 
 
 def test_another_persons_head_rests_and_moves_alike(clip, take, performer, model):
