@@ -1,4 +1,4 @@
-"""Photos of a known head, with their true map of parts."""
+"""Photos of a known head, with their true segmentation."""
 
 import numpy as np
 
