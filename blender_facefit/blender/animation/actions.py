@@ -16,6 +16,11 @@ TAKE = "facefit_take"  # marks an Action that FaceFit made, and holds a digest o
 TAKE_VALUE, DRIVEN_VALUE = "{} (take)", "{} (driver)"  # properties of the shape keys, which a driven key combines
 
 
+def active_curves(animation: bpy.types.AnimData) -> list[bpy.types.FCurve]:
+    """Return the F-curves of the active Action that animate this data-block."""
+    return [curve for curves in _curves(animation.action, animation) for curve in curves]
+
+
 def plays_a_take(holder: bpy.types.ID) -> bool:
     return bool(holder.animation_data and holder.animation_data.action and TAKE in holder.animation_data.action)
 
@@ -144,11 +149,14 @@ def _digest(action: bpy.types.Action) -> str:
     return records.digest(b"".join(parts))
 
 
-def _curves(action: bpy.types.Action) -> list[bpy.types.bpy_prop_collection]:
-    """Return the Action's collections of F-curves, one for each slot."""
+def _curves(
+    action: bpy.types.Action, played_by: bpy.types.AnimData | None = None
+) -> list[bpy.types.bpy_prop_collection]:
+    """Return the Action's collections of F-curves: one for each slot, or only for the slot that `played_by` uses."""
     if bpy.app.version < (4, 4):
         return [action.fcurves]
-    return [bag.fcurves for layer in action.layers for strip in layer.strips for bag in strip.channelbags]
+    bags = (bag for layer in action.layers for strip in layer.strips for bag in strip.channelbags)
+    return [bag.fcurves for bag in bags if played_by is None or bag.slot == played_by.action_slot]
 
 
 def _push_down(animation: bpy.types.AnimData, action: bpy.types.Action) -> None:

@@ -128,18 +128,11 @@ def _spans(mover: ID) -> Iterator[tuple[float, float]]:
     for track in animation.nla_tracks if animation.use_nla else ():
         yield from ((strip.frame_start, strip.frame_end) for strip in track.strips if not (track.mute or strip.mute))
     if animation.action and not animation.use_tweak_mode:  # in tweak mode the Action is that of a strip
-        for curve in (curve for curve in _curves(animation) if not curve.mute):
+        for curve in (curve for curve in actions.active_curves(animation) if not curve.mute):
             if curve.modifiers or curve.extrapolation != "CONSTANT":
                 yield ENDLESS
             elif curve.keyframe_points or curve.sampled_points:
                 yield curve.range()[:]
-
-
-def _curves(animation: bpy.types.AnimData) -> list[bpy.types.FCurve]:
-    if bpy.app.version < (4, 4):
-        return list(animation.action.fcurves)
-    bags = (bag for layer in animation.action.layers for strip in layer.strips for bag in strip.channelbags)
-    return [curve for bag in bags if bag.slot == animation.action_slot for curve in bag.fcurves]
 
 
 def _driver_targets(mover: ID) -> list[bpy.types.DriverTarget]:
