@@ -13,6 +13,7 @@ from blender_facefit.core.values.take import NECK
 RATE, FRAMES, SIZE = 25, 100, (640, 400)
 CAMERA = Camera(np.eye(3), np.array([-0.1, 0.02, -1.2]), 1400.0, np.array(SIZE) / 2)
 STILL, BLINK, LIPS_MEET, TURNING, TURNED = slice(0, 25), 28, 42, 80, 90
+WALL, GREEN = np.s_[:, 400:], (40, 150, 60)  # beside the head, in a colour that Blender's viewport does not have
 # Keys, and their weights at some frames.
 SCRIPT = {
     "eyeBlink": {BLINK - 1: 0, BLINK: 1, BLINK + 1: 0},
@@ -44,6 +45,7 @@ def frames(model, result):
     for row, turn in zip(weights(model), turns().as_matrix()):
         camera = replace(CAMERA, rotation=turn, translation=CAMERA.translation + NECK - turn @ NECK)
         pixels = sketch.draw(row, camera, SIZE[0])[: SIZE[1]]
+        pixels[WALL] = GREEN
         drawn.append((pixels + random.normal(0, 2, pixels.shape)).clip(0, 255).astype(np.uint8))
     return drawn
 

@@ -2,11 +2,11 @@ import json
 import shutil
 from pathlib import Path
 
+import acted
 import numpy as np
 import pytest
 from PIL import Image
 
-from blender_facefit.core.export.preview import BACKDROP
 from tools import real_blender
 
 pytestmark = pytest.mark.skipif(not real_blender.is_ready(), reason="run `python tools/real_blender.py setup` first")
@@ -60,11 +60,9 @@ def test_the_other_tools_and_keys_work_on_the_photo(seen):
 
 def test_a_clip_is_tracked_and_plays_behind_the_head(seen):
     assert seen["tracking in the background"] and seen["video"] == "/mnt/clip.mp4" and seen["video size"] == [640, 400]
-    (x, y), screen = (
-        map(int, seen["beside the head"]),
-        np.asarray(Image.open(seen["folder"] / "video.png").convert("L"))[::-1],
-    )
-    assert screen[y - 8 : y + 8, x - 8 : x + 8].mean() == pytest.approx(BACKDROP, abs=3)  # the viewport's own is 63
+    (x, y), screen = map(int, seen["beside the head"]), np.asarray(Image.open(seen["folder"] / "video.png"))[::-1]
+    # The median ignores the line of the floor's grid, which is drawn over the video.
+    assert np.median(screen[y - 8 : y + 8, x - 8 : x + 8], (0, 1)) == pytest.approx(acted.GREEN, abs=3)
     jaws = [jaw for _, jaw in seen["played"]]
     assert len(set(jaws)) > 2 and max(jaws) > 0.25
 
