@@ -16,11 +16,12 @@ import numpy as np
 from .blender import events, job_runner, jobs, project
 from .blender.animation import takes
 from .blender.animation.take_state import why_no_arkit_keys
-from .blender.character import expressions, hair, head, heat, lashes, shape
+from .blender.character import body, expressions, hair, head, heat, lashes, shape
 from .blender.export.exporters import export_head
 from .blender.photos import gallery, masks, pins
 from .blender.project import Entry, Person, schema, stored
 from .core.values.errors import FaceFitError
+from .core.values.figure import BODIES
 
 AnyPath = str | os.PathLike[str]
 Pixel = Sequence[float]
@@ -97,6 +98,18 @@ def rebuild_lashes(person: Person) -> bpy.types.Object:
     """Grow new lashes, in place of those that were edited or deleted. The old object is kept."""
     project.require(project.why_no_head(person))
     return shape.rebuild(person, lashes.KIND)
+
+
+def set_body(person: Person, kind: str) -> bpy.types.Object | None:
+    """Put the head on a clothed "bust" or "full" body, and return that. "head" takes it off. The sliders are in
+    `person.figure`, and those that have not been set are guessed."""
+    project.require("" if kind in BODIES else f"There is no body {kind!r}: give one of {', '.join(BODIES)}")
+    project.require(project.why_no_head(person))
+    if kind in body.KINDS:
+        job_runner.run(person, jobs.set_body(person, kind))
+    else:
+        body.choose(person, kind)
+    return body.of(person.head)
 
 
 def add_pin(photo: Entry, at: Pixel, to: Pixel | None = None) -> int:

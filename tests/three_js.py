@@ -1,4 +1,4 @@
-"""Plays a .glb with three.js in headless Chromium, from a server on localhost."""
+"""Plays exported files with three.js, three-vrm and TalkingHead in headless Chromium, from a server on localhost."""
 
 import io
 import json
@@ -18,18 +18,19 @@ from PIL import Image
 
 FLAGS = (
     "--headless --use-angle=swiftshader --enable-unsafe-swiftshader --no-first-run --disable-quic "
-    "--disable-background-networking --disable-component-update --disable-sync"
+    "--disable-background-networking --disable-component-update --disable-sync "
+    "--autoplay-policy=no-user-gesture-required"
 )
 PATIENCE_S = 180
 
 
-def library():
-    """The folder of npm's `three`. The test is skipped without that or Chromium."""
+def library(name="three"):
+    """The folder of an npm package. The test is skipped without that or Chromium."""
     if shutil.which("node") and shutil.which("chromium"):
-        ask = ["node", "-p", 'require.resolve("three")']
+        ask = ["node", "-p", f'require.resolve("{name}")']
         if found := subprocess.run(ask, cwd=Path(__file__).parent, capture_output=True, text=True).stdout.strip():
             return Path(found).parents[1]
-    pytest.skip("needs Chromium, Node.js and `npm install --no-save three`")
+    pytest.skip(f"needs Chromium, Node.js and `npm install --no-save {name}`")
 
 
 def play(folder, camera, side, shots):
@@ -38,8 +39,14 @@ def play(folder, camera, side, shots):
     matrix[:3, :3], matrix[:3, 3] = camera.rotation.T, camera.position
     lens = {"matrix": matrix.ravel().tolist(), "degrees": np.degrees(2 * np.arctan(side / 2 / camera.focal))}
     (folder / "shots.json").write_text(json.dumps({"side": side, "camera": lens, "shots": shots}))
-    shutil.copy(Path(__file__).with_suffix(".html"), folder / "index.html")
-    (folder / "three").symlink_to(library())
+    return visit(folder, "three_js.html")
+
+
+def visit(folder, page, *packages):
+    """What one of the pages beside this file reports of the files in `folder`."""
+    shutil.copy(Path(__file__).with_name(page), folder / "index.html")
+    for name in ("three", *packages):
+        (folder / name.rpartition("/")[2]).symlink_to(library(name))
     answers = Queue()
 
     class Handler(SimpleHTTPRequestHandler):

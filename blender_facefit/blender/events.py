@@ -30,6 +30,18 @@ def _change_shape(how: str, person: Person, context: bpy.types.Context) -> None:
             person.notice = str(error)
 
 
+def _change_body(how: str, person: Person, context: bpy.types.Context) -> None:
+    from .character import body
+
+    try:
+        if how == "body":
+            body.follow(person)
+        elif project.present(person.head) and (thing := body.of(person.head)):
+            body.paint(person, thing)
+    except FaceFitError as error:
+        person.notice = str(error)
+
+
 def _follow_selection(person: Person, context: bpy.types.Context) -> None:
     if viewport.looked_at(context.space_data, person):
         from .photos import gallery
@@ -98,6 +110,7 @@ def register() -> None:
         return
     atexit.register(unregister)  # the bpy module hangs on its way out while properties are registered
     properties.REACTIONS.update({how: partial(_change_shape, how) for how in ("remerge", "reshape", "lock")})
+    properties.REACTIONS.update({how: partial(_change_body, how) for how in ("body", "clothes")})
     properties.REACTIONS.update(select=_follow_selection, heat_map=_switch_heat_map)
     properties.register()
     for name, handler in HANDLERS:

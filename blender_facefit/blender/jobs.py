@@ -11,15 +11,17 @@ from typing import Any
 
 import bpy
 
+from ..core.body.portrait import frontal_photo
 from ..core.merge.grade import best_for_texture
 from ..core.values.delivery import Delivery, Registration, StandIn, UvLayout
 from ..core.values.errors import FaceFitError
+from ..core.values.figure import Figure
 from ..core.values.job import Photo
 from ..core.values.take import Take
 from . import project, results
 from .animation import takes
 from .animation.take_state import why_no_arkit_keys
-from .character import shape, textures, uvs
+from .character import body, shape, textures, uvs
 from .job_runner import JobRequest
 from .photos import gallery, masks, replaced
 from .project import Person, schema, stored
@@ -189,6 +191,25 @@ def texture(person: Person) -> JobRequest:
         "layout": layout,
     }
     return JobRequest("retexture", arguments, apply, rows, on_change=partial(_read_again, texture))
+
+
+def set_body(person: Person, kind: str) -> JobRequest:
+    """Return a job that gives the head a "bust" or a "full" body. It guesses the sliders that nobody has set."""
+    project.require(project.why_no_body(person))
+    if stored.why_no_model(person) == stored.NOT_LOADED:
+        return once_loaded(person, partial(set_body, kind=kind))
+    shape.add_rig(person)
+    body.require_possible(person)
+    is_guessed = all(map(person.figure.is_property_set, ("sex", "top_colour")))
+    entries = [] if is_guessed else [entry for entry in person.photos if entry.use and entry.posed]
+    photo = frontal_photo((stored.photo(entry), stored.fit(entry)) for entry in entries)
+
+    def apply(person: Person, guess: Figure) -> Iterator[None]:
+        body.choose(person, kind, guess)
+        yield
+
+    arguments = {"head": shape.fitted(person), "photo": photo, "landmarker": person.landmarker}
+    return JobRequest("prepare_body", arguments, apply)
 
 
 def track(person: Person, video: Path) -> JobRequest:

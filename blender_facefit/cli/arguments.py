@@ -7,6 +7,8 @@ import re
 from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 
+from ..core.values.avatar import USERS, USES, AvatarTerms
+from ..core.values.figure import AGES, BODIES, HEIGHTS_M
 from ..core.values.job import (
     DENSITIES,
     HAIRS,
@@ -19,7 +21,7 @@ from ..core.values.job import (
     TextureSettings,
 )
 
-FURTHER_FORMATS = ("fbx", "usdz")
+FURTHER_FORMATS = ("fbx", "usdz", "vrm")
 TEXTURE_SIZES = (1024, 2048, 4096, 8192)
 
 
@@ -60,6 +62,25 @@ def _add_options(parser: ArgumentParser, *, with_shape_only: bool = True) -> Non
     add("--visemes", action="store_true", help="add the 15 Oculus visemes as shape keys")
     add("--overwrite", action="store_true", help="replace the last run even if it was changed, or is of another kind")
     add("--quiet", action="store_true", help="show no progress")
+
+    add = parser.add_argument_group("body", "What is not given is guessed from the photos.").add_argument
+    add("--body", choices=BODIES, help="what is under the head, always clothed; default: head, or full for VRM")
+    add("--height", type=_Range(*HEIGHTS_M), metavar="METRES", help="the person's height")
+    add("--build", type=_Range(-1, 1), help="from -1, thin, to 1, heavy")
+    add("--age", type=_Range(*AGES), metavar="YEARS", help="of the body; default: 35")
+    add("--sex", type=_Range(0, 1), help="the body's shape, from 0, female, to 1, male")
+    add("--top-colour", type=_colour, metavar="RRGGBB", help="the sweater's sRGB colour")
+    add("--trousers-colour", type=_colour, metavar="RRGGBB", help="the trousers' sRGB colour")
+
+    add, terms = (
+        parser.add_argument_group("VRM", "By default nobody else may use the avatar.").add_argument,
+        AvatarTerms(),
+    )
+    add("--vrm-name", default="", metavar="TEXT", help="the avatar's name")
+    add("--vrm-author", default="", metavar="TEXT", help="who made it")
+    add("--vrm-users", choices=USERS, default=terms.users, help="who may appear as it; default: %(default)s")
+    add("--vrm-use", choices=USES, default=terms.use, help="default: %(default)s")
+    add("--vrm-allow", action="append", choices=("redistribution", "modification"), default=[], help="may be repeated")
 
     add = parser.add_argument_group("photos").add_argument
     add(

@@ -18,6 +18,7 @@ from ..core.values.errors import FaceFitError
 from ..core.values.job import Photo, SegmentSettings, Settings, TextureSettings
 from ..core.values.observation import NOT_NEEDED
 from ..core.values.results import Result
+from . import bodies
 from .console import WrongCall, counting_seconds, interruption_put_off, list_files, progress_lines, say, tell_notes
 from .route import Blender, to_blender
 
@@ -27,8 +28,8 @@ def run(arguments: Namespace, host: Blender | None) -> None:
     from ..core.export.report import report
     from ..core.model.library import load_model
 
-    if arguments.shape_only and (arguments.format or arguments.visemes):
-        raise WrongCall("--shape-only writes just the OBJ files, so it cannot go with --format or --visemes.")
+    if arguments.shape_only and (arguments.format or arguments.visemes or arguments.body in ("bust", "full")):
+        raise WrongCall("--shape-only writes just the OBJ files, so it cannot go with --format, --visemes or --body.")
     formats, names = formats_of(arguments), file_names(arguments)
     out = arguments.out.absolute()  # Blender 4.2's USD exporter can change the working folder
     destination = folder.Destination(out, "head", arguments.overwrite)
@@ -65,6 +66,7 @@ def file_names(arguments: Namespace) -> list[str]:
         raise WrongCall(str(error)) from error
     if arguments.visemes and not load_model(arguments.model).has_arkit_keys:
         raise WrongCall(f"Visemes are mixed from ARKit's shape keys, which {arguments.model} lacks.")
+    bodies.check(arguments)
     formats = formats_of(arguments)
     names = [*folder.SHAPE_FILES, *(folder.TEXTURE_FILES if formats else ()), *(f"head.{kind}" for kind in formats)]
     if arguments.hair == "mesh":
@@ -85,6 +87,9 @@ def make_head(arguments: Namespace, progress: Progress) -> Result:
         progress=progress,
         on_fit=lambda index, fit: None,
     )
+    if result.settings.body != "head":
+        progress(1.0, "Preparing the body")
+        result = bodies.with_figure(result, arguments)
     release_memory()
     return result
 
@@ -163,6 +168,8 @@ def _settings(arguments: Namespace, photos: Sequence[Photo]) -> Settings:
         hair=arguments.hair,
         density=arguments.density or Settings().density,
         visemes=arguments.visemes,
+        body=bodies.kind_of(arguments),
+        avatar=bodies.avatar_terms(arguments),
     )
 
 

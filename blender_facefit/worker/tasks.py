@@ -15,11 +15,14 @@ from ..core.system.download import announcing
 from ..core.system.parallel import each, release_memory, reuse_memory
 from ..core.values.delivery import ChangedPhotos, Delivery, Registration, StandIn, UvLayout
 from ..core.values.errors import FaceFitError
+from ..core.values.figure import Figure
 from ..core.values.job import Photo, Settings
 from .mailbox import Mailbox
 from .process import IDLE_S, POLL_S
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from ..core.pipeline import Memory
 
 
@@ -106,6 +109,17 @@ def prepare_model(parent: Parent, model: str) -> None:
 
     parent.progress(0.1, "Preparing the face model")
     library.prepare_model(model)
+
+
+def prepare_body(parent: Parent, head: np.ndarray, photo: Photo | None, landmarker: str) -> Figure:
+    """Prepare the body's templates, and return a guess at the sliders."""
+    from ..core.body import guess, tailor, template
+    from ..core.model.library import load_model
+
+    parent.progress(0.1, "Preparing the body")
+    tailor.prepare()
+    parent.progress(0.5, "Looking at the clothes")
+    return guess.guess_figure(load_model(template.MODEL), head, photo, landmarker)
 
 
 def reconstruct(

@@ -100,11 +100,11 @@ def place(head: bpy.types.Object, model: MorphableModel) -> None:
             target.matrix_parent_inverse = frame @ rig.matrix_parent_inverse.inverted() @ target.matrix_parent_inverse
         rig.matrix_parent_inverse = frame
     if any(np.abs(pair - before[name]).max() > SAME_M for name, pair in after.items()):
-        into_rig = _into_rig(head, rig, frame).to_3x3()
+        linear = into_rig(head, rig, frame).to_3x3()
         with bones.editing(rig.data) as edited:
             for name, pair in after.items():
                 if bone := edited.get(name):
-                    start, end = (into_rig @ Vector(move) for move in pair - before[name])
+                    start, end = (linear @ Vector(move) for move in pair - before[name])
                     bone.head, bone.tail = bone.head + start, bone.tail + end
                 rig.data[ENDS][name] = pair.ravel().tolist()
 
@@ -148,7 +148,9 @@ def borrowers(head: bpy.types.Object) -> list[bpy.types.Object]:
 
 
 def is_on_a_body(head: bpy.types.Object) -> bool:
-    """Whether the artist has attached the head to something that its neck has to stay joined to."""
+    """Whether the head is on FaceFit's body or the artist's, which its neck has to stay joined to."""
+    if (rig := rig_of(head)) and (neck := rig.data.bones.get(NECK)) and neck.parent:
+        return True
     if any(skin.object != rig_of(head) for skin in bones.skins(head)):
         return True
     holder = head
@@ -194,7 +196,7 @@ def _posable(head: bpy.types.Object) -> tuple[bpy.types.Object, np.ndarray]:
     rig = rig_of(head)
     project.require("" if can_pose(head) else f"{head.name} has no FaceFit rig")
     assert rig
-    return rig, np.array(_into_rig(head, rig, frame_of(head)) @ objects.affine(objects.AXES, np.zeros(3)))
+    return rig, np.array(into_rig(head, rig, frame_of(head)) @ objects.affine(objects.AXES, np.zeros(3)))
 
 
 def _ends(model: MorphableModel, neutral: np.ndarray) -> dict[str, np.ndarray]:
@@ -243,7 +245,7 @@ def _drop_warps(head: bpy.types.Object) -> None:
                 objects.remove(empty)
 
 
-def _into_rig(head: bpy.types.Object, rig: bpy.types.Object, frame: Matrix) -> Matrix:
+def into_rig(head: bpy.types.Object, rig: bpy.types.Object, frame: Matrix) -> Matrix:
     """Return the matrix from the frame that the head was built in to the rig's space."""
     if rig.parent == head:
         return (rig.matrix_parent_inverse @ rig.matrix_basis).inverted() @ frame

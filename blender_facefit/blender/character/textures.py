@@ -10,7 +10,7 @@ from ...core.model.morphable import MorphableModel
 from ...core.values.delivery import UvLayout
 from .. import objects, project
 from ..project import Person, stored
-from . import edits, hair, materials, sharing, uvs
+from . import body, edits, hair, materials, sharing, uvs
 
 MAPS = ("colour", "normal", "roughness")
 PROPERTIES = {**{kind: kind for kind in MAPS}, "hair": "hair_map"}  # the person's property for each kind of map
@@ -43,6 +43,8 @@ def update(person: Person, maps: Mapping[str, bytes]) -> Iterator[None]:
         dress(person, stored.model(person))
         if thing := _wearer(person, "hair"):
             hair.dress(thing, person.hair_map)
+        if thing := body.of(person.head):
+            body.paint(person, thing)
         new = {getattr(person, PROPERTIES[kind]): _wearer(person, kind) for kind in maps}
         if unused := [image.name for image, thing in new.items() if thing and image not in sharing.images_of(thing)]:
             project.tell(person, f"Your own textures and materials are kept. The new maps: {', '.join(unused)}")

@@ -17,9 +17,9 @@ from ...core.system.parallel import release_memory
 from ...core.values.errors import FaceFitError
 from ...core.values.job import DENSITIES
 from .. import objects, project
-from ..character import lashes, materials
+from ..character import armature, body_rig, lashes, materials
 from ..project import records
-from . import belongings, clips, export_maps, export_meshes, fbx, gltf, lod, proxies, sidecars
+from . import avatar, belongings, clips, export_maps, export_meshes, fbx, gltf, lod, proxies, sidecars, vrm
 
 FBX_SIMPLIFY = 0.01  # thins out only the curves that stand still
 # Unity heeds an FBX file's unit, and Unreal by default does not. Centimetres with no scaled node suit both.
@@ -96,6 +96,7 @@ def _usd(path: Path, animated: bool) -> set[str]:
 EXPORTERS: dict[str, Callable[[Path, bool], set[str]]] = {
     ".glb": _gltf,
     ".gltf": _gltf,
+    ".vrm": _gltf,
     ".fbx": _fbx,
     ".obj": _obj,
     ".usdz": _usd,
@@ -116,8 +117,13 @@ def export_head(obj: bpy.types.Object, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         # The drafts lie beside the target, so that they arrive by renaming and a full disk changes nothing.
         with scratch_folder(path.parent) as scratch:
-            level = person.density if person else DENSITIES[0]
-            draft, notes = _write_draft(obj, scratch, _plain_name(path.stem) + suffix, level)
+            level, stem = person.density if person else DENSITIES[0], _plain_name(path.stem)
+            if suffix == ".vrm":
+                with vrm.at_rest(person) as avatar_of:
+                    draft, notes = _write_draft(obj, scratch, f"{stem}.glb", level, still=True)
+                vrm.complete(draft, avatar_of)
+            else:
+                draft, notes = _write_draft(obj, scratch, stem + suffix, level)
             sidecars.move_in(scratch / "export", path.parent)
             move(draft, path)
     except (OSError, RuntimeError, FaceFitError) as error:
@@ -133,13 +139,15 @@ def _cause(error: Exception) -> str:
     return getattr(error, "strerror", None) or (last[-1] if last else str(error).strip())
 
 
-def _write_draft(obj: bpy.types.Object, scratch: Path, name: str, level: str) -> tuple[Path, list[str]]:
+def _write_draft(
+    obj: bpy.types.Object, scratch: Path, name: str, level: str, *, still: bool = False
+) -> tuple[Path, list[str]]:
     """Returns the main file, and notes for the artist. The folder `export` is left with whatever belongs beside it."""
     draft, maps = scratch / "export" / name, scratch / "maps"
     draft.parent.mkdir()
     maps.mkdir()
     exporter, things = EXPORTERS[draft.suffix], belongings.of(obj)
-    frames, notes = range(0) if exporter == _obj else clips.frames_of(things), list(belongings.losses(things))
+    frames, notes = range(0) if still or exporter == _obj else clips.frames_of(things), list(belongings.losses(things))
     # Only glTF can ask a renderer to draw both sides of a face. Unity and Quick Look draw one in the other formats.
     ribbons = None if exporter == _gltf else lashes.of(obj)
     try:
@@ -164,6 +172,8 @@ def _write_draft(obj: bpy.types.Object, scratch: Path, name: str, level: str) ->
             stack.enter_context(bpy.context.temp_override(selected_objects=chosen))  # also outside a local view
             if "FINISHED" not in exporter(draft, bool(frames)) or not draft.is_file():
                 raise RuntimeError("Blender's exporter gave up")
+        if exporter == _gltf and (rig := armature.rig_of(obj)) and body_rig.is_humanoid(rig):
+            avatar.complete(draft, rig.name)
     finally:
         check_room(scratch)
     move(draft, scratch / draft.name)

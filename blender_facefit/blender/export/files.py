@@ -14,7 +14,7 @@ from ...core.system.parallel import release_memory
 from ...core.values.delivery import Delivery, StandIn
 from ...core.values.errors import FaceFitError
 from .. import events, project, results
-from ..character import shape
+from ..character import body, shape
 from ..photos import gallery, viewport
 from ..project import stored
 from . import exporters, portable
@@ -48,6 +48,7 @@ def build_scene(delivery: Delivery) -> project.Person:
             gallery.remove(person, row)
     if result.settings.visemes:
         shape.add_visemes(person)
+    body.choose(person, result.settings.body, result.settings.figure)
     _present(scene, person)
     return person
 

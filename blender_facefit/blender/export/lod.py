@@ -15,7 +15,7 @@ from ...core.export.lod.normals import Frames
 from ...core.geometry.mesh import triangulate
 from ...core.model import lashes as ribbons
 from .. import objects
-from ..character import companions, hair, head, lashes
+from ..character import body, companions, hair, head, lashes
 
 
 @dataclass(frozen=True)
@@ -23,13 +23,15 @@ class Budget:
     triangles: int  # of the three meshes together
     head_triangles: int
     lash_steps: tuple[int, ...]  # which of the points along a lash are kept
+    body_triangles: int  # These come on top of `triangles`.
 
 
-BUDGETS = {"medium": Budget(25_000, 16_000, (0, 2, 3)), "low": Budget(10_000, 6_400, (0, 3))}
+BUDGETS = {"medium": Budget(25_000, 16_000, (0, 2, 3), 16_000), "low": Budget(10_000, 6_400, (0, 3), 7_000)}
 # How much an error counts in each vertex group, against the face. The lids and the lips have the weights that keep them
 # shutting. The others were chosen by eye.
 CARE = {"Face": 1, "Lips": 400, "Eyelids": 100, "Eye.L": 4, "Eye.R": 4, "Ears": 1, "Scalp": 0.2, "Neck": 1}
 CARE |= {"Teeth": 0.2, "Tongue": 0.1}
+BODY_CARE = {"Neck": 30, "Head": 3000}  # The collar has to keep covering the head's rim.
 CREASE_RAD = 0.7
 UNSEEN = 0.02  # the weight outside those groups, which is in the linings of the mouth and the eye sockets
 
@@ -57,6 +59,8 @@ def coarse_meshes(
         left = max(budget.triangles - count, budget.triangles // 10)
         plans[thing] = _plan(sources[thing], left, np.ones(len(sources[thing].data.vertices)))
         count += _triangles(sources[thing], plans[thing])
+    if thing := body.of(owner):
+        plans[thing] = _plan(sources[thing], budget.body_triangles, _care(sources[thing], BODY_CARE, 1))
     notes = [
         f"The {density} export has {count:,} triangles, not {budget.triangles:,}. A mesh is reduced by whole edge "
         "loops, and only if it has UVs and no face with more than four corners"
@@ -100,12 +104,12 @@ def _lash_plan(steps: tuple[int, ...]) -> Coarse:
     return Coarse(faces.ravel()[corners], starts, corners)
 
 
-def _care(thing: bpy.types.Object) -> np.ndarray:
-    scales = [CARE.get(group.name, 0) for group in thing.vertex_groups]
+def _care(thing: bpy.types.Object, care: Mapping[str, float] = CARE, least: float = UNSEEN) -> np.ndarray:
+    scales = [care.get(group.name, 0) for group in thing.vertex_groups]
     if not any(scales):
         return np.ones(len(thing.data.vertices))
     return np.array(
-        [max([UNSEEN, *(scales[each.group] * each.weight for each in vertex.groups)]) for vertex in thing.data.vertices]
+        [max([least, *(scales[each.group] * each.weight for each in vertex.groups)]) for vertex in thing.data.vertices]
     )
 
 

@@ -189,6 +189,12 @@ def why_no_head(person: Person | None) -> str:
     return why_closed(person) if present(person.head) else "The head was deleted: restore it, or reconstruct"
 
 
+def why_no_body(person: Person | None) -> str:
+    if (problem := why_no_head(person)) or (person and person.fitted_model == "makehuman"):
+        return problem
+    return "The body fits only the MakeHuman model: reconstruct the head with that one"
+
+
 def why_no_pose(entry: Entry | None) -> str:
     return "" if entry and entry.posed else "The head has not been fitted to this photo"
 

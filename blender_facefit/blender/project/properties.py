@@ -22,6 +22,8 @@ from bpy.props import (
 )
 from bpy.types import Collection, Image, Object, PropertyGroup
 
+from ...core.values.figure import AGES, HEIGHTS_M, Figure
+
 FORMAT_VERSION = 5
 SEGMENT_NAMES = ("Eyes", "Nose", "Mouth", "Surround")
 RELATIVE_PATH = {"PATH_SUPPORTS_BLEND_RELATIVE"} if bpy.app.version >= (4, 5) else set()
@@ -34,8 +36,8 @@ def _control(kind: Callable[..., Any], name: str, description: str, **options: A
     return kind(name=name, description=description, **{"options": set(), **options})
 
 
-def _colour(name: str, description: str, linear: tuple[float, float, float]) -> Any:
-    return _control(FloatVectorProperty, name, description, subtype="COLOR", min=0, max=1, default=linear)
+def _colour(name: str, description: str, linear: tuple[float, float, float], **options: Any) -> Any:
+    return _control(FloatVectorProperty, name, description, subtype="COLOR", min=0, max=1, default=linear, **options)
 
 
 def _seconds(name: str, description: str, **options: Any) -> Any:
@@ -146,6 +148,51 @@ class FaceFitRegion(PropertyGroup):
 
     strength: _strength()
     locked: _lock()
+
+
+def _slider(name: str, description: str, limits: tuple[float, float], **options: Any) -> Any:
+    options |= {"min": limits[0], "max": limits[1], "default": getattr(Figure, name.lower())}
+    return _control(FloatProperty, name, description, update=_calls("body"), **options)
+
+
+class FaceFitFigure(PropertyGroup):
+    """The body's sliders, named as in the core's `Figure`."""
+
+    height: _slider("Height", "From the soles to the top of the skull, in metres", HEIGHTS_M, step=1)
+    build: _slider("Build", "From thin to heavy", (-1, 1))
+    age: _slider("Age", "The body's age in years. The face does not change", AGES, step=100, precision=0)
+    sex: _slider("Sex", "The body's shape, from female at 0 to male at 1", (0, 1))
+    top_colour: _colour("Top", "The sweater's colour", Figure.top_colour, update=_calls("clothes"))
+    trousers_colour: _colour("Trousers", "The trousers' colour", Figure.trousers_colour, update=_calls("clothes"))
+
+
+class FaceFitAvatar(PropertyGroup):
+    """What a VRM file says about the avatar, named as in the core's `AvatarTerms`."""
+
+    title: _control(StringProperty, "Name", "The avatar's name. Leave it empty for the name of the collection")
+    author: _control(StringProperty, "Author", "Who made the avatar")
+    users: _control(
+        EnumProperty,
+        "Performers",
+        "Who may appear as this avatar",
+        items=[
+            ("author", "Only the Author", "Nobody else may use it", 0),
+            ("licensed", "With Permission", "Those whom the author has given a licence", 1),
+            ("everyone", "Everyone", "Anyone who has the file", 2),
+        ],
+    )
+    use: _control(
+        EnumProperty,
+        "Use",
+        "Whether the avatar may be used to make money",
+        items=[
+            ("non-profit", "Not for Profit", "By individuals, and not for profit", 0),
+            ("profit", "For Profit", "By individuals, for profit too", 1),
+            ("corporate", "By Companies", "By companies too", 2),
+        ],
+    )
+    redistribution: _control(BoolProperty, "May Be Passed On", "Others may redistribute the file")
+    modification: _control(BoolProperty, "May Be Changed", "Others may modify the avatar")
 
 
 class FaceFitPerson(PropertyGroup):
@@ -265,6 +312,22 @@ class FaceFitPerson(PropertyGroup):
         default="high",
     )
 
+    print_height_mm: _control(
+        FloatProperty, "Height (mm)", "The height of the printed bust", default=100, min=10, max=2000, precision=0
+    )
+    avatar: PointerProperty(type=FaceFitAvatar)
+
+    body: EnumProperty(
+        items=[
+            ("head", "None", "The head alone, ending at the neck", 0),
+            ("bust", "Bust", "Clothed shoulders and chest under the head", 1),
+            ("full", "Full", "A whole clothed body with a humanoid skeleton, standing on the ground", 2),
+        ],
+        options=set(),
+    )
+    figure: PointerProperty(type=FaceFitFigure)
+    lift: FloatVectorProperty()  # the point in the head's object space that stands on the ground; zero with no body
+
     take_gain: _control(
         FloatProperty, "Gain", "Scale the take's expressions, but not its blinks or gaze", default=1, min=0, max=4
     )
@@ -299,7 +362,7 @@ class FaceFitPerson(PropertyGroup):
     notice: StringProperty()
 
 
-CLASSES = (FaceFitRating, FaceFitPhoto, FaceFitSegment, FaceFitRegion, FaceFitPerson)
+CLASSES = (FaceFitRating, FaceFitPhoto, FaceFitSegment, FaceFitRegion, FaceFitFigure, FaceFitAvatar, FaceFitPerson)
 
 
 def register() -> None:

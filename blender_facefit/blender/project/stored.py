@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -228,6 +228,9 @@ def adopt(person: Person, photos: tuple[Photo, ...], asked: Settings) -> None:
         person.model, person.model_file = "FILE", str(Path(asked.model).resolve())
     for name in ("method", "landmarker", "matcher", "stiffness", "same_expression", "same_camera", "hair", "density"):
         setattr(person, name, getattr(asked, name))
+    person.print_height_mm = asked.print_height_mm
+    for name, value in asdict(asked.avatar).items():
+        setattr(person.avatar, name, value)
     if asked.eye_distance_mm:
         person.use_eye_distance, person.eye_distance_mm = True, asked.eye_distance_mm
     for index, (segment, given) in enumerate(zip(person.segments, asked.segments)):

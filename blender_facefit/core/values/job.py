@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+
+from .avatar import AvatarTerms
+from .figure import BODIES, Figure
 
 METHODS = ("full", "merge", "joint")
 MEASURES = ("normal", "weighted_normal", "mahalanobis", "euclidean", "image")
@@ -75,3 +78,7 @@ class Settings:
     hair: str = HAIRS[0]
     density: str = DENSITIES[0]  # the exports' level of detail (LOD), which does not affect the fit
     visemes: bool = False  # whether the head also gets the Oculus visemes as shape keys
+    body: str = BODIES[0]  # None of the settings from here on affects the fit either.
+    figure: Figure | None = None
+    avatar: AvatarTerms = field(default_factory=AvatarTerms)
+    print_height_mm: float = 100
