@@ -210,6 +210,8 @@ def adjust_take(person: Person) -> bpy.types.Action:
 def export(person: Person, path: AnyPath) -> None:
     """Write the head in the format that the file's extension names."""
     project.require(project.why_no_head(person))
+    if os.fspath(path).lower().endswith(".stl"):
+        job_runner.run(person, jobs.prepare_body(person))
     heat.paint(person.head, "NONE")
     try:
         export_head(person.head, project.absolute(os.fspath(path)))

@@ -18,7 +18,13 @@ from blender_facefit.core.values.job import Photo, Settings, TextureSettings
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
-SLOW_FILES = ("test_window.py", "test_three_js.py", "test_avatars.py", "test_track_command.py")
+SLOW_FILES = (
+    "test_window.py",
+    "test_three_js.py",
+    "test_avatars.py",
+    "test_batch_and_print.py",
+    "test_track_command.py",
+)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")

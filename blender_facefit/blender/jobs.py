@@ -193,23 +193,35 @@ def texture(person: Person) -> JobRequest:
     return JobRequest("retexture", arguments, apply, rows, on_change=partial(_read_again, texture))
 
 
-def set_body(person: Person, kind: str) -> JobRequest:
-    """Return a job that gives the head a "bust" or a "full" body. It guesses the sliders that nobody has set."""
+def prepare_body(person: Person) -> JobRequest:
+    """Return a job that prepares the body's templates, and guesses the sliders that nobody has set."""
     project.require(project.why_no_body(person))
     if stored.why_no_model(person) == stored.NOT_LOADED:
-        return once_loaded(person, partial(set_body, kind=kind))
-    shape.add_rig(person)
-    body.require_possible(person)
+        return once_loaded(person, prepare_body)
     is_guessed = all(map(person.figure.is_property_set, ("sex", "top_colour")))
     entries = [] if is_guessed else [entry for entry in person.photos if entry.use and entry.posed]
     photo = frontal_photo((stored.photo(entry), stored.fit(entry)) for entry in entries)
 
     def apply(person: Person, guess: Figure) -> Iterator[None]:
-        body.choose(person, kind, guess)
+        body.fill_in(person, guess)
         yield
 
     arguments = {"head": shape.fitted(person), "photo": photo, "landmarker": person.landmarker}
     return JobRequest("prepare_body", arguments, apply)
+
+
+def set_body(person: Person, kind: str) -> JobRequest:
+    """Return a job that gives the head a "bust" or a "full" body."""
+    if (request := prepare_body(person)).then:
+        return once_loaded(person, partial(set_body, kind=kind))
+    shape.add_rig(person)
+    body.require_possible(person)
+
+    def apply(person: Person, guess: Figure) -> Iterator[None]:
+        body.choose(person, kind, guess)
+        yield
+
+    return replace(request, apply=apply)
 
 
 def track(person: Person, video: Path) -> JobRequest:

@@ -21,7 +21,7 @@ from ..core.values.job import (
     TextureSettings,
 )
 
-FURTHER_FORMATS = ("fbx", "usdz", "vrm")
+FURTHER_FORMATS = ("fbx", "usdz", "vrm", "stl")
 TEXTURE_SIZES = (1024, 2048, 4096, 8192)
 
 
@@ -34,6 +34,12 @@ def make_parser() -> ArgumentParser:
     reconstruct.add_argument("inputs", nargs="+", type=_existing, metavar="PHOTO|FOLDER|VIDEO")
     reconstruct.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder to write to")
     _add_options(reconstruct)
+
+    about = "make a head for each subfolder, photo or video in a folder"
+    batch = commands.add_parser("batch", help=about, description=about)
+    batch.add_argument("folder", type=_existing, metavar="FOLDER")
+    batch.add_argument("--out", type=Path, required=True, metavar="DIR", help="gets a folder for each person")
+    _add_options(batch)
 
     about = "make a head from three example portraits"
     example = commands.add_parser("example", help=about, description=about)
@@ -59,6 +65,13 @@ def _add_options(parser: ArgumentParser, *, with_shape_only: bool = True) -> Non
         add("--shape-only", action="store_true", help="write just head.obj, hair.obj and report.json")
     add("--format", action="append", choices=FURTHER_FORMATS, default=[], help="also export this; may be repeated")
     add("--density", choices=DENSITIES, help=f"of the exported mesh; default: {defaults.density}")
+    add(
+        "--print-height",
+        type=_Range(10, 2000),
+        default=defaults.print_height_mm,
+        metavar="MM",
+        help="of the STL; default: %(default)s",
+    )
     add("--visemes", action="store_true", help="add the 15 Oculus visemes as shape keys")
     add("--overwrite", action="store_true", help="replace the last run even if it was changed, or is of another kind")
     add("--quiet", action="store_true", help="show no progress")

@@ -16,6 +16,11 @@ def kind_of(arguments: Namespace) -> str:
     return arguments.body or ("full" if "vrm" in arguments.format else "head")
 
 
+def needs_figure(arguments: Namespace) -> bool:
+    """A printed bust has shoulders even if the head in the other files has none."""
+    return kind_of(arguments) != "head" or "stl" in arguments.format
+
+
 def given_sliders(arguments: Namespace) -> dict[str, Any]:
     return {each.name: value for each in fields(Figure) if (value := getattr(arguments, each.name)) is not None}
 
@@ -33,12 +38,12 @@ def check(arguments: Namespace) -> None:
     from ..core.body.template import MODEL
 
     kind = kind_of(arguments)
-    if kind == "head" and (given := given_sliders(arguments)):
+    if not needs_figure(arguments) and (given := given_sliders(arguments)):
         raise WrongCall(f"--{next(iter(given)).replace('_', '-')} needs --body bust or --body full.")
     if kind != "full" and "vrm" in arguments.format:
         raise WrongCall("A VRM avatar needs --body full.")
-    if kind != "head" and arguments.model != MODEL:
-        raise WrongCall(f"The body fits only --model {MODEL}.")
+    if needs_figure(arguments) and arguments.model != MODEL:
+        raise WrongCall(f"The body and the printed bust fit only --model {MODEL}.")
 
 
 def with_figure(result: Result, arguments: Namespace) -> Result:

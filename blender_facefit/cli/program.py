@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from ..core.system.libraries import naming_missing_libraries
 from ..core.system.parallel import reuse_memory
 from ..core.values.errors import FaceFitError
-from . import reconstruct, track
+from . import batch, reconstruct, track
 from .arguments import make_parser
 from .console import WrongCall, say, unwinding_on_terminate
 from .route import Blender
@@ -25,10 +25,7 @@ def main(argv: Sequence[str] | None = None, blender: Blender | None = None) -> i
     reuse_memory()
     try:
         with unwinding_on_terminate(), naming_missing_libraries():
-            if arguments.command == "track":
-                track.run(arguments, blender)
-            else:
-                reconstruct.run(arguments, blender)
+            {"track": track.run, "batch": batch.run}.get(arguments.command, reconstruct.run)(arguments, blender)
     except FaceFitError as error:
         return _fail(str(error), 2 if isinstance(error, WrongCall) else 1)
     except KeyboardInterrupt:

@@ -28,8 +28,6 @@ def run(arguments: Namespace, host: Blender | None) -> None:
     from ..core.export.report import report
     from ..core.model.library import load_model
 
-    if arguments.shape_only and (arguments.format or arguments.visemes or arguments.body in ("bust", "full")):
-        raise WrongCall("--shape-only writes just the OBJ files, so it cannot go with --format, --visemes or --body.")
     formats, names = formats_of(arguments), file_names(arguments)
     out = arguments.out.absolute()  # Blender 4.2's USD exporter can change the working folder
     destination = folder.Destination(out, "head", arguments.overwrite)
@@ -60,6 +58,8 @@ def file_names(arguments: Namespace) -> list[str]:
     from ..core.export import folder
     from ..core.model.library import load_model, prepared_path
 
+    if arguments.shape_only and (arguments.format or arguments.visemes or arguments.body in ("bust", "full")):
+        raise WrongCall("--shape-only writes just the OBJ files, so it cannot go with --format, --visemes or --body.")
     try:
         prepared_path(arguments.model)
     except FaceFitError as error:
@@ -84,10 +84,11 @@ def make_head(arguments: Namespace, progress: Progress) -> Result:
         _settings(arguments, photos),
         stop_after="shape" if arguments.shape_only else "texture",
         preview=not arguments.shape_only,
+        memory=pipeline.Memory() if arguments.command == "batch" else None,  # The nets then stay loaded.
         progress=progress,
         on_fit=lambda index, fit: None,
     )
-    if result.settings.body != "head":
+    if bodies.needs_figure(arguments):
         progress(1.0, "Preparing the body")
         result = bodies.with_figure(result, arguments)
     release_memory()
@@ -169,6 +170,7 @@ def _settings(arguments: Namespace, photos: Sequence[Photo]) -> Settings:
         density=arguments.density or Settings().density,
         visemes=arguments.visemes,
         body=bodies.kind_of(arguments),
+        print_height_mm=arguments.print_height,
         avatar=bodies.avatar_terms(arguments),
     )
 

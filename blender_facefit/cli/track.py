@@ -11,7 +11,6 @@ from typing import Any
 from ..core.export.paths import portable_path
 from ..core.system.progress import Progress
 from ..core.system.written import REPORT, REPORT_VERSION, read_report, written_files
-from ..core.values.avatar import AvatarTerms
 from ..core.values.take import Performer
 from . import bodies, reconstruct
 from .console import WrongCall, interruption_put_off, list_files, progress_lines, say, tell_notes
@@ -30,10 +29,10 @@ def run(arguments: Namespace, host: Blender | None) -> None:
     video, out, formats = arguments.inputs[0].absolute(), arguments.out.absolute(), reconstruct.formats_of(arguments)
     if video.is_dir():
         raise WrongCall(f"{video} is a folder, and track takes one video.")
-    if arguments.head and (
-        arguments.body or bodies.given_sliders(arguments) or bodies.avatar_terms(arguments) != AvatarTerms()
-    ):
-        raise WrongCall("A head from --head keeps its own body and VRM terms, so those options cannot go with it.")
+    if arguments.head and (arguments.body or bodies.given_sliders(arguments)):
+        raise WrongCall("A head from --head keeps the body that it has, so the body's options cannot go with it.")
+    if {"vrm", "stl"} & set(arguments.format):
+        raise WrongCall("VRM and STL hold no animation: write them with reconstruct, or from the panel.")
     check_video(video)
     head = arguments.head and arguments.head.absolute()
     in_place = bool(head) and (out / "head.blend").exists() and head.samefile(out / "head.blend")

@@ -50,18 +50,24 @@ def require_possible(person: Person) -> None:
 
 
 def choose(person: Person, kind: str, guess: Figure | None = None) -> None:
-    """Give the person this kind of body. The guess fills in the sliders that nobody has set."""
+    """Give the person this kind of body."""
     if kind in KINDS:
         require_possible(person)
         if not KINDS[kind].of(person.head):  # One that was deleted is made again.
             person.head.pop(KINDS[kind].pointer, None)
-    for field in fields(guess) if guess else ():
-        if not person.figure.is_property_set(field.name):
-            person.figure[field.name] = getattr(guess, field.name)  # Set as an item, it calls no update.
+    if guess:
+        fill_in(person, guess)
     person.body = kind
     follow(person)
     if thing := of(person.head):
         paint(person, thing)
+
+
+def fill_in(person: Person, guess: Figure) -> None:
+    """Give the sliders that nobody has set their guessed values."""
+    for field in fields(guess):
+        if not person.figure.is_property_set(field.name):
+            setattr(person.figure, field.name, getattr(guess, field.name))
 
 
 def follow(person: Person) -> None:

@@ -19,7 +19,7 @@ from ...core.values.job import DENSITIES
 from .. import objects, project
 from ..character import armature, body_rig, lashes, materials
 from ..project import records
-from . import avatar, belongings, clips, export_maps, export_meshes, fbx, gltf, lod, proxies, sidecars, vrm
+from . import avatar, belongings, clips, export_maps, export_meshes, fbx, gltf, lod, proxies, sidecars, stl, vrm
 
 FBX_SIMPLIFY = 0.01  # thins out only the curves that stand still
 # Unity heeds an FBX file's unit, and Unreal by default does not. Centimetres with no scaled node suit both.
@@ -96,7 +96,6 @@ def _usd(path: Path, animated: bool) -> set[str]:
 EXPORTERS: dict[str, Callable[[Path, bool], set[str]]] = {
     ".glb": _gltf,
     ".gltf": _gltf,
-    ".vrm": _gltf,
     ".fbx": _fbx,
     ".obj": _obj,
     ".usdz": _usd,
@@ -104,6 +103,7 @@ EXPORTERS: dict[str, Callable[[Path, bool], set[str]]] = {
     ".usda": _usd,
     ".usd": _usd,
 }
+SUFFIXES = (*EXPORTERS, ".vrm", ".stl")
 
 
 def export_head(obj: bpy.types.Object, path: Path) -> None:
@@ -111,14 +111,20 @@ def export_head(obj: bpy.types.Object, path: Path) -> None:
     at their level of detail, and their notice lists anything that the file could not hold."""
     person = project.person_with(obj)
     suffix = path.suffix.lower()
-    if suffix not in EXPORTERS:
-        raise FaceFitError(f"Cannot export {path.name}: the name has to end in one of {', '.join(EXPORTERS)}.")
+    if suffix not in SUFFIXES:
+        raise FaceFitError(f"Cannot export {path.name}: the name has to end in one of {', '.join(SUFFIXES)}.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         # The drafts lie beside the target, so that they arrive by renaming and a full disk changes nothing.
         with scratch_folder(path.parent) as scratch:
             level, stem = person.density if person else DENSITIES[0], _plain_name(path.stem)
-            if suffix == ".vrm":
+            if suffix == ".stl":
+                project.require("" if person else "only a person's own head can be printed")
+                assert person
+                draft, notes = scratch / "bust.stl", list[str]()
+                (scratch / "export").mkdir()
+                stl.write(person, draft)
+            elif suffix == ".vrm":
                 with vrm.at_rest(person) as avatar_of:
                     draft, notes = _write_draft(obj, scratch, f"{stem}.glb", level, still=True)
                 vrm.complete(draft, avatar_of)
