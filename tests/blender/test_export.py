@@ -148,7 +148,7 @@ def test_a_hidden_painted_head_is_exported_and_left_as_it_was(head, tmp_path):
 
 def test_a_failed_export_says_why_and_changes_nothing(head, tmp_path):
     (tmp_path / "head_colour.png").write_text("mine")
-    for name, reason in (("head.obj", "would replace head_colour.png"), ("head.stl", r"end in one of \.glb")):
+    for name, reason in (("head.obj", "would replace head_colour.png"), ("head.ply", r"end in one of \.glb")):
         with pytest.raises(FaceFitError, match=reason):
             export_head(head, tmp_path / name)
     with pytest.raises(FaceFitError, match="Could not write"):
