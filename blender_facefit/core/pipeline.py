@@ -33,7 +33,8 @@ from .fit.whole.fitting import fit_whole
 from .fit.whole.modes import modes_of
 from .fit.whole.pins import meet_pins, set_aside
 from .hair.grow import grow_hair
-from .hair.sheet import Piece, Sheet, make_mesh
+from .hair.mesh import make_mesh
+from .hair.sheet import Piece, Sheet
 from .merge.grade import best_for_texture
 from .merge.ranking import merge, prepare_merge
 from .model.library import load_model

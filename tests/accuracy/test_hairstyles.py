@@ -11,7 +11,8 @@ from blender_facefit.core.geometry.camera import pixels_per_metre
 from blender_facefit.core.geometry.mesh import unit
 from blender_facefit.core.geometry.raster import render
 from blender_facefit.core.hair.grow import grow
-from blender_facefit.core.hair.sheet import Piece, make_mesh
+from blender_facefit.core.hair.mesh import make_mesh
+from blender_facefit.core.hair.sheet import Piece
 from blender_facefit.core.model import rig
 from blender_facefit.core.model.auricles import auricles
 from blender_facefit.core.photos.crown import bald
@@ -73,7 +74,7 @@ def test_hair_meets_its_outline_also_in_a_view_that_it_was_not_made_from(model, 
 
 @pytest.mark.parametrize("name", ["short", "afro", "long"])
 def test_one_frontal_photo_gives_hair_all_round_and_none_on_the_face(model, name):
-    hair = make_mesh(grown(model, style(model, name), FRONT), 1)
+    hair = make_mesh(grown(model, style(model, name), FRONT), cards=False)
     triangles = np.vstack([model.triangles, len(model.mean) + hair.faces[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)])
 
     def bare(turn):
@@ -89,7 +90,7 @@ def test_one_frontal_photo_gives_hair_all_round_and_none_on_the_face(model, name
 def test_short_hair_leaves_the_ears_out(model):
     (shell,) = grown(model, style(model, "short"), THREE)
     ears = model.mean[auricles(model) > 0.9]
-    covered = shell.layers[-1][shell.cover > 0.5]
+    covered = shell.outer[shell.cover > 0.5]
     assert np.linalg.norm(covered - ears[ears[:, 0] > 0].mean(0), axis=1).min() > 0.015
 
 
@@ -150,7 +151,7 @@ def test_a_bald_head_gets_no_hair(model, turns):
 
 def test_the_hair_under_a_hat_is_short(model):
     (shell,) = grown(model, [cap(model, 0.008), cap(model, 0.04, Label.THING, above_m=0.05)], THREE)
-    assert 0.003 < shell.layers[..., 1].max() - model.mean[:, 1].max() < 0.015
+    assert 0.003 < shell.outer[..., 1].max() - model.mean[:, 1].max() < 0.015
     assert (shell.cover[:10] > 0.5).all()
 
 

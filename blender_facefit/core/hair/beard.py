@@ -12,11 +12,13 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import cKDTree
 
-from ..geometry.mesh import smoothstep
+from ..geometry.mesh import smoothstep, unit
 from ..model.morphable import MorphableModel, Part
 from ..values.landmarks import CHIN, OUTER_LIPS
+from .curl import Locks
+from .flow import tangent
 from .rays import ACROSS, ROWS, SHAPE, TURNS, blurred, cast, filled
-from .sheet import Piece, Sheet, depths
+from .sheet import Piece, Sheet, cap_depth
 from .view import HairView
 
 MIDDLE_M = np.array([0, 0.025, -0.035])  # the centre of the rays and the ellipsoid, from the chin
@@ -30,6 +32,7 @@ CHEEKS_M, LIPS_M, THROAT_M = (0.02, -0.035), (0.007, 0.026), (-0.045, -0.02)
 MIRRORED, DENIED = 0.6, 0.25  # the weight of the other side's votes, and the majority that ends a ray
 OFF_SKIN_M = (0.0005, 0.004)  # thicknesses between which the mesh takes over from the paint
 WHORL_M = np.array([0, 0.04, 0])  # the point that the strands flow away from, relative to the mouth
+LOCKS = Locks(0.04, 0.013, 0.006, 0.4, 0.2, 0.3, 0.0012, 0.02, 0, 0.0008)
 ABOVE_THROAT_M = 0.012  # Only skin this far above the chin carries the beard.
 FIRST_TILT_RAD = 0.9  # from straight up
 TILTS = np.broadcast_to(np.linspace(FIRST_TILT_RAD, np.pi - 0.003, ROWS)[:, None], SHAPE)
@@ -75,12 +78,17 @@ def find_beard(model: MorphableModel, vertices: np.ndarray, hair_views: Sequence
     # Hanging hair follows the jaw, and not the throat that its ray passes through.
     outer = np.maximum(middle + radii[..., None] * WAYS, [-np.inf, marks[CHIN, 1], -np.inf])
     face = np.flatnonzero((model.regions["face"] > 0.5) & (vertices[:, 1] > marks[CHIN, 1] + ABOVE_THROAT_M))
+    surface = middle + radii[..., None] * WAYS
+    flow = unit(surface - marks[OUTER_LIPS].mean(0) - WHORL_M) - [0, 1, 0]
     return Sheet(
-        middle + (radii - depths(thickness))[..., None] * WAYS,
+        surface - cap_depth(thickness, LOCKS)[..., None] * WAYS,
+        surface,
         smoothstep(*OFF_SKIN_M, thickness),
         np.zeros(SHAPE),
         face[cKDTree(vertices[face]).query(outer)[1]],
-        marks[OUTER_LIPS].mean(0) + WHORL_M,
+        tangent(flow, surface),
+        LOCKS,
+        middle,
         step=2,
         piece=Piece.BEARD,
     )

@@ -10,13 +10,13 @@ from ..geometry.camera import Camera, spread_views
 from ..model.morphable import MorphableModel
 from ..system.parallel import each
 from ..system.progress import Step, quietly
+from ..values.hairstyle import AS_SEEN, Hairstyle
 from ..values.observation import Crop, Observation
 from ..values.results import Pose
 from .beard import find_beard
 from .rays import Rays
 from .sheet import Sheet
 from .shell import find_shell
-from .tail import find_tail
 from .view import HairView
 
 CROWN_ABOVE_EYES_M = 0.08  # a model that ends lower is of the face alone
@@ -28,20 +28,24 @@ def grow_hair(
     observations: Mapping[int, Observation],
     poses: Sequence[Pose | None],
     progress: Step = quietly,
+    style: Hairstyle = AS_SEEN,
 ) -> tuple[Sheet, ...]:
     """Build the hair's sheets from the posed photos whose view directions differ most."""
     cameras = {key: pose.camera for key in observations if (pose := poses[key])}
     views = [(observations[key].hair_crop, cameras[key]) for key in spread_views(cameras)] if cameras else []
-    return grow(model, vertices, views, progress)
+    return grow(model, vertices, views, progress, style)
 
 
 def grow(
-    model: MorphableModel, vertices: np.ndarray, views: Sequence[tuple[Crop, Camera]], progress: Step = quietly
+    model: MorphableModel,
+    vertices: np.ndarray,
+    views: Sequence[tuple[Crop, Camera]],
+    progress: Step = quietly,
+    style: Hairstyle = AS_SEEN,
 ) -> tuple[Sheet, ...]:
     """Build the shell, tail and beard that the views show. A bald or shaven head with no thick beard gets none."""
     if model.mean[:, 1].max() < CROWN_ABOVE_EYES_M or not (model.regions["ears"].any() and views):
         return ()
     rays = Rays(model, vertices)
     hair_views = each(lambda view: HairView(model, vertices, rays, *view), views, progress)
-    shell = find_shell(rays, hair_views)
-    return tuple(filter(None, (shell, shell and find_tail(hair_views, shell), find_beard(model, vertices, hair_views))))
+    return tuple(filter(None, (*find_shell(rays, hair_views, style), find_beard(model, vertices, hair_views))))

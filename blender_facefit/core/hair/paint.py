@@ -13,31 +13,32 @@ from ..geometry.mesh import smoothstep
 from ..imaging.colour import GAMMA, median
 from ..imaging.kernels import exp, times
 from ..imaging.lighting import LUMINANCE
-from ..imaging.noise import noise
 from ..imaging.picture import sample
 from ..model.morphable import MorphableModel
 from ..system.parallel import each
 from ..system.progress import Step, part, quietly
 from ..values.observation import Label
-from . import strands
+from .guides import trace
+from .mesh import LEAST_COVER, caps
 from .photo import HairPhoto, ProjectedSheet, Source
 from .rays import ACROSS, AREAS_M2, SHAPE, blurred, relaxed
-from .sheet import LEAST_COVER, Piece, Sheet, apart, coats, tiles_of
-from .tile import Tile
+from .sheet import APART_M, Piece, Sheet
+from .strands import draw_strands
+from .tile import Tile, tiles_of
 
 LARGEST_SIDE = 2048  # A larger texture is upsampled from this size, as photos seldom show hair more finely.
 COLOUR_FACING, DETAIL_FACING, SHARPEST = (0.05, 0.35), (0.3, 0.55), 8  # view-angle cosines; their blend exponent
 KEPT_SHADING, WIDEST_SHADING = 0.8, 0.5  # the fraction of broad log shading that is kept, and its limit
 AMBIENT = 0.55  # Hair that faces away from the camera gets about this fraction of the light; a render reapplies it.
 MIRRORED, GUESS, SPREAD_M = 0.05, 0.004, 0.0015  # weights of the mirror image and the median; diffusion length
-STRAND_M, LOCK_M, LOCKS = 0.0006, 0.0025, 0.25  # the widths of synthesised strands and locks; the locks' weight
-PLAIN_CONTRAST, LEAST_CONTRAST = 0.1, 0.05  # in log brightness
-# These are fractions of the photos' contrast: for copied patches, and for synthesised strands where unseen and seen.
-PATCHES, STRANDS = 0.8, (0.45, 0.2)
+# The drawn strands take the photos' contrast in log brightness, within limits. Light scatters through fair hair and
+# fills its shadows, so the limits fall as the hair's sRGB level rises.
+LEVELS, LEAST_CONTRAST, MOST_CONTRAST = (0.1, 0.3, 0.6), (0.24, 0.11, 0.055), (0.32, 0.17, 0.085)
+DRAWN = (0.85, 0.15)  # the share of that contrast where no photo shows the hair, and where one does
 SHARPENING = 1.2  # The layers are offset from each other, which blurs the detail that they share.
-# Each layer has the noise threshold, in standard deviations, above which a strand shows; its opacity; and a log gain
-# that makes up for the other layers' shadow.
-LAYERS = ((-9, 1, 0.1), (0, 0.6, 0.08), (0.5, 0.4, 0.08))
+LIFT = 0.1  # a log gain that makes up for the shadows of the cards
+OPACITY, SHEER = (1.0, 0.85), 0.4  # of each layer of cards; and the share of it that gives way to a photo on the cap
+TEXEL_M = 0.55  # about the length of a sheet's grid, so that a texel is this over the tile's side
 # The rows are for the hairline, where the painted scalp takes over, and for hanging ends. The columns are the coverage
 # at which the hair starts to fade in, the fade's span, its jitter per strand, and how far a photo shifts the coverage.
 EDGES = np.array([[0.5, 0.5, 0.09, 0.1], [0.4, 0.2, 0.14, 0.3]], np.float32)
@@ -66,24 +67,6 @@ def _broad_colours(
     return relaxed((logs * weights + GUESS * usual) / (weights + GUESS), weights + GUESS, SPREAD_M)
 
 
-def _flow(projections: Sequence[ProjectedSheet], points: np.ndarray, sheet: Sheet) -> np.ndarray:
-    """Return (ROWS, COLUMNS, 3, 2) tangents along and across the strands, from the photos or else the default flow."""
-    usual, total, weights = strands.tangents(points, sheet.whorl), np.zeros(SHAPE, complex), np.zeros(SHAPE)
-    for projected in projections:
-        photo = projected.photo
-        lines = projected.read(photo.swatch.lines) @ [1, 1j]
-        along, across = (
-            (photo.camera.project(points + 1e-3 * usual[..., k]) - projected.pixels) @ [1, 1j] for k in (0, 1)
-        )
-        # Solve for the combination of the two tangents that projects onto the strand direction in the photo.
-        back = np.conj(np.sqrt(lines))
-        weight = np.abs(lines) ** 2 * smoothstep(*COLOUR_FACING, projected.facing) * projected.read(photo.pure)
-        total += weight * np.exp(2j * np.arctan2(-(along * back).imag, (across * back).imag))
-        weights += weight
-    mean = (total + GUESS) / (weights + GUESS)
-    return usual @ strands.halved(relaxed(np.dstack([mean.real, mean.imag]), weights + GUESS, strands.COMBED_M))
-
-
 def _photographed(projections: Sequence[ProjectedSheet], tile: Tile) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return each texel's detail from the best-facing photo, its trust, and a vote from -1 (skin) to 1 (hair)."""
     detail, sides = np.zeros((tile.side, tile.side, 4), np.float32), np.zeros((tile.side, tile.side, 2), np.float32)
@@ -104,23 +87,6 @@ def _photographed(projections: Sequence[ProjectedSheet], tile: Tile) -> tuple[np
     return cv2.merge([colour / (weights + 1e-9) for colour in colours]), trust, (hair - skin) / (hair + skin + 0.1)
 
 
-def _made_up(
-    projections: Sequence[ProjectedSheet], sheet: Sheet, points: np.ndarray, tile: Tile, among: np.ndarray
-) -> tuple[Sequence[np.ndarray], float]:
-    """Return a map of photo patches and three of strands, each of unit variance, and the photos' own contrast."""
-    swatches = [one.photo.swatch for one in projections if one.photo.swatch.inside.max() > strands.GRAIN_M]
-    frames, texels = _flow(projections, points, sheet), tile.spread(points)
-    fine, other, locks = (noise(texels / np.float32(width)) for width in (STRAND_M, -1.3 * STRAND_M, LOCK_M))
-    patches, contrast = locks, PLAIN_CONTRAST
-    if swatches:
-        best = max(swatches, key=lambda swatch: (swatch.inside > 0).sum())
-        patches = strands.patched(best, points, frames, texels)
-        contrast = max(float(best.detail[best.inside > 0].std()), LEAST_CONTRAST)
-    made = cv2.merge([patches, fine, fine + LOCKS * locks, other - LOCKS * locks])
-    made = strands.drawn_out(made, tile.steps(points, frames[..., 0]), strands.straightness(swatches))
-    return cv2.split(made / (made[::4, ::4][among[::4, ::4]].std(0) + 1e-6)), contrast
-
-
 def _softened(sheet: Sheet) -> np.ndarray:
     """Return the coverage with a softened hairline. A half-transparent inner layer shadows the skin under it, which
     would draw a dark line along a sharp hairline."""
@@ -132,31 +98,34 @@ def _paint_sheet(
     photos: Sequence[HairPhoto], sheet: Sheet, tile: Tile, fallback: np.ndarray, keep_light: bool
 ) -> list[np.ndarray]:
     """Return an RGBA tile for each layer of the sheet."""
-    points, cover = sheet.layers[1], tile.spread(_softened(sheet))
-    projections, used = [photo.projected(points) for photo in photos], cover > LEAST_COVER / 3
+    cover = tile.spread(_softened(sheet))
+    projections, used = [photo.projected(sheet) for photo in photos], cover > LEAST_COVER / 3
     with ThreadPoolExecutor(1) as spare_core:
         photographed = spare_core.submit(_photographed, projections, tile)
         broad = spare_core.submit(_broad_colours, projections, sheet, fallback, keep_light)
-        (patches, fine, *grains), contrast = _made_up(projections, sheet, points, tile, used)
+        drawn, (_, *strands) = draw_strands(trace(sheet), sheet.locks, tile, TEXEL_M / tile.side)
+    some = cv2.blur(drawn, (3, 3))[::4, ::4][used[::4, ::4]]
+    drawn = (drawn - some.mean()) / (some.std() + 1e-6)
+    level = np.exp(np.median(broad.result()[sheet.cover >= min(0.5, sheet.cover.max())] @ LUMINANCE))
+    seen = np.average([0, *(photo.contrast for photo in photos)], weights=[1e-9, *(photo.area for photo in photos)])
+    contrast = float(np.clip(seen, np.interp(level, LEVELS, LEAST_CONTRAST), np.interp(level, LEVELS, MOST_CONTRAST)))
     detail, trust, say = photographed.result()
-    invented = PATCHES * np.sqrt(1 - trust**2) * patches + (STRANDS[0] + (STRANDS[1] - STRANDS[0]) * trust) * fine
-    detail = times(detail, SHARPENING * trust * used) + cv2.merge([contrast * invented * used] * 3)
-    colours = 255 * exp(tile.spread(broad.result()) + detail)
+    invented = contrast * drawn * np.maximum(DRAWN[0] * np.sqrt(1 - trust**2), DRAWN[1])
+    detail = times(detail, SHARPENING * trust * used) + cv2.merge([invented * used] * 3)
+    colours = cv2.convertScaleAbs(exp(tile.spread(broad.result() + LIFT) + detail), alpha=255)
+
     start, span, ragged, sway = cv2.split(tile.spread(EDGES[0] + sheet.hangs[..., None] * (EDGES[1] - EDGES[0])))
     # Where a photo faces the hair's edge, it places that edge more finely than the rays do.
     cover += sway * say * smoothstep(*EDGE_FROM, cover) * smoothstep(*EDGE_TO, cover)
-    tiles: list[np.ndarray] = []
-    loose = tile.spread(apart(sheet))
-    lifted = tile.spread(smoothstep(0, 1, apart(sheet)) * smoothstep(HANGING, 0, sheet.hangs) * (sheet.cover > 0.5))
-    for grain, (sparseness, opacity, lift) in zip([grains[1], *grains], LAYERS):
-        alpha = smoothstep(0, 1, (cover + ragged * grain.clip(*STRAYING) - start) / span)
-        # Where the hair is lifted off the skin, a hole in the inner layer would show the dark space under it.
-        alpha = alpha * loose**2 if tiles else np.maximum(alpha, lifted)
-        alpha *= opacity * smoothstep(sparseness - 1, sparseness + 1, grain)
-        tiles.append(
-            cv2.merge([cv2.convertScaleAbs(colours, alpha=np.exp(lift)), cv2.convertScaleAbs(alpha, alpha=255)])
-        )
-    return tiles
+    edge = smoothstep(0, 1, (cover + ragged * drawn.clip(*STRAYING) - start) / span)
+    apart = smoothstep(0.8 * APART_M, 2 * APART_M, np.linalg.norm(sheet.outer - sheet.cap, axis=-1))
+    # Where the hair is lifted off the skin, a hole in the cap would show the dark space under it.
+    lifted = tile.spread(smoothstep(0, 1, apart) * smoothstep(HANGING, 0, sheet.hangs) * (sheet.cover > 0.5))
+    # Cards fade out at the hairline, but hang past the cap's hem.
+    room = tile.spread(apart**2) * np.maximum(edge, tile.spread(smoothstep(HANGING, 1, sheet.hangs)))
+    room *= 1 - SHEER * trust * edge
+    alphas = [np.maximum(edge, lifted), *(opacity * alpha * room for opacity, alpha in zip(OPACITY, strands))]
+    return [cv2.merge([colours, cv2.convertScaleAbs(alpha, alpha=255)]) for alpha in alphas]
 
 
 def paint_hair(
@@ -170,7 +139,7 @@ def paint_hair(
     progress: Step = quietly,
 ) -> np.ndarray:
     """Return the (size, size, 4) uint8 sRGB and alpha map. `fallback` is the log colour if no photo shows the hair."""
-    points, triangles = coats(sheets)
+    points, triangles = caps(sheets)
     points, triangles = np.vstack([vertices, points]), np.vstack([model.triangles, len(vertices) + triangles])
     labels, side = [Label.BEARD if one.piece == Piece.BEARD else Label.HAIR for one in sheets], min(size, LARGEST_SIDE)
     photos = {

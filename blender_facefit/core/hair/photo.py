@@ -15,8 +15,8 @@ from ..imaging.kernels import minus, times
 from ..imaging.lighting import LUMINANCE
 from ..imaging.picture import Picture, sample
 from ..values.observation import Crop, Label
-from .sheet import normals_of
-from .strands import Swatch, directions
+from .gravity import swung
+from .sheet import Sheet, normals_of
 from .view import FAR_M, OWN
 
 PIXEL_M, DEPTH_PIXEL_M = 0.0005, 0.002
@@ -53,7 +53,8 @@ def _unlike_the_wall(logs: np.ndarray, hair: np.ndarray, from_wall: np.ndarray) 
 
 class HairPhoto:
     """One photo's hair. `pure` says how purely each pixel is hair. `detail` holds the high-frequency log colour, with
-    `pure` as a fourth channel. `sides` holds the shares of hair and of skin."""
+    `pure` as a fourth channel. `sides` holds the shares of hair and of skin. `contrast` is the standard
+    deviation of the detail, over an `area` in square metres."""
 
     def __init__(self, source: Source, vertices: np.ndarray, triangles: np.ndarray, label: Label) -> None:
         """Analyse the pixels that have `label`. The mesh holds everything that can occlude them."""
@@ -77,9 +78,8 @@ class HairPhoto:
         self.pure, self.detail = pure, cv2.merge([logs, pure])
         self._broad = broad[::BROAD_STEP, ::BROAD_STEP].copy()
         self.sides = cv2.blur(cv2.merge([hair, own]), (3, 3))
-        light = logs @ LUMINANCE
-        inside = np.minimum(from_wall - sum(FROM_WALL_M) / 2, from_skin - FROM_SKIN_M[1])
-        self.swatch = Swatch(light * pure, inside, directions(light, pure**2, pixel_m), pixel_m)
+        inside = (logs[::2, ::2] @ LUMINANCE)[pure[::2, ::2] > 0.9]
+        self.area, self.contrast = len(inside) * (2 * pixel_m) ** 2, float(inside.std()) if len(inside) else 0.0
 
         scale = min(pixel_m / DEPTH_PIXEL_M, 1)
         self._small = self.camera.cropped(np.zeros(2), scale)
@@ -91,9 +91,11 @@ class HairPhoto:
         """Sample the low-frequency log colour at `pixels`."""
         return sample(self._broad, (pixels - 0.5) / BROAD_STEP + 0.5)
 
-    def projected(self, points: np.ndarray) -> ProjectedSheet:
+    def projected(self, sheet: Sheet) -> ProjectedSheet:
+        points = (sheet.cap + sheet.outer) / 2
         behind = self.camera.depth(points) - sample(self._depths, self._small.project(points))
         facing = (normals_of(points) * unit(self.camera.position - points)).sum(-1).clip(0)
+        points += sheet.hangs[..., None] * (swung(points, sheet.centre, self.camera) - points)
         return ProjectedSheet(self, self.camera.project(points), facing * smoothstep(*HIDDEN_M, behind))
 
 

@@ -23,7 +23,7 @@ TURNS = np.broadcast_to(2 * np.pi * (np.arange(COLUMNS) / COLUMNS - 0.5), SHAPE)
 TILTS = np.broadcast_to(np.pi / 2 * (np.arange(ROWS)[:, None] / FAN_ROWS).clip(0.002, 1), SHAPE)  # from straight up
 WAYS = np.dstack([np.sin(TILTS) * np.sin(TURNS), np.cos(TILTS), np.sin(TILTS) * np.cos(TURNS)])
 ACROSS = -np.arange(COLUMNS) % COLUMNS  # the index of each column's mirror image
-DRAPE = 0.3  # the inward slope of hair that hangs below the skull, in metres per metre of drop
+DRAPE = 0.22  # the inward slope of hair that hangs below the skull, in metres per metre of drop
 
 
 def blurred(values: np.ndarray, cells: float | tuple[float, float]) -> np.ndarray:

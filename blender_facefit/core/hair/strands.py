@@ -1,104 +1,90 @@
-"""Synthesises detail for hair that no photo shows, from patches of the photos rotated and smeared along the flow."""
+"""Draws the strands of each lock into its layer's square of the texture: clumped, curled and frizzy."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from scipy.spatial import cKDTree
 
-from ..geometry.mesh import smoothstep, unit
-from ..imaging.picture import sample
-from .sheet import normals_of
+from .curl import Locks
+from .guides import POINTS, Guides
+from .rays import COLUMNS, STEP_M
+from .tile import Tile
 
-PATCH_M, SEED_SPACING_M, NEIGHBOURS = 0.006, 0.009, 3
-GRAIN_M, COMBED_M = 0.0005, 0.004  # the scales at which a strand's edge and its direction are measured
-STRAIGHT = (0.38, 0.62)  # the range of orientation coherence over which curls become strands
-FALLING_M, GRAVITY = (0.03, 0.1), 1.5  # Hair turns to fall straight down over these distances below the whorl.
-LONGEST_M = 0.016  # A straight strand is smeared this far in each direction.
-
-
-@dataclass(frozen=True)
-class Swatch:
-    """The hair of one photo, in pixels of `pixel_m`."""
-
-    detail: np.ndarray  # log brightness, less its local mean
-    inside: np.ndarray  # metres to the nearest pixel that is no hair
-    lines: np.ndarray  # (h, w, 2) the strands' direction as a doubled angle; the length is their coherence
-    pixel_m: float
+STRAND_M, TONES = 0.0009, 3  # the spacing of a lock's strands at its root, and the number of shades that they have
+POINTS_IN_TURN = 10
+WAVES = 2 * np.pi * 5 / COLUMNS  # The waves' phase drifts to and fro five times around the head.
+ROOTS, TIPS = (0, 0.22), (0.62, 1)  # the ranges along a lock in which its strands start and end
+LIT = ((0.15, 0.45), (0.5, 0.8))  # A lock bulges into the light between two places in these ranges.
+# These are in levels of a uint8 image: the mean, and the spreads among locks and among strands.
+MIDDLE, LOCK_LEVELS, STRAND_LEVELS, LIT_LEVELS = 128, 42, 30, 40
+SHADOW_M, SHADOW_LEVELS, GAP_LEVEL = 0.002, 60, 70  # a lock's shadow on those below; the cap between its strands
+SHIFT = 4  # OpenCV takes points with this many fractional bits.
 
 
-def directions(light: np.ndarray, hair: np.ndarray, pixel_m: float) -> np.ndarray:
-    """The structure tensor's doubled angle, turned from across the strands to along them."""
-    light = cv2.GaussianBlur(light, (0, 0), max(GRAIN_M / pixel_m, 0.6))
-    x, y = (cv2.Sobel(light, -1, *order) * hair for order in ((1, 0), (0, 1)))
-    tensor = cv2.stackBlur(
-        cv2.merge([y * y - x * x, -2 * x * y, x * x + y * y]), (round(4 * COMBED_M / pixel_m) | 1,) * 2
-    )
-    *doubled, energy = cv2.split(tensor)
-    return cv2.merge([axis / (energy + 1e-4) for axis in doubled])
+def _strands(guides: Guides, locks: Locks, tile: Tile, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Return the (G, strands, points, 2) fixed-point texels of the strands, and of their lit stretches."""
+    spread = locks.width - 2 * locks.radius * (0.5 + 0.5 * locks.loops)
+    count = TONES * max(round(spread / STRAND_M / TONES / (1 + locks.loops)), 2)
+    points = max(POINTS + 2, round(POINTS_IN_TURN * locks.length / locks.pitch))
+    # Every lock has the same strands in another order, so that a lock does not depend on how many others there are.
+    own = random.random((64, 8, count, 1), np.float32)[guides.seeds % 64]
+    place, start, end, lit_from, lit_to, wander, lag, size = np.moveaxis(own, 1, 0)
+    place = 2 * place - 1
+    phase, girth = guides.randoms.T[2:4, :, None, None].astype(np.float32)
+    if not locks.loops:  # Neighbouring locks wave together, so the phase goes on from the root's place.
+        columns, rows = guides.cells[:, 0].T[..., None, None].astype(np.float32)
+        phase, girth = rows * STEP_M / locks.pitch + np.sin(columns * WAVES) / 3 + phase / 5, 0.4 + girth / 5
+    lengths = guides.lengths[:, None, None].astype(np.float32)
+    frames = np.dstack([tile.texels(guides.cells), guides.along * tile.scale, guides.across * tile.scale])
+    frames = frames.astype(np.float32)
+    rows = np.broadcast_to(np.arange(len(frames), dtype=np.float32)[:, None], (len(frames), count * points))
+
+    def between(first: np.ndarray, last: np.ndarray) -> np.ndarray:
+        t = first + (last - first) * np.linspace(0, 1, points, dtype=np.float32)
+        angles = 2 * np.pi * (t * lengths / (locks.pitch * (0.75 + 0.5 * girth)) + phase + 0.15 * lag)
+        radii = locks.radius * (0.7 + 0.3 * size)
+        across = place * spread / 2 * (1 - (1 - locks.clump) * t**2) + radii * np.sin(angles)
+        across += locks.frizz * 2 * t * np.sin(9 * t + 40 * wander) * (0.3 + 2 * wander**4)
+        along = locks.loops * radii * np.cos(angles)
+        frame = cv2.remap(frames, (t * (POINTS - 1)).reshape(rows.shape), rows, cv2.INTER_LINEAR).reshape(*t.shape, 6)
+        texels = [frame[..., k] + along * frame[..., 2 + k] + across * frame[..., 4 + k] for k in (0, 1)]
+        return (np.stack(texels, -1) * 2**SHIFT).astype(np.int32)
+
+    def within(limits: tuple[float, float], shares: np.ndarray) -> np.ndarray:
+        return limits[0] + (limits[1] - limits[0]) * shares
+
+    # The strands in the middle of a lock are the longest, which tapers it.
+    whole = between(within(ROOTS, start), within(TIPS, 1 - end * (0.4 + 0.6 * np.abs(place))))
+    return whole, between(within(LIT[0], lit_from), within(LIT[1], lit_to))
 
 
-def halved(doubled: np.ndarray) -> np.ndarray:
-    """(..., 2, 2) the rotations by half the angles of (..., 2) vectors."""
-    angles = np.arctan2(doubled[..., 1], doubled[..., 0]) / 2
-    return np.stack([np.cos(angles), -np.sin(angles), np.sin(angles), np.cos(angles)], -1).reshape(*angles.shape, 2, 2)
+def _draw_layer(guides: Guides, locks: Locks, tile: Tile, layer: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return one layer's brightness times its alpha, and its alpha."""
+    image = np.zeros((tile.side, tile.side, 3), np.uint8)  # OpenCV cannot antialias two channels.
+    if len(guides.seeds):
+        whole, lit = _strands(guides, locks, tile, np.random.default_rng(layer))
+        levels = MIDDLE + LOCK_LEVELS * (2 * guides.randoms[:, 4] - 1)
+        for lock in np.argsort(guides.randoms[:, 0]):
+            shades = levels[lock] + STRAND_LEVELS * (np.arange(TONES) - TONES / 2)
+            for strands, shade in zip(np.split(whole[lock], TONES), shades):
+                cv2.polylines(image, list(strands), False, (shade, 255, 0), 1, cv2.LINE_AA, SHIFT)
+            cv2.polylines(
+                image, list(lit[lock, -len(strands) :]), False, (shade + LIT_LEVELS, 255, 0), 1, cv2.LINE_AA, SHIFT
+            )
+    return image[..., 0].astype(np.float32), image[..., 1] / np.float32(255)
 
 
-def straightness(swatches: Sequence[Swatch]) -> float:
-    """0 for cropped or tightly curled hair, and 1 for hair that lies in strands."""
-    coherence = np.concatenate([[np.mean(STRAIGHT)], *(np.hypot(*s.lines[s.inside > COMBED_M].T) for s in swatches)])
-    return float(smoothstep(*STRAIGHT, coherence.mean()))
-
-
-def patched(swatch: Swatch, points: np.ndarray, frames: np.ndarray, texels: np.ndarray) -> np.ndarray:
-    """Synthesise detail at (h, w, 3) `texels` from patches seeded at some of the `points`, whose (3, 2) `frames` run
-    along and across the flow. The blend weights have unit L2 norm, which keeps the contrast where patches overlap."""
-    rows, columns = np.nonzero(swatch.inside >= min(PATCH_M, 0.6 * swatch.inside.max()))
-    flat, random = points.reshape(-1, 3), np.random.default_rng(0)
-    order = random.permutation(len(flat))
-    seeds = order[np.unique(np.floor(flat[order] / SEED_SPACING_M) @ [1, 2**10, 2**20], return_index=True)[1]]
-    picks = random.integers(len(rows), size=len(seeds))
-    lines = swatch.lines[rows[picks], columns[picks]]
-    turns = halved(lines).swapaxes(-1, -2)
-    placings = (frames.reshape(-1, 3, 2)[seeds] @ turns / swatch.pixel_m).astype(np.float32)
-    starts = np.c_[columns, rows][picks] - np.einsum("nc,nck->nk", flat[seeds], placings)
-    coarse = cv2.resize(texels, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA)
-    gaps, nearest = cKDTree(flat[seeds]).query(coarse, NEIGHBOURS + 1)
-    weights = (1 - gaps[..., :-1] / gaps[..., -1:] + 1e-4) ** 2
-    weights /= np.linalg.norm(weights, axis=-1, keepdims=True)
-    total, size = np.zeros(texels.shape[:2], np.float32), texels.shape[1::-1]
-    axes, starts = cv2.split(texels), starts.astype(np.float32)
-    for rank in range(NEIGHBOURS):
-        seed, weight = (
-            cv2.resize(part[..., rank].astype(np.float32), size, interpolation=cv2.INTER_NEAREST)
-            for part in (nearest, weights)
-        )
-        seed = seed.astype(int)
-        places = [
-            sum(axis * rates.take(seed) for axis, rates in zip(axes, placings[..., k].T)) + starts[:, k].take(seed)
-            for k in (0, 1)
-        ]
-        total += weight * sample(swatch.detail, cv2.merge(places))
-    return total
-
-
-def drawn_out(values: np.ndarray, steps: np.ndarray, share: float) -> np.ndarray:
-    """Line integral convolution (Cabral and Leedom 1993) of (h, w, C) values. `steps` are the texels that a metre along
-    the flow spans. Each pass doubles the length."""
-    grid = np.dstack(np.meshgrid(*(np.arange(count, dtype=np.float32) + 0.5 for count in values.shape[1::-1])))
-    length = GRAIN_M
-    while length < share * LONGEST_M:
-        values = (sample(values, grid + length * steps) + sample(values, grid - length * steps)) / 2
-        length *= 2
-    return values
-
-
-def tangents(points: np.ndarray, whorl: np.ndarray) -> np.ndarray:
-    """Return (..., 3, 2) unit tangents along and across the default flow, which runs away from the whorl and down."""
-    normals = normals_of(points)
-    away = unit(points - whorl) + np.array([0, -GRAVITY, 0]) * smoothstep(*FALLING_M, whorl[1] - points[..., 1:2])
-    along = unit(away - normals * (away * normals).sum(-1, keepdims=True))
-    return np.stack([along, np.cross(normals, along)], -1)
+def draw_strands(
+    layers: Sequence[Guides], locks: Locks, tile: Tile, texel_m: float
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Return the brightness of all the layers as they are seen from outside, and the alpha of each."""
+    total, alphas = np.full((tile.side, tile.side), GAP_LEVEL, np.float32), []
+    for layer, guides in enumerate(layers):
+        light, alpha = _draw_layer(guides, locks, tile, layer)
+        if layer:
+            total -= SHADOW_LEVELS * cv2.blur(alpha, (round(2 * SHADOW_M / texel_m) | 1,) * 2) ** 2
+        total += light - alpha * total
+        alphas.append(alpha)
+    return total, alphas

@@ -7,7 +7,16 @@ import numpy as np
 
 from ..imaging.picture import sample
 from .rays import COLUMNS, ROWS
-from .sheet import MARGIN
+
+# Each piece's layers take three quarters of a square of the texture, and leave the last to the next piece.
+TILES = np.array([(0, 0), (1, 0), (0, 1)])
+MARGIN = 0.01  # a fraction of a tile, on each side
+
+
+def tiles_of(piece: int) -> tuple[np.ndarray, float]:
+    """Return the (layers, 2) top left corners of a piece's tiles and their side, as fractions of the texture's side."""
+    side = 0.5 ** (piece + 1)
+    return 1 - 2 * side + side * TILES, side
 
 
 class Tile:
@@ -15,16 +24,12 @@ class Tile:
         shares = ((np.arange(side) + 0.5) / side - MARGIN) / (1 - 2 * MARGIN)
         cells = np.meshgrid(shares * COLUMNS, (shares * (ROWS - 1)).clip(0, ROWS - 1))
         self.side, self._cells = side, np.dstack(cells).astype(np.float32) + 0.5
+        self.scale = side * (1 - 2 * MARGIN) / np.array([COLUMNS, ROWS - 1])  # the texels in a column and in a row
 
     def spread(self, values: np.ndarray) -> np.ndarray:
         """Resample one of a sheet's (ROWS, COLUMNS) maps to the tile's texels."""
         return sample(values.astype(np.float32), self._cells, cv2.BORDER_WRAP)
 
-    def steps(self, points: np.ndarray, along: np.ndarray) -> np.ndarray:
-        """Convert the direction `along` to texels per metre. It has no sign, so its doubled angle is interpolated."""
-        axes = np.stack([(np.roll(points, -1, 1) - np.roll(points, 1, 1)) / 2, np.gradient(points, axis=0)], -2)
-        cells = np.linalg.solve(axes @ np.swapaxes(axes, -1, -2) + 1e-7 * np.eye(2), axes @ along[..., None])[..., 0]
-        doubled = (cells * self.side * (1 - 2 * MARGIN) / [COLUMNS, ROWS - 1] @ [1, 1j]) ** 2
-        x, y = cv2.split(self.spread(np.dstack([doubled.real, doubled.imag])))
-        sizes, angles = cv2.cartToPolar(x, y)
-        return cv2.merge(cv2.polarToCart(np.sqrt(sizes), angles / 2))
+    def texels(self, cells: np.ndarray) -> np.ndarray:
+        """Convert (..., 2) columns and rows to OpenCV's pixel coordinates."""
+        return cells * self.scale + (MARGIN * self.side - 0.5)

@@ -1,6 +1,8 @@
-"""A hair view: how far one photo shows hair along each ray from the skull."""
+"""A hair view: one photo's segmentation, and its votes on which rays from the skull have hair."""
 
 from __future__ import annotations
+
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -12,28 +14,25 @@ from ..imaging.kernels import disc
 from ..imaging.picture import Picture, sample
 from ..model.morphable import MorphableModel
 from ..values.observation import Crop, Label
+from .orientation import Orientation
 from .rays import TURNS, WAYS, Rays
 
 PIXEL_M = 0.0015
 STRAY_M = 0.004  # hair any narrower is a stray lock, and no part of the outline
 # A separate patch under this area, this far below the skull's centre, is an earring or a shadow.
 SCRAP_M2, EARS_M = 0.0015, 0.025
-STEP_M, THICKEST_M, WIDEST_GAP_M = 0.002, 0.15, 0.03
-SIDEWAYS, ACROSS_VIEW = 0.2, 0.4  # sines of the angle from the view, above which a ray crosses the outline, and well
+STEP_M, LONGEST_RUN_M, WIDEST_GAP_M = 0.002, 0.08, 0.03
+SIDEWAYS = 0.2  # the sine of the angle from the view, above which a ray crosses the outline
 BACKWARDS, TAIL_GAP_M = np.abs(TURNS) > 2.1, 0.004  # behind the head, hair past such a gap is a tail
 BEHIND_M, FAR_M = 0.004, 1e3  # a depth tolerance; the depth where there is no head
 FACING, RIM = (0.1, 0.4), (-0.65, -0.35)  # cosines with the view, between which a ray's root and its length have a vote
 LEAST_RUN_M = (0.002, 0.005)
 SKIN_OUTVOTES = 3  # hair in front of a cheek may be hanging free, but a cheek that shows is surely bare
 ABSENT = 3  # the weight of a ray with no hair along it, except on the scalp, where hair may be cropped
-MOVED_M, BARRED = 0.008, 3  # how far hair moves between photos; and the cost of going further than another allows
-THICK = 0.7  # penalises thickness, since a long enough ray along the view can touch any outline
 DENSE = 0.55  # hair that is darker than this share of the skin's sRGB level hides the scalp, however flat it lies
 # Hair with locks hides the scalp too. Locks are a mean log-brightness contrast between two blurs, over a least area.
 # From the front, the London set's stubble has at most 0.041, and its longer hair that lies as flat at least 0.05.
 LOCKS, LOCK_M, LOCKS_M2, CLEAR_OF_EDGES_M = 0.045, (0.0012, 0.003), 0.0015, 0.003
-NEIGHBOURS = np.array([0.5, 1, 0.5])
-SAME_PLACE_M, TOUCHING_M = 0.003, 0.002
 IN_THE_WAY = (Label.GLASSES, Label.THING, Label.HAIR)  # labels that can occlude a beard
 OWN = (Label.SKIN, Label.LIPS, Label.EYES, Label.TEETH, Label.BROWS, Label.BEARD, Label.EARS, Label.NECK)
 
@@ -50,25 +49,30 @@ class HairView:
     def __init__(self, model: MorphableModel, vertices: np.ndarray, rays: Rays, crop: Crop, camera: Camera) -> None:
         picture = Picture(crop, 1 / (PIXEL_M * pixels_per_metre(camera)))
         self.rays, self.camera = rays, camera.cropped(crop.origin, picture.scale)
-        self._pixel_m = 1 / pixels_per_metre(self.camera)
+        self.pixel_m = 1 / pixels_per_metre(self.camera)
         hair, own = picture.share(Label.HAIR), picture.share(*OWN)
-        hair = np.minimum(hair, cv2.morphologyEx(hair + own, cv2.MORPH_OPEN, disc(STRAY_M / self._pixel_m)))
+        hair = np.minimum(hair, cv2.morphologyEx(hair + own, cv2.MORPH_OPEN, disc(STRAY_M / self.pixel_m)))
         _, pieces, stats, _ = cv2.connectedComponentsWithStats((hair > 0.25).view(np.uint8))
         low = stats[:, cv2.CC_STAT_TOP] > self.camera.project(rays.centre - [0, EARS_M, 0])[1]
-        hair *= ~(low & (stats[:, cv2.CC_STAT_AREA] * self._pixel_m**2 < SCRAP_M2))[pieces]
+        hair *= ~(low & (stats[:, cv2.CC_STAT_AREA] * self.pixel_m**2 < SCRAP_M2))[pieces]
         self._shares = np.dstack(
             [hair, own, picture.share(Label.BACKGROUND, Label.CLOTHES), picture.share(Label.BACKGROUND)]
         )
         self._beard = np.dstack([picture.share(Label.BEARD), picture.share(*set(Label) - {Label.BEARD, *IN_THE_WAY})])
         grey = picture.pixels.mean(2)
         levels = [np.median(grey[share > 0.5]) if (share > 0.5).any() else np.nan for share in (hair, own)]
-        self.dense = bool(levels[0] < DENSE * levels[1]) or _has_locks(grey, picture.share(Label.HAIR), self._pixel_m)
+        self.dense = bool(levels[0] < DENSE * levels[1]) or _has_locks(grey, picture.share(Label.HAIR), self.pixel_m)
         self.size = hair.shape[1], hair.shape[0]
         raster = render(vertices, model.triangles, self.camera, self.size)
         self._depths = cv2.erode(raster.image(raster.depth, FAR_M), np.ones((2, 2)))
         self.facing = (WAYS * unit(camera.position - rays.at(rays.skull))).sum(-1)
         self.sideways = np.sqrt(1 - self.facing**2)
         self._trace()
+        self._photo = crop, camera
+
+    @cached_property
+    def orientation(self) -> Orientation:
+        return Orientation(*self._photo, Label.HAIR)
 
     def read(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each point's shares of hair, skin, background or clothes, and background alone, which are all 0 under
@@ -84,32 +88,19 @@ class HairView:
         return np.moveaxis(shares, -1, 0) * (self.read(points)[1] < BEHIND_M)
 
     def _trace(self) -> None:
-        """Sets each ray's `limit`, where it leaves the hair for good; `bound`, past which the photo shows that
-        there is none; and `run`, the length of it that passes through hair beside the head."""
-        rays, crossing = self.rays, self.sideways > SIDEWAYS
-        steps = np.arange(0, THICKEST_M, STEP_M)
-        shares, behind = self.read(rays.at(rays.skull)[crossing, None] + steps[:, None] * WAYS[crossing, None])
-        hair, beside = shares[..., 0], behind < -FAR_M / 2
-        hair = hair * (
-            np.cumsum(shares[..., 2], 1) * STEP_M < np.where(BACKWARDS, TAIL_GAP_M, WIDEST_GAP_M)[crossing, None]
-        )
-        rows, last = np.arange(len(hair)), (len(steps) - 1 - (hair > 0.5)[:, ::-1].argmax(1)).clip(0, len(steps) - 4)
-        found = (hair > 0.5).any(1)
-        inner, outer = hair[rows, last], hair[rows, last + 1]
-        reach = steps[last] + STEP_M * ((inner - 0.5) / (inner - outer).clip(1e-3)).clip(0, 1)
-        after = shares[rows, last + 3]
-        first_beside = shares[rows, (beside.argmax(1) + 2).clip(0, len(steps) - 1)]
-        self.limit, self.run = rays.skull.copy(), np.zeros(crossing.shape)
-        self.ends, self.known = np.zeros((2, *crossing.shape), bool)
-        self.limit[crossing] += reach * found
-        self.ends[crossing] = found & (after[:, 1] < 0.5) & beside[rows, last + 3]
-        self.ends &= self.sideways > ACROSS_VIEW
-        wall = (shares[..., 3] > 0.5) & beside & (steps > (reach * found)[:, None])
-        bound = np.where(found & (after[:, 2] > 0.5), reach, np.where(wall.any(1), steps[wall.argmax(1)], THICKEST_M))
-        self.bound = rays.skull + THICKEST_M
-        self.bound[crossing] += bound - THICKEST_M
+        """Set each ray's `run`, the length of it that passes through hair beside the head, and `known`, whether the
+        photo shows what lies there."""
+        rays, crossing = self.rays, (self.sideways > SIDEWAYS) & (self.facing > RIM[0]) & (self.facing < FACING[1])
+        steps = np.arange(0, LONGEST_RUN_M, STEP_M)
+        points = rays.at(rays.skull)[crossing, None] + steps[:, None] * WAYS[crossing, None]
+        shares, behind = self.read(points)
+        beside = behind < -FAR_M / 2
+        gaps = np.where(BACKWARDS, TAIL_GAP_M, WIDEST_GAP_M)[crossing, None]
+        hair = shares[..., 0] * (np.cumsum(shares[..., 2], 1) * STEP_M < gaps)
+        first_beside = shares[np.arange(len(hair)), (beside.argmax(1) + 2).clip(0, len(steps) - 1)]
+        self.run, self.known = np.zeros(crossing.shape), np.zeros(crossing.shape, bool)
         self.run[crossing] = (hair * beside).sum(1) * STEP_M
-        self.known[crossing] = first_beside[:, :3].sum(1) > 0.5
+        self.known[crossing] = beside.any(1) & (first_beside[:, :3].sum(1) > 0.5)
 
     def votes(self, radii: np.ndarray) -> np.ndarray:
         """Return (2, ROWS, COLUMNS) votes for and against hair on each ray, sampled at these radii."""
@@ -119,20 +110,3 @@ class HairView:
         runs = smoothstep(*LEAST_RUN_M, self.run)
         absent = (other + rim * (1 - runs)) * ABSENT * (1 - self.rays.scalp)
         return np.array([hair + rim * runs, SKIN_OUTVOTES * own + absent])
-
-    def pull(self, radii: np.ndarray, room: np.ndarray) -> np.ndarray:
-        """Return the weight that pulls each ray out to its limit. Of the rays that leave the hair at one point of its
-        outline, the nearest must touch that point. `room` is how far out the other photos allow hair on each ray."""
-        slack, among = (self.limit - radii) * self.sideways, self.ends & (room > 0)
-        barred = ((self.limit - room) * self.sideways - MOVED_M).clip(0)
-        nearness = np.exp(
-            -(
-                (slack.clip(0) + BARRED * barred + THICK * (self.limit - self.rays.drape).clip(0))[among] / TOUCHING_M
-            ).clip(0, 500)
-        )
-        pixels = self.camera.project(self.rays.at(self.limit)[among]) * self._pixel_m / SAME_PLACE_M
-        cells = (pixels - pixels.min(0, initial=0)).astype(int)
-        sums, pull = np.zeros(cells.max(0, initial=0) + 1), np.zeros(radii.shape)
-        np.add.at(sums, tuple(cells.T), nearness)
-        pull[among] = nearness / cv2.sepFilter2D(sums, -1, NEIGHBOURS, NEIGHBOURS)[tuple(cells.T)]
-        return pull * (slack > 0) * self.sideways**2 * np.exp(-((barred / MOVED_M) ** 2))
