@@ -16,7 +16,7 @@ import numpy as np
 from .blender import events, job_runner, jobs, project
 from .blender.animation import takes
 from .blender.animation.take_state import why_no_arkit_keys
-from .blender.character import body, expressions, hair, head, heat, lashes, shape
+from .blender.character import body, expressions, hair, head, heat, lashes, shape, studio
 from .blender.export.exporters import export_head
 from .blender.photos import gallery, masks, pins
 from .blender.project import Entry, Person, schema, stored
@@ -205,6 +205,13 @@ def adjust_take(person: Person) -> bpy.types.Action:
     project.require(why_no_arkit_keys(person) or ("" if person.take else "Track a video or import a take first"))
     deque(takes.adjust(person), 0)
     return person.head.data.shape_keys.animation_data.action
+
+
+def set_up_studio(person: Person) -> bpy.types.Object:
+    """Add a portrait camera and three lights, or aim those that have not been moved. Returns the camera."""
+    project.require(project.why_no_head(person))
+    bpy.context.view_layer.update()
+    return studio.set_up(person, bpy.context.scene)
 
 
 def export(person: Person, path: AnyPath) -> None:

@@ -15,7 +15,7 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from blender_facefit.core.body import tailor
+from blender_facefit.core.body import face_targets, tailor
 from blender_facefit.core.model.library import prepare_model
 from blender_facefit.core.system import assets
 from blender_facefit.core.system.atomic import replacing
@@ -62,7 +62,8 @@ def _files(platform: str, quick: bool) -> Iterator[tuple[str, bytes]]:
     for path in sorted(PACKAGE.rglob("*")):
         if path.is_file() and "__pycache__" not in path.parts:
             yield path.relative_to(PACKAGE).as_posix(), path.read_bytes()
-    for path in sorted([prepare_model(Settings().model), tailor.prepare(), *map(assets.fetch, assets.BUNDLED_NETS)]):
+    prepared = prepare_model(Settings().model), tailor.prepare(), face_targets.prepare()
+    for path in sorted([*prepared, *map(assets.fetch, assets.BUNDLED_NETS)]):
         yield f"models/{path.name}", path.read_bytes()
     for path in library_archives(platform, 0 if quick else 1):
         yield f"libraries/{path.name}", path.read_bytes()

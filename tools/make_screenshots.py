@@ -23,7 +23,7 @@ from tools.bench import props
 from tools.build_extension import build
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
-SHOTS = ("panel", "pins", "mask", "segments")
+SHOTS = ("panel", "pins", "mask", "segments", "body", "export")
 
 
 def with_glasses(path: Path) -> Image.Image:

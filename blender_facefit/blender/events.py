@@ -42,6 +42,20 @@ def _change_body(how: str, person: Person, context: bpy.types.Context) -> None:
         person.notice = str(error)
 
 
+def _change_face(person: Person, context: bpy.types.Context) -> None:
+    from ..core.body import face_targets
+    from . import job_runner, jobs
+    from .character import face_controls
+
+    try:
+        project.require(project.why_no_face_controls(person))
+        if not face_targets.is_prepared():  # The extension's zip has them, and any other install waits for them once.
+            job_runner.run(person, jobs.prepare_face_targets())
+        face_controls.apply(person)
+    except FaceFitError as error:
+        person.notice = str(error)
+
+
 def _follow_selection(person: Person, context: bpy.types.Context) -> None:
     if viewport.looked_at(context.space_data, person):
         from .photos import gallery
@@ -111,7 +125,7 @@ def register() -> None:
     atexit.register(unregister)  # the bpy module hangs on its way out while properties are registered
     properties.REACTIONS.update({how: partial(_change_shape, how) for how in ("remerge", "reshape", "lock")})
     properties.REACTIONS.update({how: partial(_change_body, how) for how in ("body", "clothes")})
-    properties.REACTIONS.update(select=_follow_selection, heat_map=_switch_heat_map)
+    properties.REACTIONS.update(face=_change_face, select=_follow_selection, heat_map=_switch_heat_map)
     properties.register()
     for name, handler in HANDLERS:
         getattr(bpy.app.handlers, name).append(handler)

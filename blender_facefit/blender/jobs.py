@@ -193,6 +193,10 @@ def texture(person: Person) -> JobRequest:
     return JobRequest("retexture", arguments, apply, rows, on_change=partial(_read_again, texture))
 
 
+def prepare_face_targets() -> JobRequest:
+    return JobRequest("prepare_face_targets", {}, lambda person, nothing: iter(()))
+
+
 def prepare_body(person: Person) -> JobRequest:
     """Return a job that prepares the body's templates, and guesses the sliders that nobody has set."""
     project.require(project.why_no_body(person))

@@ -111,6 +111,12 @@ def prepare_model(parent: Parent, model: str) -> None:
     library.prepare_model(model)
 
 
+def prepare_face_targets(parent: Parent) -> None:
+    from ..core.body import face_targets
+
+    face_targets.prepare()
+
+
 def prepare_body(parent: Parent, head: np.ndarray, photo: Photo | None, landmarker: str) -> Figure:
     """Prepare the body's templates, and return a guess at the sliders."""
     from ..core.body import guess, tailor, template

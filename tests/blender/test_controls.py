@@ -123,7 +123,7 @@ def test_a_stroke_masks_what_it_covers_and_the_eraser_takes_it_back(person):
 def test_each_row_has_a_grade_and_the_best_photo_can_give_the_texture(person, result, model, reopen):
     for photo, fit in zip(reopen().photos, result.fits):
         assert Grade(photo.grade, photo.grade_reason) == grade(model, fit)
-        assert widgets.status(photo)[0] == f"{photo.grade.title()} {photo.score:.1f}°"
+        assert widgets.status(photo)[0] == photo.grade.title()
     person, best = api.people()[0], best_for_texture(model, result.fits)
     person.texture_from_best, person.texture_photo = True, person.photos[best - 1].name
     assert jobs.reconstruct(person).arguments["settings"].texture.best

@@ -67,5 +67,9 @@ def test_a_clip_is_tracked_and_plays_behind_the_head(seen):
     assert len(set(jaws)) > 2 and max(jaws) > 0.25
 
 
+def test_a_button_adds_a_body_with_no_download(seen):
+    assert seen["body"] == "bust"
+
+
 def test_no_panel_or_overlay_raised(seen):
     assert "Traceback" not in seen["log"] and "bpy.rna" not in seen["log"]

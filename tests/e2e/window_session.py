@@ -70,8 +70,19 @@ def track_and_play():
     seen["video size"] = player.image.size[:]
 
 
+def add_a_body():
+    """Each button is found by moving the mouse down the sidebar, so it is in view without scrolling."""
+    yield from window.choose_step("BODY")
+    yield from window.click("facefit.set_body")
+    yield from window.job()
+    seen["body"] = person().body
+    for step, button in (("ANIMATE", "facefit.track"), ("EXPORT", "facefit.set_up_studio")):
+        yield from window.choose_step(step)
+        yield from window.hover(button)
+
+
 def draw_the_closed_panels():
-    for name in ("photo", "settings", "texture", "ranking", "expression", "take", "adjust_take"):
+    for name in ("photo", "settings", "texture", "ranking", "adjust_take"):
         yield from call(bpy.ops.wm.call_panel, name=f"FACEFIT_PT_{name}")
         yield from window.screenshot(name)
         yield from window.press("ESC")
@@ -106,6 +117,7 @@ def session():
     yield from brush_the_forehead()
     first, stroke = vertices(), sculpt()
 
+    yield from window.choose_step("REFINE")
     yield from window.click("facefit.look")
     photo, api = person().photos[0], window.add_on("api")
     nose = api.landmarks(photo)[NOSE_TIP]
@@ -156,6 +168,7 @@ def session():
     yield from window.press("ESC")
     seen["left"] = not window.area().spaces.active.use_local_camera
     yield from track_and_play()
+    yield from add_a_body()
     yield from draw_the_closed_panels()
     Path("seen.json").write_text(json.dumps(seen))
 

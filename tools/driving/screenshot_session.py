@@ -24,8 +24,6 @@ def session() -> window.Steps:
     api, tools = window.add_on("api"), bpy.context.window_manager.facefit
     yield from window.move((600, 500))
     yield from window.press("SPACE", ctrl=True)
-    overlay = window.area().spaces.active.overlay
-    overlay.show_cursor = overlay.show_object_origins = False
     yield from window.open_sidebar()
     yield from window.add_photos("/mnt/photos")
     yield from window.click("facefit.reconstruct")
@@ -36,6 +34,7 @@ def session() -> window.Steps:
     (person,) = api.people()
     person.active = next(row for row, photo in enumerate(person.photos) if photo.score)
     photo = person.photos[person.active]
+    yield from window.choose_step("REFINE")
     yield from window.click("facefit.look")
     marks = np.array([window.on_screen(photo, pixel) for pixel in api.landmarks(photo)])
     tools.show_landmarks = True
@@ -49,10 +48,23 @@ def session() -> window.Steps:
     yield from window.press("ESC")
     person.heat_map = "normal_deviation"
     window.area().spaces.active.shading.color_type = "VERTEX"
-    yield from window.click("facefit.use_expression", below=-62)  # the heading "Fits by Segment"
+    yield from window.click("facefit.rebuild_hair", below=36)  # the heading "Which Photos Count"
     tools.segment = "Nose"
     yield from window.pause(20)
     yield from smooth_screenshot("segments")
+
+    person.heat_map = "NONE"
+    yield from window.choose_step("BODY")
+    api.set_body(person, "full")
+    window.add_on("blender.photos.viewport").face_person(window.area(), person)
+    yield from smooth_screenshot("body")
+    api.set_body(person, "bust")
+    person.destination = "VRM"
+    yield from window.choose_step("EXPORT")
+    yield from window.click("facefit.set_up_studio")
+    yield from smooth_screenshot("export")
+    api.set_body(person, "head")
+    yield from window.choose_step("REFINE")
 
     api.add_photos(person, "/mnt/glasses.png")
     api.merge(person)

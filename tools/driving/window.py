@@ -115,6 +115,11 @@ def open_sidebar() -> Steps:
     yield from pause()
 
 
+def choose_step(name: str) -> Steps:
+    bpy.context.window_manager.facefit.step = name
+    yield from pause()
+
+
 def hover(command: str) -> Steps:
     """Go to the sidebar's button that runs `command`, by moving the mouse down and asking each button."""
     sidebar, manager = region("UI"), bpy.context.window_manager

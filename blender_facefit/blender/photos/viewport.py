@@ -7,6 +7,7 @@ ours to lose in an undo or a saved file.
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 
 import bpy
@@ -16,6 +17,8 @@ from .. import project
 from ..project import Entry, Person
 
 HEAD_BOX = (Vector((-0.12, 0, -0.2)), Vector((0.12, 0, 0.16)))  # metres from the person's origin
+BOXES = {"bust": (Vector((-0.26, 0, -0.38)), HEAD_BOX[1]), "full": (Vector((-0.95, 0, -1.75)), Vector((0.95, 0, 0.2)))}
+STUDIO_LIGHT = "paint.sl"  # the brightest and most even of Blender's, which suits a texture with its own detail
 VIEW_SENSOR_MM = 72  # Blender's viewport camera has twice the usual sensor width.
 
 
@@ -80,7 +83,7 @@ def face_person(area: bpy.types.Area, person: Person) -> None:
     if looked_at(space, person):
         leave(space)
     planes = [entry.plane for entry in person.photos if project.present(entry.plane) and entry.plane.visible_get()]
-    low, high = (Vector(person.origin) + corner for corner in HEAD_BOX)
+    low, high = (Vector(person.origin) + corner for corner in BOXES.get(person.body, HEAD_BOX))
     high.x = max([high.x, *(plane.location.x + 1.4 * plane.empty_display_size for plane in planes)])
     covered = _covered_width(area)
     metres_per_pixel = 1.15 * max((high.x - low.x) / (region.width - covered), (high.z - low.z) / region.height)
@@ -89,6 +92,10 @@ def face_person(area: bpy.types.Area, person: Person) -> None:
     view.view_location = (low + high) / 2 + Vector((covered / 2 * metres_per_pixel, 0, 0))
     view.view_distance = metres_per_pixel * max(region.width, region.height) * space.lens / VIEW_SENSOR_MM
     space.shading.color_type = "TEXTURE" if person.heat_map == "NONE" else "VERTEX"
+    space.overlay.show_cursor = space.overlay.show_object_origins = False  # Both would sit between the eyes.
+    if space.shading.type == "SOLID" and space.shading.light == "STUDIO" and space.shading.studio_light == "Default":
+        with suppress(TypeError):  # A build of Blender may lack it.
+            space.shading.studio_light = STUDIO_LIGHT
 
 
 def main_region(area: bpy.types.Area) -> bpy.types.Region:

@@ -195,6 +195,10 @@ def why_no_body(person: Person | None) -> str:
     return "The body fits only the MakeHuman model: reconstruct the head with that one"
 
 
+def why_no_face_controls(person: Person) -> str:
+    return why_no_head(person) or ("" if person.fitted_model == "makehuman" else "These need the MakeHuman model")
+
+
 def why_no_pose(entry: Entry | None) -> str:
     return "" if entry and entry.posed else "The head has not been fitted to this photo"
 

@@ -22,10 +22,16 @@ from bpy.props import (
 )
 from bpy.types import Collection, Image, Object, PropertyGroup
 
-from ...core.values.figure import AGES, HEIGHTS_M, Figure
+from ...core.values.figure import AGES, FACE_CONTROLS, HEIGHTS_M, Figure
+from .destinations import DESTINATIONS
 
 FORMAT_VERSION = 5
 SEGMENT_NAMES = ("Eyes", "Nose", "Mouth", "Surround")
+BODY_KINDS = [
+    ("head", "None", "The head alone, ending at the neck", 0),
+    ("bust", "Bust", "Clothed shoulders and chest under the head", 1),
+    ("full", "Full", "A whole clothed body with a humanoid skeleton, standing on the ground", 2),
+]
 RELATIVE_PATH = {"PATH_SUPPORTS_BLEND_RELATIVE"} if bpy.app.version >= (4, 5) else set()
 # What a change of a control sets off. `events` fills it in, since the code behind it builds on these properties.
 REACTIONS: dict[str, Callable[[Any, bpy.types.Context], None]] = {}
@@ -53,7 +59,7 @@ _remerge, _reshape = _calls("remerge"), _calls("reshape")
 
 
 def _strength() -> Any:
-    about = "0 is the average face, 1 is the fit, and more exaggerates it"
+    about = "0 is the average face, 1 is what the photos show, and more exaggerates it"
     return _control(FloatProperty, "Strength", about, default=1, min=0, max=4, soft_max=2, update=_reshape)
 
 
@@ -164,6 +170,19 @@ class FaceFitFigure(PropertyGroup):
     sex: _slider("Sex", "The body's shape, from female at 0 to male at 1", (0, 1))
     top_colour: _colour("Top", "The sweater's colour", Figure.top_colour, update=_calls("clothes"))
     trousers_colour: _colour("Trousers", "The trousers' colour", Figure.trousers_colour, update=_calls("clothes"))
+
+
+class FaceFitFace(PropertyGroup):
+    """The plain shape controls."""
+
+    __annotations__ = {
+        name: _control(FloatProperty, name.replace("_", " ").title(), about, min=-1, max=1, update=_calls("face"))
+        for name, (about, _) in FACE_CONTROLS.items()
+    }
+
+
+def _take_density(person: PropertyGroup, context: bpy.types.Context) -> None:
+    person.density = DESTINATIONS[person.destination].density or person.density
 
 
 class FaceFitAvatar(PropertyGroup):
@@ -294,7 +313,7 @@ class FaceFitPerson(PropertyGroup):
         "Colour the head and the fits by a measure",
         items=[
             ("NONE", "Colour", "Show the texture", 0),
-            ("normal_deviation", "Deviation", "The angle between each normal and the average face's", 1),
+            ("normal_deviation", "Deviation", "Where the head differs most from the average face", 1),
             ("confidence", "Confidence", "Where the photos measured the head, and where it is a guess", 2),
         ],
         update=_calls("heat_map"),
@@ -312,19 +331,23 @@ class FaceFitPerson(PropertyGroup):
         default="high",
     )
 
+    destination: _control(
+        EnumProperty,
+        "Destination",
+        "Where the export is going. This sets its format and its level of detail",
+        items=[(name, each.title, each.about.rstrip("."), n) for n, (name, each) in enumerate(DESTINATIONS.items())],
+        update=_take_density,
+    )
     print_height_mm: _control(
         FloatProperty, "Height (mm)", "The height of the printed bust", default=100, min=10, max=2000, precision=0
     )
     avatar: PointerProperty(type=FaceFitAvatar)
 
     body: EnumProperty(
-        items=[
-            ("head", "None", "The head alone, ending at the neck", 0),
-            ("bust", "Bust", "Clothed shoulders and chest under the head", 1),
-            ("full", "Full", "A whole clothed body with a humanoid skeleton, standing on the ground", 2),
-        ],
+        items=BODY_KINDS,
         options=set(),
     )
+    face: PointerProperty(type=FaceFitFace)
     figure: PointerProperty(type=FaceFitFigure)
     lift: FloatVectorProperty()  # the point in the head's object space that stands on the ground; zero with no body
 
@@ -362,7 +385,16 @@ class FaceFitPerson(PropertyGroup):
     notice: StringProperty()
 
 
-CLASSES = (FaceFitRating, FaceFitPhoto, FaceFitSegment, FaceFitRegion, FaceFitFigure, FaceFitAvatar, FaceFitPerson)
+CLASSES = (
+    FaceFitRating,
+    FaceFitPhoto,
+    FaceFitSegment,
+    FaceFitRegion,
+    FaceFitFigure,
+    FaceFitFace,
+    FaceFitAvatar,
+    FaceFitPerson,
+)
 
 
 def register() -> None:

@@ -13,8 +13,10 @@ import bpy
 from .. import events
 from ..host import ADD_ON, IS_EXTENSION
 from . import (
+    body,
     command,
     drawing,
+    export,
     expressions,
     gestures,
     head_operators,
@@ -37,8 +39,10 @@ CLASSES = (
     *lists.CLASSES,
     *panels.CLASSES,
     *refine_panels.CLASSES,
-    *expressions.CLASSES,
+    *body.CLASSES,
     *takes.CLASSES,
+    *expressions.CLASSES,
+    *export.CLASSES,
     preferences.FaceFitPreferences,
 )
 HOOKS = (command, drawing, gestures, live, loader)

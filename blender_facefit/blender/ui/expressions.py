@@ -51,10 +51,15 @@ class FACEFIT_OT_add_visemes(OnArkitKeys):
 
 
 class FACEFIT_PT_expression(Panel):
-    bl_label, bl_parent_id, needs_head = "Expression", "FACEFIT_PT_finish", True
-    bl_options: ClassVar[set[str]] = {"DEFAULT_CLOSED"}
+    bl_label, step, needs_head = "Expression and Pose", "ANIMATE", True
 
     def fill(self, context: bpy.types.Context, layout: bpy.types.UILayout, person: Person) -> None:
+        row = layout.row(align=True)
+        row.operator("facefit.select_rig", text="Pose", icon="ARMATURE_DATA")
+        row.operator("facefit.select_gaze", icon="HIDE_OFF")
+        row = layout.split(factor=0.62, align=True)
+        row.operator("facefit.use_expression", icon="SHAPEKEY_DATA")
+        row.operator("facefit.clear_expression")
         grid, tools = layout.grid_flow(row_major=True, columns=2, align=True), context.window_manager.facefit
         for name in PRESETS:
             grid.operator("facefit.set_expression", text=name.title()).name = name

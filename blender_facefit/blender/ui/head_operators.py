@@ -1,11 +1,9 @@
 # mypy: disable-error-code="valid-type"
-"""Operators that make the head, animate it and export it."""
+"""Operators that make the head and pose it."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 import bpy
-from bpy.props import BoolProperty, EnumProperty, StringProperty
 
 from .. import project
 from ..project import Person
@@ -15,12 +13,6 @@ if TYPE_CHECKING:
     from ..job_runner import JobRequest
 
 PIN_UNDO_STEP = "Edit Pins"
-FORMATS = [
-    ("glb", "glTF", "One .glb file, with textures, shape keys, bones and animation"),
-    ("fbx", "FBX", "One .fbx file, with textures, shape keys, bones and animation"),
-    ("obj", "OBJ", "An .obj file, with its material and textures beside it. The format has no shape keys"),
-    ("usdz", "USD", "One .usdz file, with textures, shape keys, bones and animation"),
-]
 
 
 class Fitting(JobAction):
@@ -51,7 +43,7 @@ class FACEFIT_OT_fit(Fitting):
 class FACEFIT_OT_merge(Fitting):
     """Make the head's shape from the fits and your pins, and leave the texture as it is"""
 
-    bl_idname, bl_label, stop_after = "facefit.merge", "Merge", "shape"
+    bl_idname, bl_label, stop_after = "facefit.merge", "Reshape", "shape"
 
 
 class FACEFIT_OT_refine(Fitting):
@@ -210,41 +202,6 @@ class FACEFIT_OT_select_rig(Selecting):
         return head.get(project.RIG)
 
 
-class FACEFIT_OT_export(OnHead):
-    """Write the head to a file, with its textures"""
-
-    bl_idname, bl_label = "facefit.export", "Export Head"
-    bl_options: ClassVar[set[str]] = set()
-
-    filepath: StringProperty(subtype="FILE_PATH", options={"HIDDEN", "SKIP_SAVE"})
-    check_existing: BoolProperty(default=True, options={"HIDDEN"})
-    format: EnumProperty(name="Format", description="The kind of file", items=FORMATS, options={"SKIP_SAVE"})
-
-    def invoke(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
-        person = project.active_person(context.scene)
-        assert person
-        self.filepath = f"{bpy.path.clean_name(person.head.name)}.{self.format}"
-        context.window_manager.fileselect_add(self)
-        return {"RUNNING_MODAL"}
-
-    def check(self, context: bpy.types.Context) -> bool:
-        """The file browser calls this, so that it warns of the file that will really be replaced."""
-        before, path = self.filepath, Path(self.filepath)
-        if path.suffix.lower()[1:] in (name for name, *_ in FORMATS):
-            self.filepath = before.removesuffix(path.suffix)
-        self.filepath += f".{self.format}"
-        return self.filepath != before
-
-    def act(self, context: bpy.types.Context, person: Person) -> None:
-        from ... import api
-
-        project.require("" if self.filepath else "Give the file to write")
-        if self.properties.is_property_set("format"):
-            self.check(context)
-        api.export(person, self.filepath)
-        self.report({"INFO"}, f"Wrote {self.filepath}")
-
-
 CLASSES = (
     FACEFIT_OT_reconstruct,
     FACEFIT_OT_fit,
@@ -258,5 +215,4 @@ CLASSES = (
     FACEFIT_OT_rebuild_lashes,
     FACEFIT_OT_select_gaze,
     FACEFIT_OT_select_rig,
-    FACEFIT_OT_export,
 )

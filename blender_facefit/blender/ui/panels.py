@@ -10,9 +10,37 @@ from .. import project
 from ..photos import viewport
 from ..project import Person
 from . import live, widgets
+from .tools import SEGMENT_LABELS, STEPS
 from .widgets import Panel, paragraph
 
 GRADE_ICONS = {"good": "CHECKMARK", "fair": "INFO", "poor": "ERROR"}
+
+
+class FACEFIT_PT_steps(Panel):
+    """Shows one step at a time, so that each fits the sidebar and its progress stays in view."""
+
+    bl_label = "Steps"
+    bl_options: ClassVar[set[str]] = {"HIDE_HEADER"}
+
+    @classmethod
+    def poll(cls, context: bpy.types.Context) -> bool:
+        return bool((person := project.active_person(context.scene)) and person.photos)
+
+    def draw(self, context: bpy.types.Context) -> None:
+        layout, tools, person = self.layout, context.window_manager.facefit, project.active_person(context.scene)
+        assert person
+        column, names = layout.column(align=True), list(STEPS)
+        column.scale_y = 1.2
+        for line in (names[:2], names[2:]):
+            row = column.row(align=True)
+            for name in line:
+                row.prop_enum(tools, "step", name)
+        if tools.step == "HEAD":  # That step has these under its own button.
+            return
+        widgets.progress(layout)
+        _messages(layout, person)
+        if not person.shape:
+            paragraph(layout, "Reconstruct the head first, in step 1.", "INFO")
 
 
 class FACEFIT_PT_photos(Panel):
@@ -20,7 +48,7 @@ class FACEFIT_PT_photos(Panel):
 
     @classmethod
     def poll(cls, context: bpy.types.Context) -> bool:
-        return True
+        return widgets.step_of(context) == "HEAD"
 
     def draw(self, context: bpy.types.Context) -> None:
         person = project.active_person(context.scene)
@@ -45,7 +73,7 @@ class FACEFIT_PT_photos(Panel):
     def fill(self, context: bpy.types.Context, layout: bpy.types.UILayout, person: Person) -> None:
         if problem := project.why_closed(person):
             paragraph(layout.box(), problem, "ERROR")
-        rows = min(max(len(person.photos), 2), 8)
+        rows = min(max(len(person.photos), 2), 6)
         widgets.controls(layout, person).template_list(
             "FACEFIT_UL_photos", "", person, "photos", person, "active", rows=rows, maxrows=rows
         )
@@ -96,11 +124,12 @@ class FACEFIT_PT_photo(Panel):
         widgets.optional(layout, entry, "lock_focal", "focal_mm", "Focal Length (mm)")
         if entry.score:
             table = layout.box().column(align=True)
+            table.label(text=f"{entry.score:.1f}° from the average face")
             for rating in entry.ratings:
-                row = table.split(factor=0.35)
+                row = table.split(factor=0.4)
                 row.active = rating.rank >= 0
-                row.label(text=rating.name)
-                row.label(text=f"rank {rating.rank + 1}, weight {rating.weight:.0%}" if row.active else "dropped")
+                row.label(text=SEGMENT_LABELS.get(rating.name, rating.name))
+                row.label(text=f"gives {rating.weight:.0%} of it" if row.active else "others are better")
 
 
 class FACEFIT_PT_head(Panel):
@@ -119,11 +148,7 @@ class FACEFIT_PT_head(Panel):
         steps = column.row(align=True)
         for name in ("fit", "merge", "texture"):
             steps.operator(f"facefit.{name}")
-        _error(layout)
-        if person.shape and not live.now.run:
-            _model_problem(layout, person)
-        for line in person.notice.splitlines():
-            paragraph(layout, line, "INFO")
+        _messages(layout, person)
         for line in person.advice.splitlines():
             paragraph(layout, line, "LIGHT")
         if any(entry.fit for entry in person.photos) and not viewport.looked_at(context.space_data, person):
@@ -169,6 +194,14 @@ def _some(names: list[str]) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
+def _messages(layout: bpy.types.UILayout, person: Person) -> None:
+    _error(layout)
+    if person.shape and not live.now.run:
+        _model_problem(layout, person)
+    for line in person.notice.splitlines():
+        paragraph(layout, line, "INFO")
+
+
 def _error(layout: bpy.types.UILayout) -> None:
     if live.now.error:
         box = layout.box()
@@ -188,6 +221,7 @@ def _model_problem(layout: bpy.types.UILayout, person: Person) -> None:
 
 
 CLASSES = (
+    FACEFIT_PT_steps,
     FACEFIT_PT_photos,
     FACEFIT_MT_more,
     FACEFIT_PT_photo,

@@ -1,4 +1,4 @@
-"""The later panels of the tab: the artist's hands on the head, then animation and export."""
+"""The panels of the second step, in which the artist corrects the head."""
 
 from __future__ import annotations
 
@@ -7,18 +7,18 @@ from typing import ClassVar
 
 import bpy
 
+from ...core.values.figure import FACE_CONTROLS
 from .. import project
 from ..photos import viewport
 from ..project import Entry, Person
 from . import widgets
 from .gestures import BRUSHES
-from .head_operators import FORMATS
-from .tools import HINTS
+from .tools import HINTS, SEGMENT_LABELS
 from .widgets import Panel, paragraph
 
 
 class FACEFIT_PT_look(Panel):
-    bl_label = "Pins and Masks"
+    bl_label, step = "Pins and Masks", "REFINE"
 
     def draw(self, context: bpy.types.Context) -> None:
         layout, tools = self.layout, context.window_manager.facefit
@@ -52,6 +52,8 @@ class FACEFIT_PT_look(Panel):
             column.prop(tools, "show_landmarks")
             column.prop(tools, "auto_refine")
         layout.operator("facefit.clear", text=f"Reset {tools.tool.title()}", icon="TRASH").what = tools.tool
+        if tools.tool != "PINS":
+            layout.operator("facefit.reconstruct", icon="PLAY")
 
 
 def _hint(context: bpy.types.Context, entry: Entry) -> str:
@@ -68,7 +70,7 @@ def _hint(context: bpy.types.Context, entry: Entry) -> str:
 
 
 class FACEFIT_PT_shape(Panel):
-    bl_label, needs_head = "Shape", True
+    bl_label, step, needs_head = "Likeness", "REFINE", True
 
     def fill(self, context: bpy.types.Context, layout: bpy.types.UILayout, person: Person) -> None:
         column = layout.column(align=True)
@@ -76,7 +78,7 @@ class FACEFIT_PT_shape(Panel):
             row = column.row(align=True)
             slider = row.row(align=True)
             slider.active = not part.locked
-            slider.prop(part, "strength", text=name, slider=True)
+            slider.prop(part, "strength", text=SEGMENT_LABELS.get(name, name), slider=True)
             row.prop(part, "locked", text="", icon="LOCKED" if part.locked else "UNLOCKED")
         layout.prop(person, "symmetry")
         row = layout.row(align=True)
@@ -85,12 +87,12 @@ class FACEFIT_PT_shape(Panel):
 
 
 class FACEFIT_PT_ranking(Panel):
-    bl_label, bl_parent_id = "Fits by Segment", "FACEFIT_PT_shape"
+    bl_label, bl_parent_id = "Which Photos Count", "FACEFIT_PT_shape"
     bl_options: ClassVar[set[str]] = {"DEFAULT_CLOSED"}
 
     def fill(self, context: bpy.types.Context, layout: bpy.types.UILayout, person: Person) -> None:
         tools = context.window_manager.facefit
-        layout.row().prop(tools, "segment", expand=True)
+        layout.prop(tools, "segment", text="")
         layout.template_list("FACEFIT_UL_ranking", "", person, "photos", person, "active", rows=3)
         segment = person.segments[tools.segment]
         row = layout.row(align=True)
@@ -99,21 +101,16 @@ class FACEFIT_PT_ranking(Panel):
         widgets.optional(layout, segment, "use_threshold", "threshold", "Own Threshold")
 
 
-class FACEFIT_PT_finish(Panel):
-    bl_label, needs_head = "Animate and Export", True
+class FACEFIT_PT_features(Panel):
+    bl_label, step, needs_head = "Features", "REFINE", True
 
     def fill(self, context: bpy.types.Context, layout: bpy.types.UILayout, person: Person) -> None:
+        if problem := project.why_no_face_controls(person):
+            paragraph(layout, problem)
+            return
         column = layout.column(align=True)
-        row = column.split(factor=0.62, align=True)
-        row.operator("facefit.use_expression", icon="SHAPEKEY_DATA")
-        row.operator("facefit.clear_expression")
-        column.operator("facefit.select_rig", icon="ARMATURE_DATA")
-        column.operator("facefit.select_gaze", icon="HIDE_OFF")
-        layout.row().prop(person, "density", expand=True)
-        row = layout.row(align=True)
-        row.scale_y = 1.25
-        for name, label, _ in FORMATS:
-            row.operator("facefit.export", text=label).format = name
+        for name in FACE_CONTROLS:
+            column.prop(person.face, name, slider=True)
 
 
-CLASSES = (FACEFIT_PT_look, FACEFIT_PT_shape, FACEFIT_PT_ranking, FACEFIT_PT_finish)
+CLASSES = (FACEFIT_PT_look, FACEFIT_PT_features, FACEFIT_PT_shape, FACEFIT_PT_ranking)

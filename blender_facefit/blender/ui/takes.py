@@ -90,7 +90,7 @@ class FACEFIT_OT_watch(Action):
 
 
 class FACEFIT_PT_take(Panel):
-    bl_label, bl_parent_id, needs_head = "Performance", "FACEFIT_PT_finish", True
+    bl_label, step, needs_head = "Performance", "ANIMATE", True
 
     def fill(self, context: bpy.types.Context, layout: bpy.types.UILayout, person: Person) -> None:
         column = layout.column(align=True)

@@ -14,6 +14,14 @@ HINTS = {
     "LANDMARKS": "Brush over wrong landmarks to switch them off. The right button switches them on.",
     "FACE": "Click this person's face. Right-click to let FaceFit choose.",
 }
+STEPS = {
+    "HEAD": ("1 Photos to Head", "Add photos, and make the head from them"),
+    "REFINE": ("2 Refine", "Correct the likeness with pins, masks and sliders"),
+    "BODY": ("3 Body", "Put the head on a clothed bust or a full body"),
+    "ANIMATE": ("4 Animate", "Track a video, import a take, or pose the face"),
+    "EXPORT": ("5 Export", "Write a file for the web, an engine or a printer, or set up a picture"),
+}
+SEGMENT_LABELS = {"Surround": "Rest of Face"}  # for the segments whose stored name is the method's term
 GROUP_PREFIXES = {
     "Brows": ("brow",),
     "Lids": ("eyeBlink", "eyeSquint", "eyeWide"),
@@ -35,6 +43,12 @@ def _redraw(tools: bpy.types.PropertyGroup, context: bpy.types.Context) -> None:
 
 
 class FaceFitTools(bpy.types.PropertyGroup):
+    step: EnumProperty(
+        name="Step",
+        description="The step of the work whose panels are shown",
+        items=[(name, *texts) for name, texts in STEPS.items()],
+        update=_redraw,
+    )
     tool: EnumProperty(
         name="Tool",
         description="What the mouse does on the photo",
@@ -64,7 +78,7 @@ class FaceFitTools(bpy.types.PropertyGroup):
     segment: EnumProperty(
         name="Segment",
         description="The part of the face whose fits are listed",
-        items=[(name, name, f"List the fits for the {name.lower()}") for name in SEGMENT_NAMES],
+        items=[(name, SEGMENT_LABELS.get(name, name), "List the photos for this part") for name in SEGMENT_NAMES],
         update=_redraw,
     )
     key_group: EnumProperty(

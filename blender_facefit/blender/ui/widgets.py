@@ -12,10 +12,10 @@ from . import live
 
 
 class Panel(bpy.types.Panel):
-    """A panel of the FaceFit tab. It shows once there is a photo."""
+    """A panel of the FaceFit tab. It shows once there is a photo, while its step is chosen."""
 
     bl_space_type, bl_region_type, bl_category = "VIEW_3D", "UI", "FaceFit"
-    needs_head = False
+    step, needs_head = "HEAD", False
 
     def fill(self, context: bpy.types.Context, layout: bpy.types.UILayout, person: Person) -> None:
         raise NotImplementedError
@@ -23,13 +23,20 @@ class Panel(bpy.types.Panel):
     @classmethod
     def poll(cls, context: bpy.types.Context) -> bool:
         person = project.active_person(context.scene)
-        return bool(person and person.photos and (person.shape or not cls.needs_head))
+        is_wanted = hasattr(cls, "bl_parent_id") or cls.step == step_of(context)
+        return bool(is_wanted and person and person.photos and (person.shape or not cls.needs_head))
 
     def draw(self, context: bpy.types.Context) -> None:
         person = project.active_person(context.scene)
         assert person
         self.layout.use_property_decorate = False
         self.fill(context, controls(self.layout, person), person)
+
+
+def step_of(context: bpy.types.Context) -> str:
+    """The step whose panels are shown. Without photos there is only the first."""
+    person = project.active_person(context.scene)
+    return context.window_manager.facefit.step if person and person.photos else "HEAD"
 
 
 def controls(layout: bpy.types.UILayout, person: Person | None) -> bpy.types.UILayout:
@@ -80,7 +87,7 @@ def thumbnail(entry: Entry) -> int:
 
 
 def status(entry: Entry) -> tuple[str, str]:
-    """Return a photo's status text, which is a word or a grade with a score, and its icon."""
+    """Return a photo's status text, which is a plain word or a grade, and its icon."""
     if not entry.use:
         return "Off", "BLANK1"
     if project.is_missing(entry):
@@ -89,5 +96,5 @@ def status(entry: Entry) -> tuple[str, str]:
         return "Skipped", "ERROR"
     if entry.score:
         kept = any(rating.rank >= 0 for rating in entry.ratings)
-        return (f"{entry.grade.title()} {entry.score:.1f}°".strip(), "CHECKMARK") if kept else ("Dropped", "X")
-    return ("Placed", "CHECKMARK") if entry.posed or entry.fit else ("New", "BLANK1")
+        return (entry.grade.title() or "Used", "CHECKMARK") if kept else ("Outdone", "X")
+    return ("Used", "CHECKMARK") if entry.posed or entry.fit else ("New", "BLANK1")

@@ -1,4 +1,4 @@
-"""What the user says about the body. The panel uses this, so it needs no numpy."""
+"""What the user says about the body and the features of the face. The panel uses this, so it needs no numpy."""
 
 from __future__ import annotations
 
@@ -8,6 +8,16 @@ Colour = tuple[float, float, float]  # linear RGB
 
 BODIES = ("head", "bust", "full")
 HEIGHTS_M, AGES = (1.3, 2.2), (18, 90)
+# Each plain control of the face: its tooltip, and the MakeHuman targets that it moves together.
+FACE_CONTROLS = {
+    "weight": ("A leaner or a fuller face", ("head-fat",)),
+    "jaw_width": ("A narrower or a wider jaw", ("chin-bones",)),
+    "chin_length": ("A shorter or a longer chin", ("chin-height",)),
+    "cheekbones": ("Flatter or stronger cheekbones", ("l-cheek-bones", "r-cheek-bones")),
+    "nose_size": ("A smaller or a larger nose", ("nose-scale-horiz", "nose-scale-vert", "nose-scale-depth")),
+    "nose_width": ("A narrower or a wider nose", ("nose-scale-horiz",)),
+    "lips": ("Thinner or fuller lips", ("mouth-upperlip-volume", "mouth-lowerlip-volume")),
+}
 
 
 @dataclass(frozen=True)
