@@ -43,8 +43,8 @@ def play(folder, camera, side, shots):
 
 
 def visit(folder, page, *packages):
-    """What one of the pages beside this file reports of the files in `folder`."""
-    shutil.copy(Path(__file__).with_name(page), folder / "index.html")
+    """What a page reports of the files in `folder`. Its path counts from this file's folder."""
+    shutil.copy(Path(__file__).parent / page, folder / "index.html")
     for name in ("three", *packages):
         (folder / name.rpartition("/")[2]).symlink_to(library(name))
     answers = Queue()
