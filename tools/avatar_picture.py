@@ -36,7 +36,7 @@ def main() -> None:
         shutil.copy(options.walk, Path(name, "walk.fbx"))
         seen = import_module("tests.three_js").visit(Path(name), PAGE)
     views = np.array([shot["picture"][..., :3] for shot in seen["shots"]])
-    photo = ImageOps.fit(Image.open(options.photo).convert("RGB"), (views.shape[2], views.shape[1]))
+    photo = np.array(ImageOps.fit(Image.open(options.photo).convert("RGB"), (views.shape[2], views.shape[1])))
     first, *rest = (Image.fromarray(np.hstack([photo, *row])) for row in np.split(views, len(views) // VIEWS))
     first.save(options.out, save_all=True, append_images=rest, duration=round(seen["frame_ms"]), loop=0)
 

@@ -15,6 +15,7 @@ from mathutils import Color, Vector
 from ...core.body import figure, template
 from ...core.body.template import BodyTemplate, Surface
 from ...core.model.morphable import MorphableModel
+from ...core.values.errors import FaceFitError
 from ...core.values.figure import Colour, Figure
 from .. import objects, project
 from ..project import Person, stored
@@ -45,6 +46,9 @@ def require_possible(person: Person) -> None:
     project.require(project.why_no_body(person))
     owner = person.head
     project.require("" if armature.can_pose(owner) else f"{owner.name} has no FaceFit rig for a body to join")
+    with objects.editable(owner):
+        is_intact = head.is_intact(owner, stored.model(person))
+    project.require("" if is_intact else f"{owner.name} has another topology, so no body can be fitted to it")
     if armature.is_on_a_body(owner) and not body_rig.is_humanoid(armature.rig_of(owner)):
         project.require(f"{owner.name} is attached to a body of yours already")
 
@@ -58,7 +62,7 @@ def choose(person: Person, kind: str, guess: Figure | None = None) -> None:
     if guess:
         fill_in(person, guess)
     person.body = kind
-    follow(person)
+    _fit(person)
     if thing := of(person.head):
         paint(person, thing)
 
@@ -71,7 +75,14 @@ def fill_in(person: Person, guess: Figure) -> None:
 
 
 def follow(person: Person) -> None:
-    """Fit the body and its bones to the head and the sliders as they are now."""
+    """Fit the body to the head and the sliders as they are now. If that cannot be done, the panel says why."""
+    try:
+        _fit(person)
+    except FaceFitError as error:
+        project.tell(person, str(error))
+
+
+def _fit(person: Person) -> None:
     owner = person.head
     if not project.present(owner) or owner.library or not (person.body in KINDS or of(owner) or any(person.lift)):
         return
