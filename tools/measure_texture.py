@@ -27,6 +27,7 @@ from blender_facefit.core.pipeline import reconstruct
 from blender_facefit.core.texture.bake import make_textures
 from blender_facefit.core.texture.choose import Posed
 from blender_facefit.core.texture.photos import blend_photos
+from blender_facefit.core.texture.prior import prior_of
 from blender_facefit.core.texture.surface import Surface
 from blender_facefit.core.values.job import Photo, Settings, TextureSettings
 from blender_facefit.core.values.observation import Crop, Observation
@@ -119,10 +120,12 @@ def _wall(crop: Crop) -> np.ndarray:
 def background(case: Case) -> float:
     """The square millimetres of the head whose colour is read from the wall, each by the wall's share in it."""
     surface = Surface(case.model, case.head.vertices)
-    blend = blend_photos(surface, list(filter(None, case.views)), False, lambda fraction, message: None)
+    blend = blend_photos(
+        surface, list(filter(None, case.views)), prior_of(case.model), False, lambda fraction, message: None
+    )
     assert blend is not None
     walls = [sample(_wall(layer.shot.observation.crop), layer.shot.in_crop(layer.pixels)) for layer in blend.layers]
-    return 1e6 * float(surface.areas @ surface.atlas.gather(blend.trust * np.sum(np.multiply(walls, blend.parts), 0)))
+    return 1e6 * float(surface.areas @ surface.atlas.gather(blend.own * np.sum(np.multiply(walls, blend.parts), 0)))
 
 
 def turnaround(case: Case, colour: np.ndarray, side: int = 256) -> np.ndarray:

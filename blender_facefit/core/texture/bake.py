@@ -12,24 +12,23 @@ import numpy as np
 from ..hair.paint import paint_hair
 from ..hair.photo import Source
 from ..hair.sheet import Sheet
-from ..imaging.colour import logarithm, without_sheen
-from ..imaging.kernels import times
+from ..imaging.colour import logarithm, median, without_sheen
 from ..imaging.lighting import to_srgb
-from ..imaging.picture import sample
 from ..model.morphable import MorphableModel
 from ..system.parallel import release_memory
 from ..system.progress import Progress, part, quietly, saying
 from ..values.job import TextureSettings
 from ..values.observation import Label
 from ..values.results import Textures
+from .albedo import Albedo, separate
 from .atlas import GRID
 from .choose import Posed, choose_views
 from .compose import complete, project_photos
-from .fill import BROWN, Fill, expected_colours, hair_colour, make_fill, stubble_colour
-from .photos import Blend, blend_photos
+from .fill import BROWN, Fill, hair_colour, make_fill, stubble_colour
+from .photos import Blend, blend_photos, empty_blend
+from .prior import SkinPrior, prior_of
 from .relief import make_relief
 from .surface import Surface
-from .tones import skin_tone
 
 
 def _levels(linear: tuple[float, float, float]) -> np.ndarray:
@@ -58,23 +57,23 @@ def make_textures(
     hair's `sheets` get a map of their own. A `cropped` head has stubble at most, and a `shaven` one has no hair painted
     on."""
     surface = Surface(model, vertices)
-    expected = expected_colours(surface, colours)
-    expected_tone = skin_tone(surface, expected, surface.skin)
+    prior = prior_of(model)
     chosen = choose_views(surface, views, settings.photo)
     chosen = list(map(_without_hair, chosen)) if shaven else chosen
-    blend = blend_photos(surface, chosen, settings.keep_light, progress, cropped=cropped)
-    blend = blend or Blend([], [], np.zeros((GRID, GRID), np.float32), expected_tone, [])
+    blend = blend_photos(surface, chosen, prior, settings.keep_light, progress, cropped=cropped)
+    blend = blend or empty_blend(median(logarithm(to_srgb(colours) / np.float32(255)), surface.areas * surface.bare))
     hair = None if shaven else stubble_colour(blend) if cropped else hair_colour(blend)
     dye = np.zeros(3, np.float32)
     if hair is not None and settings.hair_colour:
         dye = logarithm(_levels(settings.hair_colour)) - hair[:3].astype(np.float32)
         dyed = [layer.brightened(dye * layer.share(Label.HAIR)[..., None]) for layer in blend.layers]
-        blend, hair = replace(blend, layers=dyed), hair + np.r_[dye, 0]
+        mix = blend.colours * np.exp(dye * blend.cover.hair[..., None])
+        blend, hair = replace(blend, layers=dyed, colours=mix), hair + np.r_[dye, 0]
     sources = [
         Source(layer.shot.observation.hair_crop, layer.shot.photo_camera, exposure, np.exp(dye))
         for layer, exposure in blend.in_colour()
     ]
-    textures = _skin(surface, blend, hair, expected + blend.tone - expected_tone, settings, progress)
+    textures = _skin(surface, prior, blend, hair, settings, progress)
     if not sheets:
         return textures
     del surface, blend
@@ -86,26 +85,24 @@ def make_textures(
 
 def _skin(
     surface: Surface,
+    prior: SkinPrior,
     blend: Blend,
     hair: np.ndarray | None,
-    expected: np.ndarray,
     settings: TextureSettings,
     progress: Progress,
 ) -> Textures:
-    """The head's own maps. `hair` and `expected` are as `make_fill` takes them."""
-    own, twins, step = blend.trust, surface.atlas.twins, saying(progress, "Painting the texture")
-    mirrored = (1 - own) * sample(own, twins)
+    """Bake the head's own maps. `hair` is as `make_fill` takes it."""
+    step = saying(progress, "Painting the texture")
 
-    def fill_in() -> Fill:
-        mix = blend.colours()
-        mix += times(sample(mix, twins) - mix, mirrored / (own + mirrored + 1e-9))
-        return make_fill(surface, blend, hair, expected, mix, own + mirrored)
+    def fill_in() -> tuple[Albedo, Fill]:
+        albedo = separate(surface, prior, blend, settings.keep_light)
+        return albedo, make_fill(surface, prior, blend, albedo, hair)
 
     with ThreadPoolExecutor(1) as spare_core:
         filling = spare_core.submit(fill_in)
         photos = project_photos(blend.layers, blend.parts, -(-settings.size // GRID), part(step, 0.55, 0.7))
-    fill, iris = filling.result(), _levels(settings.iris_colour) if settings.iris_colour else None
-    colour = complete(surface, photos, own, mirrored, fill, blend, iris, part(step, 0.7, 0.8))
+    (albedo, fill), iris = filling.result(), _levels(settings.iris_colour) if settings.iris_colour else None
+    colour = complete(surface, photos, albedo, fill, blend, iris, part(step, 0.7, 0.8))
     step = part(saying(progress, "Making the normal and roughness maps"), 0.8, 0.85)
     maps = (colour if settings.keep_light else without_sheen(colour), *make_relief(surface, colour, fill.hair, step))
     return Textures(*(cv2.resize(image, (settings.size,) * 2, interpolation=cv2.INTER_AREA) for image in maps))

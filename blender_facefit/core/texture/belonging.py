@@ -14,7 +14,7 @@ from .surface import Surface
 
 # Trust rises from 0 to 1 over these distances, as the segmentation is inexact and edges blur and cast shadows.
 FROM_BACKGROUND_M, FROM_CLOTHES_M, FROM_THINGS_M = (0.0012, 0.005), (0.003, 0.009), (0.003, 0.009)
-FROM_STRAY_M = (0.001, 0.005)
+FROM_STRAY_M, FROM_GLASSES_M = (0.001, 0.005), (0.001, 0.003)
 TRIMMING_M, LEAST_FACE_M2 = (0.015, 0.025), 0.0015
 FACE = (Label.SKIN, Label.LIPS, Label.EYES, Label.TEETH, Label.BROWS, Label.BEARD, Label.EARS, Label.NECK)
 STRAND_M = 0.007  # Hair narrower than this is a stray strand.
@@ -51,7 +51,8 @@ def own_pixels(shot: Shot, surface: Surface) -> np.ndarray:
     margins = (
         (shot.shows(Label.BACKGROUND), FROM_BACKGROUND_M),
         (shot.shows(Label.CLOTHES), FROM_CLOTHES_M),
-        (shot.shows(Label.THING, Label.GLASSES), FROM_THINGS_M),
+        (shot.shows(Label.THING), FROM_THINGS_M),
+        (shot.shows(Label.GLASSES), FROM_GLASSES_M),
         (strands, FROM_STRAY_M),
     )
     own = np.prod([_openings(shot, surface), *(smoothstep(*span, distance(what)) for what, span in margins)], 0)

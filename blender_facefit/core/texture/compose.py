@@ -17,6 +17,7 @@ from ..model.morphable import Part
 from ..model.openings import EYES, eye_centres
 from ..system.progress import Step
 from ..values.landmarks import EYE_RINGS
+from .albedo import Albedo
 from .atlas import GRID
 from .eyes import measure_eyes, paint_eye
 from .fill import Fill
@@ -29,6 +30,7 @@ from .tiles import Tile, by_tiles
 # The lid margins' colours are factors on the skin's: the upper lies under the lashes, and the lower is pink.
 UPPER_MARGIN, LOWER_MARGIN, MARGIN_COVER = 0.22, np.array([0.95, 0.8, 0.82]), 0.7
 LIP_LINE = 0.3  # The line between the lips is darkened by this fraction, as it is too fine for the mesh to shade.
+BROW_STRANDS = np.array([0.4, 3, 0.4], np.float32)  # This scales the noise so that a brow's hairs lie along it.
 CROWN = unit(np.array([0, 1, -0.55], np.float32))  # the direction from the skull's centre to the hair whorl
 
 
@@ -61,15 +63,13 @@ def project_photos(layers: Sequence[Layer], parts: Sequence[np.ndarray], zoom: i
 def complete(
     surface: Surface,
     photos: np.ndarray,
-    own: np.ndarray,
-    mirrored: np.ndarray,
+    albedo: Albedo,
     fill: Fill,
     blend: Blend,
     iris: np.ndarray | None,
     progress: Step,
 ) -> np.ndarray:
-    """Compose the final albedo map. `own` and `mirrored` are each cell's weights for the projected `photos` and for
-    their mirror image. `iris` is the eye colour that the artist chose, if any."""
+    """Compose the final albedo map. `iris` is the eye colour that the artist chose, if any."""
     model, atlas = surface.model, surface.atlas
     points, teeth = atlas.spread(surface.vertices), atlas.spread(tooth_places(model, surface.vertices))
     centres = eye_centres(model, surface.vertices) if surface.has_eyeballs else np.empty((0, 3))
@@ -79,21 +79,22 @@ def complete(
     upper, lower = (
         atlas.shares(MARGIN_COVER * zone)[..., None] for zone in (surface.upper_margins, surface.lower_margins)
     )
-    skin, grey = 255 * np.exp(blend.tone), bool(blend.layers) and blend.in_colour()[0][0].shot.is_monochrome
+    skin, grey = 255 * np.exp(blend.tone), blend.is_monochrome
     uncovered = (1 - upper - lower).clip(0) * (1 - LIP_LINE * atlas.shares(surface.lip_line)[..., None])
     margins = (
         upper * skin * UPPER_MARGIN + lower * skin * (LOWER_MARGIN @ LUMINANCE if grey else LOWER_MARGIN)
     ).astype(np.float32)
-    rest = 1 - own - mirrored
-    filling, contrast = 255 * fill.colours * rest[..., None], atlas.shares(fill.contrast)
-    combed = atlas.shares(fill.hair) * fill.straightness
+    own, mirrored = (times(albedo.gain, share * albedo.detail) for share in (blend.own, blend.mirrored))
+    rest = 1 - blend.trust * albedo.detail
+    filling, contrast, combed = times(fill.colours, 255 * rest), fill.contrast, fill.combed
     along = (points @ CROWN)[..., None] * CROWN
     strands = (points - along) / (np.linalg.norm(points - along, axis=-1, keepdims=True) + 0.01) * 0.08 + 0.12 * along
+    strands = np.where(cv2.dilate(fill.brows, np.ones((5, 5)))[..., None] > 0, points * BROW_STRANDS, strands)
 
     def paint(tile: Tile) -> np.ndarray:
-        colours = times(tile.cut(photos), tile.enlarge(own))
+        colours = tile.cut(photos) * tile.enlarge(own)
         if tile.cut(mirrored).any():
-            colours += times(sample(photos, tile.enlarge(atlas.twins) * tile.zoom), tile.enlarge(mirrored))
+            colours += sample(photos, tile.enlarge(atlas.twins) * tile.zoom) * tile.enlarge(mirrored)
         here = tile.enlarge(points)
         if tile.cut(rest).max() > 1e-3:
             grain = noise(here * 1500) + 0.6 * noise(here * 550)

@@ -55,7 +55,7 @@ def _measure(shot: Shot, side: int, gain: np.ndarray) -> tuple[np.ndarray, float
     radius, turns = float(np.linalg.norm(rim - centre, axis=1).mean()), np.arange(SAMPLES) * 2 * np.pi / SAMPLES
     points = centre + radius * np.r_[RINGS, SCLERA_RINGS][:, None, None] * np.c_[np.cos(turns), np.sin(turns)]
     inside = np.array([[cv2.pointPolygonTest(lids, tuple(point), True) for point in ring] for ring in points])
-    clear = shot.shows(Label.EYES, Label.SKIN) * (1 - shot.healed)
+    clear = shot.shows(Label.EYES, Label.SKIN).astype(np.float32)
     shown = (inside > INSIDE_LIDS_M / PIXEL_M) * sample(clear, points, cv2.BORDER_CONSTANT)
     if (shown[:3].sum(1) < LEAST_SAMPLES).any() or np.linalg.norm(lids[4] - lids[12]) * PIXEL_M < LEAST_HEIGHT_M:
         return nothing

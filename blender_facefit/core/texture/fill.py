@@ -9,41 +9,46 @@ import cv2
 import numpy as np
 
 from ..geometry.mesh import smoothstep
-from ..geometry.smoothing import FAR_M, NEAR_M
+from ..geometry.smoothing import FAR_M
 from ..imaging.colour import logarithm, median
-from ..imaging.lighting import LUMINANCE, to_srgb
+from ..imaging.kernels import exp, times
+from ..imaging.lighting import LUMINANCE
+from ..imaging.noise import noise
 from ..imaging.picture import sample
 from ..model.morphable import Part
 from ..values.landmarks import INNER_LIPS
 from ..values.observation import Label
+from .albedo import Albedo
+from .atlas import GRID
 from .layer import gathered
 from .photos import Blend
+from .prior import SkinPrior
 from .shot import PIXEL_M, Shot
 from .surface import Surface
 
 LININGS = {Part.SOCKET: (0.66, 0.4, 0.37), Part.MOUTH: (0.52, 0.24, 0.24), Part.TONGUE: (0.66, 0.35, 0.35)}
-PLAIN_CONTRAST, SKIN_GRAIN = 0.01, 0.7  # the default log contrast; the fraction of the cheeks' contrast that is grain
-DETAIL_BOX = (9, 9)  # Anything finer than this box, in atlas cells or a shot's pixels, is detail.
+PLAIN_CONTRAST = 0.01  # in log colour
+DETAIL_BOX = (9, 9)  # Anything finer than this box, in a shot's pixels, is detail.
 DENSE_STUBBLE, STUBBLE_GRAIN = (0.1, 0.9), 0.08  # a range of log brightness below the skin's; contrast per unit of it
 GLOSSY_QUANTILE, BROW_QUANTILE = 0.5, 0.25  # Sheen brightens hair and lips, and skin shows through brows.
 LEAST_PATCH_M2, WELL_SEEN_M2 = 1e-4, 0.003
 BROWN, GREY_TONE = np.log([0.24, 0.19, 0.155]), 0.05  # in log colour
-HAIRLINE = (0.25, 0.75)  # A synthesised hairline fades in over this range of hair coverage.
+HAIRLINE = (0.2, 0.9)  # A synthesised hairline fades in over this range of hair coverage.
 HAIR_STANDS_M = 0.009  # the hair's height above the skull
 COVERED = (0.1, 0.4)  # As hair covers this much of a zone's visible part, it comes to cover the unseen part too.
-NEAR_SEEN, NEAR_HAIR = (
-    (0.02, 0.3),
-    (0.4, 0.1),
-)  # Over these ranges of nearby seen area and nearby hair, colours come to diffuse further.
-KNOWN_M, UNSEEN_M, BESIDE_SEEN_M, LINING_M = 0.0005, 0.004, 0.009, 0.002  # diffusion lengths
+UNSEEN_M, BESIDE_SEEN_M = 0.004, 0.009  # diffusion lengths
+RAGGED, RAGGED_M = 0.05, 0.0008  # the noise in the coverage at a hairline, and its scale
+BROW_EDGE, LEAST_BROW_CELLS = (0.3, 0.8), 20  # A guessed brow fades in over this range of the prior's probability.
+BROW_DENSITY, BROW_CONTRAST, BROW_DARKER = 0.8, 0.12, 0.25  # The last two are in log colour.
 
 
 @dataclass(frozen=True)
 class Fill:
     colours: np.ndarray  # (G, G, 3)
-    contrast: np.ndarray  # (V,) of the fine detail, in log colour
+    contrast: np.ndarray  # (G, G) of the fine detail, in log colour
     hair: np.ndarray  # (V,) from 0 to 1
-    straightness: float
+    combed: np.ndarray  # (G, G) how far the fine detail runs in strands
+    brows: np.ndarray  # (G, G) the cover of the brows that were guessed
 
 
 def straightness(surface: Surface, shots: Sequence[Shot]) -> float:
@@ -109,6 +114,7 @@ def _coverage(surface: Surface, blend: Blend, label: Label, zone: np.ndarray, us
         maps = np.dstack([shot.shows(label), shot.shows(label) | bare]).astype(np.float32)
         places = surface.atlas.spread(shot.camera.project(shot.vertices + lift))
         votes += surface.atlas.gather(sample(maps, places)) * smoothstep(0, 0.2, shot.facing)[:, None]
+    votes += (1 - votes[:, 1:].clip(0, 1)) * votes[surface.model.mirror]
     share, known = votes[:, 0] / (votes[:, 1] + 1e-6), votes[:, 1].clip(0, 1) * surface.skin
     weights = surface.areas * zone * known
     overall = (weights @ share + LEAST_PATCH_M2 * usual) / (weights.sum() + LEAST_PATCH_M2)
@@ -116,68 +122,80 @@ def _coverage(surface: Surface, blend: Blend, label: Label, zone: np.ndarray, us
     return surface.relax((goal + known * (share - goal))[:, None], UNSEEN_M + (1 - known) * BESIDE_SEEN_M)[:, 0]
 
 
-def expected_colours(surface: Surface, albedo: np.ndarray) -> np.ndarray:
-    """Return (V, 3), the log of the fitted skin albedo, extended smoothly into the mouth and the eye sockets."""
-    logs = logarithm(to_srgb(albedo) / np.float32(255))
-    usual = median(logs, surface.areas * surface.skin)
-    return usual + surface.average(logs - usual, surface.skin, NEAR_M, 1e-4)
+def _extended(surface: Surface, logs: np.ndarray, weights: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """Return (V, 3) log colours that continue the weighted cells nearby, and fade to `usual` further off."""
+    seen, known = gathered(surface, logs, weights)
+    return usual + surface.average(seen - usual, known, FAR_M, 0.1)
 
 
-def make_fill(
-    surface: Surface,
-    blend: Blend,
-    hair: np.ndarray | None,
-    expected: np.ndarray,
-    colours: np.ndarray,
-    trust: np.ndarray,
-) -> Fill:
-    """Extend the (G, G, 3) `colours` outwards from where they are trusted. Further off they fade to the `hair` colour
-    on the scalp, and to the `expected` log colours elsewhere."""
-    tone, shots = blend.tone, [layer.shot for layer in blend.layers]
-    model, grey = surface.model, logarithm(colours @ LUMINANCE)
-    detail = np.abs(grey - cv2.blur(grey * trust, DETAIL_BOX) / (cv2.blur(trust, DETAIL_BOX) + 1e-6))
-    # The fourth channel is the contrast of the fine detail, which is diffused like a colour.
-    seen, known = gathered(surface, np.dstack([logarithm(colours), detail.clip(0, 0.2)]), trust)
-    cheeks = surface.areas * surface.bare * known
-    grain = np.full(len(seen), SKIN_GRAIN * median(seen, cheeks)[3] if cheeks.any() else PLAIN_CONTRAST)
-    expected, goals = np.c_[expected, grain], np.zeros_like(seen)
-    covers = np.zeros((2, len(seen)), np.float32)
-    if hair is not None:
-        # If enough hair was projected, its colour is preferred, because it has been delit.
-        lying = surface.areas * known * surface.crown * surface.atlas.gather(blend.share(Label.HAIR))
-        hair = np.r_[median(seen, lying)[:3], hair[3]] if lying.sum() > WELL_SEEN_M2 else hair
-        # Even a balding head has hair at the back, unless the photos show no hair at all.
-        covers[0] = _coverage(surface, blend, Label.HAIR, surface.hairy, 1) * (1 - surface.hairless)
-        covers[0] = smoothstep(*HAIRLINE, covers[0])
-        covers[0] = np.maximum(
-            covers[0], surface.hairy * surface.back * (_labelled_colour(blend, Label.HAIR, 0.5) is not None)
-        )
-        goals += covers[0, :, None] * (hair - expected)
-    if (beard := _labelled_colour(blend, Label.BEARD, GLOSSY_QUANTILE)) is not None:
-        covers[1] = _coverage(surface, blend, Label.BEARD, surface.jaw, 0) * surface.jaw
-        goals += covers[1, :, None] * (beard - expected - goals)
-    seen[:, 3] += (grain - seen[:, 3]) * (1 - covers.max(0))
-    clear_of_hair = smoothstep(*NEAR_HAIR, surface.blur(covers.max(0), FAR_M))
-    reach = UNSEEN_M + BESIDE_SEEN_M * smoothstep(*NEAR_SEEN, surface.blur(known, FAR_M)) * clear_of_hair
-    reach += BESIDE_SEEN_M * surface.back * covers[0]
-    # An ear that is hidden by hair must still get the skin's colour.
-    covered = surface.auricles * smoothstep(0.3, 0.1, surface.average(known[:, None], surface.auricles, FAR_M)[:, 0])
-    reach += smoothstep(0.025, 0.01, surface.from_ears) * surface.hairy * (UNSEEN_M - reach)
-    reach += covered * (LINING_M - reach)
+def _brows(prior: SkinPrior, blend: Blend) -> np.ndarray:
+    """Return the (G, G) cover of the usual brows, moved up or down onto as much of the person's own as shows."""
+    shown = blend.cover.brows * blend.trust
+    x, y = prior.brow_places[shown > 0.5].T
+    rows, columns = np.indices(prior.brows.shape) + 0.5
+    usual = np.interp(x, columns[0], (rows * prior.brows).sum(0) / (prior.brows.sum(0) + 1e-6))
+    weights = np.interp(x, columns[0], prior.brows.max(0))
+    rise = np.array([0, weights @ (y - usual) / (weights.sum() + LEAST_BROW_CELLS)], np.float32)
+    return smoothstep(*BROW_EDGE, sample(prior.brows, prior.brow_places - rise, cv2.BORDER_CONSTANT))
+
+
+def _linings(surface: Surface, tone: np.ndarray) -> np.ndarray:
+    """Return the (V, 3) log colours of the eye sockets and the inside of the mouth, which darkens with depth."""
+    colours = np.zeros_like(surface.vertices)
     depth = surface.marks[INNER_LIPS, 2].max() - surface.vertices[:, 2]
     for part, colour in LININGS.items():
-        rows = model.parts == part
+        rows = surface.model.parts == part
         shade = 0.5 * min(0, float(tone @ LUMINANCE) + 0.45) - (part != Part.SOCKET) * smoothstep(0.01, 0.07, depth)
-        goals[rows, :3], reach[rows] = np.log(colour) + shade[rows, None] - expected[rows, :3], LINING_M
+        colours[rows] = np.log(colour) + shade[rows, None]
+    return colours
+
+
+def make_fill(surface: Surface, prior: SkinPrior, blend: Blend, albedo: Albedo, hair: np.ndarray | None) -> Fill:
+    """Lay the linings, lips, brows, beard and hair over the bare skin. `hair` is its log colour and contrast."""
+    model, atlas, tone = surface.model, surface.atlas, blend.tone
+    seen, roots = logarithm(blend.colours * albedo.gain), exp(albedo.skin / 2)
+    contrast, covered = np.full((GRID, GRID), albedo.grain, np.float32), np.zeros(len(surface.vertices), np.float32)
+
+    def lay(logs: np.ndarray, cover: np.ndarray, grain: float) -> None:
+        # Colours are mixed as square roots. In log space, black hair's faint tint would stain the skin beside it; with
+        # no transform, skin would swamp the hair.
+        roots[:] += times(atlas.spread(np.exp(logs / 2)) - roots, cover)
+        contrast[:] += cover * (grain - contrast)
+
+    lined = np.isin(model.parts, list(LININGS))
+    lay(np.where(lined[:, None], _linings(surface, tone), tone), atlas.shares(lined), PLAIN_CONTRAST)
     # A smile rolls much of the lips out of sight, so their own colour is extended into the mouth.
-    if (lips := _labelled_colour(blend, Label.LIPS, GLOSSY_QUANTILE)) is not None:
-        inner = np.maximum(model.regions["lips"], (model.parts == Part.MOUTH) * surface.near_lips)
-        goals[:, :3] += inner[:, None] * (lips[:3] - expected[:, :3] - goals[:, :3])
-    pull, hold = (1 / reach**2)[:, None], (known**3 / KNOWN_M**2)[:, None]
-    # Colours are mixed as square roots. In log space, black hair's faint tint would stain the skin beside it; with no
-    # transform, skin would swamp the hair.
-    roots = (pull * np.exp(goals / 2) + hold * np.exp((seen - expected) / 2)) / (pull + hold)
-    field = expected + 2 * np.log(surface.relax(roots, (pull + hold)[:, 0] ** -0.5))
-    return Fill(
-        np.exp(surface.atlas.spread(field[:, :3])), field[:, 3], covers.max(0).clip(0, 1), straightness(surface, shots)
+    lips = _labelled_colour(blend, Label.LIPS, GLOSSY_QUANTILE)
+    usual = tone + (prior.lips @ LUMINANCE if blend.is_monochrome else prior.lips) if lips is None else lips[:3]
+    inner = np.maximum(model.regions["lips"], np.maximum(model.parts == Part.MOUTH, surface.rims) * surface.near_lips)
+    lay(np.tile(usual, (len(inner), 1)), atlas.shares(inner), albedo.grain)
+
+    brows = _brows(prior, blend)
+    found = _labelled_colour(blend, Label.BROWS, BROW_QUANTILE, edge=1)
+    usual = (
+        np.minimum((tone + (BROWN if hair is None else hair[:3])) / 2, tone - BROW_DARKER)
+        if found is None
+        else found[:3]
     )
+    lay(np.tile(usual, (len(inner), 1)), BROW_DENSITY * brows, BROW_CONTRAST)
+
+    ragged = RAGGED * noise(atlas.spread(surface.vertices * np.array([1, 0.4, 1], np.float32) / RAGGED_M))
+    if (beard := _labelled_colour(blend, Label.BEARD, GLOSSY_QUANTILE)) is not None:
+        covered = _coverage(surface, blend, Label.BEARD, surface.jaw, 0) * surface.jaw
+        logs = _extended(surface, seen, blend.trust * blend.cover.beard, beard[:3])
+        lay(logs, smoothstep(*HAIRLINE, atlas.spread(covered) + ragged), beard[3])
+    if hair is not None:
+        # Even a balding head has hair at the back, unless the photos show no hair at all.
+        at_back = surface.hairy * surface.back * any(layer.shot.shows(Label.HAIR).any() for layer in blend.layers)
+        scalp = np.maximum(_coverage(surface, blend, Label.HAIR, surface.hairy, 1) * (1 - surface.hairless), at_back)
+        # If enough hair was projected, its colour is preferred, because it has been delit.
+        projected, known = gathered(surface, seen, blend.trust * blend.cover.hair)
+        lying = surface.areas * known * surface.crown
+        usual = median(projected, lying) if lying.sum() > WELL_SEEN_M2 else hair[:3]
+        logs = _extended(surface, seen, blend.trust * blend.cover.hair, usual)
+        lay(logs, smoothstep(*HAIRLINE, atlas.spread(scalp) + ragged), hair[3])
+        covered = np.maximum(covered, smoothstep(*HAIRLINE, scalp))
+    # Where the photos show the cell, only its finest detail can be missing.
+    roots += times(exp(albedo.skin / 2) - roots, blend.trust * albedo.bare)
+    combed = np.maximum(atlas.shares(covered) * straightness(surface, [layer.shot for layer in blend.layers]), brows)
+    return Fill(roots**2, contrast, covered.clip(0, 1), combed, brows)

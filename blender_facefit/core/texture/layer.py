@@ -24,12 +24,16 @@ HIDDEN_BEHIND_M = 0.003
 FROM_EDGE_M, CLEAR_OF_EDGE_M = (0.0005, 0.004), 0.012  # distances from an occluding edge: trusted, and at full quality
 GRAZING, HAIR_GRAZING = (0.15, 0.45), 0.12  # the view-angle cosines over which skin fades in; an offset for hair
 TYPICAL_MISFIT_M, TYPICAL_EXPRESSION_M = 0.003, 0.005
-# The quality is multiplied by these at an occluding edge, on overexposed pixels and on inpainted ones.
-AT_EDGE, BURNT, HEALED = 0.4, 0.6, 0.3
+AT_EDGE, BURNT = 0.4, 0.6  # The quality is multiplied by these at an occluding edge, and on overexposed pixels.
 BURNING = (0.9, 1)  # the range of the green channel over which a pixel becomes overexposed
 SHARPNESS_POWER, RESOLUTION_POWER, DOUBT_POWER = 0.5, 0.15, 0.3
 FINEST_ZOOM = 0.2  # A photo of any higher resolution gets no extra weight.
 NO_DEPTH_M = 100
+BARE = (Label.SKIN, Label.EARS, Label.NECK)
+# Stray light rises by these amounts: at a slant, where skin mirrors its surroundings; off the face, where the mesh is
+# too inexact to predict the shading; and near an occluder, which casts a shadow or bends the light.
+SLANTED, OFF_FACE, OCCLUDED = 2.0, 1.5, 0.6
+SLANT, NEAR_OCCLUDER_M = (0.75, 0.25), (0.02, 0.004)  # a range of cosines with the view; of distances
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,7 @@ class Layer:
     gain: np.ndarray  # (G, G, 3) the factor from the photo's colours to the texture's
     trust: np.ndarray  # (G, G) from 0 to 1: whether the photo shows this cell of the head at all
     quality: np.ndarray  # (G, G) how well the photo shows the cell, relative to the other photos
+    stray_light: np.ndarray  # (G, G) the variance of the light that no lamp explains, as k in `albedo.py`
 
     @property
     def logs(self) -> np.ndarray:
@@ -52,9 +57,9 @@ class Layer:
         """Return a soft (G, G) mask of the cells that have one of these labels."""
         return sample(cv2.blur(self.shot.shows(*labels).astype(np.float32), (5, 5)), self.pixels)
 
-    @property
-    def bare(self) -> np.ndarray:
-        return self.share(Label.SKIN, Label.EARS, Label.NECK)
+    def bare_skin(self, surface: Surface) -> tuple[np.ndarray, np.ndarray]:
+        """Return the (V, 3) log colours and the (V,) trust of the bare skin."""
+        return self.at_vertices(surface, self.share(*BARE) + 0.01)
 
     def brightened(self, logs: np.ndarray) -> Layer:
         return replace(self, gain=self.gain * exp(logs))
@@ -122,7 +127,11 @@ def make_layer(surface: Surface, shot: Shot) -> Layer:
     trust *= sample(smoothstep(*FROM_EDGE_M, from_edge), on_head) * sample(shown, pixels, cv2.BORDER_CONSTANT)
     for nearness, zone in strays(shot, surface):
         trust *= 1 - sample(nearness, pixels) * atlas.shares(zone)
-    quality = sample(quality, on_head) * _lowered(HEALED, sample(cv2.blur(shot.healed, (7, 7)), pixels))
+    quality = sample(quality, on_head)
+    occluded = smoothstep(*NEAR_OCCLUDER_M, distance(shot.shows(Label.THING, Label.CLOTHES, Label.HAIR, Label.GLASSES)))
+    rounded = (unit(surface.rounded_normals) * unit(shot.camera.position - shot.vertices)).sum(1)
+    inexact = np.maximum(surface.off_face, surface.auricles) * (1 - surface.hairy)
+    stray = SLANTED * smoothstep(*SLANT, rounded) * (1 - surface.features) + OFF_FACE * inexact
     seen = sample(shot.image, pixels)
     return Layer(
         shot,
@@ -132,4 +141,5 @@ def make_layer(surface: Surface, shot: Shot) -> Layer:
         np.ones_like(seen),
         trust,
         atlas.spread(_quality(shot, surface, misfit)).clip(0.01) * quality,
+        atlas.spread(stray).clip(0) + OCCLUDED * sample(occluded, pixels),
     )

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from ..imaging.kernels import times
+from ..imaging.picture import sample
 from ..system.parallel import each
 from ..system.progress import Progress, part, saying
 from ..values.observation import Label
@@ -15,45 +18,85 @@ from . import blend, creases, light, screen, tones
 from .align import align
 from .atlas import GRID
 from .choose import Posed
-from .layer import Layer, gathered, make_layer
+from .layer import BARE, Layer, make_layer
+from .prior import SkinPrior
 from .shot import take_shot
 from .surface import Surface
 
 
+class Cover(NamedTuple):
+    """The (G, G) shares of each cell that the segmentation gives to bare skin and to what lies on it."""
+
+    skin: np.ndarray
+    brows: np.ndarray
+    lips: np.ndarray
+    beard: np.ndarray
+    hair: np.ndarray
+
+
+COVER_LABELS = (BARE, (Label.BROWS,), (Label.LIPS,), (Label.BEARD,), (Label.HAIR,))
+
+
 @dataclass(frozen=True)
 class Blend:
+    """The photos' weighted mean. A cell that no photo shows takes the values of its mirror image."""
+
     layers: list[Layer]
     parts: list[np.ndarray]  # per layer: its blend weight in each cell
-    trust: np.ndarray  # (G, G) 0 where no photo shows the cell
-    tone: np.ndarray  # (3,) the skin's log colour
     exposures: list[np.ndarray]  # by layer: (3,) gains to the common exposure and white balance
+    tone: np.ndarray  # (3,) the skin's log colour
+    own: np.ndarray  # (G, G) 0 where no photo shows the cell
+    mirrored: np.ndarray  # (G, G) the weight of the cell's mirror image
+    colours: np.ndarray  # (G, G, 3)
+    stray_light: np.ndarray  # (G, G) as in `Layer`
+    cover: Cover
 
-    def colours(self) -> np.ndarray:
-        """Return the blended (G, G, 3) colours."""
-        mix = np.zeros((GRID, GRID, 3), np.float32)
-        for layer, share in zip(self.layers, self.parts):
-            mix += times(layer.seen * layer.gain, share)
-        return mix
-
-    def share(self, *labels: Label) -> np.ndarray:
-        """Return a soft (G, G) mask of the blend's cells that have one of these labels."""
-        return sum((layer.share(*labels) * share for layer, share in zip(self.layers, self.parts)), 0 * self.trust)
+    @property
+    def trust(self) -> np.ndarray:
+        return self.own + self.mirrored
 
     def in_colour(self) -> list[tuple[Layer, np.ndarray]]:
         """Return the layers of colour photos with their exposure gains, or all layers if all are monochrome."""
         pairs = list(zip(self.layers, self.exposures))
         return [pair for pair in pairs if not pair[0].shot.is_monochrome] or pairs
 
+    @property
+    def is_monochrome(self) -> bool:
+        return bool(self.layers) and all(layer.shot.is_monochrome for layer in self.layers)
+
+
+def empty_blend(tone: np.ndarray) -> Blend:
+    nothing = np.zeros((GRID, GRID), np.float32)
+    return Blend([], [], [], tone, nothing, nothing, cv2.merge([nothing] * 3), nothing, Cover(*[nothing] * 5))
+
+
+def _joined(surface: Surface, layers: list[Layer], exposures: list[np.ndarray], tone: np.ndarray) -> Blend:
+    parts, own = blend.shares(layers)
+    twins = surface.atlas.twins
+    mirrored = (1 - own) * sample(own, twins)
+    swapped = mirrored / (own + mirrored + 1e-9)
+
+    def mean(maps: Sequence[np.ndarray]) -> np.ndarray:
+        weigh = times if maps[0].ndim == 3 else np.multiply
+        mix = sum(map(weigh, maps[1:], parts[1:]), weigh(maps[0], parts[0]))
+        return mix + weigh(sample(mix, twins) - mix, swapped)
+
+    cover = Cover(*each(lambda labels: mean([layer.share(*labels) for layer in layers]), COVER_LABELS))
+    colours, stray = mean([layer.seen * layer.gain for layer in layers]), mean([layer.stray_light for layer in layers])
+    return Blend(layers, parts, exposures, tone, own, mirrored, colours, stray, cover)
+
 
 def blend_photos(
     surface: Surface,
     views: Sequence[Posed],
+    prior: SkinPrior | None,
     keep_light: bool,
     progress: Progress,
     *,
     cropped: bool = False,
 ) -> Blend | None:
-    """Return the blend of the photos, or None if no photo shows any of the head."""
+    """Return the blend of the photos, or None if no photo shows any of the head. With no `prior`, as when one is being
+    learned, the light is fitted against skin of one colour."""
     step = part(saying(progress, "Unwrapping the photos"), 0.08, 0.2)
     layers = each(lambda view: make_layer(surface, take_shot(surface, *view)), views, step)
     layers = sorted((layer for layer in layers if layer.trust.max() > 0.5), key=lambda layer: -layer.worth(surface))
@@ -61,35 +104,25 @@ def blend_photos(
         return None
 
     step = part(saying(progress, "Taking the light out of the photos"), 0.2, 0.3)
-    own_tones = np.array([tones.skin_tone(surface, *layer.at_vertices(surface, layer.bare + 0.01)) for layer in layers])
+    pattern = prior.mean if prior else np.zeros_like(surface.vertices)
+    samples = [(logs - pattern, trust) for logs, trust in each(lambda layer: layer.bare_skin(surface), layers)]
+    own_tones = np.array([tones.skin_tone(surface, layer.shot, *seen) for layer, seen in zip(layers, samples)])
     tone = tones.common_tone(surface, layers, own_tones)
     if not (keep_light or all(layer.shot.is_monochrome for layer in layers)):
         tone = tones.without_cast(tone)
 
+    exposures = list(np.exp(tone - own_tones))
+
     def prepared(index: int) -> Layer:
-        layer = light.relight(surface, layers[index], own_tones[index], tone, keep_light)
-        layer = creases.clean_lids(surface, screen.tidy(surface, layer, tone), tone)
+        layer = replace(layers[index], gain=np.tile(exposures[index], (GRID, GRID, 1)))
+        layer = layer if keep_light else light.remove_shading(surface, layer, *samples[index], own_tones[index])
+        layer = creases.clean_lids(surface, screen.clear_rims(surface, layer, tone), tone)
         layer = screen.face_on(surface, layer) if cropped else layer
         return layer if keep_light else creases.unfold(surface, layer)
 
     layers = each(prepared, range(len(layers)), step)
     step = part(saying(progress, "Blending the photos"), 0.3, 0.55)
-    layers = align(surface, blend.favour_neutral(surface, layers), part(step, 0, 0.4))
-    if not keep_light:
-        layers = each(
-            lambda layer: light.dull_hair(surface, light.remove_highlights(layer, tone)), layers, part(step, 0.4, 0.6)
-        )
+    layers = align(surface, blend.favour_neutral(surface, layers), part(step, 0, 0.6))
     layers = blend.level(surface, screen.outvote(surface, tones.colourise(surface, layers, tone)))
     step(0.85)
-    exposures = list(np.exp(tone - own_tones))
-    joined = Blend(layers, *blend.shares(layers), tone, exposures)
-    if keep_light:
-        return joined
-    logs = np.sum([times(layer.logs, share) for layer, share in zip(layers, joined.parts)], 0)
-    skin = joined.share(Label.SKIN, Label.EARS, Label.NECK)
-    shaded = surface.atlas.gather(
-        np.sum([light.shaded_by_things(layer) * share for layer, share in zip(layers, joined.parts)], 0)
-    )
-    evening = surface.atlas.spread(light.even_out(surface, *gathered(surface, logs, joined.trust * skin), tone, shaded))
-    evening *= 1 - (1 - light.HAIR_SHADING) * joined.share(Label.HAIR, Label.BEARD)[..., None]
-    return Blend([layer.brightened(evening) for layer in layers], joined.parts, joined.trust, tone, exposures)
+    return _joined(surface, layers, exposures, tone)

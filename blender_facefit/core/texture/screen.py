@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from ..geometry.mesh import smoothstep
-from ..geometry.smoothing import FAR_M, NEAR_M
+from ..geometry.smoothing import NEAR_M
 from ..imaging.kernels import exp
 from ..imaging.lighting import LUMINANCE
 from ..system.parallel import each
@@ -18,29 +18,20 @@ from .surface import Surface
 
 DISAGREEMENT = 0.2  # the log colour difference at which two photos disagree
 MIRROR_VOTE = 0.4
-RIM_TEXELS, HALO = 5, 11  # in texels: the margin around an outlier, and around a rim light
+RIM_TEXELS = 5  # the margin around an outlier
 # Each pair below is the range of a smoothstep.
 A_VOTE, A_WITNESS = (0.2, 0.6), (0.3, 0.8)  # the trust that a photo needs to vote, and to replace another
 BEATEN, WIDELY_BEATEN = (0.8, 0.55), (0.25, 0.55)  # support against the best photo's; the share of the surroundings
-SCRAP = (0.3, 0.15)  # the visible share of the surrounding neck
-SLANT, GRAZING = (0.8, 0.6), (0.5, 0.3)  # cosines with the view
+SLANT = (0.8, 0.6)  # cosines with the view
 PALE, BRIGHT = (0.6, 0.35), (-0.25, -0.1)  # warmth as a share of the skin's; log brightness against the skin's
-GLARING = (0.1, 0.25)  # log brightness against the skin's, for a rim light
 
 
-def tidy(surface: Surface, layer: Layer, tone: np.ndarray) -> Layer:
-    """Lower the trust in three kinds of texel: slivers of neck between jaw and collar, which are all shadow; white
-    beside the eyes and lips, which is sclera or teeth; and white on the neck or at a slant, a collar or a rim light."""
-    atlas, neck, logs = surface.atlas, surface.model.regions["neck"], cv2.GaussianBlur(layer.logs, (0, 0), 1.2)
-    around = surface.average(atlas.gather(layer.trust)[:, None], neck, FAR_M)[:, 0]
+def clear_rims(surface: Surface, layer: Layer, tone: np.ndarray) -> Layer:
+    """Distrust white beside the eyes and the lips, which is sclera or teeth."""
+    logs = cv2.GaussianBlur(layer.logs, (0, 0), 1.2)
     warmth = (logs[..., 0] - logs[..., 2] + 0.02) / (abs(tone[0] - tone[2]) + 0.02)
-    brightness = logs @ LUMINANCE - tone @ LUMINANCE
-    white = cv2.dilate(smoothstep(*PALE, warmth) * smoothstep(*BRIGHT, brightness), np.ones((3, 3)))
-    rim_lit = atlas.shares(smoothstep(*GRAZING, layer.shot.facing)) * smoothstep(*GLARING, brightness)
-    aside = np.maximum(atlas.shares(neck * surface.off_face), rim_lit)
-    glare = cv2.GaussianBlur(cv2.dilate(white * aside * layer.bare, np.ones((HALO, HALO))), (0, 0), HALO / 4)
-    scrap = atlas.shares(neck * smoothstep(*SCRAP, around))
-    return layer.doubted((1 - scrap) * (1 - atlas.shares(surface.rims) * white) * (1 - (2 * glare).clip(0, 1)))
+    white = smoothstep(*PALE, warmth) * smoothstep(*BRIGHT, logs @ LUMINANCE - tone @ LUMINANCE)
+    return layer.doubted(1 - surface.atlas.shares(surface.rims) * cv2.dilate(white, np.ones((3, 3))))
 
 
 def face_on(surface: Surface, layer: Layer) -> Layer:

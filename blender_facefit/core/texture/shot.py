@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import cv2
@@ -15,7 +15,6 @@ from ..imaging.lighting import LUMINANCE
 from ..imaging.lips import traced_landmarks
 from ..values.observation import Label, Observation, among
 from ..values.results import Pose
-from .heal import without_glasses
 from .surface import Surface
 
 PIXEL_M = 0.0007
@@ -30,14 +29,13 @@ MONOCHROME = 0.004  # the RMS colour, unexplained by brightness, of a monochrome
 class Shot:
     """The images, the camera and the landmarks are all in the resampled frame's pixels."""
 
-    observation: Observation  # with any glasses inpainted
+    observation: Observation
     vertices: np.ndarray  # with the photo's expression
     facing: np.ndarray  # (V,) the cosine between the normal and the direction to the camera
     camera: Camera
     raster: Raster
     image: np.ndarray  # float32
     labels: np.ndarray  # Label; BACKGROUND beyond the photo
-    healed: np.ndarray  # float32: 1 where glasses were
     landmarks: np.ndarray | None  # (478, 2); None in a profile view, where they are unreliable
     origin: np.ndarray  # the frame's origin in the crop's pixels
     zoom: float  # frame pixels per crop pixel
@@ -69,7 +67,7 @@ def take_shot(surface: Surface, observation: Observation, pose: Pose) -> Shot:
     points = pose.camera.project(vertices).clip(centre - reach, centre + reach)
     low, high = points.min(0) - MARGIN_M / PIXEL_M / scale, points.max(0) + MARGIN_M / PIXEL_M / scale
     width, height = np.ceil((high - low) * scale).astype(int).tolist()
-    crop, healed = without_glasses(observation.crop, observation.crop.scale / scale / PIXEL_M)
+    crop = observation.crop
     camera, origin, zoom = pose.camera.cropped(low, scale), (low - crop.origin) * crop.scale, scale / crop.scale
 
     def framed(image: np.ndarray, how: int = cv2.INTER_LINEAR, border: int = cv2.BORDER_REPLICATE) -> np.ndarray:
@@ -78,14 +76,13 @@ def take_shot(surface: Surface, observation: Observation, pose: Pose) -> Shot:
 
     pixels = cv2.GaussianBlur(crop.pixels, (0, 0), ANTI_ALIAS / zoom) if zoom < 2 * ANTI_ALIAS else crop.pixels
     return Shot(
-        replace(observation, crop=crop),
+        observation,
         vertices,
         (vertex_normals(vertices, model.triangles) * unit(camera.position - vertices)).sum(1),
         camera,
         render(vertices, model.triangles, camera, (width, height)),
         framed(pixels) / np.float32(255),
         framed(crop.labels, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT),
-        framed(healed) / np.float32(255),
         None if observation.landmarks is None or is_profile(camera) else (traced_landmarks(observation) - low) * scale,
         origin,
         float(zoom),

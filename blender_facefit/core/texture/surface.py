@@ -60,7 +60,14 @@ class Surface(SmoothMesh):
         across, height = np.abs(self.vertices[:, 0]), self.vertices[:, 1] - self.marks[NOSE_BASE, 1]
         self.plain = (1 - np.maximum(lips, features)) * self.skin * (1 - scalp)
         self.bare = self.plain * face * smoothstep(0.05, 0.035, np.abs(height - 0.04)) * smoothstep(0.062, 0.05, across)
+        self.cheeks = (
+            self.plain * face * smoothstep(0.02, 0.03, across) * smoothstep(0.04, 0.03, np.abs(height + 0.005))
+        )
 
+        # The eyes, nose and mouth have steep sides and sharp shadows of their own, which are part of a likeness.
+        self.features = smoothstep(
+            0.012, 0.004, self.distance(self.marks[np.r_[EYE_RINGS.ravel(), NOSE_WINGS, NOSE_BASE, INNER_LIPS]], 0.012)
+        )
         self.off_face = smoothstep(0.005, 0.03, self.from_face)
         # Hair may hang over the forehead and the temples, and nowhere else off the scalp.
         fringe = smoothstep(0.001, 0.008, self.vertices[:, 1] - self.marks[BROW_TOPS, 1].mean())

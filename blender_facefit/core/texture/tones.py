@@ -6,10 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..geometry.mesh import unit
 from ..geometry.smoothing import FAR_M, NEAR_M
-from ..imaging.colour import median, typical_skin
+from ..imaging.colour import GAMMA, median, typical_skin
 from ..imaging.lighting import LUMINANCE
 from .layer import Layer, gathered
+from .shot import Shot
 from .surface import Surface
 
 # A hue is (log(red / green), log(green / blue)). These are any skin's hue in white light, and its spread in photos.
@@ -17,17 +19,26 @@ SKIN_HUE, SKIN_HUE_SPREAD = np.array([0.27, 0.16]), np.array([0.13, 0.12])
 # A hue beyond these limits means coloured light. Darker skin is more saturated, by WARMER_WHEN_DARK per unit of log
 # brightness. The limits lie just outside the hues of the London set, which was shot in white light.
 PALEST_HUE, WARMEST_HUE, WARMER_WHEN_DARK = np.array([0.1, 0.03]), np.array([0.24, 0.16]), np.array([0.16, 0.09])
-CAST_KEPT = 0.3  # This fraction of the excess is kept, since some skin does lie beyond the limits.
-BRIGHTEST = np.log(0.78)  # The palest skin reflects about 60% of the light; a brighter tone is overexposed.
+LEAST_BLOOD = 0.05  # The first hue exceeds the second by this much in any skin. Less than that is green light.
+CAST_KEPT = 0.35  # This fraction of the excess is kept, since some skin does lie beyond the limits.
+BRIGHTEST = np.log(0.97)  # A tone whose strongest channel is brighter would leave the texture no room for detail.
+AMBIENT, LAMP_RISE = 0.35, 0.35  # Portrait light is this share of ambient light, and a lamp this far above the camera.
+OTHER_SKIN = 0.25  # its weight, relative to the cheeks
 OTHER_EXPOSURE = 0.5  # A photo whose log tone is this far from the median counts half.
 MONOCHROME_VOTE = 1e-6
 
 
-def skin_tone(surface: Surface, logs: np.ndarray, trust: np.ndarray) -> np.ndarray:
-    """(3,) the log colour of well-lit bare skin."""
-    return typical_skin(
-        logs, surface.areas * trust * (surface.bare + surface.plain * (0.01 + surface.model.regions["face"] / 3))
-    )
+def skin_tone(surface: Surface, shot: Shot, logs: np.ndarray, trust: np.ndarray) -> np.ndarray:
+    """Return the (3,) log albedo at which the face, under white portrait light, has the photo's median
+    colour. Photos do not tell dark skin from dim light, so the photographer's exposure is taken to be right."""
+    lamp = unit(unit(shot.camera.position) + np.array([0, LAMP_RISE, 0]))
+    shading = np.log(AMBIENT + (1 - AMBIENT) * (surface.rounded_normals @ lamp).clip(0)) / GAMMA
+    # The cheeks count most, since the forehead and the nose shine.
+    zone = surface.cheeks + OTHER_SKIN * surface.plain * (0.05 + surface.model.regions["face"])
+    weights = surface.areas * trust * shot.facing.clip(0) * zone
+    lightness = logs @ LUMINANCE - shading
+    hue = typical_skin(logs, weights)
+    return (hue - hue @ LUMINANCE + median(lightness[:, None], weights)).astype(np.float32)
 
 
 def common_tone(surface: Surface, layers: Sequence[Layer], tones: np.ndarray) -> np.ndarray:
@@ -42,9 +53,10 @@ def without_cast(tone: np.ndarray) -> np.ndarray:
     """Remove a colour cast and overexposure by pulling the tone towards the range of real skin."""
     hue, light = -np.diff(tone), float(tone @ LUMINANCE)
     likely = hue.clip(PALEST_HUE, WARMEST_HUE - WARMER_WHEN_DARK * light)
-    light -= (1 - CAST_KEPT) * max(light - BRIGHTEST, 0)
+    likely += np.array([0.5, -0.5]) * max(LEAST_BLOOD - (likely[0] - likely[1]), 0)
     logs = np.r_[0, -np.cumsum(likely + CAST_KEPT * (hue - likely))]
-    return (logs + light - logs @ LUMINANCE).astype(np.float32)
+    logs += light - logs @ LUMINANCE
+    return (logs - max(logs.max() - BRIGHTEST, 0)).astype(np.float32)
 
 
 def colourise(surface: Surface, layers: Sequence[Layer], tone: np.ndarray) -> list[Layer]:
