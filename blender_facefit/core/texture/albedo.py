@@ -38,7 +38,8 @@ LEAST_STRAY = np.array(
     np.float32,
 )
 STRAY_BY_BAND = (0.1, 0.25, 0.6, 1, 1, 1)  # Stray light is smooth, so little of it reaches the fine bands.
-STRAY_SHADING = 0.15  # Lightness carries the likeness, so its k is only this times the square of the hues'.
+HIGHLIGHT = 0.1  # the further k of what is both lighter and whiter (Shafer's dichromatic model)
+STRAY_SHADING = 0.1  # Lightness carries the likeness, so its k is only this times the square of the hues'.
 SYMMETRY = (0, 0.5, 0.9, 0.9, 0.9, 0.9)  # by band: how far agreement between the two sides rules out light
 MOST_CONTRAST = np.array([4, 2, 2], np.float32)  # by channel: the person's s is at most this multiple of the prior's
 WELL_SEEN, EXTRAPOLATED = 0.1, 0.3  # a negligible k; the mean weight below which a band's cell lies in a hole
@@ -50,7 +51,7 @@ GRAIN_QUANTILE, GRAIN_RANGE = 0.4, (0.6, 2.5)
 GRAIN_DRAWN = 1.7  # Drawn grain is finer than a cell, so it needs this much more contrast to show as much.
 MOTTLING_M, MOTTLING = (0.0016, 0.0035, 0.008), np.array([0.4, 0.4, 0.7], np.float32)  # by band; by channel, in s
 PAINT_STRAY = (0.6, 0.25)  # A colour that no skin has is believed to be paint as k falls over this range.
-PAINT_HUE, MOST_SATURATED = (0.2, 0.35), 3  # a range of distances from the hues of skin; a multiple of its saturation
+PAINT_HUE, MAGENTA = (0.2, 0.35), (0.06, 0.1)  # ranges of distance from the hues of skin: any, and towards magenta
 PAINTED_FACE = (0.12, 0.25)  # As odd hues cover this much of the well-seen skin, they are all believed.
 NOISY_HUE = 0.12  # This is added to the colours before their hue is judged, since that of a dark pixel is noise.
 SPARSE = np.s_[::4, ::4]  # enough cells for a median
@@ -66,16 +67,17 @@ class Albedo:
 
 
 def _paint(blend: Blend) -> np.ndarray:
-    """Return a soft (G, G) mask of face paint and tattoos, to which the prior does not apply."""
+    """Return a soft (G, G) mask of face paint, tattoos and birthmarks, to which the prior does not apply."""
     small, skin, stray = (
         pyramid.resized(each, GRID // 2) for each in (blend.colours, blend.trust * blend.cover.skin, blend.stray_light)
     )
     small, tone = logarithm(small + NOISY_HUE), logarithm(np.exp(blend.tone) + NOISY_HUE)
-    # A highlight takes the skin's hue towards white. Paint takes it anywhere else.
+    # A highlight takes the skin's hue towards white, and a shadow deepens it. Paint and blood take it elsewhere.
     hues, own = small @ TO_OPPONENT[1:].T, TO_OPPONENT[1:] @ tone
-    along = (hues @ own / (own @ own + 1e-6)).clip(0, MOST_SATURATED)
+    saturation = (hues[..., 0] / (abs(own[0]) + 0.01)).clip(0)
+    off_line = np.abs(hues[..., 1] - saturation * own[1]) / saturation.clip(1) ** 2
     sure = skin * smoothstep(*PAINT_STRAY, stray)
-    vivid = sure * smoothstep(*PAINT_HUE, cv2.magnitude(*cv2.split(hues - along[..., None] * own)) / along.clip(1))
+    vivid = sure * np.maximum(smoothstep(*MAGENTA, off_line), smoothstep(*PAINT_HUE, -hues[..., 0]))
     painted = smoothstep(*PAINTED_FACE, ((1 - unpainted(small, tone)) * sure).sum() / (sure.sum() + 1e-6))
     odd = np.maximum(1 - unpainted(small, tone), smoothstep(*PAINT_HUE, cv2.magnitude(*cv2.split(hues - own))))
     return pyramid.resized(cv2.dilate(np.maximum(vivid, painted * odd * skin), np.ones((3, 3))), GRID)
@@ -95,6 +97,7 @@ def _filtered(
     lighter, darker, *hues = LEAST_STRAY[level]
     usual = cv2.merge([np.where(band[..., 0] > 0, lighter, darker), *(np.full_like(stray, k) for k in hues)])
     noise = usual * lopsided + STRAY_BY_BAND[level] * cv2.merge([STRAY_SHADING * stray**2, stray, stray]) * energy
+    noise[..., 0] += HIGHLIGHT * scores[..., 0].clip(0) * (-scores[..., 1]).clip(0)
     return band / (1 + (noise + cv2.GaussianBlur(noise, (5, 5), 0)) / 2)
 
 

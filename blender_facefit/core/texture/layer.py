@@ -128,7 +128,7 @@ def make_layer(surface: Surface, shot: Shot) -> Layer:
     for nearness, zone in strays(shot, surface):
         trust *= 1 - sample(nearness, pixels) * atlas.shares(zone)
     quality = sample(quality, on_head)
-    occluded = smoothstep(*NEAR_OCCLUDER_M, distance(shot.shows(Label.THING, Label.CLOTHES, Label.HAIR, Label.GLASSES)))
+    occluded = smoothstep(*NEAR_OCCLUDER_M, distance(shot.shows(Label.THING, Label.CLOTHES, Label.HAIR)))
     rounded = (unit(surface.rounded_normals) * unit(shot.camera.position - shot.vertices)).sum(1)
     inexact = np.maximum(surface.off_face, surface.auricles) * (1 - surface.hairy)
     stray = SLANTED * smoothstep(*SLANT, rounded) * (1 - surface.features) + OFF_FACE * inexact
