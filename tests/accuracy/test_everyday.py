@@ -2,18 +2,23 @@
 
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
+from blender_facefit.core.fit import profile
 from blender_facefit.core.fit.lens import expected_focal
+from blender_facefit.core.fit.single import fit_photo
 from blender_facefit.core.geometry.camera import focal_in_mm, pixels_per_metre, yaw_degrees
 from blender_facefit.core.geometry.mesh import similarity
-from blender_facefit.core.merge.grade import best_for_texture, grade
+from blender_facefit.core.merge.grade import Grade, best_for_texture, grade
 from blender_facefit.core.model import rig
 from blender_facefit.core.photos.decode import read_photo
 from blender_facefit.core.photos.observe import observe
 from blender_facefit.core.pipeline import reconstruct
+from blender_facefit.core.system import assets
+from blender_facefit.core.values.errors import FaceFitError
 from blender_facefit.core.values.job import Photo, Settings
 from blender_facefit.core.values.observation import Label, Observation
 from tools.bench import props
@@ -167,3 +172,35 @@ def test_a_photo_is_graded_by_its_worst_fault(model, result):
     for why, bad in spoilt.items():
         assert grade(model, bad).word == "poor" and why in grade(model, bad).why
     assert best_for_texture(model, [None, *spoilt.values(), fit]) == 5
+
+
+def test_a_face_whose_nose_and_lips_are_hidden_is_poor_and_its_grade_says_so(model, result):
+    fit = result.fits[0]
+    masked = replace(
+        fit, landmarks_used=fit.landmarks[:, 1] < fit.landmarks[6, 1] + 0.3 * np.ptp(fit.landmarks[[6, 1], 1])
+    )
+    assert grade(model, masked) == Grade("poor", "the nose and lips are hidden, so the fit guesses them")
+
+
+def test_a_blurred_face_at_the_edge_is_a_bystander_and_a_sharp_one_is_not(portraits, tmp_path):
+    seen, other = (look_at(Photo(path)).crop.pixels for path in (portraits[0], assets.fetch(assets.EXAMPLE_STRANGER)))
+    other = cv2.resize(other, seen.shape[1::-1])
+    Image.fromarray(np.hstack([seen, other])).save(tmp_path / "both.png")
+    with pytest.raises(FaceFitError, match="2 people"):
+        look_at(Photo(tmp_path / "both.png"))
+    Image.fromarray(np.hstack([seen, cv2.GaussianBlur(other, (0, 0), 5)[:, : seen.shape[1] * 2 // 3]])).save(
+        tmp_path / "one.png"
+    )
+    found = look_at(Photo(tmp_path / "one.png"))
+    assert len(found.faces) == 2 and found.landmarks[1, 0] < seen.shape[1]
+
+
+def test_a_frontal_face_is_not_replaced_by_a_profile_found_beside_it(model, portraits, monkeypatch):
+    seen = look_at(Photo(portraits[0]))
+    fit = fit_photo(model, seen, SHAPE)
+    camera = fit.pose.camera
+    beside = replace(fit.pose, camera=replace(camera, translation=camera.translation + np.array([0.14, 0, 0])))
+    monkeypatch.setattr(profile, "_search", lambda *_: (1, 1, beside))
+    assert profile.fit_lone_profile(model, seen, fit) is fit
+    with pytest.raises(FaceFitError, match="could not be placed"):
+        profile.fit_lone_profile(model, seen, replace(fit, pose=beside))

@@ -36,7 +36,8 @@ def test_bounced_colour_and_a_highlight_go(model):
     bounce, shine = 1 + spot(view, JAW, 14) * [0.5, -0.3, -0.3], 0.3 * spot(view, 108, 8)
     baked = Baked(model, [changed(view, lambda light: light * bounce + shine)])
     assert hue(baked.near(JAW, 0.004)) == pytest.approx(hue(baked.near(OTHER_JAW, 0.004)), abs=0.03)
-    assert baked.near(108, 0.004) == pytest.approx(baked.near(337, 0.004), rel=0.25)
+    added, left = 0.3 / SKIN, baked.near(108, 0.004) / baked.near(337, 0.004) - 1
+    assert (left < added / 3).all()
 
 
 def test_a_birthmark_stays(model):

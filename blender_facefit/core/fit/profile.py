@@ -18,8 +18,10 @@ from ..model.morphable import MorphableModel
 from ..solve.solver import solve
 from ..solve.space import fixed_space
 from ..solve.state import State, gaussian_prior, linearised
+from ..values.errors import FaceFitError
 from ..values.observation import Crop, Label, Observation
 from ..values.results import ModelPose, PhotoFit
+from .agreement import share_on_face
 from .hair import clear_outline
 from .lens import borrowed_focal_mm, expected_focal
 from .markings import Markings, usual_markings
@@ -36,6 +38,8 @@ LEAST_SCORE, LEAST_LIKENESS = 0.76, 0.12
 # To overrule landmarks, a pose must beat their score and be high: a frontal face has edges that score up to 0.8.
 OWN_POSE_MARGIN, OVERRULING_SCORE = 1.15, 0.9
 FAR_EYE_SHARE = 0.2  # A true profile shows less of the far eye than this share of the near eye's area.
+# These judge the share of a fit that lies on the face. Right profiles have 0.85 or more, and so may wrong landmarks.
+OFF_THE_FACE, WORSE_AGREEMENT = 0.3, 0.7
 MASK_SIDE = 320  # as fine as the search gets
 FACE_HEIGHT_M = 0.18
 FACE_SHARES = np.geomspace(0.14, 0.95, 22)  # the face heights tried, as shares of the crop's longer side
@@ -201,10 +205,18 @@ def shows_one_eye(crop: Crop) -> bool:
 
 
 def fit_lone_profile(model: MorphableModel, observation: Observation, fit: PhotoFit) -> PhotoFit:
-    """Replace the fit to a true profile's wrong landmarks with the mean face, aligned to the photo's outline."""
+    """Replace the fit to a true profile's wrong landmarks with the mean face, aligned to the photo's outline. The fit
+    stays if the outline that was found is off the face, as when hair hides one eye of a face seen from the front."""
     head = State.start(fixed_space(model, model.mean), [fit.pose.camera], [0 * fit.pose.expression])
     pose = _search(head, usual_markings(model), clear_outline(model), replace(observation, landmarks=None))[2]
     marks = pose.camera.project(model.landmarks.at(model.mean, model.triangles))
-    return replace(
+    profile = replace(
         fit, pose=pose, identity=0 * fit.identity, landmarks_fitted=marks, landmarks_used=np.zeros(len(marks), bool)
     )
+    own, found = (share_on_face(model, observation, each) for each in (fit, profile))
+    if max(own, found) < OFF_THE_FACE:
+        raise FaceFitError(
+            f"The head could not be placed on the face in {observation.photo.path.name}. "
+            "Add a photo that shows both eyes, or place pins on this one."
+        )
+    return profile if found > WORSE_AGREEMENT * own else fit

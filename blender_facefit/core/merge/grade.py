@@ -9,7 +9,7 @@ import numpy as np
 
 from ..geometry.camera import is_profile, pixels_per_metre, view_direction
 from ..model.morphable import JAW_KEY, MorphableModel
-from ..values.landmarks import BROWS, EYE_RINGS, OUTER_LIPS
+from ..values.landmarks import BROWS, EYE_RINGS, NOSE_BASE, NOSE_TIP, NOSE_WINGS, OUTER_LIPS
 from ..values.results import Hidden, PhotoFit
 from .quality import rate
 
@@ -18,6 +18,8 @@ INNER_FACE = np.r_[BROWS.ravel(), EYE_RINGS.ravel(), OUTER_LIPS]
 # Each pair has the limits past which a photo is fair, and poor. They were chosen by eye.
 FEW_PIXELS_PER_M = (1200, 600)  # about 75 and 38 pixels between the eyes
 HIDDEN_SHARE = (0.15, 0.5)  # the occluded fraction of the brow, eye and lip landmarks that face the camera
+FEATURES = {"eyes": EYE_RINGS.ravel(), "nose": np.r_[NOSE_TIP, NOSE_BASE, NOSE_WINGS], "lips": OUTER_LIPS}
+LEAST_IN_VIEW, LOST_FEATURES = 0.25, (1, 1)  # A feature is lost below this share. Two lost ones make a photo poor.
 STRAYING = (1, 1.3)  # the normal distance, as a share of the model's threshold
 OPEN_JAW, BROAD_SMILE = (0.35, 0.6), (1.2, np.inf)  # weights: of the jaw, and of the smile and dimple keys together
 
@@ -44,8 +46,11 @@ def grade(model: MorphableModel, fit: PhotoFit, hidden: Hidden | None = None) ->
     if not is_profile(camera):  # Only the silhouette of a profile is used.
         near = model.landmarks.at(model.mean, model.triangles)[INNER_FACE, 0] * view_direction(camera)[0] > -0.01
         smile = sum(weight for name, weight in weights.items() if name.startswith(("mouthSmile", "mouthDimple")))
+        in_view = _in_view(fit, hidden)
+        lost = [name for name, marks in FEATURES.items() if in_view[marks].mean() < LEAST_IN_VIEW]
         faults += [
-            (1 - _in_view(fit, hidden)[INNER_FACE[near]].mean(), np.array(HIDDEN_SHARE), "part of the face is hidden"),
+            (len(lost), np.array(LOST_FEATURES), f"the {' and '.join(lost)} are hidden, so the fit guesses them"),
+            (1 - in_view[INNER_FACE[near]].mean(), np.array(HIDDEN_SHARE), "part of the face is hidden"),
             (weights.get(JAW_KEY, 0), np.array(OPEN_JAW), "the mouth is wide open"),
             (smile, np.array(BROAD_SMILE), "a smile changes the cheeks"),
             (rate(model, fit)["normal"][-1] / model.threshold_deg, np.array(STRAYING), "its fit is an unlikely face"),

@@ -10,7 +10,7 @@ import numpy as np
 SAME_PERSON = 0.6  # dlib's own limit on the distance between descriptors
 DOUBTFUL = 0.7  # Up to this distance, a face that the user picks counts as the same person.
 PROFILE_MARGIN = 0.05
-PROMINENT = 2  # a face this many times wider than another makes that one a bystander
+PROMINENT = 2  # A face this many times as prominent as another makes that one a bystander.
 _HOW = "pick the face (Look Through > Face, or --face)"
 STRANGER = f"shows someone else; if that is wrong, {_HOW}"
 UNCERTAIN = f"cannot tell whose face this is; to use it, {_HOW}"
@@ -22,7 +22,7 @@ class DescribedFace:
 
     photo: int
     descriptor: np.ndarray
-    side: float  # pixels
+    side: float  # pixels; a face that is blurred or cut by the frame may count as smaller
     recognisable: bool  # a profile's descriptor is as near to many strangers' as to the person's own
     picked: bool = False  # whether the user picked this face as the person
 

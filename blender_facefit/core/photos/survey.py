@@ -29,6 +29,7 @@ class PhotoSurvey:
     search: search.Search
     boxes: tuple[tuple[float, float, float, float], ...]  # in pixels of the photo as the user sees it
     descriptors: list[np.ndarray]
+    prominences: list[float]
     ratings: list[views.Rating | None]
     fingerprints: dict[int | None, np.ndarray]  # None is for the photo with no face chosen
 
@@ -57,7 +58,8 @@ def survey_photo(image: Decoded, detector: Detector, wanted: tuple[float, float]
         boxes.append(tuple(turn_box(candidate.box, turn_size(image.size, found.turns), -found.turns).ravel().tolist()))
     descriptors = [descriptor.describe(upright, candidate.face) for candidate in found.candidates]
     ratings = [views.rate(upright, candidate) if rated else None for candidate in found.candidates]
-    return PhotoSurvey(image.size, found, tuple(boxes), descriptors, ratings, fingerprints)
+    prominences = views.prominences(upright, found.candidates)
+    return PhotoSurvey(image.size, found, tuple(boxes), descriptors, prominences, ratings, fingerprints)
 
 
 def choose_faces(photos: Sequence[Photo], surveys: Mapping[int, PhotoSurvey]) -> dict[int, int | str | None]:
@@ -73,10 +75,8 @@ def choose_faces(photos: Sequence[Photo], surveys: Mapping[int, PhotoSurvey]) ->
         for number, candidate in enumerate(seen.search.candidates):
             picked = photo.face is not None and number == first[index]
             if not photo.pins or number == first[index]:
-                side = candidate.window.side
-                faces.append(
-                    identity.DescribedFace(index, seen.descriptors[number], side, candidate.is_recognisable, picked)
-                )
+                described = seen.descriptors[number], seen.prominences[number], candidate.is_recognisable
+                faces.append(identity.DescribedFace(index, *described, picked))
                 numbers.append(number)
                 places.append((photo, seen.boxes[number]))
     people = identity.people(faces, silent=find_copies(photos, surveys, first).keys())

@@ -13,7 +13,8 @@ from ..nets.landmarker import EYELIDS, Face, with_irises
 from .search import SURE_SCORE, Candidate
 
 MOST_VIEWS = 15
-CHIP_PX = 256
+CHIP_PX, FOCUS_CHIP_PX = 256, 96
+IN_FOCUS = 0.6  # Faces differ in sharpness down to this share of the sharpest, though all are in focus.
 POSE_STEP_DEG = 13  # Views that differ by less than this count as one pose.
 SIDE_DEG = 35  # the smallest yaw that the landmark net reports for a profile
 BLURRED = 0.4  # A view is blurred below this fraction of the views' upper-quartile quality.
@@ -31,11 +32,23 @@ def rate(pixels: np.ndarray, candidate: Candidate) -> Rating | None:
     face = candidate.face
     if not candidate.is_clear and (abs(face.yaw_deg) < SIDE_DEG or candidate.detection.score < SURE_SCORE):
         return None
-    in_frame = ((face.points[:, :2] > 0) & (face.points[:, :2] < pixels.shape[1::-1])).all(1).mean()
     chip = look(pixels, candidate.window.varied(scale=0.6), CHIP_PX)
     # The face mesh net alone reports shut eyes as open, so the iris net refines them.
     face = replace(face, points=with_irises(pixels, face.points, face.window.roll, [()]))
-    return Rating(_pose(face), sharpness(chip) * in_frame**8 * _calm(face), _eyes(face))
+    return Rating(_pose(face), sharpness(chip) * _in_frame(pixels, candidate.face) ** 8 * _calm(face), _eyes(face))
+
+
+def _in_frame(pixels: np.ndarray, face: Face) -> float:
+    return float(((face.points[:, :2] > 0) & (face.points[:, :2] < pixels.shape[1::-1])).all(1).mean())
+
+
+def prominences(pixels: np.ndarray, candidates: Sequence[Candidate]) -> list[float]:
+    """Return the widths of one photo's faces, lessened for those that are cut by the frame or far out of focus."""
+    if len(candidates) < 2:
+        return [candidate.window.side for candidate in candidates]
+    focus = np.array([sharpness(look(pixels, each.window.varied(scale=0.5), FOCUS_CHIP_PX)) for each in candidates])
+    shares = (focus / (IN_FOCUS * focus.max() + 1e-9)).clip(0, 1)
+    return [each.window.side * _in_frame(pixels, each.face) ** 2 * float(by) for each, by in zip(candidates, shares)]
 
 
 def sharpness(pixels: np.ndarray) -> float:
