@@ -28,7 +28,7 @@ VOXEL_M = 0.0012
 HAIR_SPACING_M, HAIR_RADIUS_M, HAIR_VOXEL_M = 0.003, 0.0045, 0.002
 HAIR_SMOOTHING = 24  # iterations, which even out the spheres
 OPAQUE = 0.5
-BASE_M = 0.004  # This much of the underside is pressed flat, since its edge is rounded.
+BASE_M = 0.012  # This much of the underside is pressed flat, since its edge is rounded.
 
 
 def write(person: Person, path: Path) -> None:
@@ -42,11 +42,14 @@ def write(person: Person, path: Path) -> None:
         parts = [_closed((face, model.triangles), 0, undo), _closed((chest, shoulders.faces), 2, undo)]
         if (locks := hair.of(owner)) and locks.type == "MESH":
             with objects.editable(locks):
-                parts += _solid_hair(locks, owner, solid.joined(parts), undo)
-        whole = _temporary(solid.joined(parts), undo)
+                parts += _solid_hair(locks, owner, parts[0], undo)
+        vertices, faces = solid.joined(parts)
+        base = chest[:, 1].min() + BASE_M
+        vertices[:, 1] = np.maximum(vertices[:, 1], base)
+        whole = _temporary((vertices, faces), undo)
         whole.modifiers.new("Remesh", "REMESH").voxel_size = VOXEL_M
         vertices, triangles = solid.largest_part(*_evaluated(whole))
-    vertices[:, 1] = np.maximum(vertices[:, 1], chest[:, 1].min() + BASE_M)
+    vertices[vertices[:, 1] < base + VOXEL_M / 20, 1] = base  # The remesher leaves it flat only to within rounding.
     path.write_bytes(solid.stl_bytes(objects.to_blender(vertices), triangles, person.print_height_mm))
 
 

@@ -19,6 +19,7 @@ from .template import AGES, BUILDS, BodyTemplate
 
 # The collar's profile: each ring's distance up the neck from the head's rim, and out from the skin.
 COLLAR_M = ((-0.004, 0.007), (-0.002, 0.008), (0.006, 0.0065), (0.013, 0.0055), (0.0155, 0.003), (0.013, -0.004))
+COLLAR_BLURS = 4
 FIT_REACH_M = 0.16  # The sweater takes on the neck's shape within this distance of the neckline.
 NECK_REACH_M = 0.06  # It follows the neck bone within this distance.
 MOST_BONES = 4  # for a vertex, which is all that glTF's viewers and game engines use by default
@@ -79,10 +80,20 @@ def _mix(figure: Figure) -> np.ndarray:
 def _collar(template: BodyTemplate, head: np.ndarray) -> np.ndarray:
     """Return the collar's (R, N, 3) vertices."""
     skin = _on_neck(template, head, head)
-    upwards = unit(skin[3] - skin[1])
-    outwards = unit(np.cross(np.roll(skin[2], 1, 0) - np.roll(skin[2], -1, 0), upwards))
+    even = _blurred(skin)  # Cloth bridges the hollows between the neck's tendons.
+    upwards = unit(even[3] - even[1])
+    outwards = unit(np.cross(np.roll(even[2], 1, 0) - np.roll(even[2], -1, 0), upwards))
+    proud = ((skin - even) * outwards).sum(2, keepdims=True).max(0, keepdims=True).clip(0)
+    skin[:-1] = (even + outwards * _blurred(np.max([np.roll(proud, step, 1) for step in range(-2, 3)], 0)))[:-1]
     heights, offsets = np.transpose(COLLAR_M)[..., None, None]
     return skin + heights.clip(max=0) * upwards + offsets * outwards
+
+
+def _blurred(rings: np.ndarray) -> np.ndarray:
+    """Smooth (R, N, C) values around each ring."""
+    for _ in range(COLLAR_BLURS):
+        rings = (np.roll(rings, 1, 1) + 2 * rings + np.roll(rings, -1, 1)) / 4
+    return rings
 
 
 def _on_neck(template: BodyTemplate, head: np.ndarray, values: np.ndarray) -> np.ndarray:
