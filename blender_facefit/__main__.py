@@ -6,13 +6,20 @@ import gc
 import os
 import shutil
 import sys
+import traceback
+from contextlib import suppress
 from pathlib import Path
 
 from .cli.program import main
 
 
 def run() -> None:
-    status = main()
+    try:
+        status = main()
+    except Exception:  # noqa: BLE001 (with bpy loaded, Python's own exit would never end)
+        status = 1
+        with suppress(OSError):
+            traceback.print_exc()
     leave_if_bpy_is_loaded(status)
     gc.freeze()  # or Python would search all of the libraries' objects for garbage on its way out
     sys.exit(status)
@@ -24,8 +31,9 @@ def leave_if_bpy_is_loaded(status: int) -> None:
     if bpy := sys.modules.get("bpy"):
         if (scratch := Path(bpy.app.tempdir)).name.startswith("blender_"):  # its own, and not the system's
             shutil.rmtree(scratch, ignore_errors=True)
-        sys.stdout.flush()
-        sys.stderr.flush()
+        with suppress(OSError):  # The reader of a pipe may have gone.
+            sys.stdout.flush()
+            sys.stderr.flush()
         os._exit(status)
 
 

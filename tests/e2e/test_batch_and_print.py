@@ -1,6 +1,9 @@
 """`facefit batch`, and the bust for printing."""
 
+import os
 import shutil
+import subprocess
+import sys
 
 import bpy
 import numpy as np
@@ -87,3 +90,13 @@ def test_the_stl_is_one_watertight_solid_with_hair_hollow_irises_and_a_flat_base
         assert 0.002 < tree.ray_cast(pupil - [0, 0.1, 0], (0, 1, 0))[3] - 0.1 < 0.007
     crown = (150 - shift[2]) / scale
     assert skin[:, 2].max() + 0.001 < crown < objects.positions(hair.of(person.head).data)[:, 2].max() + 0.005
+
+
+def test_the_program_ends_when_the_reader_of_its_messages_has_gone(tmp_path):
+    """As in `facefit batch ... 2>&1 | head`. With bpy and SciPy loaded, Python's own exit never ends."""
+    script = "import bpy, scipy.sparse.linalg, cv2; from blender_facefit.__main__ import run; run()"
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "wb") as pipe:
+        call = [sys.executable, "-c", script, "batch", tmp_path, "--out", tmp_path / "out"]
+        assert subprocess.run(call, stderr=pipe, timeout=60).returncode == 1

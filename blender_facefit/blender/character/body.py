@@ -127,7 +127,7 @@ def paint(person: Person, thing: bpy.types.Object) -> None:
     colours = {Surface.TOP: top, Surface.TRIM: TRIM_SHADE * top, Surface.TROUSERS: person.figure.trousers_colour}
     for material in (slot.material for slot in thing.material_slots if slot.material and SURFACE in slot.material):
         if material[SURFACE] in colours:
-            _tint(material, tuple(colours[material[SURFACE]]), even_if_edited=True)
+            _tint(material, tuple(map(float, colours[material[SURFACE]])), even_if_edited=True)
         elif material[SURFACE] == Surface.HANDS and skin:
             _tint(material, skin, even_if_edited=False)
 
