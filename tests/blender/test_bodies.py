@@ -135,3 +135,18 @@ def test_an_old_project_is_given_a_body_without_its_photos(add_on, tmp_path, ver
     sculpt = head.sculpted(person.head)
     assert api.set_body(person, "full") and rim_is_covered(person)
     assert (head.sculpted(person.head) == sculpt).all()
+
+
+def test_the_body_follows_a_slider_a_new_fit_and_a_new_head(dressed, refit):
+    def collar_width():
+        return np.ptp(shown(body.of(dressed.head))[template.load("full").collar[0], 0])
+
+    before, first = collar_width(), dressed.head
+    refit(dressed)
+    assert collar_width() > 1.02 * before and rim_is_covered(dressed)
+    dressed.neck.strength = 3
+    assert rim_is_covered(dressed)
+    first.data.vertices.add(1)
+    refit(dressed)
+    assert dressed.head != first and body.of(first).hide_render and rim_is_covered(dressed)
+    assert shown(body.of(dressed.head))[:, 2].min() == pytest.approx(0, abs=0.003)

@@ -6,7 +6,7 @@ from ...core.body import face_targets
 from ...core.values.figure import FACE_CONTROLS
 from .. import objects, project
 from ..project import Person, stored
-from . import body, head, shape, sharing
+from . import head, shape, sharing
 
 APPLIED = "facefit_face_controls"  # a mesh property: the values that its vertices include
 
@@ -22,4 +22,3 @@ def apply(person: Person) -> None:
         head.displace(owner, head.frame(owner), change, {})
         owner.data[APPLIED] = wanted
     shape.seat_companions(person)
-    body.follow(person)

@@ -30,7 +30,7 @@ from .. import objects, project
 from ..aside import aside
 from ..photos import gallery
 from ..project import Person, schema, shapes_head, stored
-from . import armature, companions, expressions, hair, head, heat, keys, lashes, sharing, textures, uvs
+from . import armature, body, companions, expressions, hair, head, heat, keys, lashes, sharing, textures, uvs
 from .followers import Follower
 
 
@@ -149,6 +149,7 @@ def _give(person: Person, model: MorphableModel, vertices: np.ndarray, old_hair:
         else:
             _new_head(person, model, vertices)
         _describe(person, model, vertices)
+        body.follow(person)
 
 
 def add_rig(person: Person) -> None:
@@ -166,13 +167,14 @@ def add_rig(person: Person) -> None:
 
 
 def seat_companions(person: Person) -> None:
-    """Bring the lashes and the hair onto skin that was sculpted since the shape last changed."""
+    """Bring the lashes, the hair and the body onto skin that was sculpted since the shape last changed."""
     model = stored.model(person)
     if project.present(person.head):
         with objects.editable(person.head):
             if head.is_intact(person.head, model):
                 with _followed(person, model, person.hair_shape):
                     pass
+                body.follow(person)
 
 
 def rebuild(person: Person, kind: Follower) -> bpy.types.Object:
@@ -236,6 +238,7 @@ def _add_companions(person: Person, model: MorphableModel) -> Iterator[None]:
             add(person.head, model)
         yield
     add_rig(person)
+    body.follow(person)
     if (thing := hair.of(person.head)) and hair.is_grown_from(thing, person.hair_shape):
         hair.dress(thing, person.hair_map)
     elif thing:
