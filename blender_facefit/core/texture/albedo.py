@@ -14,12 +14,13 @@ import cv2
 import numpy as np
 
 from ..geometry.mesh import smoothstep
-from ..imaging.colour import logarithm, median, unpainted
+from ..imaging.colour import logarithm, median
 from ..imaging.kernels import exp, times
 from ..imaging.noise import noise
 from ..imaging.picture import sample
 from . import pyramid
 from .atlas import GRID
+from .markings import markings
 from .photos import Blend
 from .prior import TO_OPPONENT, TO_RGB, SkinPrior
 from .surface import Surface
@@ -44,16 +45,15 @@ SYMMETRY = (0, 0.5, 0.9, 0.9, 0.9, 0.9)  # by band: how far agreement between th
 MOST_CONTRAST = np.array([4, 2, 2], np.float32)  # by channel: the person's s is at most this multiple of the prior's
 WELL_SEEN, EXTRAPOLATED = 0.1, 0.3  # a negligible k; the mean weight below which a band's cell lies in a hole
 BROAD_BAND, LOPSIDED_KEPT = 3, 0.2  # From this band up, only this share of a difference between the sides is kept.
+SMOOTH_BAND = 2  # Finer bands than this hold wrinkles and moles.
 MOST_BESIDE, LARGE_GAIN = 0.3, 0.6  # in log colour
+HAIR_MARGIN = 0.4  # the share of hair in the box around a cell that makes it part of the hairline
 HAIR_MARGIN_BOX, GRAIN_BOX = (13, 13), (15, 15)  # in cells
 GLITTER, STRAY_GRAIN = 0.05, 0.3  # The k of the finest detail is the first, plus the second times the place's own k.
 GRAIN_QUANTILE, GRAIN_RANGE = 0.4, (0.6, 2.5)
 GRAIN_DRAWN = 1.7  # Drawn grain is finer than a cell, so it needs this much more contrast to show as much.
+GRAIN_POWER = 0.75  # Noise looks coarser than skin does, so a coarse grain is drawn with less than its contrast.
 MOTTLING_M, MOTTLING = (0.0016, 0.0035, 0.008), np.array([0.4, 0.4, 0.7], np.float32)  # by band; by channel, in s
-PAINT_STRAY = (0.6, 0.25)  # A colour that no skin has is believed to be paint as k falls over this range.
-PAINT_HUE, MAGENTA = (0.2, 0.35), (0.06, 0.1)  # ranges of distance from the hues of skin: any, and towards magenta
-PAINTED_FACE = (0.12, 0.25)  # As odd hues cover this much of the well-seen skin, they are all believed.
-NOISY_HUE = 0.12  # This is added to the colours before their hue is judged, since that of a dark pixel is noise.
 SPARSE = np.s_[::4, ::4]  # enough cells for a median
 
 
@@ -64,23 +64,6 @@ class Albedo:
     bare: np.ndarray  # (G, G) how far the blend's cell is unpainted bare skin
     detail: np.ndarray  # (G, G) the share of the blend's finest detail that is the skin's own
     grain: float  # the mean absolute log lightness of that detail on the cheeks
-
-
-def _paint(blend: Blend) -> np.ndarray:
-    """Return a soft (G, G) mask of face paint, tattoos and birthmarks, to which the prior does not apply."""
-    small, skin, stray = (
-        pyramid.resized(each, GRID // 2) for each in (blend.colours, blend.trust * blend.cover.skin, blend.stray_light)
-    )
-    small, tone = logarithm(small + NOISY_HUE), logarithm(np.exp(blend.tone) + NOISY_HUE)
-    # A highlight takes the skin's hue towards white, and a shadow deepens it. Paint and blood take it elsewhere.
-    hues, own = small @ TO_OPPONENT[1:].T, TO_OPPONENT[1:] @ tone
-    saturation = (hues[..., 0] / (abs(own[0]) + 0.01)).clip(0)
-    off_line = np.abs(hues[..., 1] - saturation * own[1]) / saturation.clip(1) ** 2
-    sure = skin * smoothstep(*PAINT_STRAY, stray)
-    vivid = sure * np.maximum(smoothstep(*MAGENTA, off_line), smoothstep(*PAINT_HUE, -hues[..., 0]))
-    painted = smoothstep(*PAINTED_FACE, ((1 - unpainted(small, tone)) * sure).sum() / (sure.sum() + 1e-6))
-    odd = np.maximum(1 - unpainted(small, tone), smoothstep(*PAINT_HUE, cv2.magnitude(*cv2.split(hues - own))))
-    return pyramid.resized(cv2.dilate(np.maximum(vivid, painted * odd * skin), np.ones((3, 3))), GRID)
 
 
 def _filtered(
@@ -139,12 +122,31 @@ def _mottling(surface: Surface, prior: SkinPrior, known: list[np.ndarray], *, gr
     return pyramid.collapse(bands, GRID)
 
 
+def _own_colour(
+    surface: Surface, bands: list[np.ndarray], kept: list[np.ndarray], weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Sum the filtered bands. Also return the change in the broad lightness."""
+    atlas = surface.atlas
+    # The broad bands pass through the mesh, which joins them across UV seams and evens out the two sides.
+    broad = atlas.gather(pyramid.collapse(kept[BROAD_BAND:], GRID))
+    broad += (1 - LOPSIDED_KEPT) / 2 * (broad[surface.model.mirror] - broad)
+    fine, middle = (pyramid.collapse(part, GRID) for part in (kept[:SMOOTH_BAND], kept[SMOOTH_BAND:BROAD_BAND]))
+    # The filter takes out more light than shadow, so the cheeks are brought back to the tone's lightness.
+    if (cheeks := surface.areas * surface.cheeks * atlas.gather(weights)).any():
+        broad[:, :1] -= median(broad[:, :1] + atlas.gather(fine[..., :1] + middle[..., :1]), cheeks)
+    # Each band is filtered alone, so a highlight's dark ring could outlive it. The smooth part of the result must lie
+    # between the photo and the person's broad colour.
+    base, shown = atlas.spread(broad), pyramid.collapse(bands[SMOOTH_BAND:], GRID)
+    smooth = cv2.min(cv2.max(base + middle, cv2.min(shown, base)), cv2.max(shown, base))
+    return fine + smooth, base[..., 0] - pyramid.collapse([band[..., 0] for band in bands[BROAD_BAND:]], GRID)
+
+
 def separate(surface: Surface, prior: SkinPrior, blend: Blend, keep_light: bool) -> Albedo:
-    atlas, logs = surface.atlas, logarithm(blend.colours)
+    atlas, cover = surface.atlas, blend.cover
     pattern = (prior.mean @ TO_OPPONENT[0])[:, None] if blend.is_monochrome else prior.mean
-    expected, bare = atlas.spread(blend.tone + pattern), blend.cover.skin * (1 - _paint(blend))
-    weights = blend.trust**2 * (bare**2) ** 2
-    residual = cv2.transform(logs - expected, TO_OPPONENT)
+    expected, bare = atlas.spread(blend.tone + pattern), cover.skin * (1 - markings(blend))
+    weights = (blend.trust * bare**2) ** 2
+    residual = cv2.transform(logarithm(blend.colours) - expected, TO_OPPONENT)
     bands, known = pyramid.decompose(residual, weights)
     seen = pyramid.collapse(bands, GRID)
     best = weights * atlas.shares(surface.bare) / (WELL_SEEN + blend.stray_light) ** 2
@@ -155,32 +157,17 @@ def separate(surface: Surface, prior: SkinPrior, blend: Blend, keep_light: bool)
         own, gain, detail = seen, np.zeros_like(seen), np.ones_like(detail)
     else:
         kept = _filtered_bands(surface, prior, bands, known, cv2.merge([blend.stray_light * weights, weights, best]))
-        # The broad bands pass through the mesh, which joins them across UV seams and evens out the two sides.
-        broad = atlas.gather(pyramid.collapse(kept[BROAD_BAND:], GRID))
-        broad += (1 - LOPSIDED_KEPT) / 2 * (broad[surface.model.mirror] - broad)
-        narrow = pyramid.collapse(kept[:BROAD_BAND], GRID)
-        # The filter takes out more light than shadow, so the cheeks are brought back to the tone's lightness.
-        cheeks = surface.areas * surface.cheeks * atlas.gather(weights)
-        broad[:, :1] -= median(broad[:, :1] + atlas.gather(narrow)[:, :1], cheeks) * cheeks.any()
-        own = narrow + atlas.spread(broad)
-        change = own - seen
+        own, beside = _own_colour(surface, bands, kept, weights)
         # Hair thins out beyond its label, and must not be lightened into skin there.
-        hair = cv2.stackBlur(blend.cover.hair + blend.cover.beard + blend.cover.brows / 2, HAIR_MARGIN_BOX)
-        sparse_hair = smoothstep(0, 0.4, hair) * change[..., 0].clip(0)
-        change[..., 0] -= sparse_hair
-        own[..., 0] -= sparse_hair * blend.trust
+        hair = smoothstep(0, HAIR_MARGIN, cv2.stackBlur(cover.hair + cover.beard + cover.brows / 2, HAIR_MARGIN_BOX))
+        own[..., 0] -= hair * blend.trust * (own[..., 0] - seen[..., 0]).clip(0)
         # Brows and lips follow only the broad light beside them.
-        beside = atlas.spread(broad[:, 0]) - pyramid.collapse(bands[BROAD_BAND:], GRID)[..., 0]
-        gain = times(change, bare)
-        gain[..., 0] += beside.clip(-MOST_BESIDE, MOST_BESIDE) * (blend.cover.brows + blend.cover.lips)
+        gain = times(own - seen, bare)
+        gain[..., 0] += beside.clip(-MOST_BESIDE, MOST_BESIDE) * (cover.brows + cover.lips)
         # A pixel that needs a large gain was too dark or too bright to hold any detail.
         detail /= 1 + ((gain * gain) @ np.full(3, LARGE_GAIN**-2, np.float32)) ** 2
 
-    skin = own + _mottling(surface, prior, known, grey=blend.is_monochrome)
-    return Albedo(
-        expected + cv2.transform(skin, TO_RGB),
-        exp(cv2.transform(gain, TO_RGB)),
-        bare,
-        1 - (1 - detail) * bare,
-        GRAIN_DRAWN * grain**0.5 * float(median(atlas.gather(prior.grain)[:, None], surface.areas * surface.cheeks)[0]),
-    )
+    skin = expected + cv2.transform(own + _mottling(surface, prior, known, grey=blend.is_monochrome), TO_RGB)
+    usual = float(median(atlas.gather(prior.grain)[:, None], surface.areas * surface.cheeks)[0])
+    drawn = GRAIN_DRAWN * grain**GRAIN_POWER * usual
+    return Albedo(skin, exp(cv2.transform(gain, TO_RGB)), bare, 1 - (1 - detail) * bare, drawn)

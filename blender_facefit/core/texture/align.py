@@ -41,6 +41,7 @@ def _flow(patterns: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
     flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
     flow.setFinestScale(1)
     flow.setPatchSize(12)
+    flow.setPatchStride(6)
     flow.setVariationalRefinementIterations(0)  # The flow is smoothed on the mesh anyway.
     return flow.calc(*patterns, None)  # type: ignore[call-overload]
 

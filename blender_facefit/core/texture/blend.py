@@ -55,7 +55,7 @@ def level(surface: Surface, layers: Sequence[Layer]) -> list[Layer]:
     quality = np.stack([surface.atlas.gather(layer.quality) for layer in layers], 1)
     feathered = trust * surface.blur(trust, NEAR_M) ** 2 * quality / quality.max()
     gains = np.zeros_like(logs)
-    for reach, exponent in ((FAR_M, 2), (FAR_M, 2), (NEAR_M, 3), (NEAR_M, 4)):
+    for reach, exponent in ((FAR_M, 2), (NEAR_M, 3), (NEAR_M, 4)):
         weights = feathered.astype(float) ** exponent + 1e-30
         common = np.einsum("vl,vlc->vc", weights / weights.sum(1, keepdims=True), logs + gains)
         errors = common[:, None] - logs - gains

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from ..geometry.mesh import smoothstep
-from ..geometry.smoothing import FAR_M
+from ..geometry.smoothing import FAR_M, NEAR_M
 from ..imaging.colour import logarithm, median
 from ..imaging.kernels import exp, times
 from ..imaging.lighting import LUMINANCE
@@ -36,9 +36,10 @@ BROWN, GREY_TONE = np.log([0.24, 0.19, 0.155]), 0.05  # in log colour
 HAIRLINE = (0.2, 0.9)  # A synthesised hairline fades in over this range of hair coverage.
 HAIR_STANDS_M = 0.009  # the hair's height above the skull
 COVERED = (0.1, 0.4)  # As hair covers this much of a zone's visible part, it comes to cover the unseen part too.
-UNSEEN_M, BESIDE_SEEN_M = 0.004, 0.009  # diffusion lengths
+BESIDE_SEEN = 0.2  # Where this much of the surroundings is seen, they and the zone have an equal say in the coverage.
 RAGGED, RAGGED_M = 0.05, 0.0008  # the noise in the coverage at a hairline, and its scale
-BROW_EDGE, LEAST_BROW_CELLS = (0.3, 0.8), 20  # A guessed brow fades in over this range of the prior's probability.
+BROW_EDGE = (0.3, 0.8)  # A guessed brow fades in over this range of the prior's probability.
+BROW_RISES, BROW_RISE_SCALE = np.arange(-7, 8, dtype=np.float32), 12  # in the brow map's pixels, which are millimetres
 BROW_DENSITY, BROW_CONTRAST, BROW_DARKER = 0.8, 0.12, 0.25  # The last two are in log colour.
 
 
@@ -119,7 +120,9 @@ def _coverage(surface: Surface, blend: Blend, label: Label, zone: np.ndarray, us
     weights = surface.areas * zone * known
     overall = (weights @ share + LEAST_PATCH_M2 * usual) / (weights.sum() + LEAST_PATCH_M2)
     goal = zone * smoothstep(*COVERED, overall)
-    return surface.relax((goal + known * (share - goal))[:, None], UNSEEN_M + (1 - known) * BESIDE_SEEN_M)[:, 0]
+    near = surface.average((share - goal)[:, None], known, FAR_M, BESIDE_SEEN)[:, 0]
+    guess = surface.blur(surface.blur(goal + near, NEAR_M), NEAR_M)
+    return surface.blur(guess + known * (share - guess), NEAR_M)
 
 
 def _extended(surface: Surface, logs: np.ndarray, weights: np.ndarray, usual: np.ndarray) -> np.ndarray:
@@ -129,14 +132,14 @@ def _extended(surface: Surface, logs: np.ndarray, weights: np.ndarray, usual: np
 
 
 def _brows(prior: SkinPrior, blend: Blend) -> np.ndarray:
-    """Return the (G, G) cover of the usual brows, moved up or down onto as much of the person's own as shows."""
-    shown = blend.cover.brows * blend.trust
-    x, y = prior.brow_places[shown > 0.5].T
-    rows, columns = np.indices(prior.brows.shape) + 0.5
-    usual = np.interp(x, columns[0], (rows * prior.brows).sum(0) / (prior.brows.sum(0) + 1e-6))
-    weights = np.interp(x, columns[0], prior.brows.max(0))
-    rise = np.array([0, weights @ (y - usual) / (weights.sum() + LEAST_BROW_CELLS)], np.float32)
-    return smoothstep(*BROW_EDGE, sample(prior.brows, prior.brow_places - rise, cv2.BORDER_CONSTANT))
+    """Return the (G, G) cover of the usual brows, moved up or down onto what shows of the person's own, and off skin
+    that is seen to be bare."""
+    places, evidence = prior.brow_places[::2, ::2], (blend.trust * (blend.cover.brows - blend.cover.skin))[::2, ::2]
+    near = ((places > 0) & (places < prior.brows.shape[::-1])).all(-1)
+    rises = np.c_[0 * BROW_RISES, BROW_RISES]
+    covers = np.array([sample(prior.brows, places[near] - rise, cv2.BORDER_CONSTANT) for rise in rises])
+    scores = covers @ evidence[near] / (covers.sum(1) + 1e-6) - (BROW_RISES / BROW_RISE_SCALE) ** 2
+    return smoothstep(*BROW_EDGE, sample(prior.brows, prior.brow_places - rises[scores.argmax()], cv2.BORDER_CONSTANT))
 
 
 def _linings(surface: Surface, tone: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from ..system.progress import Step, quietly
 from .atlas import GRID
 
 TILE_CELLS = 64
-MARGIN_CELLS = 4
+MARGIN_CELLS = 3
 
 
 @dataclass(frozen=True)
