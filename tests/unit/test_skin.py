@@ -65,6 +65,11 @@ def test_the_tone_is_the_photos(model, reflectance):
     assert cheeks @ LUMINANCE == pytest.approx(reflectance * SKIN @ LUMINANCE, rel=0.15)
 
 
+def test_a_face_is_not_darker_for_turning_its_shaded_side_to_the_camera(model):
+    even, split = (Baked(model, [draw(model, -20, lamp=lamp)]) for lamp in ((0, 0, 0), (1.5, 0, 0.2)))
+    assert split.near(RIGHT_CHEEK) @ LUMINANCE > 0.4 * even.near(RIGHT_CHEEK) @ LUMINANCE
+
+
 @settings(max_examples=20)
 @given(st.integers(0, 99), st.integers(0, 100), st.integers(1, 25))
 def test_what_lies_in_a_hole_has_no_effect_and_the_hole_is_filled(seed, start, side):

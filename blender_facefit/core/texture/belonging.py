@@ -41,19 +41,22 @@ def _openings(shot: Shot, surface: Surface) -> np.ndarray:
     return mask.astype(np.float32)
 
 
-def own_pixels(shot: Shot, surface: Surface) -> np.ndarray:
-    """Return a soft mask, in the shot's frame, of the person's skin and their hair without its stray strands."""
-    hair = shot.shows(Label.HAIR)
+def stray_strands(shot: Shot) -> np.ndarray:
+    """Return a mask of the hair that crosses the skin in strands."""
     mass = cv2.morphologyEx(
         shot.shows(Label.HAIR, Label.BACKGROUND, Label.THING).view(np.uint8), cv2.MORPH_OPEN, disc(STRAND_M / PIXEL_M)
     )
-    strands = hair & (cv2.dilate(mass, np.ones((5, 5))) == 0)
+    return shot.shows(Label.HAIR) & (cv2.dilate(mass, np.ones((5, 5))) == 0)
+
+
+def own_pixels(shot: Shot, surface: Surface) -> np.ndarray:
+    """Return a soft mask, in the shot's frame, of the person's skin and their hair without its stray strands."""
     margins = (
         (shot.shows(Label.BACKGROUND), FROM_BACKGROUND_M),
         (shot.shows(Label.CLOTHES), FROM_CLOTHES_M),
         (shot.shows(Label.THING), FROM_THINGS_M),
         (shot.shows(Label.GLASSES), FROM_GLASSES_M),
-        (strands, FROM_STRAY_M),
+        (stray_strands(shot), FROM_STRAY_M),
     )
     own = np.prod([_openings(shot, surface), *(smoothstep(*span, distance(what)) for what, span in margins)], 0)
     # Apart from the face, pixels next to an occluder such as a hat are as likely to be its trim as hair.

@@ -85,6 +85,7 @@ def complete(
         upper * skin * UPPER_MARGIN + lower * skin * (LOWER_MARGIN @ LUMINANCE if grey else LOWER_MARGIN)
     ).astype(np.float32)
     own, mirrored = (times(albedo.gain, share * albedo.detail) for share in (blend.own, blend.mirrored))
+    mirrored *= blend.mirror_gain
     rest = 1 - blend.trust * albedo.detail
     filling, contrast, combed = times(fill.colours, 255 * rest), fill.contrast, fill.combed
     along = (points @ CROWN)[..., None] * CROWN

@@ -20,6 +20,7 @@ from ..values.landmarks import INNER_LIPS
 from ..values.observation import Label
 from .albedo import Albedo
 from .atlas import GRID
+from .belonging import stray_strands
 from .layer import gathered
 from .photos import Blend
 from .prior import SkinPrior
@@ -31,7 +32,7 @@ PLAIN_CONTRAST = 0.01  # in log colour
 DETAIL_BOX = (9, 9)  # Anything finer than this box, in a shot's pixels, is detail.
 DENSE_STUBBLE, STUBBLE_GRAIN = (0.1, 0.9), 0.08  # a range of log brightness below the skin's; contrast per unit of it
 GLOSSY_QUANTILE, BROW_QUANTILE = 0.5, 0.25  # Sheen brightens hair and lips, and skin shows through brows.
-LEAST_PATCH_M2, WELL_SEEN_M2 = 1e-4, 0.003
+LEAST_PATCH_M2, WELL_SEEN_M2, LEAST_CELLS = 1e-4, 0.003, 150
 BROWN, GREY_TONE = np.log([0.24, 0.19, 0.155]), 0.05  # in log colour
 HAIRLINE = (0.2, 0.9)  # A synthesised hairline fades in over this range of hair coverage.
 HAIR_STANDS_M = 0.009  # the hair's height above the skull
@@ -111,8 +112,8 @@ def _coverage(surface: Surface, blend: Blend, label: Label, zone: np.ndarray, us
     votes = np.zeros((len(surface.vertices), 2), np.float32)
     lift = HAIR_STANDS_M * surface.hairy[:, None] * surface.normals
     for shot in (layer.shot for layer in blend.layers):
-        bare = shot.shows(Label.SKIN, Label.NECK, Label.LIPS)
-        maps = np.dstack([shot.shows(label), shot.shows(label) | bare]).astype(np.float32)
+        covered = shot.shows(label) & ~stray_strands(shot) if label == Label.HAIR else shot.shows(label)
+        maps = np.dstack([covered, shot.shows(label, Label.SKIN, Label.NECK, Label.LIPS)]).astype(np.float32)
         places = surface.atlas.spread(shot.camera.project(shot.vertices + lift))
         votes += surface.atlas.gather(sample(maps, places)) * smoothstep(0, 0.2, shot.facing)[:, None]
     votes += (1 - votes[:, 1:].clip(0, 1)) * votes[surface.model.mirror]
@@ -165,21 +166,22 @@ def make_fill(surface: Surface, prior: SkinPrior, blend: Blend, albedo: Albedo, 
         roots[:] += times(atlas.spread(np.exp(logs / 2)) - roots, cover)
         contrast[:] += cover * (grain - contrast)
 
+    def colour_of(cover: np.ndarray, quantile: float, usual: np.ndarray) -> np.ndarray:
+        found = seen[cover * blend.trust > 0.7]
+        return np.quantile(found, quantile, axis=0) if len(found) > LEAST_CELLS else usual
+
     lined = np.isin(model.parts, list(LININGS))
     lay(np.where(lined[:, None], _linings(surface, tone), tone), atlas.shares(lined), PLAIN_CONTRAST)
     # A smile rolls much of the lips out of sight, so their own colour is extended into the mouth.
-    lips = _labelled_colour(blend, Label.LIPS, GLOSSY_QUANTILE)
-    usual = tone + (prior.lips @ LUMINANCE if blend.is_monochrome else prior.lips) if lips is None else lips[:3]
+    usual = colour_of(
+        blend.cover.lips, GLOSSY_QUANTILE, tone + (prior.lips @ LUMINANCE if blend.is_monochrome else prior.lips)
+    )
     inner = np.maximum(model.regions["lips"], np.maximum(model.parts == Part.MOUTH, surface.rims) * surface.near_lips)
     lay(np.tile(usual, (len(inner), 1)), atlas.shares(inner), albedo.grain)
 
     brows = _brows(prior, blend)
-    found = _labelled_colour(blend, Label.BROWS, BROW_QUANTILE, edge=1)
-    usual = (
-        np.minimum((tone + (BROWN if hair is None else hair[:3])) / 2, tone - BROW_DARKER)
-        if found is None
-        else found[:3]
-    )
+    usual = np.minimum((tone + (BROWN if hair is None else hair[:3])) / 2, tone - BROW_DARKER)
+    usual = colour_of(blend.cover.brows, BROW_QUANTILE, usual)
     lay(np.tile(usual, (len(inner), 1)), BROW_DENSITY * brows, BROW_CONTRAST)
 
     ragged = RAGGED * noise(atlas.spread(surface.vertices * np.array([1, 0.4, 1], np.float32) / RAGGED_M))

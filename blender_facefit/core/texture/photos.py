@@ -9,7 +9,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from ..imaging.kernels import times
+from ..geometry.smoothing import FAR_M
+from ..imaging.colour import logarithm
+from ..imaging.kernels import exp, times
 from ..imaging.picture import sample
 from ..system.parallel import each
 from ..system.progress import Progress, part, saying
@@ -18,7 +20,7 @@ from . import blend, creases, light, screen, tones
 from .align import align
 from .atlas import GRID
 from .choose import Posed
-from .layer import BARE, Layer, make_layer
+from .layer import BARE, Layer, gathered, make_layer
 from .prior import SkinPrior
 from .shot import take_shot
 from .surface import Surface
@@ -47,6 +49,7 @@ class Blend:
     tone: np.ndarray  # (3,) the skin's log colour
     own: np.ndarray  # (G, G) 0 where no photo shows the cell
     mirrored: np.ndarray  # (G, G) the weight of the cell's mirror image
+    mirror_gain: np.ndarray  # (G, G, 3) matches the mirror image to the skin beside it
     colours: np.ndarray  # (G, G, 3)
     stray_light: np.ndarray  # (G, G) as in `Layer`
     cover: Cover
@@ -67,7 +70,8 @@ class Blend:
 
 def empty_blend(tone: np.ndarray) -> Blend:
     nothing = np.zeros((GRID, GRID), np.float32)
-    return Blend([], [], [], tone, nothing, nothing, cv2.merge([nothing] * 3), nothing, Cover(*[nothing] * 5))
+    black = cv2.merge([nothing] * 3)
+    return Blend([], [], [], tone, nothing, nothing, black, black, nothing, Cover(*[nothing] * 5))
 
 
 def _joined(surface: Surface, layers: list[Layer], exposures: list[np.ndarray], tone: np.ndarray) -> Blend:
@@ -77,13 +81,18 @@ def _joined(surface: Surface, layers: list[Layer], exposures: list[np.ndarray], 
     swapped = mirrored / (own + mirrored + 1e-9)
 
     def mean(maps: Sequence[np.ndarray]) -> np.ndarray:
-        weigh = times if maps[0].ndim == 3 else np.multiply
-        mix = sum(map(weigh, maps[1:], parts[1:]), weigh(maps[0], parts[0]))
-        return mix + weigh(sample(mix, twins) - mix, swapped)
+        mix = sum(map(np.multiply, maps[1:], parts[1:]), maps[0] * parts[0])
+        return mix + (sample(mix, twins) - mix) * swapped
 
     cover = Cover(*each(lambda labels: mean([layer.share(*labels) for layer in layers]), COVER_LABELS))
-    colours, stray = mean([layer.seen * layer.gain for layer in layers]), mean([layer.stray_light for layer in layers])
-    return Blend(layers, parts, exposures, tone, own, mirrored, colours, stray, cover)
+    colours = np.sum([times(layer.seen * layer.gain, share) for layer, share in zip(layers, parts)], 0)
+    logs, known = gathered(surface, logarithm(colours), own * cover.skin)
+    mirror = surface.model.mirror
+    lacking = surface.average(logs - logs[mirror], np.minimum(known, known[mirror]), FAR_M)
+    gain = exp(times(surface.atlas.spread(lacking), 1 - cover.hair - cover.beard))
+    colours += times(sample(colours, twins) * gain - colours, swapped)
+    stray = mean([layer.stray_light for layer in layers])
+    return Blend(layers, parts, exposures, tone, own, mirrored, gain, colours, stray, cover)
 
 
 def blend_photos(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..geometry.mesh import unit
+from ..geometry.mesh import smoothstep, unit
 from ..geometry.smoothing import FAR_M, NEAR_M
 from ..imaging.colour import GAMMA, median, typical_skin
 from ..imaging.lighting import LUMINANCE
@@ -23,6 +23,7 @@ LEAST_BLOOD = 0.05  # The first hue exceeds the second by this much in any skin.
 CAST_KEPT = 0.35  # This fraction of the excess is kept, since some skin does lie beyond the limits.
 BRIGHTEST = np.log(0.97)  # A tone whose strongest channel is brighter would leave the texture no room for detail.
 AMBIENT, LAMP_RISE = 0.35, 0.35  # Portrait light is this share of ambient light, and a lamp this far above the camera.
+LIT_SIDE, SIDE_SHOWN = 0.45, (0.02, 0.12)  # the brighter side's say, which fades in with its share of the visible skin
 OTHER_SKIN = 0.25  # its weight, relative to the cheeks
 OTHER_EXPOSURE = 0.5  # A photo whose log tone is this far from the median counts half.
 MONOCHROME_VOTE = 1e-6
@@ -36,9 +37,15 @@ def skin_tone(surface: Surface, shot: Shot, logs: np.ndarray, trust: np.ndarray)
     # The cheeks count most, since the forehead and the nose shine.
     zone = surface.cheeks + OTHER_SKIN * surface.plain * (0.05 + surface.model.regions["face"])
     weights = surface.areas * trust * shot.facing.clip(0) * zone
-    lightness = logs @ LUMINANCE - shading
+    lightness, left = (logs @ LUMINANCE)[:, None], surface.vertices[:, 0] > 0
+    albedo, overall = (median(values, weights)[0] for values in (lightness - shading[:, None], lightness))
+    # A face that is lit from one side is exposed for that side, however little of it the camera sees.
+    brighter = max(
+        smoothstep(*SIDE_SHOWN, side.sum() / (weights.sum() + 1e-12)) * (median(lightness, side)[0] - overall)
+        for side in (weights * left, weights * ~left)
+    )
     hue = typical_skin(logs, weights)
-    return (hue - hue @ LUMINANCE + median(lightness[:, None], weights)).astype(np.float32)
+    return (hue - hue @ LUMINANCE + albedo + LIT_SIDE * brighter).astype(np.float32)
 
 
 def common_tone(surface: Surface, layers: Sequence[Layer], tones: np.ndarray) -> np.ndarray:
