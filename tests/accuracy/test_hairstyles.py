@@ -2,22 +2,30 @@
 
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 from drawn import SIDE, camera_at, photographs
 from scipy.spatial import ConvexHull, cKDTree
 
-from blender_facefit.core.geometry.camera import pixels_per_metre
-from blender_facefit.core.geometry.mesh import unit
+from blender_facefit.core.export.lod.chords import coarsen
+from blender_facefit.core.fit.single import fit_photo
+from blender_facefit.core.geometry.camera import pixels_per_metre, rotation_matrix
+from blender_facefit.core.geometry.mesh import triangulate, unit, vertex_normals
 from blender_facefit.core.geometry.raster import render
+from blender_facefit.core.hair.curl import find_curl
 from blender_facefit.core.hair.grow import grow
-from blender_facefit.core.hair.mesh import make_mesh
+from blender_facefit.core.hair.guides import trace
+from blender_facefit.core.hair.mesh import IDS, make_mesh
+from blender_facefit.core.hair.orientation import Orientation
 from blender_facefit.core.hair.sheet import Piece
 from blender_facefit.core.model import rig
 from blender_facefit.core.model.auricles import auricles
 from blender_facefit.core.photos.crown import bald
+from blender_facefit.core.photos.observe import observe
 from blender_facefit.core.photos.whiskers import hanging_beard
-from blender_facefit.core.pipeline import reconstruct
+from blender_facefit.core.pipeline import SHAPE_CROP_SIDE, reconstruct
+from blender_facefit.core.values.hairstyle import AS_SEEN, CURLS, HEADWEARS, LENGTHS, Hairstyle
 from blender_facefit.core.values.job import Photo, Settings, TextureSettings
 from blender_facefit.core.values.landmarks import CHIN, OUTER_LIPS
 from blender_facefit.core.values.observation import Label
@@ -52,9 +60,9 @@ def style(model, name):
     }[name]
 
 
-def grown(model, things, turns):
+def grown(model, things, turns, style=AS_SEEN):
     seen = photographs(model, model.mean, turns, things)
-    return grow(model, model.mean, [(one.crop, camera_at(turn)) for one, turn in zip(seen, turns)])
+    return grow(model, model.mean, [(one.crop, camera_at(turn)) for one, turn in zip(seen, turns)], style=style)
 
 
 def outline_mm(model, sheets, things, turn):
@@ -193,3 +201,114 @@ def test_hair_that_is_tied_tightly_back_is_not_taken_for_stubble(london, person,
 def test_a_close_cap_with_no_hair_showing_gives_short_hair(model):
     (shell,) = grown(model, [cap(model, 0.002, Label.THING, above_m=0.01)], FRONT)
     assert (shell.cover[:10] > 0.5).all()
+
+
+def test_one_photo_gives_no_visor_however_thick_the_hair(model):
+    brow = model.mean[(model.mean[:, 1] > 0.01) & (model.mean[:, 1] < 0.03), 2].max()
+    for turn in (0, 20, -35):
+        hair = make_mesh(grown(model, [cap(model, 0.022)], (turn,)))
+        assert hair.vertices[:, 2].max() < brow + 0.005
+
+
+def test_a_bystanders_hair_gives_no_horn(model):
+    behind = blob([0.115, 0.1, -0.15], np.array([0.06, 0.06, 0.06]))
+    plain, crowded = (grown(model, [*style(model, "short"), *more], FRONT) for more in ([], [behind]))
+    assert len(crowded) == 1 and np.linalg.norm(crowded[0].outer - plain[0].outer, axis=-1).max() < 0.008
+
+
+@pytest.mark.parametrize("roll_deg", [-15, 15])
+def test_hair_that_hung_plumb_from_a_tilted_head_hangs_evenly_from_the_upright_one(model, roll_deg):
+    """The photo is of an upright head whose hair is sheared, and the camera is then rolled until the hair is plumb."""
+    points, faces, label = blob([0, -0.07, -0.02], np.array([0.105, 0.17, 0.07]))
+    slope = np.tan(np.radians(roll_deg))
+    points = points + slope * (-0.02 - points[:, 1:2]).clip(0) * [1, 0, 0]
+    (seen,) = photographs(model, model.mean, FRONT, [cap(model, 0.014), (points, faces, label)])
+    turn = cv2.getRotationMatrix2D(((SIDE - 1) / 2,) * 2, -roll_deg, 1)
+    images = {name: getattr(seen.crop, name) for name in ("pixels", "labels", "person")}
+    images = {
+        name: cv2.warpAffine(image, turn, (SIDE, SIDE), flags=cv2.INTER_NEAREST) for name, image in images.items()
+    }
+    roll, camera = rotation_matrix(np.radians([0, 0, -roll_deg])), camera_at(0)
+    camera = replace(camera, rotation=roll @ camera.rotation, translation=roll @ camera.translation)
+    (shell,) = grow(model, model.mean, [(replace(seen.crop, **images), camera)])
+    low = shell.outer[(shell.cover > 0.5) & (shell.outer[..., 1] < -0.12), 0]
+    assert abs(low.max() + low.min()) / 2 < 0.009  # 30 mm in the photo
+
+
+def test_a_far_blob_of_hair_gives_no_floating_tail(model):
+    stray = blob([0, -0.1, -0.2], np.array([0.025, 0.05, 0.025]))
+    assert len(grown(model, [*style(model, "short"), stray], (0, 88))) == 1
+
+
+@pytest.mark.parametrize("name", ["short", "long"])
+def test_the_artist_overrules_the_length_and_the_tie(model, name):
+    def made(**asked):
+        return grown(model, style(model, name), FRONT, Hairstyle(**asked))
+
+    short, chin, shoulder = (make_mesh(made(length=length)).vertices[:, 1].min() for length in LENGTHS[1:])
+    assert short > chin + 0.02 > shoulder + 0.06
+    for tie, least_m, most_m in (("bun", 0.05, 0.09), ("ponytail", 0.18, 0.25)):
+        shell, tail = made(tie=tie)
+        assert not shell.hangs.any() and least_m < np.ptp(tail.outer[..., 1]) < most_m
+        assert cKDTree(shell.outer[shell.cover > 0.5]).query(tail.cap.reshape(-1, 3))[0].min() < 0.004
+
+
+@pytest.mark.parametrize(("parting", "side"), [("left", -1), ("right", 1)])
+def test_hair_flows_away_from_its_parting_and_then_down(model, parting, side):
+    (shell,) = grown(model, style(model, "long"), FRONT, Hairstyle(parting=parting))
+    x, y, z = np.moveaxis(shell.outer - shell.centre, -1, 0)
+    assert (side * shell.flow[(np.abs(x) < 0.01) & (y > 0.08) & (z > 0), 0] > 0.5).all()
+    assert (shell.flow[(shell.cover > 0.5) & (y < -0.07) & (z < -0.03), 1] < -0.8).all()
+
+
+@pytest.mark.parametrize(("person", "curl"), [("082", "coily"), ("137", "coily"), ("087", "straight")])
+def test_the_curl_is_told_from_a_photo(model, london, person, curl):
+    (seen,) = observe([Photo(london / person / "smiling_front.jpg")], Settings().landmarker, crop_side=SHAPE_CROP_SIDE)
+    camera = fit_photo(model, seen, Settings()).pose.camera
+    assert find_curl([Orientation(seen.hair_crop, camera, Label.HAIR)]) == curl
+
+
+@pytest.mark.parametrize("curl", CURLS[1:])
+def test_cards_lie_outside_the_head_and_are_few_enough_for_the_lowest_density(model, curl):
+    sheets = grown(model, style(model, "afro"), FRONT, Hairstyle(curl=curl))
+    hair, cards = make_mesh(sheets), sum(len(guides.seeds) for guides in trace(sheets[0])[1:])
+    coarse = coarsen(hair.vertices, hair.faces, hair.uvs, 0 * hair.vertices, np.ones(len(hair.vertices)), 2400)
+    assert len(triangulate(coarse.faces)) <= 2400
+    assert cards > 100 and np.isfinite(hair.vertices).all() and (np.diff(hair.ids) > 0).all()
+    assert hair.uvs.min() > 0 and hair.uvs.max() < 1
+    points, skin = hair.vertices[hair.ids >= IDS], np.flatnonzero(model.regions["scalp"] > 0.9)
+    nearest = skin[cKDTree(model.mean[skin]).query(points)[1]]
+    heights = ((points - model.mean[nearest]) * vertex_normals(model.mean, model.triangles)[nearest]).sum(1)
+    assert np.quantile(heights, 0.01) > 0
+
+
+def test_hair_that_is_grown_again_on_a_sculpted_head_keeps_its_cards_in_the_texture(model):
+    views = [(seen.crop, camera_at(0)) for seen in photographs(model, model.mean, FRONT, style(model, "long"))]
+    before, after = (trace(grow(model, model.mean * scale, views)[0])[2] for scale in (1, [1.01, 1, 0.99]))
+    _, old, new = np.intersect1d(before.seeds, after.seeds, return_indices=True)
+    assert len(old) > 0.9 * len(before.seeds) and np.median(np.abs(before.cells[old] - after.cells[new])) < 0.2
+
+
+def scarf(model):
+    (x, y, z), chin = model.mean.T, model.landmarks.at(model.mean, model.triangles)[CHIN]
+    face = (np.abs(x) < 0.055) & (y > chin[1] + 0.01) & (y < 0.05) & (z > 0.04) | (model.parts != 0)
+    lifted = model.mean + 0.012 * vertex_normals(model.mean, model.triangles)
+    return lifted, model.triangles[~face[model.triangles].any(1)], Label.THING
+
+
+def test_a_headscarf_is_kept_and_a_hat_comes_off_unless_the_artist_says_otherwise(model):
+    hat = [cap(model, 0.008), cap(model, 0.03, Label.THING, above_m=0.04)]
+    for things, kept in (([scarf(model)], (True, True, False)), (hat, (False, True, False))):
+        made = [grown(model, things, FRONT, Hairstyle(headwear=headwear))[0] for headwear in HEADWEARS]
+        assert tuple(sheet.label == Label.THING for sheet in made) == kept
+    assert grown(model, style(model, "short"), FRONT, Hairstyle(headwear="keep"))[0].label == Label.HAIR
+
+
+def test_a_headscarf_hides_the_scalp_and_the_ears_from_all_round_and_leaves_the_face(model):
+    hair = make_mesh(grown(model, [scarf(model)], FRONT))
+    triangles = np.vstack([model.triangles, len(model.mean) + hair.faces[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)])
+    for turn in (0, 90, 180):
+        seen = render(np.vstack([model.mean, hair.vertices]), triangles, camera_at(turn), (SIDE, SIDE)).triangles
+        bare = model.triangles[seen[seen < len(model.triangles)], 0]
+        assert not ((model.regions["scalp"] > 0.99) | (auricles(model) > 0.9))[bare].any()
+        assert turn or (model.regions["face"][bare] > 0.5).sum() > 20_000

@@ -15,6 +15,7 @@ from scipy.spatial import cKDTree
 from ..geometry.mesh import smoothstep, unit
 from ..model.morphable import MorphableModel, Part
 from ..values.landmarks import CHIN, OUTER_LIPS
+from ..values.observation import Label
 from .curl import Locks
 from .flow import tangent
 from .rays import ACROSS, ROWS, SHAPE, TURNS, blurred, cast, filled
@@ -91,4 +92,5 @@ def find_beard(model: MorphableModel, vertices: np.ndarray, hair_views: Sequence
         middle,
         step=2,
         piece=Piece.BEARD,
+        label=Label.BEARD,
     )

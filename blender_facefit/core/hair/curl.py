@@ -12,8 +12,7 @@ from .orientation import Orientation
 # These limits on the strands' coherence were read off the London set. Coily hair has little within a lock, and curly
 # hair little within a wave. Wavy hair keeps less than this share of the first in the second.
 COILY, CURLY, WAVY = 0.38, 0.28, 0.79
-LEAST_AREA_M2 = 0.0012  # Less hair than this does not show its curl.
-CROPPED_M = 0.012  # Hair that is thinner than this has no room to curl, unless it is coily.
+LEAST_AREA_M2 = 0.0005  # Less hair than this does not show its curl.
 SHORT_M = (0.004, 0.025), (0.024, 0.055)  # Short hair of these thicknesses has locks of these lengths.
 
 
@@ -41,15 +40,13 @@ LOCKS = {
 }
 
 
-def find_curl(orientations: Sequence[Orientation], thickness: float) -> str:
+def find_curl(orientations: Sequence[Orientation]) -> str:
     areas = [one.area for one in orientations]
     if max(areas) < LEAST_AREA_M2:
         return "straight"
     lock, wave = np.average([one.coherence for one in orientations], 0, areas)
     if lock < COILY:
         return "coily"
-    if thickness < CROPPED_M:
-        return "straight"
     return "curly" if wave < CURLY else "wavy" if wave < WAVY * lock else "straight"
 
 
@@ -57,4 +54,6 @@ def cut_short(locks: Locks, thickness: float) -> Locks:
     """Return the locks of hair that is cut short, and so stands this far off the skin."""
     length = min(float(np.interp(thickness, *SHORT_M)), locks.length)
     width = min(locks.width, 0.009 + length / 12)
-    return replace(locks, length=length, width=width, scatter=max(locks.scatter, 0.16), radius=0.6 * locks.radius)
+    return replace(
+        locks, length=length, width=width, scatter=max(locks.scatter, 0.16), radius=min(locks.radius, thickness / 5)
+    )

@@ -10,10 +10,11 @@ from ..geometry.camera import Camera, spread_views
 from ..model.morphable import MorphableModel
 from ..system.parallel import each
 from ..system.progress import Step, quietly
-from ..values.hairstyle import AS_SEEN, Hairstyle
+from ..values.hairstyle import AS_SEEN, AUTO, Hairstyle
 from ..values.observation import Crop, Observation
 from ..values.results import Pose
 from .beard import find_beard
+from .covering import as_hair, find_covering, hidden_parts
 from .rays import Rays
 from .sheet import Sheet
 from .shell import find_shell
@@ -43,9 +44,13 @@ def grow(
     progress: Step = quietly,
     style: Hairstyle = AS_SEEN,
 ) -> tuple[Sheet, ...]:
-    """Build the shell, tail and beard that the views show. A bald or shaven head with no thick beard gets none."""
+    """Build the shell or covering, the tail and the beard that the views show. A bald head may get none."""
     if model.mean[:, 1].max() < CROWN_ABOVE_EYES_M or not (model.regions["ears"].any() and views):
         return ()
     rays = Rays(model, vertices)
+    on_crown, wraps = hidden_parts(rays, views)
+    if covered := {AUTO: wraps, "keep": on_crown, "remove": False}[style.headwear]:
+        views = [(as_hair(crop), camera) for crop, camera in views]
     hair_views = each(lambda view: HairView(model, vertices, rays, *view), views, progress)
-    return tuple(filter(None, (*find_shell(rays, hair_views, style), find_beard(model, vertices, hair_views))))
+    shell = (find_covering(rays, hair_views, wraps),) if covered else find_shell(rays, hair_views, style)
+    return tuple(filter(None, (*shell, find_beard(model, vertices, hair_views))))

@@ -20,7 +20,8 @@ from .sheet import APART_M, Sheet, normals_of
 POINTS, STEPS = 7, 8  # a guide's points, and the steps that are traced each way from its seed
 SEEDS = 9000  # the candidates for each layer, of which a prefix is evenly spread
 PLASTIC = 1.324717957  # gives the R2 low-discrepancy sequence (Roberts 2018)
-DENSITIES = (2.2, 1.3, 1.0)  # how many times each layer's locks cover the surface. The first is painted on the cap.
+DENSITIES = (2.6, 1.3, 1.0)  # how many times each layer's locks cover the surface. The first is painted on the cap.
+MOST_CARDS = 380  # in a layer, so that two triangles for each leave room for the cap in the lowest level of detail
 LENGTHS, SHORTEST = (0.65, 1.35), 0.3  # a lock's length, and the least that a cut one keeps, in usual lengths
 HAIRLINE, HEM = 0.55, (0.03, 0.55)  # the coverage at which a guide stops: one for the hairline, and a range for the hem
 POLE_ROWS = 0.8  # The grid is singular at its pole, so guides stop short of it.
@@ -65,7 +66,9 @@ def trace(sheet: Sheet) -> list[Guides]:
 def _trace_layer(sheet: Sheet, fields: np.ndarray, areas: np.ndarray, layer: int) -> Guides:
     locks, (starts, randoms) = sheet.locks, _candidates(layer)
     wanted = DENSITIES[layer] * at(areas, starts) * areas.size / (locks.length * locks.width)
-    seeds = np.flatnonzero((np.arange(SEEDS) < wanted) & (at(sheet.cover, starts) > 0.3))
+    ranks = np.arange(SEEDS) / (wanted + 1e-9)
+    seeds = np.flatnonzero((ranks < 1) & (at(sheet.cover, starts) > 0.3))
+    seeds = np.sort(seeds[np.argsort(ranks[seeds])[: MOST_CARDS if layer else SEEDS]])
     starts, (spans, first, second, hems), randoms = starts[seeds], randoms[seeds, :4].T, randoms[seeds, 4:]
     steps = locks.length * np.interp(spans, (0, 1), LENGTHS) / (2 * STEPS)
     headings, hems = locks.scatter * 6**0.5 * (first - second), np.interp(hems, (0, 1), HEM)
@@ -80,8 +83,10 @@ def _trace_layer(sheet: Sheet, fields: np.ndarray, areas: np.ndarray, layer: int
             np.einsum("nkij,nkj->nki", inverse, unit(a * flow + b * side)) for a, b in ((cos, sin), (-sin, cos))
         )
         inside = (cover > HAIRLINE + hangs * (hems[rows, None] - HAIRLINE)) & ((flow**2).sum(-1) > AGREEING**2)
-        inside &= (cells > [0, POLE_ROWS]).all(-1) & (cells < [COLUMNS, ROWS - 1]).all(-1)
-        return along, across, inside & ((gaps > APART_M) | (layer == 0))
+        inside &= (cells[..., 1] > POLE_ROWS) & (cells[..., 1] < ROWS - 1)
+        if layer:  # A card needs room over the cap, and its UVs cannot cross the seam at the back.
+            inside &= (gaps > APART_M) & (cells[..., 0] > 0) & (cells[..., 0] < COLUMNS)
+        return along, across, inside
 
     # Both halves of each guide are traced at once: towards its root, and towards its tip.
     path, counts = [np.stack([starts, starts], 1)], np.zeros((len(seeds), 2), int)
@@ -90,7 +95,7 @@ def _trace_layer(sheet: Sheet, fields: np.ndarray, areas: np.ndarray, layer: int
         path.append(path[-1] + along * (steps[:, None, None] * [[-1], [1]]) * alive[..., None])
         along, _, inside = frames(path[-1], slice(None))
         counts += (alive := alive & inside)
-    kept = np.flatnonzero(counts.sum(1) >= SHORTEST * 2 * STEPS)
+    kept = np.flatnonzero(counts.sum(1) >= (SHORTEST * 2 * STEPS if layer else 2))
     whole = np.concatenate([np.stack(path[:0:-1], 1)[:, :, 0], np.stack(path, 1)[:, :, 1]], 1)
     places = STEPS + np.linspace(-counts[kept, 0], counts[kept, 1], POINTS, axis=1)
     before = places.astype(int).clip(0, 2 * STEPS - 1)

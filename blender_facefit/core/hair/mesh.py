@@ -69,7 +69,7 @@ def make_mesh(sheets: Sequence[Sheet], cards: bool = True) -> Hair:
     ids, roots, faces, uvs, layers = [], [], [], [], []
     for number, sheet in enumerate(sheets):
         parts, (starts, side) = [_cap(sheet)], tiles_of(number)
-        if cards and sheet.locks:
+        if cards and sheet.locks.depth:
             parts += [_cards(sheet, guides, heights) for guides, heights in zip(trace(sheet)[1:], HEIGHTS)]
         for layer, (points, names, rooted, quads, cells) in enumerate(parts):
             faces.append(quads + sum(len(earlier) for earlier in vertices))

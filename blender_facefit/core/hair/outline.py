@@ -21,7 +21,7 @@ PLACES = np.arange(1 - ROWS, ROWS)  # each ray's row, negative on the left
 SAMPLE_M, WIDEST_M = 0.0015, 0.28
 # The silhouette ends at a gap of this width. Loose hair hangs clear of the neck, but other hair past a gap is a tail.
 GAP_M, LOOSE_GAP_M = 0.004, 0.03
-HIDDEN_M = 0.006  # Hair that a hat or the photo's edge hides is at least this thick.
+HIDDEN_M = 0.006  # Hair is this thick under a hat, and at least this thick past the photo's edge.
 BEYOND = 3  # What lies past the silhouette is read this many samples further out.
 # A stretch of the silhouette stands out if all of it is thicker than OUTLYING times the lower tercile on the crown plus
 # the first margin, and some of it by the second.
@@ -66,6 +66,13 @@ class Outline:
         self.thickness = (self.radii - skull) * self.at_least
         hidden = (beyond[:, :3].sum(1) < 0.5) & (drops == 0) & (self.radii < skull + HIDDEN_M)
         self.radii[hidden], self.at_least[hidden] = skull[hidden] + HIDDEN_M, True
+        pixels = view.camera.project(points[rows, last + BEYOND])
+        self.at_most |= hidden & ((pixels > 0) & (pixels < view.size)).all(1)
+
+    def keep_within(self, rows: int) -> None:
+        """Forget the silhouette further than this from the top."""
+        self.at_least &= np.abs(PLACES) < rows
+        self.at_most &= np.abs(PLACES) < rows
 
     def locate(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the fractional place among the rays and the radius at which each of (N, 3) points is seen."""

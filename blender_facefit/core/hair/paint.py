@@ -39,9 +39,11 @@ SHARPENING = 1.2  # The layers are offset from each other, which blurs the detai
 LIFT = 0.1  # a log gain that makes up for the shadows of the cards
 OPACITY, SHEER = (1.0, 0.85), 0.4  # of each layer of cards; and the share of it that gives way to a photo on the cap
 TEXEL_M = 0.55  # about the length of a sheet's grid, so that a texel is this over the tile's side
-# The rows are for the hairline, where the painted scalp takes over, and for hanging ends. The columns are the coverage
-# at which the hair starts to fade in, the fade's span, its jitter per strand, and how far a photo shifts the coverage.
-EDGES = np.array([[0.5, 0.5, 0.09, 0.1], [0.4, 0.2, 0.14, 0.3]], np.float32)
+# The rows are for the hairline, where the painted scalp takes over, for hanging ends, and for the edge of cloth. The
+# columns are the coverage at which the hair starts to fade in, the fade's span, its jitter per strand, and how far a
+# photo shifts the coverage.
+EDGES = np.array([[0.5, 0.5, 0.09, 0.1], [0.4, 0.2, 0.14, 0.3], [0.42, 0.06, 0, 0.1]], np.float32)
+FOLD_M = 0.007  # the blur that turns drawn locks into folds of cloth
 HANGING, HAIRLINE_CELLS = 0.3, 1.5
 STRAYING = (-1, 1.8)  # the limits of a strand's jitter, in standard deviations
 EDGE_FROM, EDGE_TO = (0.15, 0.35), (1, 0.8)  # A photo shifts only coverage that lies between these two ramps.
@@ -104,6 +106,8 @@ def _paint_sheet(
         photographed = spare_core.submit(_photographed, projections, tile)
         broad = spare_core.submit(_broad_colours, projections, sheet, fallback, keep_light)
         drawn, (_, *strands) = draw_strands(trace(sheet), sheet.locks, tile, TEXEL_M / tile.side)
+    if cloth := sheet.label == Label.THING:
+        drawn = cv2.stackBlur(drawn, (round(FOLD_M * tile.side / TEXEL_M) | 1,) * 2)
     some = cv2.blur(drawn, (3, 3))[::4, ::4][used[::4, ::4]]
     drawn = (drawn - some.mean()) / (some.std() + 1e-6)
     level = np.exp(np.median(broad.result()[sheet.cover >= min(0.5, sheet.cover.max())] @ LUMINANCE))
@@ -114,7 +118,8 @@ def _paint_sheet(
     detail = times(detail, SHARPENING * trust * used) + cv2.merge([invented * used] * 3)
     colours = cv2.convertScaleAbs(exp(tile.spread(broad.result() + LIFT) + detail), alpha=255)
 
-    start, span, ragged, sway = cv2.split(tile.spread(EDGES[0] + sheet.hangs[..., None] * (EDGES[1] - EDGES[0])))
+    rooted = EDGES[2 if cloth else 0]
+    start, span, ragged, sway = cv2.split(tile.spread(rooted + sheet.hangs[..., None] * (EDGES[1] - rooted)))
     # Where a photo faces the hair's edge, it places that edge more finely than the rays do.
     cover += sway * say * smoothstep(*EDGE_FROM, cover) * smoothstep(*EDGE_TO, cover)
     edge = smoothstep(0, 1, (cover + ragged * drawn.clip(*STRAYING) - start) / span)
@@ -141,7 +146,7 @@ def paint_hair(
     """Return the (size, size, 4) uint8 sRGB and alpha map. `fallback` is the log colour if no photo shows the hair."""
     points, triangles = caps(sheets)
     points, triangles = np.vstack([vertices, points]), np.vstack([model.triangles, len(vertices) + triangles])
-    labels, side = [Label.BEARD if one.piece == Piece.BEARD else Label.HAIR for one in sheets], min(size, LARGEST_SIDE)
+    labels, side = [sheet.label for sheet in sheets], min(size, LARGEST_SIDE)
     photos = {
         label: each(
             partial(HairPhoto, vertices=points, triangles=triangles, label=label),

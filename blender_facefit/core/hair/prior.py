@@ -31,6 +31,7 @@ KNOT_ROWS = (SPACING * np.arange(KNOTS[0])).clip(0, ROWS - 1)
 LOOSE_M, CROWN_ROWS = (0.026, 0.016), (12, 32)
 BEHIND = 0.55  # Hair lies flatter behind, so the kernels' standard deviations are scaled by this there.
 FRINGE = 0.3  # and by this over the forehead, where the weight of loose hair keeps it from standing up
+SPRING = 0.6  # the share of that flattening which tight curls resist
 SHRINKAGE = 0.4  # The modes come from few people, and overfit unless they are scaled by this.
 
 
@@ -42,10 +43,10 @@ class Prior:
     modes: np.ndarray  # (K, knots) its principal components, each scaled by its standard deviation
     cover: np.ndarray  # (ROWS, COLUMNS) where a full head of hair grows, from 0 to 1
 
-    def moments(self, loose: bool) -> tuple[np.ndarray, np.ndarray]:
-        """Return the mean and the covariance of the log thickness."""
+    def moments(self, loose: bool, springy: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """Return the mean and the covariance of the log thickness. `springy` curls do not lie flat behind."""
         built = loose * smoothstep(*CROWN_ROWS, KNOT_ROWS).repeat(KNOTS[1])
-        back = (WAYS[KNOT_ROWS, ::SPACING, 2].clip(-1, 0) ** 2).ravel()
+        back = (WAYS[KNOT_ROWS, ::SPACING, 2].clip(-1, 0) ** 2).ravel() * (1 - SPRING * springy)
         front = loose * smoothstep(0.2, 0.8, WAYS[KNOT_ROWS, ::SPACING, 2]).ravel()
         mean = self.mean + built * (1 - front) * (np.log(np.interp(back, (0, 1), LOOSE_M) + OFFSET_M) - self.mean)
         scales = ((1 - (1 - BEHIND) * back) * (1 - (1 - FRINGE) * front)).astype(np.float32)

@@ -8,6 +8,7 @@ from enum import IntEnum
 import numpy as np
 
 from ..geometry.mesh import unit
+from ..values.observation import Label
 from .curl import Locks
 
 LOOSE = 0.45  # the fraction of the hair's thickness that lies outside the cap
@@ -34,6 +35,7 @@ class Sheet:
     centre: np.ndarray  # (3,) of the skull, about which hanging hair swings
     step: int = 1  # the stride between the columns that the cap's mesh uses
     piece: Piece = Piece.SHELL
+    label: Label = Label.HAIR  # what shows it in the photos; THING for the cloth of a head covering
 
 
 def cap_depth(thickness: np.ndarray, locks: Locks) -> np.ndarray:

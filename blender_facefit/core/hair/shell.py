@@ -18,23 +18,29 @@ from .tail import given_tail, seen_tail
 from .view import HairView
 from .volume import Envelope, fit_thickness
 
+TOP_ROWS = 12
+
 
 def find_shell(rays: Rays, views: Sequence[HairView], style: Hairstyle) -> tuple[Sheet, ...]:
     """Return the shell and its tail, if it has one. A bald or shaven head gets neither."""
     votes, prior = count_votes(rays, views), learned()
     tied = style.tie not in (AUTO, "none")
-    hem = None if tied else find_hem(rays, votes) if style.length == AUTO else HEMS[style.length]
+    seen_hem = find_hem(rays, votes)
+    hem = None if tied else seen_hem if style.length == AUTO else HEMS[style.length]
     cover, hangs = find_cover(rays, votes, prior.cover, hem)
     if is_bald(rays, votes) or not (covered := cover > 0.5).any() or is_stubble(views, covered):
         return ()
     loose = hem is not None
+    curl = find_curl([view.orientation for view in views]) if style.curl == AUTO else style.curl
     envelope, outlines = Envelope(rays, cover, hangs), find_outlines(views, loose)
-    radii = envelope.radii(fit_thickness(envelope, outlines, *prior.moments(loose)))[0]
+    if loose != (seen_hem is not None):  # The artist has restyled the hair, so the photos show only its top.
+        for outline in outlines:
+            outline.keep_within(TOP_ROWS)
+    radii = envelope.radii(fit_thickness(envelope, outlines, *prior.moments(loose, springy=LOCKS[curl].loops > 0)))[0]
     outer, hangs = rays.at(radii), blurred(hangs, 1.5)
 
     crown = (AREAS_M2 * covered)[:FAN_ROWS] + 1e-12
     thickness = float(np.average((radii - rays.skull)[:FAN_ROWS], weights=crown))
-    curl = find_curl([view.orientation for view in views], thickness) if style.curl == AUTO else style.curl
     locks = LOCKS[curl]
     tail = seen_tail(views, outer, covered, locks) if style.tie != "none" and not loose else None
     if tied and not tail:

@@ -20,6 +20,7 @@ LIT = ((0.15, 0.45), (0.5, 0.8))  # A lock bulges into the light between two pla
 # These are in levels of a uint8 image: the mean, and the spreads among locks and among strands.
 MIDDLE, LOCK_LEVELS, STRAND_LEVELS, LIT_LEVELS = 128, 42, 30, 40
 SHADOW_M, SHADOW_LEVELS, GAP_LEVEL = 0.002, 60, 70  # a lock's shadow on those below; the cap between its strands
+SEAM = 0.47  # A guide that comes this far from the middle of its tile may have strands past the seam.
 SHIFT = 4  # OpenCV takes points with this many fractional bits.
 
 
@@ -66,13 +67,16 @@ def _draw_layer(guides: Guides, locks: Locks, tile: Tile, layer: int) -> tuple[n
     if len(guides.seeds):
         whole, lit = _strands(guides, locks, tile, np.random.default_rng(layer))
         levels = MIDDLE + LOCK_LEVELS * (2 * guides.randoms[:, 4] - 1)
+        period = round(COLUMNS * tile.scale[0] * 2**SHIFT)
+        # A lock that crosses the seam at the back is drawn again on the other side of the tile.
+        columns = tile.texels(guides.cells)[..., 0] - tile.side / 2
+        wraps = np.sign(columns.mean(1)) * (np.abs(columns).max(1) > SEAM * tile.side)
         for lock in np.argsort(guides.randoms[:, 0]):
             shades = levels[lock] + STRAND_LEVELS * (np.arange(TONES) - TONES / 2)
-            for strands, shade in zip(np.split(whole[lock], TONES), shades):
-                cv2.polylines(image, list(strands), False, (shade, 255, 0), 1, cv2.LINE_AA, SHIFT)
-            cv2.polylines(
-                image, list(lit[lock, -len(strands) :]), False, (shade + LIT_LEVELS, 255, 0), 1, cv2.LINE_AA, SHIFT
-            )
+            groups = [*np.split(whole[lock], TONES), np.split(lit[lock], TONES)[-1]]
+            for strands, shade in zip(groups, [*shades, shades[-1] + LIT_LEVELS]):
+                copies = list(strands - np.array([wraps[lock] * period, 0], np.int32)) if wraps[lock] else []
+                cv2.polylines(image, [*strands, *copies], False, (shade, 255, 0), 1, cv2.LINE_AA, SHIFT)
     return image[..., 0].astype(np.float32), image[..., 1] / np.float32(255)
 
 

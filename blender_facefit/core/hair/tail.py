@@ -30,7 +30,8 @@ SHELL_M = 0.004  # The plane is inside the shell where it is this near to one of
 ROOTED_M, TIE_M = 0.018, 0.035  # how far the tail extends into the shell, and the longest neck that may join them
 FLATNESS, SMOOTH_ROWS, TIP_ROWS, STEP = 0.9, 1.5, 12, 4
 BUN = 1.7  # A piece that is less than this many times as tall as it is deep is a bun, which is closed below.
-LOCK_WIDTH, LOCK_DEPTH_M, WINDING = 0.8, 0.005, 1.5  # its locks against the shell's; a bun's turn for each unit of drop
+LOCK_WIDTH, LOCK_DEPTH_M = 0.8, 0.005  # the width of its locks against the shell's, and their least depth
+BUN_LOCK_M, WINDING = 0.05, 1.5  # the length of a bun's locks, and how far they go round for each unit of drop
 # A tail that no photo shows is tied on this row of the shell, and has these heights, depths and radii in metres.
 GIVEN_ROW = FAN_ROWS - 3
 GIVEN = {
@@ -105,6 +106,7 @@ def _tube(
     around = closed[..., None] * np.dstack([wide * np.sin(TURNS), 0 * TURNS, deep * np.cos(TURNS)])
     outer = centre + np.dstack([0 * back, levels, -back]) + around
     locks = replace(locks, width=LOCK_WIDTH * locks.width, depth=max(LOCK_DEPTH_M, locks.depth - LOCK_DEPTH_M))
+    locks = replace(locks, length=min(locks.length, BUN_LOCK_M)) if is_bun else locks
     cap = outer - cap_depth(np.broadcast_to(closed * wide / 2, SHAPE), locks)[..., None] * unit(around)
     cover = np.ones(SHAPE) if is_bun else np.broadcast_to(0.1 + 0.9 * smoothstep(1, 1 - TIP_ROWS / ROWS, shares), SHAPE)
     ways = unit(np.gradient(outer, axis=0)) + is_bun * WINDING * unit(np.roll(outer, -1, 1) - outer)

@@ -37,11 +37,11 @@ NUDGE_M = 0.001
 class Envelope:
     """The hair's outer surface, as a function of its log thickness at the prior's knots."""
 
-    def __init__(self, rays: Rays, cover: np.ndarray, hangs: np.ndarray) -> None:
+    def __init__(self, rays: Rays, cover: np.ndarray, hangs: np.ndarray, tapers: bool = True) -> None:
         self.rays, self.covered = rays, cover > 0.5
         self._bare, points = ~self.covered & (hangs < 0.5), rays.at(rays.drape)
         self._from_edge = (blurred(cKDTree(points[self._bare]).query(points)[0], 0.7) - FLAT_EDGE_M).clip(0)
-        self._from_edge *= 1 - (not hangs.any()) * TAPER * smoothstep(
+        self._from_edge *= 1 - (tapers and not hangs.any()) * TAPER * smoothstep(
             FAN_ROWS - 4, FAN_ROWS + 6, np.arange(ROWS)[:, None]
         )
         self._falling = hangs.any() * smoothstep(FAN_ROWS - 8, FAN_ROWS, np.arange(ROWS)[:, None])
