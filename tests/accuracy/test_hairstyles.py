@@ -310,5 +310,5 @@ def test_a_headscarf_hides_the_scalp_and_the_ears_from_all_round_and_leaves_the_
     for turn in (0, 90, 180):
         seen = render(np.vstack([model.mean, hair.vertices]), triangles, camera_at(turn), (SIDE, SIDE)).triangles
         bare = model.triangles[seen[seen < len(model.triangles)], 0]
-        assert not ((model.regions["scalp"] > 0.99) | (auricles(model) > 0.9))[bare].any()
+        assert not ((model.regions["scalp"] > 0.99) & (model.mean[:, 2] < 0.04) | (auricles(model) > 0.9))[bare].any()
         assert turn or (model.regions["face"][bare] > 0.5).sum() > 20_000

@@ -16,7 +16,7 @@ from ...core.values.expressions import VISEMES
 from .. import objects
 from ..aside import aside
 from ..project import schema
-from . import armature, binding, bones, edits, followers, head, materials, sharing
+from . import armature, binding, bones, edits, followers, groom, head, materials, sharing
 
 TOPOLOGY = "facefit_topology"  # a mesh property: the digest of the topology that the hair was grown with
 TAKEN_OFF = "facefit_taken_off"  # an object property, set while the head is meant to have no hair mesh
@@ -46,9 +46,11 @@ def prepare(model: MorphableModel, grown: str) -> Iterator[None]:
 
 
 def add(owner: bpy.types.Object, model: MorphableModel, grown: str) -> None:
-    """Grow the hair of this record, if any, on a head that has never had hair."""
+    """Grow the hair of this record, if any, on a head that has never had hair, and bring its curves up to date."""
     if KIND.pointer not in owner and grown:
+        groom.KIND.put_aside(owner)
         _grow(owner, model, grown, KIND.build(owner, COLOUR))
+    groom.update(owner, model, grown)
 
 
 def bind(owner: bpy.types.Object, model: MorphableModel, grown: str) -> None:
@@ -62,13 +64,15 @@ def dress(thing: bpy.types.Object, image: bpy.types.Image | None) -> None:
     """Give the hair a material, if it has none and there is a texture for one."""
     if image and thing.type == "MESH" and not thing.data.materials:
         thing.data.materials.append(materials.make_hair(thing.name, image))
+    if image and thing.parent:
+        groom.dress(thing.parent, image)
 
 
 @contextmanager
 def following(owner: bpy.types.Object, model: MorphableModel, before: str, after: str) -> Iterator[None]:
     """Wrap a change to the head or to its hair record, so that the hair follows. If there is no record `after`, the
     hair is only hidden, so that the artist's work on it is still there when it comes back."""
-    with KIND.editing(owner) as thing:
+    with groom.following(owner), KIND.editing(owner) as thing:
         if thing is None:
             yield
         elif after not in ("", before) and not _is_edited(thing, owner, model, before):

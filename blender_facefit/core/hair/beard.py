@@ -82,6 +82,7 @@ def find_beard(model: MorphableModel, vertices: np.ndarray, hair_views: Sequence
     surface = middle + radii[..., None] * WAYS
     flow = unit(surface - marks[OUTER_LIPS].mean(0) - WHORL_M) - [0, 1, 0]
     return Sheet(
+        roots,
         surface - cap_depth(thickness, LOCKS)[..., None] * WAYS,
         surface,
         smoothstep(*OFF_SKIN_M, thickness),

@@ -24,6 +24,7 @@ from .volume import Envelope, fit_thickness
 MOSTLY, FACING = 0.6, 0.15  # the share of a part that cloth has to hide; the least cosine at which a part is seen
 GUESS = 0.03  # the weight of the usual opening for the face, against a photo's 1
 OPENING_RAD, BROW_ROW = (0.75, 1.05), FAN_ROWS - 10  # the usual opening's half width, and its top
+WIDEST_RAD = 1.35  # the half width of the widest opening
 FOLDS = Locks(0.16, 0.02, 0, 0.1, 0.1, 0, 0.002, 0.15, 0, 0)  # Where no photo shows the cloth, blurred locks are folds.
 
 
@@ -61,8 +62,8 @@ def find_covering(rays: Rays, views: Sequence[HairView], wraps: bool) -> Sheet:
     chin_row = FAN_ROWS + (rays.centre[1] - rays.chin) / STEP_M
     opening = smoothstep(*OPENING_RAD[::-1], np.abs(TURNS)) * (ROW_OF > BROW_ROW) * (chin_row > ROW_OF)
     guess = 1 - opening if wraps else prior.cover * (ROW_OF < LOBES_ROW)
-    # A scarf merges with the clothes, so below the chin the photos cannot show that there is none.
-    no *= 1 - wraps * (chin_row + 1 < ROW_OF)
+    # A scarf is open only around the face. Elsewhere it merges with the clothes, whose votes against it do not count.
+    no *= 1 - wraps * ((chin_row + 1 < ROW_OF) | (np.abs(TURNS) > WIDEST_RAD))
     cover = relaxed((yes + GUESS * guess) / (yes + no + GUESS), (yes + no).clip(0.15, 2), HAIRLINE_M)
     kept = ndimage.binary_propagation((cover > 0.5) & (ROW_OF < BROW_ROW), mask=cover > 0.5)
     cover *= ndimage.binary_dilation(kept, iterations=2)
@@ -71,4 +72,4 @@ def find_covering(rays: Rays, views: Sequence[HairView], wraps: bool) -> Sheet:
     outer = rays.at(envelope.radii(fit_thickness(envelope, outlines, *prior.moments(loose=False)))[0])
     flow = find_flow(views, outer, cover, hangs, {"back": combed(outer, rays.centre, "back")})
     roots = np.where(rays.face > 0, rays.nearest, -1)
-    return Sheet(outer, outer, cover, hangs, roots, flow, FOLDS, rays.centre, label=Label.THING)
+    return Sheet(rays.at(rays.skull), outer, outer, cover, hangs, roots, flow, FOLDS, rays.centre, label=Label.THING)

@@ -51,8 +51,8 @@ def _candidates(layer: int) -> tuple[np.ndarray, np.ndarray]:
     return cells, np.random.default_rng(layer).random((SEEDS, 12))
 
 
-def trace(sheet: Sheet) -> list[Guides]:
-    """Return the guides of each layer."""
+def surface_fields(sheet: Sheet) -> tuple[np.ndarray, np.ndarray]:
+    """Return the maps that `follow` reads, stacked so that one look-up gives them all, and each cell's area."""
     points = sheet.outer
     axes = np.stack([(np.roll(points, -1, 1) - np.roll(points, 1, 1)) / 2, np.gradient(points, axis=0)], -2)
     areas = np.linalg.norm(np.cross(axes[..., 0, :], axes[..., 1, :]), axis=-1)
@@ -60,45 +60,75 @@ def trace(sheet: Sheet) -> list[Guides]:
     inverse = np.linalg.solve(axes @ np.swapaxes(axes, -1, -2) + 1e-7 * np.eye(2), axes).reshape(ROWS, COLUMNS, 6)
     gaps = np.linalg.norm(sheet.outer - sheet.cap, axis=-1)
     fields = np.dstack([sheet.flow, np.cross(normals_of(points), sheet.flow), inverse, sheet.cover, sheet.hangs, gaps])
-    return [_trace_layer(sheet, fields.astype(np.float32), areas, layer) for layer in range(len(DENSITIES))]
+    return fields.astype(np.float32), areas
 
 
-def _trace_layer(sheet: Sheet, fields: np.ndarray, areas: np.ndarray, layer: int) -> Guides:
-    locks, (starts, randoms) = sheet.locks, _candidates(layer)
-    wanted = DENSITIES[layer] * at(areas, starts) * areas.size / (locks.length * locks.width)
-    ranks = np.arange(SEEDS) / (wanted + 1e-9)
-    seeds = np.flatnonzero((ranks < 1) & (at(sheet.cover, starts) > 0.3))
-    seeds = np.sort(seeds[np.argsort(ranks[seeds])[: MOST_CARDS if layer else SEEDS]])
-    starts, (spans, first, second, hems), randoms = starts[seeds], randoms[seeds, :4].T, randoms[seeds, 4:]
-    steps = locks.length * np.interp(spans, (0, 1), LENGTHS) / (2 * STEPS)
-    headings, hems = locks.scatter * 6**0.5 * (first - second), np.interp(hems, (0, 1), HEM)
+def scattered(layer: int, wanted: np.ndarray, most: int = SEEDS) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the numbers, cells and random numbers of at most `most` seeds, with about `wanted` in each cell."""
+    cells, randoms = _candidates(layer)
+    ranks = (np.arange(SEEDS) + 1) / (at(wanted, cells) * wanted.size + 1e-9)
+    seeds = np.sort(np.argsort(ranks)[: min(most, (ranks < 1).sum())])
+    return seeds, cells[seeds], randoms[seeds]
 
-    def frames(cells: np.ndarray, rows: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the cells in a metre along and across these guides at (n, k, 2) places, and whether hair is there."""
-        values = at(fields, cells)
-        flow, side, (cover, hangs, gaps) = values[..., :3], values[..., 3:6], np.moveaxis(values[..., 12:], -1, 0)
-        cos, sin = np.cos(headings[rows, None, None]), np.sin(headings[rows, None, None])
-        inverse = values[..., 6:12].reshape(*cells.shape, 3)
-        along, across = (
-            np.einsum("nkij,nkj->nki", inverse, unit(a * flow + b * side)) for a, b in ((cos, sin), (-sin, cos))
+
+def _frames(
+    fields: np.ndarray, cells: np.ndarray, randoms: np.ndarray, scatter: float, for_card: bool = False
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the cells in a metre along and across the guides at (G, k, 2) places, and whether they may go there."""
+    values, (_, first, second, hems) = at(fields, cells), randoms.T[:4, :, None]
+    flow, side, (cover, hangs, gaps) = values[..., :3], values[..., 3:6], np.moveaxis(values[..., 12:], -1, 0)
+    headings = scatter * 6**0.5 * (first - second)[..., None]  # The difference of two uniforms has a variance of 1 / 6.
+    cos, sin, inverse = np.cos(headings), np.sin(headings), values[..., 6:12].reshape(*cells.shape, 3)
+    along, across = (
+        np.einsum("nkij,nkj->nki", inverse, unit(a * flow + b * side)) for a, b in ((cos, sin), (-sin, cos))
+    )
+    inside = cover > HAIRLINE + hangs * (np.interp(hems, (0, 1), HEM) - HAIRLINE)
+    inside &= ((flow**2).sum(-1) > AGREEING**2) & (cells[..., 1] > POLE_ROWS) & (cells[..., 1] < ROWS - 1)
+    if for_card:  # A card needs room over the cap, and its UVs cannot cross the seam at the back.
+        inside &= (gaps > APART_M) & (cells[..., 0] > 0) & (cells[..., 0] < COLUMNS)
+    return along, across, inside
+
+
+def follow(
+    fields: np.ndarray,
+    starts: np.ndarray,
+    steps: np.ndarray,
+    count: int,
+    randoms: np.ndarray,
+    scatter: float,
+    for_card: bool = False,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Take `count` Euler steps of (G,) signed lengths in metres along the flow. Return the (G, count + 1, 2) cells, and
+    how many steps each guide took before it left the hair."""
+    path, taken = [starts[:, None]], np.zeros(len(starts), int)
+    along, _, alive = _frames(fields, path[0], randoms, scatter, for_card)
+    for _ in range(count):
+        path.append(path[-1] + along * steps[:, None, None] * alive[..., None])
+        along, _, inside = _frames(fields, path[-1], randoms, scatter, for_card)
+        alive &= inside
+        taken += alive[:, 0]
+    return np.concatenate(path, 1), taken
+
+
+def between_steps(path: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Interpolate (G, n, 2) paths at (G, k) fractional steps."""
+    before, rows = places.astype(int).clip(0, path.shape[1] - 2), np.arange(len(path))[:, None]
+    return path[rows, before] + (places - before)[..., None] * (path[rows, before + 1] - path[rows, before])
+
+
+def trace(sheet: Sheet) -> list[Guides]:
+    """Return the guides of each layer."""
+    locks, (fields, areas), layers = sheet.locks, surface_fields(sheet), []
+    for layer, density in enumerate(DENSITIES):
+        wanted = density * areas * (sheet.cover > HEM[1] / 2) / (locks.length * locks.width)
+        seeds, starts, randoms = scattered(layer, wanted, MOST_CARDS if layer else SEEDS)
+        steps = locks.length * np.interp(randoms[:, 0], (0, 1), LENGTHS) / (2 * STEPS)
+        (back, before), (on, after) = (
+            follow(fields, starts, way * steps, STEPS, randoms, locks.scatter, layer > 0) for way in (-1, 1)
         )
-        inside = (cover > HAIRLINE + hangs * (hems[rows, None] - HAIRLINE)) & ((flow**2).sum(-1) > AGREEING**2)
-        inside &= (cells[..., 1] > POLE_ROWS) & (cells[..., 1] < ROWS - 1)
-        if layer:  # A card needs room over the cap, and its UVs cannot cross the seam at the back.
-            inside &= (gaps > APART_M) & (cells[..., 0] > 0) & (cells[..., 0] < COLUMNS)
-        return along, across, inside
-
-    # Both halves of each guide are traced at once: towards its root, and towards its tip.
-    path, counts = [np.stack([starts, starts], 1)], np.zeros((len(seeds), 2), int)
-    along, _, alive = frames(path[0], slice(None))
-    for _ in range(STEPS):
-        path.append(path[-1] + along * (steps[:, None, None] * [[-1], [1]]) * alive[..., None])
-        along, _, inside = frames(path[-1], slice(None))
-        counts += (alive := alive & inside)
-    kept = np.flatnonzero(counts.sum(1) >= (SHORTEST * 2 * STEPS if layer else 2))
-    whole = np.concatenate([np.stack(path[:0:-1], 1)[:, :, 0], np.stack(path, 1)[:, :, 1]], 1)
-    places = STEPS + np.linspace(-counts[kept, 0], counts[kept, 1], POINTS, axis=1)
-    before = places.astype(int).clip(0, 2 * STEPS - 1)
-    low, high = whole[kept[:, None], before], whole[kept[:, None], before + 1]
-    cells = low + (places - before)[..., None] * (high - low)
-    return Guides(seeds[kept], cells, *frames(cells, kept)[:2], (steps * counts.sum(1))[kept], randoms[kept])
+        kept = before + after >= (SHORTEST * 2 * STEPS if layer else 2)
+        places = STEPS + np.linspace(-before[kept], after[kept], POINTS, axis=1)
+        cells = between_steps(np.concatenate([back[:, :0:-1], on], 1)[kept], places)
+        along, across, _ = _frames(fields, cells, randoms[kept], locks.scatter)
+        layers.append(Guides(seeds[kept], cells, along, across, (steps * (before + after))[kept], randoms[kept, 4:]))
+    return layers

@@ -15,7 +15,7 @@ from ..values.results import Hair
 from .guides import POINTS, SEEDS, Guides, at, trace
 from .rays import COLUMNS, ROWS
 from .sheet import APART_M, Sheet, normals_of
-from .tile import MARGIN, tiles_of
+from .tile import TILES, uvs_of
 
 LEAST_COVER = 0.3
 HEIGHTS = ((0.4, 0.7), (0.85, 1.2))  # the range of each layer's cards, from 0 at the cap to 1 at the outer surface
@@ -68,19 +68,19 @@ def make_mesh(sheets: Sequence[Sheet], cards: bool = True) -> Hair:
     vertices: list[np.ndarray] = []
     ids, roots, faces, uvs, layers = [], [], [], [], []
     for number, sheet in enumerate(sheets):
-        parts, (starts, side) = [_cap(sheet)], tiles_of(number)
+        parts = [_cap(sheet)]
         if cards and sheet.locks.depth:
             parts += [_cards(sheet, guides, heights) for guides, heights in zip(trace(sheet)[1:], HEIGHTS)]
         for layer, (points, names, rooted, quads, cells) in enumerate(parts):
             faces.append(quads + sum(len(earlier) for earlier in vertices))
             vertices.append(points)
             # A vertex keeps its id whichever other pieces there are.
-            ids.append(names + (sheet.piece * len(starts) + layer) * IDS)
+            ids.append(names + (sheet.piece * len(TILES) + layer) * IDS)
             roots.append(rooted)
-            uvs.append(starts[layer] + side * (MARGIN + (1 - 2 * MARGIN) * cells / [COLUMNS, ROWS - 1]))
+            uvs.append(uvs_of(cells, number, layer))
             layers.append(np.full(len(quads), layer))
     order = np.argsort(np.concatenate(layers), kind="stable")
-    places = (np.concatenate(uvs)[order] * [1, -1] + [0, 1]).astype(np.float32)
+    places = np.concatenate(uvs)[order].astype(np.float32)
     points = np.concatenate(vertices).astype(np.float32)
     return Hair(points, np.concatenate(faces)[order], places, np.concatenate(ids), np.concatenate(roots))
 

@@ -25,6 +25,7 @@ class Piece(IntEnum):
 class Sheet:
     """Maps are (ROWS, COLUMNS): from the top down, and once around."""
 
+    skin: np.ndarray  # (ROWS, COLUMNS, 3) what the hair grows from
     cap: np.ndarray  # (ROWS, COLUMNS, 3)
     outer: np.ndarray  # (ROWS, COLUMNS, 3)
     cover: np.ndarray  # from 0 to 1, with the hair's edge at one half

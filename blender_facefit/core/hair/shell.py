@@ -54,5 +54,5 @@ def find_shell(rays: Rays, views: Sequence[HairView], style: Hairstyle) -> tuple
     flow = find_flow(views, outer, cover, hangs, combings) if style.parting == AUTO else combings[style.parting]
     cap = rays.at(radii - cap_depth(radii - np.where(covered, rays.ear_tops, rays.skull), locks))
     roots = np.where((rays.face > 0) & (hangs < 0.5), rays.nearest, -1)
-    shell = Sheet(cap, outer, cover, hangs, roots, flow, locks, rays.centre)
+    shell = Sheet(rays.at(rays.skull), cap, outer, cover, hangs, roots, flow, locks, rays.centre)
     return (shell, tail) if tail else (shell,)

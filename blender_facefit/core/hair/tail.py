@@ -110,6 +110,5 @@ def _tube(
     cap = outer - cap_depth(np.broadcast_to(closed * wide / 2, SHAPE), locks)[..., None] * unit(around)
     cover = np.ones(SHAPE) if is_bun else np.broadcast_to(0.1 + 0.9 * smoothstep(1, 1 - TIP_ROWS / ROWS, shares), SHAPE)
     ways = unit(np.gradient(outer, axis=0)) + is_bun * WINDING * unit(np.roll(outer, -1, 1) - outer)
-    return Sheet(
-        cap, outer, cover, np.ones(SHAPE), np.full(SHAPE, -1), tangent(ways, outer), locks, centre, STEP, Piece.TAIL
-    )
+    flow = tangent(ways, outer)
+    return Sheet(cap, cap, outer, cover, np.ones(SHAPE), np.full(SHAPE, -1), flow, locks, centre, STEP, Piece.TAIL)

@@ -19,6 +19,12 @@ def tiles_of(piece: int) -> tuple[np.ndarray, float]:
     return 1 - 2 * side + side * TILES, side
 
 
+def uvs_of(cells: np.ndarray, piece: int, layer: int) -> np.ndarray:
+    """Return the UVs, with v up, of (..., 2) columns and rows in one layer of a piece."""
+    starts, side = tiles_of(piece)
+    return (starts[layer] + side * (MARGIN + (1 - 2 * MARGIN) * cells / [COLUMNS, ROWS - 1])) * [1, -1] + [0, 1]
+
+
 class Tile:
     def __init__(self, side: int) -> None:
         shares = ((np.arange(side) + 0.5) / side - MARGIN) / (1 - 2 * MARGIN)

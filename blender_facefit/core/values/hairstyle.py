@@ -22,3 +22,5 @@ class Hairstyle:
 
 
 AS_SEEN = Hairstyle()
+# The name of each field of a `Hairstyle` on the command line and in the panel.
+OPTIONS = ("hair_length", "hair_curl", "hair_parting", "hair_tie", "headwear")

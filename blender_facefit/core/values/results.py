@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from ..geometry.camera import Camera
+from .hairstyle import AS_SEEN, Hairstyle
 from .job import Photo, Settings
 
 
@@ -58,6 +59,15 @@ class Merged:
 
 
 @dataclass(frozen=True)
+class Groom:
+    """The guides of hair curves, in the head's space."""
+
+    points: np.ndarray  # (G, K, 3) from the root to the tip
+    uvs: np.ndarray  # (G, K, 2) where each point finds its colour in the hair's map
+    locks: np.ndarray  # (G, 3) in metres: how far a guide's strands spread, and the radius and the pitch of their curl
+
+
+@dataclass(frozen=True)
 class Hair:
     """The hair's mesh, which is separate from the head's and in the same space."""
 
@@ -66,6 +76,8 @@ class Hair:
     uvs: np.ndarray  # (F, 4, 2) for each corner, v up
     ids: np.ndarray  # (N,) rising. A vertex with the same id has the same place in the hair of any other fit.
     roots: np.ndarray  # (N,) the head's vertex whose shape keys each follows, or -1 where it stays still
+    style: Hairstyle = AS_SEEN  # as it was asked for
+    groom: Groom | None = None  # only if curves were asked for
 
 
 @dataclass(frozen=True)
