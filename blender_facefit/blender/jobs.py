@@ -165,7 +165,7 @@ def texture(person: Person) -> JobRequest:
     entries = [person.photos[row] for row in rows]
     settings = replace(stored.settings(person, entries), model=project.fitted_model(person))
     if person.hair_shape:  # Existing hair needs its map, whatever the setting for the next fit.
-        settings = replace(settings, hair="mesh")
+        settings = replace(settings, hair="mesh", hairstyle=schema.read_hair(person.hair_shape)[0].style)
     _check_texture_photo(person, settings.texture.photo if settings.texture else None)
     if settings.texture and settings.texture.best:
         offered = [stored.fit(entry) if entry.for_texture and entry.posed else None for entry in entries]

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ..core.values.avatar import USERS, USES, AvatarTerms
 from ..core.values.figure import AGES, BODIES, HEIGHTS_M
+from ..core.values.hairstyle import AUTO, CURLS, HEADWEARS, LENGTHS, PARTINGS, TIES
 from ..core.values.job import (
     DENSITIES,
     HAIRS,
@@ -126,8 +127,11 @@ def _add_options(parser: ArgumentParser, *, with_shape_only: bool = True) -> Non
         "--hair",
         choices=HAIRS,
         default=defaults.hair,
-        help="a mesh of its own, paint on the scalp, or a clean scalp; default: %(default)s",
+        help="a mesh, that mesh under hair curves, paint on the scalp, or a clean scalp; default: %(default)s",
     )
+    for name, choices in (("length", LENGTHS), ("curl", CURLS), ("parting", PARTINGS), ("tie", TIES)):
+        add(f"--hair-{name}", choices=choices, default=AUTO, help="default: as the photos show")
+    add("--headwear", choices=HEADWEARS, default=AUTO, help="default: a headscarf stays on, and a hat comes off")
     add("--same-expression", action="store_true", help="the person held one expression in all the photos")
     add("--same-camera", action="store_true", help="one camera took all the photos, at one zoom and uncropped")
     add("--eye-distance", type=_Range(30, 90), metavar="MM", help="the measured distance between the pupils")

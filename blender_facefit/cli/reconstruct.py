@@ -15,6 +15,7 @@ from ..core.system import assets
 from ..core.system.progress import Progress
 from ..core.values.delivery import Delivery
 from ..core.values.errors import FaceFitError
+from ..core.values.hairstyle import Hairstyle
 from ..core.values.job import Photo, SegmentSettings, Settings, TextureSettings
 from ..core.values.observation import NOT_NEEDED
 from ..core.values.results import Result
@@ -69,7 +70,7 @@ def file_names(arguments: Namespace) -> list[str]:
     bodies.check(arguments)
     formats = formats_of(arguments)
     names = [*folder.SHAPE_FILES, *(folder.TEXTURE_FILES if formats else ()), *(f"head.{kind}" for kind in formats)]
-    if arguments.hair == "mesh":
+    if arguments.hair in ("mesh", "curves"):
         names += [folder.HAIR_MESH, *((folder.HAIR_MATERIAL, folder.HAIR_MAP) if formats else ())]
     return names
 
@@ -167,6 +168,9 @@ def _settings(arguments: Namespace, photos: Sequence[Photo]) -> Settings:
         segments=(SegmentSettings(arguments.measure, arguments.threshold, arguments.count),) * 4,
         texture=None if arguments.shape_only else texture,
         hair=arguments.hair,
+        hairstyle=Hairstyle(
+            arguments.hair_length, arguments.hair_curl, arguments.hair_parting, arguments.hair_tie, arguments.headwear
+        ),
         density=arguments.density or Settings().density,
         visemes=arguments.visemes,
         body=bodies.kind_of(arguments),

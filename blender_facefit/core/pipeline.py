@@ -32,6 +32,7 @@ from .fit.terms.appearance import skin_samples
 from .fit.whole.fitting import fit_whole
 from .fit.whole.modes import modes_of
 from .fit.whole.pins import meet_pins, set_aside
+from .hair.groom import make_groom
 from .hair.grow import grow_hair
 from .hair.mesh import make_mesh
 from .hair.sheet import Piece, Sheet
@@ -228,7 +229,9 @@ def retexture(
         hair_key, sheets = _hair_key(settings, as_read, poses), tuple[Sheet, ...]()
         kept = memory.hair if memory.hair and memory.hair[0] == hair_key else None
         if not kept and settings.hair != "none":
-            sheets = grow_hair(model, neutral_vertices, _for_shape(observations), upright, part(step, 0.2, 0.25))
+            sheets = grow_hair(
+                model, neutral_vertices, _for_shape(observations), upright, part(step, 0.2, 0.25), settings.hairstyle
+            )
         cropped, views = kept[2] if kept else _is_cropped(sheets), _for_texture(observations, upright)
 
         def report(share: float, message: str) -> None:
@@ -330,8 +333,15 @@ def complete_head(
     shaping = _for_shape(observations)
     whole = fit_whole(model, face, shaping, settings.stiffness, part(progress, 0, 0.7))
     head, step = meet_pins(model, whole, shaping), part(progress, 0.7, 1)
-    sheets = () if settings.hair == "none" else grow_hair(model, head.vertices, shaping, head.poses, step)
-    return whole, replace(head, hair=make_mesh(sheets) if sheets and settings.hair == "mesh" else None), sheets
+    sheets = (
+        ()
+        if settings.hair == "none"
+        else grow_hair(model, head.vertices, shaping, head.poses, step, settings.hairstyle)
+    )
+    if sheets and settings.hair != "painted":
+        groom = make_groom(sheets) if settings.hair == "curves" else None
+        head = replace(head, hair=replace(make_mesh(sheets), style=settings.hairstyle, groom=groom))
+    return whole, head, sheets
 
 
 def paint(
@@ -346,7 +356,7 @@ def paint(
 ) -> Textures:
     from .texture.bake import make_textures  # A job that ends at the shape need not wait for this import.
 
-    texture, sheets = settings.texture or TextureSettings(), sheets if settings.hair == "mesh" else ()
+    texture, sheets = settings.texture or TextureSettings(), () if settings.hair == "painted" else sheets
     bake = partial(make_textures, sheets=sheets, cropped=cropped, shaven=settings.hair == "none")
     return bake(model, vertices, colours, views, texture, progress)
 
@@ -388,4 +398,11 @@ def _evidence_key(model: MorphableModel, as_read: Observations, settings: Settin
 
 def _hair_key(settings: Settings, as_read: Observations, poses: Sequence[Pose | None]) -> object:
     crops = [seen and (seen.source, seen.photo.for_shape, seen.photo.for_texture) for seen in as_read]
-    return key_of(settings.model, settings.hair, settings.texture, crops, [pose and pose.camera for pose in poses])
+    return key_of(
+        settings.model,
+        settings.hair,
+        settings.hairstyle,
+        settings.texture,
+        crops,
+        [pose and pose.camera for pose in poses],
+    )

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from bpy.types import Object
 
 from .. import project
-from ..character import bones, companions
+from ..character import bones, companions, groom, hair
 
 SHAPES = {"MESH", "CURVE", "SURFACE", "FONT", "META", "CURVES"}  # each of these is exported as a mesh
 WITHOUT_FACES = {"GPENCIL", "GREASEPENCIL", "POINTCLOUD", "VOLUME"}
@@ -17,7 +17,7 @@ def of(owner: Object) -> list[Object]:
     """The head and its companions, the armatures that they are skinned or parented to, and whatever renders among the
     children of any of those. The head comes first."""
     found = dict.fromkeys(companions.with_head(owner))
-    ours = {project.gaze_target(owner)}
+    ours = {project.gaze_target(owner), hair.of(owner) and groom.of(owner)}  # The cards stand in for the curves.
     for warp in filter(project.is_eye_warp, owner.modifiers):
         ours |= {warp.object_from, warp.object_to}
     waiting = list(found)
@@ -43,6 +43,8 @@ def skin_of(thing: Object, owner: Object) -> Object | None:
 
 def losses(things: Sequence[Object]) -> Iterator[str]:
     """A note for the artist on each thing that the scene shows and the file will lack."""
+    if (curves := groom.of(things[0])) and curves not in things and groom.is_edited(curves):
+        yield f"The file has the hair's cards, without your grooming of {curves.name}. Delete the cards to export it"
     for thing in things:
         if len({modifier.object for modifier in bones.skins(thing)} & set(things)) > 1:
             kept = skin_of(thing, things[0])

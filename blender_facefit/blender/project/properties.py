@@ -22,6 +22,7 @@ from bpy.props import (
 )
 from bpy.types import Collection, Image, Object, PropertyGroup
 
+from ...core.values import hairstyle
 from ...core.values.figure import AGES, FACE_CONTROLS, HEIGHTS_M, Figure
 from .destinations import DESTINATIONS
 
@@ -44,6 +45,10 @@ def _control(kind: Callable[..., Any], name: str, description: str, **options: A
 
 def _colour(name: str, description: str, linear: tuple[float, float, float], **options: Any) -> Any:
     return _control(FloatVectorProperty, name, description, subtype="COLOR", min=0, max=1, default=linear, **options)
+
+
+def _style(name: str, description: str, choices: tuple[str, ...]) -> Any:
+    return _control(EnumProperty, name, description, items=[(one, one.title(), "", i) for i, one in enumerate(choices)])
 
 
 def _seconds(name: str, description: str, **options: Any) -> Any:
@@ -286,8 +291,14 @@ class FaceFitPerson(PropertyGroup):
             ("mesh", "Mesh", "An object of its own, with the outline that the photos show", 0),
             ("painted", "Painted", "Only paint it on the scalp", 1),
             ("none", "None", "A clean scalp, for hair of your own", 2),
+            ("curves", "Curves", "The mesh, under hair curves that are ready to comb", 3),
         ],
     )
+    hair_length: _style("Length", "How long the next Reconstruct makes the hair", hairstyle.LENGTHS)
+    hair_curl: _style("Curl", "How curly the next Reconstruct makes the hair", hairstyle.CURLS)
+    hair_parting: _style("Parting", "Where the hair is parted, on the person's own left or right", hairstyle.PARTINGS)
+    hair_tie: _style("Tie", "How the hair is tied, if no photo shows it", hairstyle.TIES)
+    headwear: _style("Headwear", "Auto keeps a headscarf on, and takes a hat off", hairstyle.HEADWEARS)
     symmetry: _control(
         FloatProperty, "Symmetry", "Even out the two sides", min=0, max=1, subtype="FACTOR", update=_reshape
     )

@@ -6,7 +6,7 @@ Every key is spelled out here, so the core's classes can change freely. To chang
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -14,8 +14,9 @@ import numpy as np
 
 from ...core.geometry.camera import Camera
 from ...core.model.morphable import MorphableModel
+from ...core.values.hairstyle import Hairstyle
 from ...core.values.job import Pin
-from ...core.values.results import Hair, Head, Hidden, ModelPose, PhotoFit, Pose
+from ...core.values.results import Groom, Hair, Head, Hidden, ModelPose, PhotoFit, Pose
 from ...core.values.take import Take
 from . import records
 
@@ -74,12 +75,20 @@ def write_hair(hair: Hair, scalp: np.ndarray) -> str:
     return records.dump(
         {key: values.astype(np.float32) for key, values in floats.items()}
         | {key: values.astype(np.int32) for key, values in integers.items()}
+        | {"style": np.array(astuple(hair.style))}
+        | ({f"guide_{key}": values for key, values in vars(hair.groom).items()} if hair.groom else {})
     )
 
 
 def read_hair(text: str) -> tuple[Hair, np.ndarray]:
     record = records.load(text)
-    return Hair(record["vertices"], record["faces"], record["uvs"], record["ids"], record["roots"]), record["scalp"]
+    # Hair that has no stored style was grown before a head covering could be kept.
+    style = Hairstyle(*record["style"].tolist()) if "style" in record else Hairstyle(headwear="remove")
+    groom = (
+        Groom(record["guide_points"], record["guide_uvs"], record["guide_locks"]) if "guide_points" in record else None
+    )
+    hair = Hair(record["vertices"], record["faces"], record["uvs"], record["ids"], record["roots"], style, groom)
+    return hair, record["scalp"]
 
 
 def write_binding(points: np.ndarray, skin: np.ndarray, topology: str) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, replace
+from dataclasses import asdict, astuple, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from ...core.geometry.camera import Camera, focal_in_pixels
 from ...core.model.library import prepared_path, read_prepared
 from ...core.model.morphable import MorphableModel
 from ...core.values.errors import FaceFitError
+from ...core.values.hairstyle import OPTIONS, Hairstyle
 from ...core.values.job import Photo, Pin, SegmentSettings, Settings, TextureSettings
 from ...core.values.results import PhotoFit, Pose
 from .. import project
@@ -216,6 +217,7 @@ def settings(person: Person, entries: list[Entry]) -> Settings:
             hair_colour=tuple(person.hair_colour) if person.use_hair_colour else None,
         ),
         hair=person.hair,
+        hairstyle=Hairstyle(*(getattr(person, name) for name in OPTIONS)),
         density=person.density,
     )
 
@@ -228,6 +230,8 @@ def adopt(person: Person, photos: tuple[Photo, ...], asked: Settings) -> None:
         person.model, person.model_file = "FILE", str(Path(asked.model).resolve())
     for name in ("method", "landmarker", "matcher", "stiffness", "same_expression", "same_camera", "hair", "density"):
         setattr(person, name, getattr(asked, name))
+    for name, value in zip(OPTIONS, astuple(asked.hairstyle)):
+        setattr(person, name, value)
     person.print_height_mm = asked.print_height_mm
     for name, value in asdict(asked.avatar).items():
         setattr(person.avatar, name, value)

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import bpy
 
+from ...core.values.hairstyle import OPTIONS
 from .. import project
 from ..photos import viewport
 from ..project import Person
@@ -166,7 +167,14 @@ class FACEFIT_PT_settings(Panel):
         column.prop(person, "model")
         if person.model == "FILE":
             column.prop(person, "model_file")
-        for name in ("hair", "method", "landmarker", "matcher", "stiffness"):
+        for name in (
+            "hair",
+            *(OPTIONS if person.hair in ("mesh", "curves") else ()),
+            "method",
+            "landmarker",
+            "matcher",
+            "stiffness",
+        ):
             column.prop(person, name)
         if person.shape:
             column.prop(person, "head")

@@ -9,12 +9,13 @@ import numpy as np
 
 from .avatar import AvatarTerms
 from .figure import BODIES, Figure
+from .hairstyle import AS_SEEN, Hairstyle
 
 METHODS = ("full", "merge", "joint")
 MEASURES = ("normal", "weighted_normal", "mahalanobis", "euclidean", "image")
 LANDMARKERS = ("face-mesh", "face-landmarker")
 MATCHERS = ("flow", "vgg16")
-HAIRS = ("mesh", "painted", "none")
+HAIRS = ("mesh", "curves", "painted", "none")
 DENSITIES = ("high", "medium", "low")
 
 
@@ -76,6 +77,7 @@ class Settings:
     segments: tuple[SegmentSettings, ...] = (SegmentSettings(),) * 4  # in the order of `Segment`
     texture: TextureSettings | None = TextureSettings()  # None makes the shape alone
     hair: str = HAIRS[0]
+    hairstyle: Hairstyle = AS_SEEN
     density: str = DENSITIES[0]  # the exports' level of detail (LOD), which does not affect the fit
     visemes: bool = False  # whether the head also gets the Oculus visemes as shape keys
     body: str = BODIES[0]  # None of the settings from here on affects the fit either.
