@@ -25,7 +25,7 @@ GROWN = "facefit_groom"  # a property of the curves: the digest of the hair reco
 SEAL = "facefit_seal"  # another: the digest of their points as FaceFit last left them, while they are unedited
 TAKEN_OFF = "facefit_taken_off"  # an object property, set while the head is meant to have no curves
 MAP_UV, LOCK, ROOT_UV = "hair_map_uv", "lock_shape", "surface_uv_coordinate"  # attributes; the last is Blender's
-STRANDS, SHOWN, RADIUS_M = 28, 0.2, 0.00009  # the strands for each guide, their share in the viewport, and their radius
+STRANDS, SHOWN, RADIUS_M = 28, 0.1, 0.00009  # the strands for each guide, their share in the viewport, and their radius
 CLUMP, FRIZZ_M = 0.45, 0.0004
 CURL_TURNS = 3  # The Curl group's frequency is in units of this many turns in a metre.
 SHADER = {"Roughness": 0.35, "Radial Roughness": 0.6, "Random Roughness": 0.2}
@@ -59,7 +59,7 @@ def update(owner: bpy.types.Object, model: MorphableModel, grown: str) -> None:
 
 
 def dress(owner: bpy.types.Object, image: bpy.types.Image) -> None:
-    """Colour the curves from this map of the hair, unless the artist has given them a material or a map of their own."""
+    """Colour the curves from this map of the hair, unless the artist has given them another material or map."""
     if not (thing := of(owner)):
         return
     if not thing.data.materials:
@@ -155,7 +155,7 @@ def _grow(
 
 
 def _node_tree(name: str) -> bpy.types.NodeTree:
-    """Return a modifier's tree that duplicates, clumps, curls and frizzes the guides, and deforms them with the skin."""
+    """Return a tree that duplicates, clumps, curls and frizzes the guides, and deforms them with the skin."""
     titles = [f"{verb} Hair Curves" for verb in ("Duplicate", "Clump", "Curl", "Frizz")] + ["Set Hair Curve Profile"]
     library = next(Path(bpy.utils.system_resource("DATAFILES")).glob("assets/*/procedural_hair_node_assets.blend"))
     with bpy.data.libraries.load(str(library)) as (_, wanted):

@@ -1,5 +1,5 @@
 """The grid of rays that parameterises the hair. They fan out from the skull's centre, and below it run horizontally
-from the neck's axis, so one radius per ray can describe a crop, a bun, an afro or a curtain of long hair."""
+from the neck's axis, so one radius per ray can describe a crop, an afro or a curtain of long hair."""
 
 from __future__ import annotations
 

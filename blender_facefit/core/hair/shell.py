@@ -18,7 +18,7 @@ from .tail import given_tail, seen_tail
 from .view import HairView
 from .volume import Envelope, fit_thickness
 
-TOP_ROWS = 12
+TOP_ROWS = 12  # the rows from the top over which a change of length leaves the silhouette as it was
 
 
 def find_shell(rays: Rays, views: Sequence[HairView], style: Hairstyle) -> tuple[Sheet, ...]:
@@ -42,7 +42,7 @@ def find_shell(rays: Rays, views: Sequence[HairView], style: Hairstyle) -> tuple
     crown = (AREAS_M2 * covered)[:FAN_ROWS] + 1e-12
     thickness = float(np.average((radii - rays.skull)[:FAN_ROWS], weights=crown))
     locks = LOCKS[curl]
-    tail = seen_tail(views, outer, covered, locks) if style.tie != "none" and not loose else None
+    tail = seen_tail(views, outer, covered, thickness, locks) if style.tie != "none" and not loose else None
     if tied and not tail:
         tail = given_tail(rays, outer, style.tie, locks)
     locks = locks if loose or tail else cut_short(locks, thickness)

@@ -25,7 +25,9 @@ CELL_M = 0.003
 HEIGHTS_M, BEHIND_M = (0.2, -0.3), (0.0, 0.3)  # the part of the plane that is searched, from the middle of the skull
 LEAST_TURN = 0.75  # the sine of a view's turn
 NEARLY_SAME_WAY = 0.9  # the cosine of the angle between two views
-NARROWEST_M, LEAST_AREA_M2, LEAST_REACH_M = 0.015, 0.001, 0.03  # Anything less is a tuft of the shell's own hair.
+NARROWEST_M, LEAST_AREA_M2 = 0.015, 0.001
+# A tail reaches this far from the shell, and this many times the shell's thickness. Anything less is a tuft.
+LEAST_REACH_M, LEAST_REACH = 0.02, 2.0
 SHELL_M = 0.004  # The plane is inside the shell where it is this near to one of the shell's points in the image.
 ROOTED_M, TIE_M = 0.018, 0.035  # how far the tail extends into the shell, and the longest neck that may join them
 FLATNESS, SMOOTH_ROWS, TIP_ROWS, STEP = 0.9, 1.5, 12, 4
@@ -44,7 +46,9 @@ GIVEN = {
 }
 
 
-def _outline(view: HairView, others: Sequence[HairView], shell: np.ndarray, plane: np.ndarray) -> np.ndarray:
+def _outline(
+    view: HairView, others: Sequence[HairView], shell: np.ndarray, plane: np.ndarray, reach: float
+) -> np.ndarray:
     """Return the cells of the plane that the tail covers. `shell` holds the (N, 3) points of the hair on the scalp."""
     plane = swung(plane, view.rays.centre, view.camera)
     shares, behind = view.read(plane)
@@ -62,21 +66,23 @@ def _outline(view: HairView, others: Sequence[HairView], shell: np.ndarray, plan
     largest = (pieces == areas.argmax()) & (areas.max() > LEAST_AREA_M2)
     from_shell, from_tail = (ndimage.distance_transform_edt(~part) * CELL_M for part in (inside, largest))
     # Hair that is not joined to the head's belongs to something else.
-    if from_shell[largest].max(initial=0) < LEAST_REACH_M or (gap := from_shell[largest].min()) > TIE_M:
+    if from_shell[largest].max(initial=0) < reach or (gap := from_shell[largest].min()) > TIE_M:
         return np.zeros_like(largest)
     # A hair tie is not labelled as hair, so the shortest way from the tail to the shell is filled in.
     tie = (from_shell + from_tail <= gap + CELL_M / 2) & (gap > 2 * SHELL_M)
     return ndimage.binary_dilation(largest, iterations=round((gap + ROOTED_M) / CELL_M), mask=hair | tie)
 
 
-def seen_tail(views: Sequence[HairView], outer: np.ndarray, covered: np.ndarray, locks: Locks) -> Sheet | None:
+def seen_tail(
+    views: Sequence[HairView], outer: np.ndarray, covered: np.ndarray, thickness: float, locks: Locks
+) -> Sheet | None:
     """Return the tail that the view furthest round to the side shows behind the shell's `outer` surface."""
     view = max(views, key=lambda one: abs(view_direction(one.camera)[0]))
     if abs(view_direction(view.camera)[0]) < LEAST_TURN:
         return None
     heights, backs, centre = np.arange(*HEIGHTS_M, -CELL_M), np.arange(*BEHIND_M, CELL_M), view.rays.centre
     plane = centre + heights[:, None, None] * [0, 1, 0] + backs[:, None] * [0, 0, -1]
-    outline = _outline(view, views, outer[covered], plane)
+    outline = _outline(view, views, outer[covered], plane, max(LEAST_REACH_M, LEAST_REACH * thickness))
     if not len(rows := np.flatnonzero(outline.any(1))):
         return None
     near, far = backs[outline.argmax(1)][rows], backs[::-1][outline[:, ::-1].argmax(1)][rows]
