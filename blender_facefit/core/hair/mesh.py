@@ -18,8 +18,8 @@ from .sheet import APART_M, Sheet, normals_of
 from .tile import TILES, uvs_of
 
 LEAST_COVER = 0.3
-HEIGHTS = ((0.4, 0.7), (0.85, 1.2))  # the range of each layer's cards, from 0 at the cap to 1 at the outer surface
-PROFILE = np.array([0.2, 0.65, 0.9, 1, 1, 1, 1.05])  # A card rises from the cap, so that its root does not show.
+HEIGHTS = ((0.5, 0.8), (0.9, 1.15))  # the range of each layer's cards, from 0 at the cap to 1 at the outer surface
+PROFILE = np.array([0.3, 0.85, 1, 1, 1, 1, 1.05])  # A card rises from the cap, so that its root does not show.
 ARCH = 0.22  # A card's edges are lower than its middle by this share of its height, which makes a lock look round.
 ACROSS = np.array([-0.5, 0, 0.5])
 FEWER_M = np.array([0.06, 0.035])  # Shorter cards keep only every second, or every third, of their guide's points.

@@ -25,7 +25,7 @@ HIDDEN_M = 0.006  # Hair is this thick under a hat, and at least this thick past
 BEYOND = 3  # What lies past the silhouette is read this many samples further out.
 # A stretch of the silhouette stands out if all of it is thicker than OUTLYING times the lower tercile on the crown plus
 # the first margin, and some of it by the second.
-OUTLYING, OUTLYING_M = 1.25, (0.014, 0.03)
+OUTLYING, OUTLYING_M = 1.25, (0.017, 0.03)
 
 
 def bins_of(places: np.ndarray) -> np.ndarray:

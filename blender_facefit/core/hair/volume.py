@@ -25,11 +25,11 @@ TAPER = 0.45  # Short hair tapers towards the nape, where it rises more slowly b
 FALLING_ROWS = 3.5  # Hair that hangs is smooth downwards over this many rows.
 FLAT_EDGE_M = 0.005  # Hair lies flat this near to bare skin, or its edge would cast a line of shadow.
 OVER_EAR_M, EAR_SLOPE = 0.004, 0.5  # Hair clears an ear that it covers by this much, and falls away at this slope.
-NOISE_M = 0.0018  # the standard deviation of a silhouette's radius on the skull
+NOISE_M = 0.0015  # the standard deviation of a silhouette's radius on the skull
 SWAY = 0.08  # Hanging hair sways and spreads on the shoulders, which adds this much noise per metre of drop.
 EDGE_DOUBT = 1.0  # The rounding of the edge is a guess, which adds this much noise per metre of it.
 CAUCHY, SPREAD = 4.0, 2.0  # The loss's scale, in standard deviations, is at least SPREAD times the median residual.
-CONTOUR_M = 0.0025  # Points this near to the outermost share its pull, which keeps the steps from oscillating.
+CONTOUR_M = 0.002  # Points this near to the outermost share its pull, which keeps the steps from oscillating.
 STEPS, LONGEST_STEP = 7, 0.5  # Gauss-Newton steps, and the most that one may change a log thickness by
 NUDGE_M = 0.001
 
