@@ -16,7 +16,7 @@ import numpy as np
 from .blender import events, job_runner, jobs, project
 from .blender.animation import takes
 from .blender.animation.take_state import why_no_arkit_keys
-from .blender.character import body, expressions, hair, head, heat, lashes, shape, studio
+from .blender.character import body, expressions, hair, head, heat, lashes, shape, studio, teeth
 from .blender.export.exporters import export_head
 from .blender.photos import gallery, masks, pins
 from .blender.project import Entry, Person, schema, stored
@@ -92,6 +92,12 @@ def rebuild_hair(person: Person) -> bpy.types.Object:
     """Give the head the last fit's hair, in place of hair that was edited or deleted. The old object is kept."""
     project.require(project.why_no_head(person))
     return shape.rebuild(person, hair.KIND)
+
+
+def rebuild_teeth(person: Person) -> bpy.types.Object:
+    """Make new teeth, in place of those that were edited or deleted. The old object is kept."""
+    project.require(project.why_no_head(person))
+    return shape.rebuild(person, teeth.KIND)
 
 
 def rebuild_lashes(person: Person) -> bpy.types.Object:

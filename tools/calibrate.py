@@ -1,6 +1,6 @@
 """Learn where the landmarks lie on the head, how each landmarker errs, the colour of skin and the shape of a smile.
 
-    uv run python -m tools.calibrate
+    uv run python -m tools.calibrate [--keep-surface]
 
 It starts from the landmarks of a render. Each pass then fits a head to all five neutral photos of each London person
 outside the development set, mostly by silhouettes and matches, and measures everything else against those heads.
@@ -21,11 +21,9 @@ from threadpoolctl import threadpool_limits
 from blender_facefit.core.fit.finish.scale import eye_distance, iris_widths
 from blender_facefit.core.fit.joint import PLANS, fit_views
 from blender_facefit.core.fit.rounds import Plan, View
-from blender_facefit.core.fit.single import first_pose, fit_landmarks
+from blender_facefit.core.fit.single import fit_landmarks
 from blender_facefit.core.fit.terms.landmarks import ON_OUTLINE, ON_RIMS, Offsets, landmark_points, measure_offsets
-from blender_facefit.core.fit.terms.smile import all_smiling, usual_smile
 from blender_facefit.core.fit.visibility import VisibilityBuffer
-from blender_facefit.core.geometry.mesh import similarity, vertex_areas
 from blender_facefit.core.model import calibration
 from blender_facefit.core.model.importers import ict, makehuman
 from blender_facefit.core.model.importers.assemble import assemble
@@ -41,6 +39,7 @@ from blender_facefit.core.values.landmarks import OUTER_LIPS
 from blender_facefit.core.values.results import ModelPose
 from tools.bench import london
 from tools.train import landmark_errors, skin_colour, smiles
+from tools.train.smile_capture import Smile, capture
 
 SETTINGS = Settings(same_camera=True)
 SURVEY_PLANS = [replace(plan, landmarks=plan.landmarks / 2) for plan in PLANS]
@@ -56,16 +55,21 @@ class Survey:
 
     person: Path
     vertices: np.ndarray
-    poses: dict[str, ModelPose]
+    at_rest: dict[str, ModelPose]
+    smile: Smile | None = None
+
+    @property
+    def poses(self) -> dict[str, ModelPose]:
+        return self.at_rest | (self.smile.poses if self.smile else {})
 
     def state(self, model: MorphableModel, name: str) -> State:
-        return State.posed(fixed_space(model, self.vertices), [self.poses[name]])
+        vertices = self.vertices + self.smile.residual if self.smile and name in self.smile.poses else self.vertices
+        return State.posed(fixed_space(model, vertices), [self.poses[name]])
 
 
 def write(name: str, **arrays: np.ndarray) -> None:
     np.savez_compressed(calibration.DATA / f"{name}.npz", **arrays)  # type: ignore[arg-type]
     calibration.read.cache_clear()
-    usual_smile.cache_clear()
 
 
 def update_surface(source: Source, **arrays: np.ndarray) -> MorphableModel:
@@ -73,7 +77,7 @@ def update_surface(source: Source, **arrays: np.ndarray) -> MorphableModel:
     return assemble("makehuman", source)
 
 
-def start(source: Source) -> MorphableModel:
+def start(source: Source) -> None:
     """A plain render has no lip colour, so the lips' landmarks are drawn to where ICT-FaceKit's makers put them."""
     scans = ict.read_source()
     rendered = seen_landmarks(scans)
@@ -84,13 +88,13 @@ def start(source: Source) -> MorphableModel:
     marks = rendered + pulls @ np.linalg.solve(pulls[list(LIP_ANCHORS.values())] + 0.02 * np.eye(len(anchors)), misses)
     flat = np.zeros((2, len(marks), 3))
     colours = flat + np.array([[[0.45, 0.28, 0.22]], [[0.02, 0, -0.02]]])
+    write("smile_shapes", **smiles.no_shapes())
     model = update_surface(source, landmarks=marks, rendered_landmarks=rendered, points=marks, colours=colours)
     write("smile", **smiles.blind_reader(marks))
     for landmarker in LANDMARKERS:
         write(
             landmarker, **landmark_errors.uncalibrated(landmark_points(model).at(model.mean)), iris_m=np.array(0.0117)
         )
-    return model
 
 
 def _fit(
@@ -109,31 +113,22 @@ def _fit(
 
 @threadpool_limits.wrap(1)
 def survey(person: Path) -> Survey:
-    model, found = load_model("makehuman"), london.observations(person, SETTINGS.landmarker)
-    rest, poses = _fit(model, person, [f"neutral_{side}" for side in london.SIDES], SURVEY_PLANS)
-    head = Survey(person, rest.neutral, poses)
-    for name in list(poses):
-        smiling = found.get(other := name.replace("neutral", "smiling"))
-        if smiling and smiling.landmarks is not None:
-            pose = first_pose(model, smiling)
-            poses[other] = smiles.smiling_pose(head.state(model, name), found[name], smiling, pose)
+    rest, poses = _fit(load_model("makehuman"), person, [f"neutral_{side}" for side in london.SIDES], SURVEY_PLANS)
     print(person.name, end=" ", flush=True)
-    return head
+    return Survey(person, rest.neutral, poses)
 
 
-@threadpool_limits.wrap(1)
-def smile_leak(head: Survey) -> tuple[np.ndarray, float]:
-    """(V, 3) how far off the head from the smiling photos alone is, and how surely they all smile."""
-    model = load_model("makehuman")
-    alone, poses = _fit(model, head.person, [f"smiling_{side}" for side in london.SIDES[:3]], PLANS)
-    scale, rotation, shift = similarity(
-        head.vertices, alone.neutral, vertex_areas(model.mean, model.triangles) * model.regions["face"]
-    )
-    found = london.observations(head.person, SETTINGS.landmarker)
-    return alone.neutral - (scale * head.vertices @ rotation.T + shift), all_smiling(found[name] for name in poses)
-
-
-def learn_smile(model: MorphableModel, surveys: list[Survey]) -> None:
+def learn_smile(source: Source, surveys: list[Survey]) -> tuple[MorphableModel, list[Survey]]:
+    """The smiles are captured twice: with ICT-FaceKit's smile, and then with the better start that this gives."""
+    write("smile_shapes", **smiles.no_shapes())
+    for is_last in (False, True):
+        model = assemble("makehuman", source)
+        captured = [
+            capture(model, head.vertices, head.at_rest, london.observations(head.person, SETTINGS.landmarker))
+            for head in surveys
+        ]
+        write("smile_shapes", **smiles.shapes(source, model, captured, is_last=is_last))
+    surveys = [replace(head, smile=smile) for head, smile in zip(surveys, captured)]
     samples = [
         (seen.landmarks, head.poses[name].expression * name.startswith("smiling"))
         for landmarker in LANDMARKERS
@@ -142,6 +137,7 @@ def learn_smile(model: MorphableModel, surveys: list[Survey]) -> None:
         if name in head.poses and seen.landmarks is not None
     ]
     write("smile", **smiles.reader(model, samples))
+    return model, surveys
 
 
 def offsets(model: MorphableModel, surveys: list[Survey], landmarker: str) -> list[Offsets]:
@@ -164,8 +160,7 @@ def iris_width(model: MorphableModel, surveys: list[Survey], landmarker: str) ->
     return np.array(MEAN_EYE_DISTANCE_M * np.median(widths))
 
 
-def learn(source: Source, model: MorphableModel, surveys: list[Survey]) -> MorphableModel:
-    learn_smile(model, surveys)
+def learn_surface(source: Source, model: MorphableModel, surveys: list[Survey]) -> MorphableModel:
     # Lids and lips have edges that the mesh shares, and the outline slides. The others move to where they are seen.
     right, down = landmark_errors.fit_bias(offsets(model, surveys, SETTINGS.landmarker))[0, 0].T
     free = ~(ON_RIMS | ON_OUTLINE | np.isin(np.arange(len(right)), OUTER_LIPS))
@@ -183,28 +178,27 @@ def learn(source: Source, model: MorphableModel, surveys: list[Survey]) -> Morph
         albedos.append(skin_colour.albedo(points, views))
     positions = points.at(model.mean)
     colours = skin_colour.colour_model(positions, np.array(albedos)).astype(np.float16)
-    model = update_surface(source, landmarks=marks, points=positions, colours=colours)
+    return update_surface(source, landmarks=marks, points=positions, colours=colours)
 
+
+def learn_errors(model: MorphableModel, surveys: list[Survey]) -> None:
     for landmarker in LANDMARKERS:
         errors = landmark_errors.fit_errors(offsets(model, surveys, landmarker), landmark_points(model).at(model.mean))
         write(landmarker, **errors, iris_m=iris_width(model, surveys, landmarker))
-    return model
 
 
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--passes", type=int, default=2)
+    parser.add_argument("--keep-surface", action="store_true", help="keep the landmarks' places and the skin's colours")
     arguments, source = parser.parse_args(), makehuman.read_source()
-    model = start(source)
+    if not arguments.keep_surface:
+        start(source)
     for _ in range(arguments.passes):
         with get_context("spawn").Pool() as pool:  # new processes, which read what the last pass wrote
             surveys = pool.map(survey, london.people(development=False), chunksize=1)
-        model = learn(source, model, surveys)
-    with get_context("spawn").Pool() as pool:
-        leaks, shares = zip(*pool.map(smile_leak, surveys, chunksize=1))
-    points = skin_colour.colour_points(model)
-    errors = smiles.leak_modes(points.at(model.mean), np.array([points.at(leak) for leak in leaks]), np.array(shares))
-    write("smile_leak", points=points.at(model.mean), errors=errors)
+        model, surveys = learn_smile(source, surveys)
+        learn_errors(model if arguments.keep_surface else learn_surface(source, model, surveys), surveys)
 
 
 if __name__ == "__main__":

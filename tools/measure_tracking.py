@@ -48,7 +48,7 @@ JUDGED_FRAMES, JUDGED_SIDE = 30, 320
 def tracked(video: Path, sources: Sequence[Path]) -> tuple[Result, Take, float]:
     """With a head from `sources` and the default model; and the seconds that the tracking took."""
     made = pipeline.reconstruct(gather(sources), Settings(texture=TextureSettings(1024)))
-    performer = Performer(made.settings.model, made.head.vertices, (), made.settings.landmarker, None)
+    performer = Performer(made.settings.model, made.head.vertices, (), made.settings.landmarker, None, made.head.smile)
     started = time.perf_counter()
     take = track(video, performer, lambda fraction, message: None)
     return made, take, time.perf_counter() - started

@@ -145,6 +145,7 @@ def _add_options(parser: ArgumentParser, *, with_shape_only: bool = True) -> Non
     add("--texture-size", type=int, choices=TEXTURE_SIZES, default=TextureSettings().size, help="default: %(default)s")
     add("--texture-photo", metavar="PHOTO|best", help="project only this photo, or the best-rated one, instead of all")
     add("--keep-light", action="store_true", help="leave the photos' lighting in the texture")
+    add("--teeth-colour", type=_colour, metavar="RRGGBB", help="the teeth's sRGB colour, instead of the photos'")
     add("--iris-colour", type=_colour, metavar="RRGGBB", help="the irises' sRGB colour, instead of the photos'")
     add("--hair-colour", type=_colour, metavar="RRGGBB", help="dye the hair this sRGB colour")
 

@@ -154,7 +154,13 @@ def _settings(arguments: Namespace, photos: Sequence[Photo]) -> Settings:
     best = arguments.texture_photo == "best"
     chosen = None if best or arguments.texture_photo is None else _index_of(arguments.texture_photo, photos)
     texture = TextureSettings(
-        arguments.texture_size, chosen, arguments.keep_light, best, arguments.iris_colour, arguments.hair_colour
+        arguments.texture_size,
+        chosen,
+        arguments.keep_light,
+        best,
+        arguments.iris_colour,
+        arguments.hair_colour,
+        arguments.teeth_colour,
     )
     return Settings(
         model=arguments.model,

@@ -11,7 +11,7 @@ from mathutils.kdtree import KDTree
 
 from blender_facefit import api
 from blender_facefit.blender import objects, project
-from blender_facefit.blender.character import armature, bones, companions, hair
+from blender_facefit.blender.character import armature, bones, companions, hair, teeth
 from blender_facefit.blender.export import clips
 from blender_facefit.core.geometry.camera import rotation_matrix
 
@@ -133,8 +133,9 @@ def test_an_animated_glb_is_one_animation_and_passes_the_khronos_validator(actor
     tree = gltf_tree(tmp_path / "h.glb")
     (animation,), (skin,) = tree["animations"], tree["skins"]
     moved = {(tree["nodes"][each["target"]["node"]]["name"], each["target"]["path"]) for each in animation["channels"]}
-    assert {(thing.name, "weights") for thing in companions.with_head(actor.head)} | {("Eye.L", "rotation")} <= moved
-    assert len(skin["joints"]) == 5 and sum("skin" in node for node in tree["nodes"]) == 3
+    things = set(companions.with_head(actor.head)) - ({teeth.of(actor.head)} if density == "low" else set())
+    assert {(thing.name, "weights") for thing in things} | {("Eye.L", "rotation")} <= moved
+    assert len(skin["joints"]) == 5 and sum("skin" in node for node in tree["nodes"]) == len(things)
     issues = validated(tmp_path / "h.glb")
     assert issues["numErrors"] == issues["numWarnings"] == 0, issues["messages"][:5]
 

@@ -7,7 +7,7 @@ from mathutils import Matrix, Vector
 
 from blender_facefit import api
 from blender_facefit.blender import objects, project
-from blender_facefit.blender.character import armature, bones, companions, head, lashes
+from blender_facefit.blender.character import armature, bones, companions, head, lashes, teeth
 from blender_facefit.core.geometry.camera import rotation_matrix
 from blender_facefit.core.model import openings
 from blender_facefit.core.model.morphable import Part
@@ -39,7 +39,7 @@ def assert_turns(owner, model):
     assert centres == pytest.approx(openings.eye_centres(model, head.given(owner)), abs=1e-4)
     pose(owner, TURN, SHIFT)
     for thing, rest in zip(things, rests):
-        high = (rest[:, 1] > -0.02) & (rest[:, 2] > 0)
+        high = (rest[:, 1] > -0.02) & (rest[:, 2] > 0) | (thing == teeth.of(owner))
         assert np.abs(seen(thing, owner) - rest @ TURN.T - SHIFT)[high].max() < 2e-4, thing.name
 
 
@@ -53,7 +53,7 @@ def select(*things):
 def test_the_skull_moves_as_it_is_told_and_the_neck_shares_the_turn(person, model):
     rig = armature.rig_of(person.head)
     assert set(rig.data.bones.keys()) == {"Neck", "Head", "Jaw", "Eye.L", "Eye.R"}
-    assert len(companions.with_head(person.head)) == 3 and not person.head.data.shape_keys.animation_data
+    assert len(companions.with_head(person.head)) == 4 and not person.head.data.shape_keys.animation_data
     assert_turns(person.head, model)
     neck, skull = (rig.pose.bones[name].rotation_quaternion.angle for name in ("Neck", "Head"))
     assert 0.1 < neck < skull < 0.5

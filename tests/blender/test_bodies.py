@@ -3,6 +3,7 @@
 import lzma
 from pathlib import Path
 
+import bmesh
 import bpy
 import numpy as np
 import pytest
@@ -146,7 +147,10 @@ def test_the_body_follows_a_slider_a_new_fit_and_a_new_head(dressed, refit):
     assert collar_width() > 1.02 * before and rim_is_covered(dressed)
     dressed.neck.strength = 3
     assert rim_is_covered(dressed)
-    first.data.vertices.add(1)
+    mesh = bmesh.new()
+    mesh.from_mesh(first.data)
+    bmesh.ops.delete(mesh, geom=mesh.verts[:1])
+    mesh.to_mesh(first.data)
     refit(dressed)
     assert dressed.head != first and body.of(first).hide_render and rim_is_covered(dressed)
     assert shown(body.of(dressed.head))[:, 2].min() == pytest.approx(0, abs=0.003)

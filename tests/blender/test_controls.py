@@ -55,7 +55,7 @@ def test_the_wireframe_is_the_head_with_the_photos_expression_also_during_a_drag
     photo = person.photos[0]
     api.use_expression(person, photo)
     shown = objects.positions(person.head.evaluated_get(bpy.context.evaluated_depsgraph_get()).data)
-    wanted = rig.posed(model, result.head.vertices, result.head.poses[0].expression)
+    wanted = rig.posed(model, result.head.vertices, result.head.poses[0].expression, result.head.smile)
     assert np.abs(np.array([pins.posed_head(photo), objects.to_core(shown)]) - wanted).max() < 1e-5
     lip = api.landmarks(photo)[0]
     dragged = pins.grab(photo, lip)

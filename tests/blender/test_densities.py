@@ -11,7 +11,7 @@ from mathutils.bvhtree import BVHTree
 
 from blender_facefit import api
 from blender_facefit.blender import objects
-from blender_facefit.blender.character import companions, hair, head
+from blender_facefit.blender.character import companions, hair, head, teeth
 from blender_facefit.blender.export import lod
 from blender_facefit.blender.project import stored
 from blender_facefit.core.geometry.camera import Camera
@@ -36,7 +36,7 @@ def test_a_density_is_clean_quads_with_every_key_and_weight_and_still_shuts(pers
     objects.write(owner.shape_key_add(name="Horn", from_mix=False).points, "co", rest + np.outer(horn, [0, -0.02, 0]))
     objects.set_attribute(full, "row", np.arange(len(full.vertices)))
     meshes, notes = lod.coarse_meshes(owner, level)
-    assert set(meshes) == set(companions.with_head(owner)) and not notes
+    assert set(meshes) == set(companions.with_head(owner)) - {teeth.of(owner)} and not notes
     assert sum(2 * len(mesh.polygons) for mesh in meshes.values()) <= lod.BUDGETS[level].triangles
     for thing, mesh in meshes.items():
         assert objects.quads(mesh).min() >= 0 and not mesh.validate()

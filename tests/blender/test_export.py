@@ -53,8 +53,9 @@ def read_both(path):
     bpy.ops.wm.read_homefile(use_empty=True)
     IMPORTERS[path.suffix[1:]](filepath=str(path))
     bpy.context.view_layer.update()
-    meshes = (thing for thing in bpy.context.scene.objects if thing.type == "MESH")
-    back, hairs = sorted(meshes, key=lambda thing: -len(thing.data.vertices))
+    meshes = [thing for thing in bpy.context.scene.objects if thing.type == "MESH"]
+    (teeth,) = (thing for thing in meshes if "Teeth" in thing.name)
+    back, hairs = sorted(set(meshes) - {teeth}, key=lambda thing: -len(thing.data.vertices))
     return back, hairs
 
 
@@ -108,12 +109,13 @@ def test_the_gltf_passes_the_khronos_validator(model, result, tmp_path):
     issues = validated(tmp_path / "head.glb")
     assert issues["numErrors"] == issues["numWarnings"] == 0, issues["messages"][:5]
     tree = gltf_tree(tmp_path / "head.glb")
-    mesh, locks, hairs = sorted(tree["meshes"], key=lambda mesh: mesh["name"])
+    mesh, locks, hairs, teeth = sorted(tree["meshes"], key=lambda mesh: mesh["name"])
     material = tree["materials"][locks["primitives"][0]["material"]]
     assert material["doubleSided"] and material["alphaMode"] == "BLEND"
     material = tree["materials"][hairs["primitives"][0]["material"]]
     assert material["doubleSided"] and material.get("alphaMode", "OPAQUE") == "OPAQUE"
     assert {"eyeBlinkLeft"} < set(hairs["extras"]["targetNames"]) < set(model.expression_names)
+    assert "jawOpen" in teeth["extras"]["targetNames"]
     assert mesh["extras"]["targetNames"] == list(model.expression_names)
     assert set(mesh["primitives"][0]["attributes"]) == {"POSITION", "NORMAL", "TANGENT", "TEXCOORD_0"}
 
@@ -293,7 +295,7 @@ def test_morph_normals_are_blenders_own_and_stay_small(head, tmp_path):
         without, errors = (
             np.degrees(np.arccos((each * wanted).sum(1).clip(-1, 1))) for each in (normals, normals + changes)
         )
-        assert (without > 5).sum() > 100 and np.quantile(errors[without > 5], 0.95) < 4  # Blender sums quads
+        assert (without > 5).sum() > 100 and np.quantile(errors[without > 5], 0.95) < 4, name  # Blender sums quads
     targets = [target for part in mesh["primitives"] for target in part["targets"]]
     accessors = {kind: [file.tree["accessors"][target[kind]] for target in targets] for kind in ("POSITION", "NORMAL")}
     stored = {kind: sum(each.get("sparse", each)["count"] for each in found) for kind, found in accessors.items()}
@@ -306,7 +308,7 @@ def test_a_gltf_has_each_materials_index_of_refraction(head, tmp_path, suffix):
     export_head(head, tmp_path / f"h.{suffix}")
     tree = Document(tmp_path / f"h.{suffix}").tree
     iors = {material["name"]: material["extensions"]["KHR_materials_ior"]["ior"] for material in tree["materials"]}
-    assert iors == {"Head Skin": 1.36, "Head Eyes": 1.38, "Head Mouth": 1.4, lashes.of(head).name: 1.2}
+    assert iors == {"Head Skin": 1.36, "Head Eyes": 1.38, "Head Mouth": 1.15, "Head Lashes": 1.2, "Head Teeth": 1.4}
     assert "KHR_materials_ior" in tree["extensionsUsed"]
 
 

@@ -78,6 +78,12 @@ def smile(photo):
     return schema.read_pose(photo.pose, model).expression[model.expression_names.index("mouthSmileLeft")]
 
 
+def assert_has_shape(model, photo, wanted):
+    """The teeth of a photo's own fit are the model's, which no photo has moved."""
+    rows = model.parts[::500] != Part.TEETH
+    assert model.shape(stored.fit(photo).identity)[::500][rows] == pytest.approx(np.array(wanted)[rows], abs=1e-3)
+
+
 def test_a_version_1_project_opens_whole(old, model):
     front, left, right = old.photos
     assert old.version == properties.FORMAT_VERSION
@@ -95,7 +101,7 @@ def test_a_version_1_project_opens_whole(old, model):
             *api.landmarks(photo)[NOSE_TIP],
         ] == pytest.approx([wanted["score"], wanted["focal"], wanted["smile"], *wanted["nose"]])
     for photo, wanted in zip((front, left), EXPECTED["photos"]):
-        assert model.shape(stored.fit(photo).identity)[::500] == pytest.approx(np.array(wanted["fit"]), abs=1e-3)
+        assert_has_shape(model, photo, wanted["fit"])
     assert stored.fit(right) and right.fit_object
 
 
@@ -124,7 +130,7 @@ def test_a_version_1_project_can_be_merged_textured_and_exported(old, model, reo
 def test_a_version_1_project_opens_on_a_model_with_other_modes(old, model, remodel):
     changed = remodel(**other_modes(model))
     for photo, wanted in zip(old.photos[:2], EXPECTED["photos"]):
-        assert changed.shape(stored.fit(photo).identity)[::500] == pytest.approx(np.array(wanted["fit"]), abs=1e-3)
+        assert_has_shape(changed, photo, wanted["fit"])
         assert smile(photo) == pytest.approx(wanted["smile"])
 
 
@@ -149,11 +155,9 @@ def test_a_version_1_smile_lines_up_as_it_did_and_the_head_keeps_its_keys(old, m
 
     person = reopen()
     photo = person.photos[0]
-    wanted = marks(model.express(shape.fitted(person), schema.read_pose(photo.pose, model).expression))
-    assert not schema.is_in_keys(photo.pose)
-    assert marks(pins.posed_head(photo)) == pytest.approx(wanted, abs=1e-4)
+    wanted = marks(pins.posed_head(photo))
+    assert np.abs(wanted - marks(shape.fitted(person))).max() > 0.003
     api.move_pin(photo, 0, api.pin_pixels(photo)[0, 1])  # which stores the pose anew
-    assert schema.is_in_keys(photo.pose)
     api.use_expression(person, photo)
     offsets = objects.to_core(shown(person.head)) - head.sculpted(person.head)
     assert marks(shape.fitted(person) + offsets) == pytest.approx(wanted, abs=1e-4)
@@ -284,7 +288,7 @@ def test_new_and_upgraded_projects_hold_just_the_documented_keys(person, old_ble
     later = {*records.load(person.photos[2].hidden), *records.load(person.hair_shape)}
     new, manual = keys(person), (ROOT / "docs" / "formats.md").read_text("utf-8")
     bpy.ops.wm.open_mainfile(filepath=str(old_blend))
-    assert keys(api.people()[0]) == new
+    assert keys(api.people()[0]) == [new[0] - {"smile"}, *new[1:]]
     assert {key for key in later.union(*new) if f"`{key}`" not in manual} == set()
 
 

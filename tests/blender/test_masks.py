@@ -77,6 +77,6 @@ def test_glasses_are_masked_until_they_are_erased_and_again_after_a_reset(add_on
     brush(photo, marks[CHIN], marks[CHIN], span / 10, ignore=True)
     api.merge(person)
     assert "Glasses" not in person.advice and not any(at(photo, shown(photo), *places))
-    assert photo.grade == "good"
+    assert photo.grade == "good", photo.grade_reason
     bpy.ops.facefit.clear(what="MASK")
     assert stored.mask(photo) is None and (shown(photo) != found).sum() < 0.05 * found.sum()

@@ -3,6 +3,7 @@ import bpy
 import numpy as np
 import pytest
 from bpy_extras.object_utils import world_to_camera_view
+from gltf_files import validated
 from mathutils import Vector
 from scipy.spatial.transform import Rotation
 
@@ -11,6 +12,7 @@ from blender_facefit.blender import objects
 from blender_facefit.blender.animation import take_video
 from blender_facefit.blender.animation.take_state import video_camera
 from blender_facefit.blender.character import armature
+from blender_facefit.blender.export.gltf import Document
 from blender_facefit.core.track.live_link import NAMES, take_lines
 from blender_facefit.core.values.errors import FaceFitError
 from blender_facefit.core.values.take import Take
@@ -85,3 +87,34 @@ def test_a_tracked_head_lies_on_its_video_at_another_frame_rate(person, clip, cs
 
     api.import_take(person, csv)
     assert sound.mute and not video_camera(person.head)
+
+
+def test_earlier_takes_go_into_a_glb_as_named_clips_and_the_scene_stays(person, csv, tmp_path):
+    scene, share = bpy.context.scene, np.linspace(0, 1, 16)[:, None]
+    scene.render.fps, scene.frame_end, person.density = 6, 2, "low"
+    still = Take(
+        share[:, 0] / 2,
+        NAMES,
+        share * (np.array(NAMES) == "eyeBlinkLeft"),
+        np.tile(np.eye(3), (16, 1, 1)),
+        np.zeros((16, 3)),
+    )
+    (tmp_path / "wink.csv").write_text("".join(take_lines(still)))
+    for path in (csv, tmp_path / "wink.csv"):
+        api.import_take(person, path)
+    person.all_takes, end = True, scene.frame_end
+    api.export(person, tmp_path / "head.glb")
+    assert scene.frame_end == end and not person.head.data.shape_keys.animation_data.nla_tracks
+    document, last = Document(tmp_path / "head.glb"), {}
+    node = next(row for row, each in enumerate(document.tree["nodes"]) if each["name"] == person.head.name)
+    names = document.tree["meshes"][document.tree["nodes"][node]["mesh"]]["extras"]["targetNames"]
+    for clip in document.tree["animations"]:
+        (sampler,) = (
+            clip["samplers"][each["sampler"]]
+            for each in clip["channels"]
+            if each["target"] == {"node": node, "path": "weights"}
+        )
+        weights = dict(zip(names, document.read(sampler["output"])[-len(names) :, 0]))
+        last[clip["name"]] = [document.read(sampler["input"]).max(), weights["jawOpen"], weights["eyeBlinkLeft"]]
+    assert last == {"wink": pytest.approx([0.5, 0, 1], abs=0.01), "nod": pytest.approx([2, 1, 0], abs=0.01)}
+    assert validated(tmp_path / "head.glb")["numErrors"] == 0

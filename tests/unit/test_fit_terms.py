@@ -28,7 +28,8 @@ LANDMARKER = Settings().landmarker
 def scene(model, portraits):
     observations = observe([Photo(path) for path in portraits], LANDMARKER, crop_side=700)
     poses = tuple(fit_landmarks(model, seen, Settings()).poses[0] for seen in observations)
-    state = State.posed(detail_space(model), poses, lenses=(0, 0, 1))
+    cameras, expressions = [pose.camera for pose in poses], [pose.expression for pose in poses]
+    state = State.start(detail_space(model), cameras, expressions, lenses=(0, 0, 1), smile=np.ones(3))
     buffers, seen = [VisibilityBuffer(state, view) for view in range(3)], observations[0]
     blurred = BlurredPhoto(seen, buffers[0])
     pinned = replace(seen, pins=(Pin(4000, (0.2, 0.3, 0.5), (400.0, 300.0)),))
@@ -54,6 +55,7 @@ def scene(model, portraits):
 )
 def test_the_jacobian_predicts_a_small_step(scene, name, part):
     state, _, terms = scene
+    assert state.smile_size and state.smile.any()
     random, term, sizes = np.random.default_rng(1), terms[name], np.zeros(state.size)
     by_view = sizes[state.shared_size :].reshape(3, -1)
     if part == "shared":

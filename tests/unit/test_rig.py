@@ -6,6 +6,7 @@ from blender_facefit.core.geometry.raster import render
 from blender_facefit.core.model import lashes, openings, rig, skeleton, tongue
 from blender_facefit.core.model.library import load_model
 from blender_facefit.core.model.morphable import Part
+from blender_facefit.core.model.teeth import seat_teeth
 
 PIXEL_MM = 0.25
 FRONT = Camera(np.eye(3), np.array([0, 0.03, -2.1]), 2000 / PIXEL_MM, np.full(2, 240.0))
@@ -80,7 +81,7 @@ def test_the_lower_teeth_and_the_tongue_follow_the_jaw(any_model):
 
 
 def test_the_tongue_comes_out_between_the_lips(any_model):
-    neutral = openings.seat_teeth(any_model, openings.close_lips(any_model, heads(any_model)[0]))
+    neutral = seat_teeth(any_model, openings.close_lips(any_model, heads(any_model)[0]))
     key = tongue.with_room(any_model, neutral, rig.shape_keys(any_model, neutral))[
         any_model.expression_names.index("tongueOut")
     ]
@@ -145,3 +146,21 @@ def test_lashes_grow_from_the_lids_stay_off_the_eyeballs_and_follow_a_blink(any_
             assert heights.min() > -0.0005 and heights.max() < 0.014
         assert np.median(moves["eyeBlinkLeft"][left, 1]) < -0.004
         assert np.abs(moves["eyeBlinkLeft"][~left]).max() < 0.0002
+
+
+def test_a_smile_alone_keeps_the_lips_shut_lifts_the_cheeks_and_stays_clear_of_the_teeth(model):
+    for shape, own in zip(heads(model), np.random.default_rng(1).normal(size=(3, len(model.smile_modes)))):
+        neutral = seat_teeth(model, openings.close_lips(model, shape))
+        smile = rig.shape_keys(model, neutral, np.tensordot(own, model.smile_modes, 1))[model.smile_keys].sum(0)
+        assert showing(model, neutral + 0.7 * smile, Part.TEETH, Part.TONGUE) < 8
+        assert (model.landmarks.at(smile, model.triangles)[[61, 291, 50, 280], 1] > 0.003).all()
+
+
+def test_a_blink_takes_the_skin_beside_the_lashes_down_with_the_lids_edge(any_model):
+    marks, blink = (
+        any_model.landmarks.at(any_model.mean, any_model.triangles),
+        keys(any_model, any_model.mean)["eyeBlinkLeft"],
+    )
+    skin = np.flatnonzero(any_model.parts == Part.SKIN)
+    above = skin[np.linalg.norm(any_model.mean[skin] - marks[386] - [0, 0.004, 0.002], axis=1).argmin()]
+    assert blink[above, 1] < 0.65 * any_model.landmarks.at(blink, any_model.triangles)[386, 1] < 0

@@ -12,7 +12,7 @@ from mathutils import Matrix, Vector
 from PIL import Image
 
 from blender_facefit.blender import objects
-from blender_facefit.blender.character import hair, head, lashes, materials
+from blender_facefit.blender.character import hair, head, lashes, materials, teeth
 from blender_facefit.blender.character.textures import new_map
 from blender_facefit.blender.photos import cameras
 from blender_facefit.blender.project import schema
@@ -32,16 +32,22 @@ DUSK: tuple[Lamp, ...] = (((0.95, 0.35, 0.7), 17, (1, 0.8, 0.6), 0.3), ((-0.9, 0
 
 
 def stage(
-    model: MorphableModel, vertices: np.ndarray, textures: Textures, grown: Hair | None = None
+    model: MorphableModel,
+    vertices: np.ndarray,
+    textures: Textures,
+    grown: Hair | None = None,
+    smile: np.ndarray | None = None,
 ) -> bpy.types.Object:
-    """Empty the scene, and put the textured head, its lashes and its hair in it as the add-on would."""
+    """Empty the scene, and put the textured head, its lashes, teeth and hair in it as the add-on would."""
     bpy.ops.wm.read_homefile(use_empty=True, use_factory_startup=True)
-    made = head.build("Head", model, vertices, bpy.context.scene.collection)
+    made = head.build("Head", model, vertices, smile, bpy.context.scene.collection)
     images = {kind: new_map(kind, kind, png) for kind, png in maps(textures).items()}
     for material in materials.make_materials("Head", images):
         made.data.materials.append(material)
     objects.write(made.data.polygons, "material_index", materials.material_indices(model))
     lashes.add(made, model)
+    teeth.add(made, model)
+    teeth.dress(made, model, images["colour"], None)
     if grown:
         hair.add(made, model, schema.write_hair(grown, vertices))
         hair.dress(hair.of(made), images.get("hair"))

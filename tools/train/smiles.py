@@ -3,47 +3,60 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
-from scipy.spatial import cKDTree
 
-from blender_facefit.core.fit.terms.expression import ANY_EXPRESSION
-from blender_facefit.core.fit.terms.landmarks import ON_OUTLINE, landmark_points, measure_offsets
-from blender_facefit.core.fit.terms.priors import NonNegative
-from blender_facefit.core.fit.terms.reprojection import Observation2D, Reprojection
+from blender_facefit.core.fit.terms.landmarks import ON_OUTLINE, landmark_points
 from blender_facefit.core.fit.terms.smile import alignment_weights, upright
-from blender_facefit.core.fit.visibility import VisibilityBuffer
+from blender_facefit.core.model import calibration
+from blender_facefit.core.model.importers.smiles import SOFT, descriptors
+from blender_facefit.core.model.importers.source import Source
 from blender_facefit.core.model.morphable import MorphableModel
-from blender_facefit.core.solve.solver import solve
-from blender_facefit.core.solve.state import State, gaussian_prior
-from blender_facefit.core.values.observation import Observation
-from blender_facefit.core.values.results import ModelPose
+from blender_facefit.core.model.openings import close_lips
 from tools.train.landmark_errors import twins
+from tools.train.smile_capture import Smile
 
-CHANGE_NOISE_M = 0.002
 LANDMARK_NOISE_M = 0.001
 # What the reader must not take for a smile, and how much of each to expect.
 OTHER_EXPRESSIONS = ("jaw", "mouthPucker", "mouthFunnel", "mouthLowerDown", "mouthUpperUp", "eye", "brow")
 EXPRESSION_SPREAD, IDENTITY_SPREAD, TURN_SPREAD = 0.15, 0.5, 0.1
 BROAD_PERCENTILE = 95
-LEAK_MODES = 24
+BROAD_WEIGHT = 0.85  # the smile keys' weight in such a broad smile, which leaves room for a laugh
+MODES, CLEAR_SMILE = 20, 0.3  # Only smiles with this weight or more count for the modes.
 
 
-def smiling_pose(rest: State, neutral: Observation, smiling: Observation, start: ModelPose) -> ModelPose:
-    """From how the landmarks moved since the photo at rest from the same side. No calibration enters: one that has
-    learned a smile as the landmarker's error would hide it from the next."""
-    at_rest, lens = measure_offsets(rest, 0, neutral, VisibilityBuffer(rest, 0)), rest.cameras[0]
-    camera = replace(start.camera.dolly_zoomed(lens.focal), principal=lens.principal)
-    state = State.start(rest.space, [camera], [0 * start.expression])
-    prior = gaussian_prior(state, state.deformation_block(0), np.eye(len(start.expression)) / ANY_EXPRESSION)
-    for _ in range(4):
-        seen = measure_offsets(state, 0, smiling, None)
-        pixels = seen.pixels - np.einsum("nkc,nk->nc", seen.axes, at_rest.offsets) / (seen.axes[0, 0] ** 2).sum()
-        gains = seen.trust * at_rest.trust * ~at_rest.sliding / CHANGE_NOISE_M
-        moved = Reprojection((Observation2D(0, seen.points, pixels, gains[:, None, None] * seen.axes),))
-        state = solve(state, [moved, prior, NonNegative(0)], held=state.intrinsics)
-    return state.poses[0]
+def no_shapes() -> dict[str, np.ndarray]:
+    """Smile shapes that change no key, to start from."""
+    return {"places": np.zeros((4, 7), np.float32), "moves": np.zeros((1, 4, 3), np.int16)}
+
+
+def shapes(source: Source, model: MorphableModel, smiles: Sequence[Smile], *, is_last: bool) -> dict[str, np.ndarray]:
+    """Return the mean smile as a correction to the keys of `source`, and the modes of people's own smiles. `smiles`
+    were captured with `model`. Each person also counts as their mirror image.
+
+    The first pass sets the keys' range. The last keeps it, so that its weights hold, and adds the folds."""
+    keys = model.smile_keys
+    weights = np.tile([np.mean([pose.expression[keys] for pose in smile.poses.values()]) for smile in smiles], 2)
+    moves, folds = (
+        np.concatenate([values, values[:, model.mirror] * [-1, 1, 1]])
+        for values in map(np.array, zip(*((smile.residual, smile.folds) for smile in smiles)))
+    )
+    # This is a ratio of means. A regression would be biased, since an error in a weight goes into the residual.
+    clear = weights > CLEAR_SMILE
+    mean = moves[clear].sum(0) / weights[clear].sum()
+    apart = (moves - weights[:, None, None] * mean)[clear].reshape(clear.sum(), -1)
+    _, sizes, modes = np.linalg.svd(apart, full_matrices=False)
+    modes = (sizes[:, None] * modes)[:MODES].reshape(MODES, -1, 3) / np.linalg.norm(weights[clear])
+    mean += is_last * np.average(folds, 0, weights**2)
+    # ARKit's smile keeps the lips together, and other keys part them.
+    rest, scale = (
+        close_lips(model, model.mean),
+        1 if is_last else np.percentile(weights, BROAD_PERCENTILE) / BROAD_WEIGHT,
+    )
+    key = close_lips(model, rest + scale * (model.expressions[keys].sum(0) + mean)) - rest
+    table = calibration.quantised(np.concatenate([(key - source.expressions[keys].sum(0))[None], scale * modes]))
+    kept = np.isin(source.parts, SOFT) & table.any((0, 2))
+    return {"places": descriptors(source)[kept].astype(np.float32), "moves": table[:, kept]}
 
 
 def blind_reader(marks: np.ndarray) -> dict[str, np.ndarray]:
@@ -55,12 +68,13 @@ def blind_reader(marks: np.ndarray) -> dict[str, np.ndarray]:
         "offset": np.zeros(()),
         "names": none,
         "usual": none,
+        "covariance": np.zeros((0, 0)),
     }
 
 
 def reader(model: MorphableModel, samples: Sequence[tuple[np.ndarray, np.ndarray]]) -> dict[str, np.ndarray]:
-    """The usual smile as blend shapes, and a linear map from landmarks to its width. Each sample is a photo's
-    landmarks and its expression, which is zero at rest."""
+    """The usual smile as blend shapes with their covariance, and a linear map from landmarks to its width. Each sample
+    is a photo's landmarks and its expression, which is zero at rest."""
     points = landmark_points(model)
     marks, expressions = points.at(model.mean), np.array([expression for _, expression in samples])
     moves = points.at(model.expressions.transpose(1, 2, 0))
@@ -72,6 +86,9 @@ def reader(model: MorphableModel, samples: Sequence[tuple[np.ndarray, np.ndarray
     widths = (direction @ moves[~ON_OUTLINE].reshape(len(direction), -1) @ expressions.T) / (direction @ direction)
     broad = np.percentile(widths[widths != 0], BROAD_PERCENTILE)
     usual, widths = usual * broad, widths / broad
+    apart = (expressions - np.outer(widths, usual))[widths > CLEAR_SMILE]
+    apart = np.vstack([apart, apart[:, other_side]]) * (usual > 0)
+    spread = apart.T @ apart / (2 * (widths[widths > CLEAR_SMILE] ** 2).sum())
 
     faces = np.array([upright(landmarks, marks) for landmarks, _ in samples])
     faces = np.concatenate([faces, faces[:, twins(marks)] * [-1, 1]]).reshape(2 * len(faces), -1)
@@ -94,16 +111,6 @@ def reader(model: MorphableModel, samples: Sequence[tuple[np.ndarray, np.ndarray
         "offset": offset,
         "names": np.array(names),
         "usual": usual,
+        "covariance": spread,
         "moves": moves @ usual,
     }
-
-
-def leak_modes(positions: np.ndarray, leaks: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """(1 + LEAK_MODES, N, 3) what a smile leaves in the shape: its mean, then its modes. Each person also counts
-    as their mirror image."""
-    mirrored = leaks[:, cKDTree(positions).query(positions * [-1, 1, 1])[1]] * [-1, 1, 1]
-    leaks, shares = np.concatenate([leaks, mirrored]).reshape(2 * len(leaks), -1), np.tile(shares, 2)
-    mean = shares @ leaks / (shares @ shares)
-    _, sizes, modes = np.linalg.svd(leaks - np.outer(shares, mean), full_matrices=False)
-    modes = (sizes[:, None] * modes)[:LEAK_MODES] / np.linalg.norm(shares)
-    return np.vstack([mean, modes]).reshape(-1, len(positions), 3).astype(np.float16)

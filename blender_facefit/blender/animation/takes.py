@@ -15,7 +15,7 @@ from ...core.values.take import Likeness, Performer, Take
 from .. import project
 from ..character import armature, companions, key_names, shape, sharing
 from ..project import Person, schema, stored
-from . import actions, take_video
+from . import actions, earlier_takes, take_video
 
 LIKENESSES = 3
 # How far a curve may be from the take, once the keyframes that add nothing are left out.
@@ -34,13 +34,16 @@ def performer(person: Person, video: Path) -> Performer:
     frames = [entry for entry in entries if project.photo_path(entry).resolve() == video.resolve()]
     lenses = [focal_in_mm(stored.camera(entry).focal, tuple(entry.size)) for entry in frames]
     focal_mm = float(np.median(lenses)) if lenses else None
-    return Performer(project.fitted_model(person), vertices, tuple(likenesses), person.landmarker, focal_mm)
+    return Performer(
+        project.fitted_model(person), vertices, tuple(likenesses), person.landmarker, focal_mm, shape.own_smile(person)
+    )
 
 
 def put(person: Person, take: Take, source: Path) -> Iterator[None]:
     """Give the head a new take from the scene's first frame, in steps. The scene grows longer if it has to."""
     scene, title = bpy.context.scene, source.stem.encode(errors="replace").decode()
     frames = scene.frame_start + take.times * scene.render.fps / scene.render.fps_base
+    earlier_takes.remember(person)
     person.take, person.notice = schema.write_take(take, title, scene.frame_start), "\n".join(take.notes)
     person.take_trim_start = person.take_trim_end = 0
     take_video.put_away(person)

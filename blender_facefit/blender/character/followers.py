@@ -1,7 +1,7 @@
-"""Code shared by the followers: the lashes and the hair. Each is a child object of the head, so that the head's own
+"""Code shared by the followers: the lashes, teeth and hair. Each is a child object of the head, so that its own
 mesh keeps the model's topology, and has shape keys that are driven by the head's.
 
-One rule holds for both: an object that the artist has edited moves with the skin, and is never rebuilt unasked. Like
+One rule holds for all: an object that the artist has edited moves with the skin, and is never rebuilt unasked. Like
 the head, its mesh records the shape that FaceFit last gave it and applies each change as a delta from that.
 """
 
@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from types import MappingProxyType
 
 import bpy
@@ -32,7 +32,7 @@ EDITED_M = 2e-5  # A vertex that moved further than this was edited, and not jus
 
 @dataclass(frozen=True)
 class Follower:
-    """One kind of follower: the lashes or the hair."""
+    """One kind of follower: the lashes, the teeth or the hair."""
 
     title: str  # the suffix after the head's name in the object's name
     pointer: str  # the head's property for the object; it outlives a deleted object, so that none is regrown
@@ -140,6 +140,33 @@ def following(thing: bpy.types.Object, owner: bpy.types.Object, follow: Callable
         follow(False)
     yield
     follow(True)
+
+
+@contextmanager
+def regrowing(
+    kind: Follower,
+    owner: bpy.types.Object,
+    model: MorphableModel,
+    is_intact: Callable[[bpy.types.Object], bool],
+    regrow: Callable[[bpy.types.Object, MorphableModel, bpy.types.Object, bool], None],
+) -> Iterator[None]:
+    """Wrap a change to the head, for a follower that is a function of the head's shape. With FaceFit's topology it
+    follows by `regrow`. With an edited topology, each vertex moves with the nearest skin."""
+    with kind.editing(owner) as thing:
+        if thing is None:
+            yield
+            return
+        follow = (
+            partial(regrow, owner, model) if is_intact(thing) else partial(ride, owner, model, binding_of(thing, owner))
+        )
+        with following(thing, owner, partial(follow, thing)):
+            yield
+
+
+def is_as_grown(thing: bpy.types.Object, faces: np.ndarray) -> bool:
+    """Whether the follower still has these faces, which it was grown with."""
+    is_given = thing.type == "MESH" and head.GIVEN in thing.data.attributes and BINDING not in thing.data
+    return is_given and objects.has_faces(thing.data, faces, faces.max() + 1)
 
 
 def binding_of(thing: bpy.types.Object, owner: bpy.types.Object, grown: str = "") -> str:

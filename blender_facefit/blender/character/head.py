@@ -20,18 +20,22 @@ from .. import objects
 from . import bones, key_names, keys, uvs
 
 GIVEN = ".facefit_shape"  # the dot hides it from the attribute list
-GAINED = "facefit_gained"  # marks a mesh whose shape keys include `rig.key_gains`; version 1's do not
+SCANNED_KEYS = "facefit_scanned_keys"  # marks a mesh with the model's present keys; earlier releases had others
+SMILE = ".facefit_smile"  # the person's correction to the smile keys, as FaceFit last gave it
 
 
-def build(name: str, model: MorphableModel, neutral: np.ndarray, collection: bpy.types.Collection) -> bpy.types.Object:
+def build(
+    name: str, model: MorphableModel, neutral: np.ndarray, smile: np.ndarray | None, collection: bpy.types.Collection
+) -> bpy.types.Object:
     mesh = objects.new_mesh(name, model, neutral)
     objects.write(mesh.uv_layers.new(name="UVMap").uv, "vector", model.uvs[model.faces >= 0])
     objects.set_attribute(mesh, GIVEN, neutral)
-    mesh[GAINED] = True
+    _set_smile(mesh, smile)
+    mesh[SCANNED_KEYS] = True
     head = objects.new_object(name, mesh, collection)
     uvs.remember(head, model)
     head.shape_key_add(name="Basis")
-    for key_name, offsets in zip(model.expression_names, keys.offsets(model, neutral)):
+    for key_name, offsets in zip(model.expression_names, keys.offsets(model, neutral, smile)):
         key = head.shape_key_add(name=key_name, from_mix=False)
         key.value = 0
         objects.write(key.points, "co", objects.to_blender(neutral + offsets))
@@ -82,16 +86,17 @@ def frame(head: bpy.types.Object) -> Matrix:
     return objects.affine(linear, shift) if np.median(left) < moved / 4 else Matrix()
 
 
-def reshape(head: bpy.types.Object, model: MorphableModel, neutral: np.ndarray) -> None:
+def reshape(head: bpy.types.Object, model: MorphableModel, neutral: np.ndarray, smile: np.ndarray | None) -> None:
     mesh, old, placed = head.data, given(head), frame(head)
     neutral, by_key = neutral.astype(np.float32), {}
     if mesh.shape_keys:
-        before, after = keys.offsets(model, old), keys.offsets(model, neutral)
+        before, after = keys.offsets(model, old, given_smile(head)), keys.offsets(model, neutral, smile)
         by_key = dict(zip(model.expression_names, map(np.subtract, after, before)))
         for name in key_names.find(head, VISEMES) if model.has_arkit_keys else ():
             by_key[name] = sum((weight * by_key[each] for each, weight in VISEMES[name].items()), 0 * neutral)
     displace(head, placed, neutral - old, by_key)
     objects.set_attribute(mesh, GIVEN, neutral)
+    _set_smile(mesh, smile)
 
 
 def displace(thing: bpy.types.Object, placed: Matrix, change: np.ndarray, by_key: Mapping[str, np.ndarray]) -> None:
@@ -114,14 +119,25 @@ def displace(thing: bpy.types.Object, placed: Matrix, change: np.ndarray, by_key
 
 def set_expression(head: bpy.types.Object, model: MorphableModel, expression: np.ndarray) -> None:
     blocks = key_names.find(head, model.expression_names)
-    if GAINED not in head.data:  # Old keys are never rescaled, since the artist may have animated them.
-        expression = expression * rig.key_gains(model)
     for key in key_names.find(head, VISEMES).values():
         key.value = 0
     for name, value in zip(model.expression_names, expression.tolist()):
         if key := blocks.get(name):
             key_names.allow(key, value, value)
             key.value = value
+
+
+def given_smile(head: bpy.types.Object) -> np.ndarray | None:
+    """Return the person's own correction that the head's smile keys hold."""
+    attribute = head.data.attributes.get(SMILE)
+    return objects.read_vectors(attribute.data, "vector") if attribute else None
+
+
+def _set_smile(mesh: bpy.types.Mesh, smile: np.ndarray | None) -> None:
+    if smile is not None:
+        objects.set_attribute(mesh, SMILE, smile)
+    elif SMILE in mesh.attributes:
+        mesh.attributes.remove(mesh.attributes[SMILE])
 
 
 def _similar(before: np.ndarray, after: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

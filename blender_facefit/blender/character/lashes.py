@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
+from contextlib import AbstractContextManager
 
 import bpy
 import numpy as np
@@ -13,7 +11,6 @@ from mathutils import Matrix
 from ...core.model import lashes
 from ...core.model.morphable import MorphableModel
 from ...core.values.landmarks import EYE_RINGS
-from .. import objects
 from ..project import records
 from . import armature, followers, head, materials
 
@@ -21,12 +18,7 @@ LIDS = "facefit_lids"  # a mesh property: a record of how each of the head's sha
 
 
 def is_intact(thing: bpy.types.Object) -> bool:
-    return (
-        thing.type == "MESH"
-        and head.GIVEN in thing.data.attributes
-        and followers.BINDING not in thing.data
-        and objects.has_faces(thing.data, lashes.faces(), lashes.faces().max() + 1)
-    )
+    return followers.is_as_grown(thing, lashes.faces())
 
 
 KIND = followers.Follower("Lashes", "facefit_lashes", LIDS)
@@ -49,20 +41,9 @@ def bind(owner: bpy.types.Object, model: MorphableModel) -> None:
         armature.bind(thing, owner, model, lambda: lashes.weights(model))
 
 
-@contextmanager
-def following(owner: bpy.types.Object, model: MorphableModel) -> Iterator[None]:
-    """Wrap a change to the head, so that the lashes follow. With FaceFit's topology, each lash moves as a regrown one
-    would, which keeps it straight. With an edited topology, each vertex moves with the nearest skin."""
-    with KIND.editing(owner) as thing:
-        if thing is None:
-            yield
-            return
-        if is_intact(thing):
-            follow = partial(_regrow, owner, model, thing)
-        else:
-            follow = partial(followers.ride, owner, model, followers.binding_of(thing, owner), thing)
-        with followers.following(thing, owner, follow):
-            yield
+def following(owner: bpy.types.Object, model: MorphableModel) -> AbstractContextManager[None]:
+    """Wrap a change to the head, so that each lash moves as a regrown one would, which keeps it straight."""
+    return followers.regrowing(KIND, owner, model, is_intact, _regrow)
 
 
 def _regrow(owner: bpy.types.Object, model: MorphableModel, thing: bpy.types.Object, move: bool) -> None:

@@ -18,8 +18,9 @@ SCATTERING = {"Subsurface Radius": (1.0, 0.4, 0.25), "Subsurface Scale": 0.0025}
 SURFACES: dict[str, dict[str, Any]] = {
     "Skin": {"IOR": 1.36, "Subsurface Weight": 0.6, **SCATTERING},
     "Eyes": {"IOR": 1.38},
-    "Mouth": {"IOR": 1.4},
+    "Mouth": {"IOR": 1.15},  # Game engines do not shadow its reflections, so they are kept faint.
 }
+ENAMEL, WET = (0.8, 0.74, 0.62), {"Roughness": 0.3, "IOR": 1.35}
 MATTE = {"Roughness": 0.7, "IOR": 1.2}
 HAIR = {"Roughness": 0.6, "Specular IOR Level": 0.12}  # its map already has the photos' highlights
 SURFACE_OF_PART = {
@@ -53,15 +54,14 @@ def make_matte(name: str, colour: tuple[float, float, float]) -> bpy.types.Mater
     return material
 
 
+def make_enamel(name: str, image: bpy.types.Image) -> bpy.types.Material:
+    """The material of the modelled teeth and gums, which reads the head's colour map."""
+    return _mapped(name, image, WET, ("Base Color",))
+
+
 def make_hair(name: str, image: bpy.types.Image) -> bpy.types.Material:
     """A two-sided material that takes its colour and its alpha from one map."""
-    material, sockets = _principled(name, HAIR)
-    node = material.node_tree.nodes.new("ShaderNodeTexImage")
-    node.name = node.label = "Colour"
-    node.image, node.location = image, (-400, 300)
-    for output, socket in zip(node.outputs, ("Base Color", "Alpha")):
-        material.node_tree.links.new(output, sockets[socket])
-    material.node_tree.nodes.active = node
+    material = _mapped(name, image, HAIR, ("Base Color", "Alpha"))
     material.roughness, material.specular_intensity = HAIR["Roughness"], HAIR["Specular IOR Level"]  # for Solid view
     material.surface_render_method = "DITHERED"  # EEVEE then needs no sorting of the layers
     material.use_backface_culling = False
@@ -86,6 +86,20 @@ def _principled(name: str, values: Mapping[str, Any]) -> tuple[bpy.types.Materia
     for socket, value in values.items():
         sockets[socket].default_value = value
     return material, sockets
+
+
+def _mapped(
+    name: str, image: bpy.types.Image, values: Mapping[str, Any], targets: tuple[str, ...]
+) -> bpy.types.Material:
+    """A material whose sockets `targets` take the image's colour and then its alpha."""
+    material, sockets = _principled(name, values)
+    node = material.node_tree.nodes.new("ShaderNodeTexImage")
+    node.name = node.label = "Colour"
+    node.image, node.location = image, (-400, 300)
+    for output, socket in zip(node.outputs, targets):
+        material.node_tree.links.new(output, sockets[socket])
+    material.node_tree.nodes.active = node
+    return material
 
 
 def _material(name: str, images: Mapping[str, bpy.types.Image], values: Mapping[str, Any]) -> bpy.types.Material:

@@ -25,17 +25,34 @@ from ...core.merge.quality import normal_deviation
 from ...core.merge.ranking import merge
 from ...core.model.morphable import MorphableModel
 from ...core.model.skeleton import skeleton_of
+from ...core.model.teeth import has_cage, resized, with_rigid_teeth
 from ...core.values.results import Merged, Pose
 from .. import objects, project
 from ..aside import aside
 from ..photos import gallery
 from ..project import Person, schema, shapes_head, stored
-from . import armature, body, companions, expressions, hair, head, heat, keys, lashes, sharing, textures, uvs
-from .followers import Follower
+from . import armature, body, companions, expressions, hair, head, heat, keys, lashes, sharing, teeth, textures, uvs
+from .followers import Follower, key_moves
 
 
 def fitted(person: Person) -> np.ndarray:
     return schema.read_head(person.shape).vertices
+
+
+def own_smile(person: Person) -> np.ndarray | None:
+    return schema.read_head(person.shape).smile
+
+
+def pinned_keys(person: Person) -> np.ndarray:
+    """Return the (E, V, 3) shape keys that carry the pins. A head from an earlier release keeps its own."""
+    model, owner = stored.model(person), person.head
+    offsets = keys.offsets(model, fitted(person), own_smile(person))
+    if not (project.present(owner) and head.is_intact(owner, model)) or head.SCANNED_KEYS in owner.data:
+        return offsets
+    own = key_moves(owner, head.frame(owner), model.expression_names, np.arange(len(model.mean)))
+    # The mesh's keys change with its shape, as they will when it is given the fitted one.
+    usual = keys.offsets(model, head.given(owner), head.given_smile(owner))
+    return offsets + np.array([own.get(name, key) - key for name, key in zip(model.expression_names, usual)])
 
 
 def rate(person: Person) -> Merged:
@@ -60,7 +77,7 @@ def remerge(person: Person) -> None:
     change = merged.vertices - schema.read_vertices(person.merged)
     person.merged, person.notice = schema.write_vertices(merged.vertices), "\n".join(merged.notes)
     if change.any():
-        store(person, fitted(person) + change)
+        store(person, fitted(person) + with_rigid_teeth(stored.model(person), change))
         meet_pins(person)
         show(person)
 
@@ -81,7 +98,12 @@ def pin_solver(person: Person, changed: dict[int, PinnedView] | None = None) -> 
     freedom = 1 - adjust.lock_weights(model, _locks(person))
     neutral, views = fitted(person), views | (changed or {})
     return PinSolver(
-        model, neutral, views, stiffness=person.stiffness, freedom=freedom, keys=keys.offsets(model, neutral)
+        model,
+        neutral,
+        views,
+        stiffness=person.stiffness,
+        freedom=freedom,
+        keys=pinned_keys(person),
     )
 
 
@@ -119,7 +141,7 @@ def create(person: Person, grown: str) -> Iterator[None]:
     for record in (person.hair_shape, grown):
         yield from hair.prepare(model, record)
     vertices = _adjusted(person, model)
-    yield from aside(keys.offsets, model, vertices)
+    yield from aside(keys.offsets, model, vertices, own_smile(person))
     old_hair, person.hair_shape = person.hair_shape, grown
     if project.present(person.head):
         _give(person, model, vertices, old_hair)
@@ -133,8 +155,10 @@ def create(person: Person, grown: str) -> Iterator[None]:
 
 
 def _adjusted(person: Person, model: MorphableModel) -> np.ndarray:
-    vertices = adjust.exaggerate(model, fitted(person), [part.strength for part in project.sliders(person).values()])
+    vertices, strengths = fitted(person), [part.strength for part in project.sliders(person).values()]
+    vertices = vertices + with_rigid_teeth(model, adjust.exaggerate(model, vertices, strengths) - vertices)
     vertices = adjust.symmetrise(model, vertices, person.symmetry)
+    vertices = resized(model, vertices, person.teeth_size)
     return adjust.hold(model, vertices, schema.read_vertices(person.held), _locks(person)) if person.held else vertices
 
 
@@ -143,7 +167,7 @@ def _give(person: Person, model: MorphableModel, vertices: np.ndarray, old_hair:
         if head.is_intact(person.head, model):
             sharing.own_mesh(person)
             with _followed(person, model, old_hair):
-                head.reshape(person.head, model, vertices)
+                head.reshape(person.head, model, vertices, own_smile(person))
             armature.place(person.head, model)
             add_rig(person)
         else:
@@ -163,6 +187,7 @@ def add_rig(person: Person) -> None:
             uvs.remember(person.head, model)
             armature.add(person.head, model)
             lashes.bind(person.head, model)
+            teeth.bind(person.head, model)
             hair.bind(person.head, model, person.hair_shape)
 
 
@@ -178,11 +203,15 @@ def seat_companions(person: Person) -> None:
 
 
 def rebuild(person: Person, kind: Follower) -> bpy.types.Object:
-    """Grow the hair or the lashes afresh. The old object stays in the scene, hidden."""
+    """Grow the hair, the lashes or the teeth afresh. The old object stays in the scene, hidden."""
     model, owner = stored.model(person), person.head
     with objects.editable(owner):
         project.require("" if head.is_intact(owner, model) else f"{owner.name} has another topology: reconstruct it")
-    has_any = person.hair_shape if kind is hair.KIND else model.has_eyeballs
+    has_any = {
+        hair.KIND: person.hair_shape,
+        lashes.KIND: model.has_eyeballs,
+        teeth.KIND: has_cage(model, fitted(person)),
+    }[kind]
     project.require("" if has_any else f"The last fit gave this head no {kind.title.lower()} to rebuild")
     old = kind.put_aside(owner)
     person.notice = f"The earlier object is kept, hidden, as {old.name}" if old else ""
@@ -222,7 +251,11 @@ def _followed(person: Person, model: MorphableModel, old_hair: str) -> Iterator[
     for kind in companions.KINDS:
         kind.own(person.head)
     armature.own(person.head)
-    with lashes.following(person.head, model), hair.following(person.head, model, old_hair, person.hair_shape):
+    with (
+        lashes.following(person.head, model),
+        teeth.following(person.head, model),
+        hair.following(person.head, model, old_hair, person.hair_shape),
+    ):
         yield
     for kind in companions.KINDS:
         if (own := kind.of(person.head)) and own.type != "MESH":
@@ -233,11 +266,12 @@ def _add_companions(person: Person, model: MorphableModel) -> Iterator[None]:
     if person.head.library:
         return
     yield from aside(skeleton_of, model)
-    for add in (lashes.add, partial(hair.add, grown=person.hair_shape), armature.add):
+    for add in (lashes.add, teeth.add, partial(hair.add, grown=person.hair_shape), armature.add):
         with objects.editable(person.head):
             add(person.head, model)
         yield
     add_rig(person)
+    textures.dress_teeth(person, model)
     body.follow(person)
     if (thing := hair.of(person.head)) and hair.is_grown_from(thing, person.hair_shape):
         hair.dress(thing, person.hair_map)
@@ -248,7 +282,7 @@ def _add_companions(person: Person, model: MorphableModel) -> Iterator[None]:
 
 def _new_head(person: Person, model: MorphableModel, vertices: np.ndarray) -> None:
     old = person.head
-    person.head = new = head.build(f"{person.id_data.name} Head", model, vertices, person.id_data)
+    person.head = new = head.build(f"{person.id_data.name} Head", model, vertices, own_smile(person), person.id_data)
     new.location = person.origin
     for kind in companions.KINDS:
         kind.hide_strays(person.id_data)

@@ -10,7 +10,7 @@ from ...core.model.morphable import MorphableModel
 from ...core.values.delivery import UvLayout
 from .. import objects, project
 from ..project import Person, stored
-from . import body, edits, hair, materials, sharing, uvs
+from . import body, edits, hair, materials, sharing, teeth, uvs
 
 MAPS = ("colour", "normal", "roughness")
 PROPERTIES = {**{kind: kind for kind in MAPS}, "hair": "hair_map"}  # the person's property for each kind of map
@@ -41,6 +41,7 @@ def update(person: Person, maps: Mapping[str, bytes]) -> Iterator[None]:
         yield
     if maps and person.head:
         dress(person, stored.model(person))
+        dress_teeth(person, stored.model(person))
         if thing := _wearer(person, "hair"):
             hair.dress(thing, person.hair_map)
         if thing := body.of(person.head):
@@ -65,12 +66,13 @@ def _replace(person: Person, kind: str, new: bpy.types.Image) -> None:
     if person.head:
         sharing.own_mesh(person)
         hair.KIND.own(person.head)
+        teeth.KIND.own(person.head)
     thing = _wearer(person, kind)
     known = {getattr(person, PROPERTIES[kind]), *(sharing.images_of(thing) if thing else ())}
     earlier = {image for image in known if image and image.get(KIND) == kind and not edits.is_painted(image)}
     setattr(person, PROPERTIES[kind], new)
-    if thing:
-        sharing.swap_images(thing, lambda image: new if image in earlier else None)
+    for wearer in filter(None, (thing, person.head and teeth.of(person.head))):
+        sharing.swap_images(wearer, lambda image: new if image in earlier else None)
     for old, users in bpy.data.user_map(subset=earlier).items():
         if not old.use_fake_user and all(isinstance(user, bpy.types.Screen) for user in users):
             name = old.name
@@ -92,6 +94,14 @@ def dress(person: Person, model: MorphableModel) -> None:
             mesh.materials.append(material)
         if objects.has_topology(mesh, model):
             objects.write(mesh.polygons, "material_index", materials.material_indices(model))
+
+
+def dress_teeth(person: Person, model: MorphableModel) -> None:
+    """Give the teeth the colour map, if it was baked to the UVs that the head has."""
+    if person.colour and teeth.of(person.head):
+        layout = edited_layout(person)
+        if person.colour.get(uvs.LAYOUT, "") == uvs.digest(layout):
+            teeth.dress(person.head, model, person.colour, layout)
 
 
 def release(person: Person) -> None:

@@ -17,6 +17,7 @@ from ...core.system.parallel import release_memory
 from ...core.values.errors import FaceFitError
 from ...core.values.job import DENSITIES
 from .. import objects, project
+from ..animation import earlier_takes
 from ..character import armature, body_rig, lashes, materials
 from ..project import records
 from . import avatar, belongings, clips, export_maps, export_meshes, fbx, gltf, lod, proxies, sidecars, stl, vrm
@@ -152,12 +153,20 @@ def _write_draft(
     draft, maps = scratch / "export" / name, scratch / "maps"
     draft.parent.mkdir()
     maps.mkdir()
-    exporter, things = EXPORTERS[draft.suffix], belongings.of(obj)
+    exporter, things = EXPORTERS[draft.suffix], lod.needed(obj, belongings.of(obj), level)
     frames, notes = range(0) if still or exporter == _obj else clips.frames_of(things), list(belongings.losses(things))
     # Only glTF can ask a renderer to draw both sides of a face. Unity and Quick Look draw one in the other formats.
     ribbons = None if exporter == _gltf else lashes.of(obj)
     try:
         with ExitStack() as stack:
+            takes: dict[str, range] = {}
+            if exporter == _gltf and not still and (person := project.person_with(obj)) and person.all_takes:
+                takes = stack.enter_context(earlier_takes.in_a_row(person, frames))
+                frames = (
+                    range(min(each.start for each in takes.values()), max(each.stop for each in takes.values()))
+                    if takes
+                    else frames
+                )
             for thing in things:
                 stack.enter_context(objects.editable(thing))
             made, more_notes = stack.enter_context(proxies.made_for(things, frames))
@@ -178,6 +187,8 @@ def _write_draft(
             stack.enter_context(bpy.context.temp_override(selected_objects=chosen))  # also outside a local view
             if "FINISHED" not in exporter(draft, bool(frames)) or not draft.is_file():
                 raise RuntimeError("Blender's exporter gave up")
+        if takes:
+            gltf.split_animation(draft, takes, bpy.context.scene.render.fps / bpy.context.scene.render.fps_base)
         if exporter == _gltf and (rig := armature.rig_of(obj)) and body_rig.is_humanoid(rig):
             avatar.complete(draft, rig.name)
     finally:

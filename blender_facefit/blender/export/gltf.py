@@ -21,7 +21,7 @@ LEAST_TURN = np.radians(1)  # a normal that a morph target turns less is left ou
 DEFAULT_IOR, IOR = 1.5, "KHR_materials_ior"
 UNSIGNED_SHORT, UNSIGNED_INT, FLOAT = 5123, 5125, 5126
 COMPONENTS = {5121: "u1", UNSIGNED_SHORT: "<u2", UNSIGNED_INT: "<u4", FLOAT: "<f4"}
-WIDTHS = {"SCALAR": 1, "VEC3": 3}
+WIDTHS = {"SCALAR": 1, "VEC3": 3, "VEC4": 4}
 GLB_HEADER, CHUNK_HEADER = struct.Struct("<4sII"), struct.Struct("<I4s")
 
 
@@ -61,6 +61,13 @@ class Document:
         self.tree["accessors"].append({"componentType": FLOAT, "type": "VEC3", "count": len(vectors), "sparse": sparse})
         return len(self.tree["accessors"]) - 1
 
+    def add_times(self, seconds: np.ndarray) -> int:
+        """Add an accessor for a sampler's input, and return its index."""
+        times = seconds.astype(COMPONENTS[FLOAT])
+        stored = {"bufferView": self._add_view(times), "componentType": FLOAT, "type": "SCALAR", "count": len(times)}
+        self.tree["accessors"].append(stored | {"min": times[:1].tolist(), "max": times[-1:].tolist()})
+        return len(self.tree["accessors"]) - 1
+
     def save(self) -> None:
         buffer = self._buffer + self._added
         self.tree["buffers"][0]["byteLength"] = len(buffer)
@@ -98,6 +105,29 @@ def complete(path: Path, iors: Mapping[str, float]) -> None:
         if (ior := iors.get(material["name"], DEFAULT_IOR)) != DEFAULT_IOR:
             material.setdefault("extensions", {})[IOR] = {"ior": round(max(ior, 1), 4)}
             tree["extensionsUsed"] = sorted({IOR, *tree.get("extensionsUsed", ())})
+    document.save()
+
+
+def split_animation(path: Path, clips: Mapping[str, range], rate: float) -> None:
+    """Cut the file's one animation into named ones. `clips` has their frames, which follow each other with no gap."""
+    document, (first, *_) = Document(path), clips.values()
+    accessors, frame_count = document.tree["accessors"], sum(map(len, clips.values()))
+    whole = document.tree["animations"].pop()
+    for name, frames in clips.items():
+        times = np.arange(len(frames)) / rate
+        every_frame, ends, samplers = document.add_times(times), document.add_times(times[[0, -1]]), []
+        for sampler in whole["samplers"]:
+            if accessors[sampler["input"]]["count"] < frame_count:  # The exporter keys a constant only at its ends.
+                samplers.append(sampler | {"input": ends})
+                continue
+            output = accessors[sampler["output"]]
+            per_frame = output["count"] // frame_count
+            skipped = (frames.start - first.start) * per_frame * WIDTHS[output["type"]] * np.float32().itemsize
+            accessors.append(
+                output | {"byteOffset": output.get("byteOffset", 0) + skipped, "count": len(frames) * per_frame}
+            )
+            samplers.append(sampler | {"input": every_frame, "output": len(accessors) - 1})
+        document.tree["animations"].append({"name": name, "channels": whole["channels"], "samplers": samplers})
     document.save()
 
 

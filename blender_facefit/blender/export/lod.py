@@ -15,7 +15,7 @@ from ...core.export.lod.normals import Frames
 from ...core.geometry.mesh import triangulate
 from ...core.model import lashes as ribbons
 from .. import objects
-from ..character import body, companions, hair, head, lashes
+from ..character import body, companions, followers, hair, head, lashes, teeth
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,15 @@ CARE |= {"Teeth": 0.2, "Tongue": 0.1}
 BODY_CARE = {"Neck": 30, "Head": 3000}  # The collar has to keep covering the head's rim.
 CREASE_RAD = 0.7
 UNSEEN = 0.02  # the weight outside those groups, which is in the linings of the mouth and the eye sockets
+
+
+def needed(owner: bpy.types.Object, things: list[bpy.types.Object], density: str) -> list[bpy.types.Object]:
+    """Below the full level of detail, the head's own plain bands stand in for modelled teeth that nobody has edited."""
+    modelled = teeth.of(owner)
+    is_spare = (
+        density in BUDGETS and modelled and modelled.type == "MESH" and not followers.is_worked_on(modelled, owner)
+    )
+    return [thing for thing in things if not (is_spare and thing == modelled)]
 
 
 def coarse_meshes(

@@ -12,7 +12,7 @@ from ...core.fit import drag
 from ...core.geometry.camera import rotation_matrix
 from ...core.values.job import Pin
 from .. import project
-from ..character import keys, shape
+from ..character import shape
 from ..project import Entry, Person, stored
 from . import gallery
 
@@ -20,8 +20,8 @@ from . import gallery
 def posed_head(entry: Entry) -> np.ndarray:
     """The fitted head with this photo's expression."""
     person = project.owner(entry)
-    model = stored.model(person)
-    return keys.posed(model, shape.fitted(person), stored.pose(entry, model).expression)
+    weights = stored.pose(entry, stored.model(person)).expression.astype(np.float32)
+    return shape.fitted(person) + np.einsum("e,evc->vc", weights, shape.pinned_keys(person))
 
 
 def why_not(entry: Entry) -> str:

@@ -58,7 +58,7 @@ def _from_1(person: Person) -> None:
             changes.append((entry, "mask", records.dump({"bits": bits, "width": width})))
         if entry.pose:
             # These weights are for the model's own expressions. Converting them to shape key weights needs the model.
-            pose = _pose_from_1(_load_1(entry.pose), person) | {"expression_in_keys": False}
+            pose = _pose_from_1(_load_1(entry.pose), person)
             changes.append((entry, "pose", records.dump(pose)))
         if entry.fit:
             changes.append((entry, "fit", records.dump(_fit_from_1(entry, person))))

@@ -302,6 +302,7 @@ class FaceFitPerson(PropertyGroup):
     symmetry: _control(
         FloatProperty, "Symmetry", "Even out the two sides", min=0, max=1, subtype="FACTOR", update=_reshape
     )
+    teeth_size: _control(FloatProperty, "Teeth", "The size of the teeth", default=1, min=0.8, max=1.2, update=_reshape)
     texture_size: _control(
         EnumProperty,
         "Size",
@@ -314,6 +315,11 @@ class FaceFitPerson(PropertyGroup):
         BoolProperty, "Only the Best Photo", "Project just the best-rated photo instead of blending them all"
     )
     keep_light: _control(BoolProperty, "Keep the Photos' Light", "Leave shading and highlights in the texture")
+    use_teeth_colour: _control(BoolProperty, "Own Teeth Colour", "Give the teeth this colour instead of the photos'")
+    teeth_colour: _colour("Teeth Colour", "The teeth's colour in the next texture", (0.8, 0.74, 0.62))
+    all_takes: _control(
+        BoolProperty, "All Takes as Clips", "Put the earlier takes into a glTF file too, as named clips"
+    )
     use_iris_colour: _control(BoolProperty, "Own Iris Colour", "Give the irises this colour instead of the photos'")
     iris_colour: _colour("Iris Colour", "The irises' colour in the next texture", (0.1, 0.17, 0.25))
     use_hair_colour: _control(BoolProperty, "Own Hair Colour", "Dye the hair this colour instead of the photos'")

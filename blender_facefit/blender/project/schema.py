@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ...core.geometry.camera import Camera
+from ...core.geometry.products import dots
 from ...core.model.morphable import MorphableModel
 from ...core.values.hairstyle import Hairstyle
 from ...core.values.job import Pin
@@ -21,6 +22,7 @@ from ...core.values.take import Take
 from . import records
 
 SAME_SHAPE_M = 1e-5  # This tolerance covers two computers rounding differently as they prepare one model.
+REWEIGHTINGS = 8
 PROJECTED_VERTICES = 2000  # This is many times the number of modes, yet few enough not to stall the UI.
 PROJECTION_NOISE_M = 1e-4  # This regulariser keeps a mode at zero if the vertices do not constrain it.
 
@@ -59,13 +61,20 @@ def read_vertices(text: str) -> np.ndarray:
 
 def write_head(head: Head) -> str:
     record = {"vertices": head.vertices, "colours": head.colours, "confidence": head.confidence}
+    record |= {} if head.smile is None else {"smile": head.smile}
     return records.dump({key: values.astype(np.float32) for key, values in record.items()})
 
 
 def read_head(text: str) -> Head:
     """Read the head without its hair, and without its poses, which are stored with the photos."""
     record = records.load(text)
-    return Head(vertices=record["vertices"], colours=record["colours"], poses=(), confidence=record["confidence"])
+    return Head(
+        vertices=record["vertices"],
+        colours=record["colours"],
+        poses=(),
+        confidence=record["confidence"],
+        smile=record.get("smile"),
+    )
 
 
 def write_hair(hair: Hair, scalp: np.ndarray) -> str:
@@ -145,13 +154,7 @@ def read_hidden(text: str) -> Hidden:
 
 
 def write_pose(pose: Pose, model: MorphableModel) -> str:
-    """Store a pose of the finished head, whose expression is in shape key weights."""
-    return records.dump({**_pose_record(pose, model), "expression_in_keys": True})
-
-
-def is_in_keys(text: str) -> bool:
-    """Whether a pose's weights are for the head's shape keys rather than the model's own expressions."""
-    return bool(records.load(text)["expression_in_keys"])
+    return records.dump(_pose_record(pose, model))
 
 
 def read_camera(text: str) -> Camera:
@@ -243,7 +246,8 @@ def _pose_record(pose: Pose | ModelPose, model: MorphableModel) -> dict[str, Any
 
 def _identity(model: MorphableModel, vertices: np.ndarray, expression: np.ndarray, hint: np.ndarray) -> np.ndarray:
     """The model's coefficients for a shape whose unknown vertices are NaN: the `hint`, if that still gives the shape,
-    and otherwise the least-squares projection onto the modes."""
+    and otherwise the projection onto the modes. That is reweighted, so that it passes over the parts of the model that
+    have changed since, such as an expression or the teeth."""
     rows = np.flatnonzero(np.isfinite(vertices[:, 0]))
     rows = rows[:: max(len(rows) // PROJECTED_VERTICES, 1)]
     neutral = model.express(vertices, -expression) if expression.any() else vertices
@@ -251,7 +255,14 @@ def _identity(model: MorphableModel, vertices: np.ndarray, expression: np.ndarra
         return hint
     offsets = (neutral[rows] - model.mean[rows]).ravel()
     modes = model.identity[:, rows].reshape(len(model.identity), -1).astype(float)
-    return np.linalg.solve(modes @ modes.T + PROJECTION_NOISE_M**2 * np.eye(len(modes)), modes @ offsets)
+    weighted = modes
+    for _ in range(REWEIGHTINGS):
+        identity = np.linalg.solve(
+            dots(weighted, modes) + PROJECTION_NOISE_M**2 * np.eye(len(modes)), weighted @ offsets
+        )
+        misses = np.linalg.norm((identity @ modes - offsets).reshape(-1, 3), axis=1).repeat(3)
+        weighted = modes / (1 + (misses / (np.median(misses) + SAME_SHAPE_M)) ** 2)
+    return identity
 
 
 @lru_cache(maxsize=1024)  # The overlay calls this on every redraw.

@@ -18,7 +18,6 @@ from ...core.values.hairstyle import OPTIONS, Hairstyle
 from ...core.values.job import Photo, Pin, SegmentSettings, Settings, TextureSettings
 from ...core.values.results import PhotoFit, Pose
 from .. import project
-from ..character import keys
 from . import Entry, Person, schema
 from .records import digest
 
@@ -113,14 +112,9 @@ def camera(entry: Entry) -> Camera:
 
 
 def pose(entry: Entry, of: MorphableModel) -> Pose:
-    """Return the photo's pose with its expression in shape key weights, whichever release stored it."""
-    if not entry.pose:
-        return Pose(camera(entry), np.zeros(len(of.expressions)))
-    found, shape = schema.read_pose(entry.pose, of), project.owner(entry).shape
-    if schema.is_in_keys(entry.pose) or not shape:
-        return found
-    neutral = schema.read_head(shape).vertices
-    return replace(found, expression=keys.from_expressions(of, neutral, found.expression))
+    found = schema.read_pose(entry.pose, of) if entry.pose else Pose(camera(entry), np.zeros(len(of.expressions)))
+    shape = project.owner(entry).shape
+    return replace(found, smile=schema.read_head(shape).smile) if shape else found
 
 
 def set_pose(entry: Entry, new: Pose) -> None:
@@ -213,6 +207,7 @@ def settings(person: Person, entries: list[Entry]) -> Settings:
             only,
             person.keep_light,
             person.texture_from_best,
+            teeth_colour=tuple(person.teeth_colour) if person.use_teeth_colour else None,
             iris_colour=tuple(person.iris_colour) if person.use_iris_colour else None,
             hair_colour=tuple(person.hair_colour) if person.use_hair_colour else None,
         ),
@@ -248,6 +243,8 @@ def adopt(person: Person, photos: tuple[Photo, ...], asked: Settings) -> None:
         person.texture_size = min(sizes, key=lambda size: abs(int(size) - texture.size))
         person.texture_photo = "" if texture.photo is None or texture.best else person.photos[texture.photo].name
         person.keep_light, person.texture_from_best = texture.keep_light, texture.best
+        if texture.teeth_colour:
+            person.use_teeth_colour, person.teeth_colour = True, texture.teeth_colour
         if texture.iris_colour:
             person.use_iris_colour, person.iris_colour = True, texture.iris_colour
         if texture.hair_colour:

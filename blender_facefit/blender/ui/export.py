@@ -89,6 +89,8 @@ class FACEFIT_PT_export(Panel):
             column.prop(person, "print_height_mm")
         else:
             column.prop(person, "density", text="Detail")
+        if destination.suffix == "glb" and person.take:
+            layout.prop(person, "all_takes")
         if destination.suffix == "vrm":
             for name in ("title", "author", "users", "use"):
                 column.prop(person.avatar, name)

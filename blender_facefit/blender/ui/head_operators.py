@@ -150,6 +150,17 @@ class FACEFIT_OT_rebuild_lashes(OnHead):
         api.rebuild_lashes(person)
 
 
+class FACEFIT_OT_rebuild_teeth(OnHead):
+    """Replace teeth that you have edited or deleted with new ones. The old teeth are kept, hidden"""
+
+    bl_idname, bl_label, interrupts = "facefit.rebuild_teeth", "Rebuild Teeth", True
+
+    def act(self, context: bpy.types.Context, person: Person) -> None:
+        from ... import api
+
+        api.rebuild_teeth(person)
+
+
 class Selecting(OnHead):
     """Shows and selects one of the objects that are hidden at first."""
 
@@ -213,6 +224,7 @@ CLASSES = (
     FACEFIT_OT_clear_expression,
     FACEFIT_OT_rebuild_hair,
     FACEFIT_OT_rebuild_lashes,
+    FACEFIT_OT_rebuild_teeth,
     FACEFIT_OT_select_gaze,
     FACEFIT_OT_select_rig,
 )

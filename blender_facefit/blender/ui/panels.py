@@ -195,6 +195,7 @@ class FACEFIT_PT_texture(Panel):
         row.prop_search(person, "texture_photo", person, "photos", icon="IMAGE_DATA")
         layout.prop(person, "keep_light")
         widgets.optional(layout, person, "use_iris_colour", "iris_colour", "Iris Colour")
+        widgets.optional(layout, person, "use_teeth_colour", "teeth_colour", "Teeth Colour")
         widgets.optional(layout, person, "use_hair_colour", "hair_colour", "Hair Colour")
 
 

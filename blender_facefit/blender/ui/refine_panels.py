@@ -81,9 +81,11 @@ class FACEFIT_PT_shape(Panel):
             slider.prop(part, "strength", text=SEGMENT_LABELS.get(name, name), slider=True)
             row.prop(part, "locked", text="", icon="LOCKED" if part.locked else "UNLOCKED")
         layout.prop(person, "symmetry")
+        layout.prop(person, "teeth_size", slider=True)
         row = layout.row(align=True)
         row.operator("facefit.rebuild_hair")
         row.operator("facefit.rebuild_lashes")
+        layout.operator("facefit.rebuild_teeth")
 
 
 class FACEFIT_PT_ranking(Panel):

@@ -9,13 +9,14 @@ import cv2
 import numpy as np
 
 from ..geometry.camera import Camera, rotation_matrix
-from ..geometry.mesh import unit, vertex_normals
+from ..geometry.mesh import triangulate, unit, vertex_normals
 from ..geometry.raster import Raster, render
 from ..imaging.colour import SHEEN
 from ..imaging.lighting import to_linear, to_srgb
 from ..imaging.shadows import DIRECTIONS, in_light
 from ..model import rig
 from ..model.morphable import MorphableModel
+from ..model.teeth import modelled_teeth
 from ..system.parallel import each
 from ..values.observation import Observation
 from ..values.results import Head, Pose, Textures
@@ -30,6 +31,7 @@ BACKDROP = 58
 OVERSAMPLING, TEXTURE_SIDE = 2, 1024
 KEY_LIGHT = unit(np.array([-0.35, 0.45, 1], np.float32))  # in the camera's space
 TEXTURED_AMBIENT, CLAY_AMBIENT = 0.45, 0.08
+TEETH_LIGHT = 0.8  # the share of the light that passes the lips in a smile
 HAIR_CLAY = 0.6  # as a share of the skin's, so that the hairline shows
 CLAY = np.array([0.5, 0.48, 0.45], np.float32)
 
@@ -73,16 +75,28 @@ class Portrait:
     """The head as one camera sees it."""
 
     def __init__(
-        self, model: MorphableModel, vertices: np.ndarray, shadows: np.ndarray, camera: Camera, side: int
+        self,
+        model: MorphableModel,
+        vertices: np.ndarray,
+        shadows: np.ndarray,
+        camera: Camera,
+        side: int,
+        *,
+        with_teeth: bool = False,
     ) -> None:
         """Rasterise and light the head. `shadows` comes from `cast_shadows`."""
-        self._side = side
+        self._side, triangles, uvs = side, model.triangles, model.triangle_uvs
+        if with_teeth and (modelled := model.dentition):
+            corners = modelled.faces.ravel()[triangulate(modelled.faces)]
+            triangles, uvs = np.r_[triangles, len(vertices) + corners], np.r_[uvs, modelled.uvs[corners]]
+            vertices = np.r_[vertices, modelled_teeth(model, vertices)]
+            shadows = np.pad(shadows, ((0, len(modelled.vertices)), (0, 0)), constant_values=TEETH_LIGHT)
         fine = camera.cropped(np.zeros(2), OVERSAMPLING)
-        self._raster: Raster = render(vertices, model.triangles, fine, (side * OVERSAMPLING,) * 2)
-        facing = vertex_normals(vertices, model.triangles) @ (KEY_LIGHT @ camera.rotation)
+        self._raster: Raster = render(vertices, triangles, fine, (side * OVERSAMPLING,) * 2)
+        facing = vertex_normals(vertices, triangles) @ (KEY_LIGHT @ camera.rotation)
         lamps = np.exp(6 * DIRECTIONS @ (KEY_LIGHT @ camera.rotation))
         light = np.c_[facing.clip(0) ** 1.3 * (shadows @ lamps) / lamps.sum(), shadows.mean(1) ** 2]
-        corners = np.concatenate([model.triangle_uvs, light[model.triangles]], -1)
+        corners = np.concatenate([uvs, light[triangles]], -1)
         self._values = self._raster.interpolate(corners)
 
     def depths(self) -> np.ndarray:
@@ -116,7 +130,10 @@ class Painter:
 
     def draw(self, vertices: np.ndarray, camera: Camera, side: int, *, in_clay: bool) -> list[np.ndarray]:
         """Render the head textured, and also in clay if `in_clay`. `vertices` are the head's, in any expression."""
-        portrait, hair = Portrait(self._model, vertices, self._shadows, camera, side), self._head.hair
+        portrait, hair = (
+            Portrait(self._model, vertices, self._shadows, camera, side, with_teeth=not in_clay),
+            self._head.hair,
+        )
         images = [portrait.textured(self._colour), *([portrait.clay()] if in_clay else [])]
         if not hair or self._strands is None:
             return images
@@ -160,7 +177,7 @@ def make_preview(
     pairs_in_row = 3 if len(shown) <= FEW_PHOTOS else 6
     side, large = WIDTH // (2 * pairs_in_row), WIDTH // (2 * len(TURNS_DEG))
     drawn, framing = Painter(model, head, textures).draw, framing_of(head)
-    keys = rig.shape_keys(model, head.vertices)
+    keys = rig.shape_keys(model, head.vertices, head.smile)
 
     def pair(view: tuple[Observation, Pose | None]) -> np.ndarray:
         seen, pose = view

@@ -69,12 +69,17 @@ def views_of(
 
 
 def _start(
-    space: ShapeSpace, shape: np.ndarray, views: Sequence[View], poses: Sequence[ModelPose], same_camera: bool
+    space: ShapeSpace,
+    shape: np.ndarray,
+    smile: np.ndarray,
+    views: Sequence[View],
+    poses: Sequence[ModelPose],
+    same_camera: bool,
 ) -> State:
     observations = [view.observation for view in views]
     lenses = lens_blocks(observations, [pixels_per_metre(pose.camera) for pose in poses], same_camera)
     cameras = with_shared_lenses([pose.camera for pose in poses], observations, lenses)
-    return State.start(space, cameras, [pose.expression for pose in poses], shape, lenses)
+    return State.start(space, cameras, [pose.expression for pose in poses], shape, lenses, smile)
 
 
 def _with_closed_lips(space: ShapeSpace, neutral: np.ndarray) -> ShapeSpace:
@@ -94,7 +99,7 @@ def fit_views(
     used = {key: view for key, view in views.items() if view.pose and not view.doubtful}
     used = used or {key: view for key, view in views.items() if view.pose}
     poses = [view.pose for view in used.values() if view.pose]
-    state = _start(space, shape, [*used.values()], poses, settings.same_camera)
+    state = _start(space, shape, np.zeros(0), [*used.values()], poses, settings.same_camera)
     bare = np.ones(len(space.mean))
     for number, plan in enumerate(plans):
         step, poses = part(progress, number / len(plans), (number + 1) / len(plans)), state.poses
@@ -111,7 +116,7 @@ def fit_views(
         if plan.detail:
             space = detail_space(space.model)
             space = _with_closed_lips(space, state.neutral) if number == len(plans) - 1 else space
-        state = _start(space, state.shape, [*used.values()], poses, settings.same_camera)
+        state = _start(space, state.shape, state.smile, [*used.values()], poses, settings.same_camera)
         state, evidence = run_round(state, [*used.values()], settings, plan, bare, buffers, step)
     return Fitted(state, used, evidence, bare)
 

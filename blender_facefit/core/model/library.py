@@ -14,9 +14,16 @@ from .store import FORMAT_VERSION, DamagedModel, read_model, save_model
 
 BUILT_IN = ("makehuman", "ict")
 # Raise this when an importer's output changes, so that cached models are converted again.
-RECIPE = 1
+RECIPE = 2
 FILE_RECIPE = 2  # Raise this instead if the change affects only models imported from the user's files.
-INGREDIENTS = ("makehuman_prior.npz", "surface.npz", "thresholds.npz")
+INGREDIENTS = (
+    "makehuman_prior.npz",
+    "makehuman_expressions.npz",
+    "makehuman_teeth.npz",
+    "smile_shapes.npz",
+    "surface.npz",
+    "thresholds.npz",
+)
 
 
 @cache

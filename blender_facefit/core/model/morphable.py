@@ -6,15 +6,16 @@ level with the eyes.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
 
 import numpy as np
 
-from ..geometry.mesh import triangulate
+from ..geometry.mesh import smoothstep, triangulate
 
-JAW_KEY = "jawOpen"
+JAW_KEY, SMILE_KEYS = "jawOpen", ("mouthSmileLeft", "mouthSmileRight")
+SIDES_BLEND_M = 0.02  # A one-sided key fades out over this distance to either side of the midline.
 BONES = ("Neck", "Head", "Jaw", "Eye.L", "Eye.R")
 
 
@@ -33,6 +34,12 @@ class Segment(IntEnum):
     NOSE = 1
     MOUTH = 2
     SURROUND = 3
+
+
+def side_shares(vertices: np.ndarray) -> np.ndarray:
+    """Return (2, V) weights that split a displacement between a left and a right key."""
+    left = smoothstep(-SIDES_BLEND_M, SIDES_BLEND_M, vertices[:, 0])
+    return np.array([left, 1 - left], np.float32)
 
 
 def mouth_opening(names: tuple[str, ...], partings: np.ndarray, gap_m: float) -> np.ndarray:
@@ -67,6 +74,18 @@ class Skeleton:
         return np.einsum("jv,vc->jc", self.regressor, vertices)
 
 
+@dataclass(frozen=True)
+class Dentition:
+    """Modelled teeth and gums, as a mesh of their own, for a model whose own teeth are two plain bands."""
+
+    vertices: np.ndarray  # (N, 3) on the mean head
+    faces: np.ndarray  # (F, 4)
+    uvs: np.ndarray  # (N, 2) into the bands' part of the head's maps
+    lower: np.ndarray  # (N,) bool: whether it is in the lower jaw
+    # For each of the bands' vertices: its signed count of teeth from the midline, and its height in crowns.
+    band_places: np.ndarray
+
+
 @dataclass(frozen=True, eq=False)
 class MorphableModel:
     name: str
@@ -85,6 +104,9 @@ class MorphableModel:
     colour_mean: np.ndarray  # (V, 3) albedo, linear RGB
     colour_modes: np.ndarray  # (C, V, 3), for coefficients drawn from N(0, 1)
     skeleton: Skeleton | None = None  # the source model's own skeleton, if any, with all of `BONES`
+    # (S, V, 3) how one person's smile differs from the smile keys, for coefficients drawn from N(0, 1)
+    smile_modes: np.ndarray = field(default_factory=lambda: np.zeros((0, 0, 3), np.float32))
+    dentition: Dentition | None = None
 
     @property
     def has_arkit_keys(self) -> bool:
@@ -104,6 +126,16 @@ class MorphableModel:
     def triangle_uvs(self) -> np.ndarray:
         """The (T, 3, 2) UVs of each triangle's corners."""
         return self.uvs.reshape(-1, 2)[triangulate(self.faces)]
+
+    @cached_property
+    def smile_keys(self) -> list[int]:
+        """The indices of the left and the right smile key, if the model has ARKit's keys."""
+        return [self.expression_names.index(name) for name in SMILE_KEYS if name in self.expression_names]
+
+    @cached_property
+    def smile_shares(self) -> np.ndarray:
+        """For each of `smile_keys`, the (V,) share of a correction to the smile that it carries."""
+        return side_shares(self.mean)[: len(self.smile_keys)]
 
     def shape(self, identity: np.ndarray) -> np.ndarray:
         """The neutral head, S = mean + sum(alpha_i * s_i)."""

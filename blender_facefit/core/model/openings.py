@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from ..geometry.mesh import edges_of, smoothstep
-from ..values.landmarks import EYE_RINGS, INNER_CORNER, INNER_LIPS, UPPER_LIP_MIDDLE
+from ..values.landmarks import EYE_RINGS, INNER_CORNER, INNER_LIPS
 from .morphable import MorphableModel, Part, mouth_opening
 
 EYES = (Part.EYE_LEFT, Part.EYE_RIGHT)
@@ -19,8 +19,6 @@ LID_REACH_M, LIP_REACH_M = 0.012, 0.018
 WIDE_OPEN_M = 0.025
 OVERLAP_M = 0.0004
 DEEPEST_SLIDE_M, THIN_LID_M = 0.0025, 0.0014
-TEETH_BEHIND_LIPS_M, INCISORS_M = 0.0045, 0.008  # INCISORS_M is the front teeth's extent from the midline.
-BITING_EDGES_M = (-0.0048, 0.0008)  # the upper and lower biting edges' heights above the lip line
 
 
 @dataclass(frozen=True)
@@ -67,18 +65,18 @@ def _crossings(x: np.ndarray, y: np.ndarray, edges: np.ndarray, columns: np.ndar
     return column, y[start] + along * (y[end] - y[start])
 
 
-def _opening(model: MorphableModel, ring: np.ndarray, opened: np.ndarray, reach: float) -> Opening:
+def _opening(model: MorphableModel, ring: np.ndarray, wide: np.ndarray, reach: float) -> Opening:
     """Find the opening inside `ring`, whose landmarks run from one corner to the other and back. The upper and lower
-    sides are separated by a line along the middle of the opening in the shape `opened`."""
+    sides are separated by a line along the middle of the opening in the shape `wide`."""
     marks = model.landmarks.at(model.mean, model.triangles)[ring]
     distance = np.linalg.norm(model.mean[:, None] - marks, axis=2).min(1)
     near = (distance < reach) & np.isin(model.parts, [Part.SKIN, Part.SOCKET, Part.MOUTH])
     rows, ends = np.flatnonzero(near), [0, len(ring) // 2]
     edges = np.searchsorted(rows, edges_of(model.triangles[near[model.triangles].all(1)]))
-    middles = model.landmarks.at(opened - model.mean, model.triangles)[ring[[ends[1] // 2, -ends[1] // 2]]]
+    middles = model.landmarks.at(wide - model.mean, model.triangles)[ring[[ends[1] // 2, -ends[1] // 2]]]
     x, y, _ = (marks[ends] + middles.mean(0)).T
     line = np.polyfit(x, y, 1)
-    heights, distance = opened[rows, 1] - np.polyval(line, opened[rows, 0]), distance[rows]
+    heights, distance = wide[rows, 1] - np.polyval(line, wide[rows, 0]), distance[rows]
     nearness = smoothstep(reach, EDGE_M / 2, distance)
 
     def side(above: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -92,7 +90,8 @@ def _opening(model: MorphableModel, ring: np.ndarray, opened: np.ndarray, reach:
 
 
 @lru_cache(maxsize=2)
-def _opened(model: MorphableModel) -> np.ndarray:
+def opened(model: MorphableModel) -> np.ndarray:
+    """Return the mean head with its mouth wide open."""
     upper, lower = model.landmarks.at(model.expressions, model.triangles)[:, INNER_LIPS[[15, 5]], 1].T
     return model.express(model.mean, mouth_opening(model.expression_names, upper - lower, WIDE_OPEN_M))
 
@@ -115,7 +114,7 @@ def eye_centres(model: MorphableModel, neutral: np.ndarray) -> np.ndarray:
 
 @lru_cache(maxsize=2)
 def _lips_of(model: MorphableModel) -> Opening:
-    return _opening(model, INNER_LIPS, _opened(model), LIP_REACH_M)
+    return _opening(model, INNER_LIPS, opened(model), LIP_REACH_M)
 
 
 def close_lips(model: MorphableModel, neutral: np.ndarray) -> np.ndarray:
@@ -173,18 +172,3 @@ def move_eyes(model: MorphableModel, neutral: np.ndarray, moves: np.ndarray) -> 
         moved[model.parts == eye, :2] += move
         moved[lids.rows, :2] += lids.nearness[:, None] * move
     return moved
-
-
-def seat_teeth(model: MorphableModel, neutral: np.ndarray) -> np.ndarray:
-    """Place the teeth just behind the lips, where light reaches them in a smile. No neutral photo shows them, and the
-    identity modes place them only roughly."""
-    teeth, seated = model.parts == Part.TEETH, neutral.copy()
-    if teeth.any():
-        lip = model.landmarks.at(neutral, model.triangles)[UPPER_LIP_MIDDLE]
-        seated[teeth, 2] += lip[2] - TEETH_BEHIND_LIPS_M - neutral[teeth, 2].max()
-        dropping = np.linalg.norm(_opened(model) - model.mean, axis=1) > WIDE_OPEN_M / 10
-        front = teeth & (np.abs(neutral[:, 0]) < INCISORS_M) & (seated[:, 2] > lip[2] - 3 * TEETH_BEHIND_LIPS_M)
-        for jaw, edge, height in zip((~dropping, dropping), (np.min, np.max), BITING_EDGES_M):
-            if (front & jaw).any():
-                seated[teeth & jaw, 1] += lip[1] + height - edge(neutral[front & jaw, 1])
-    return seated

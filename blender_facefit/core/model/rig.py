@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
-
 import numpy as np
 
 from ..geometry.camera import rotation_matrix
 from ..geometry.mesh import smoothstep
-from ..values.landmarks import LOWER_LIP_MIDDLE, UPPER_LIP_MIDDLE
 from ..values.results import ModelPose, Pose
 from .morphable import MorphableModel, Part
 from .openings import COLUMNS, EYES, Opening, lids_of, sphere
@@ -20,9 +17,6 @@ UPPER_LID_SHARE = 0.85  # the upper lid's share in closing the gap that a blink 
 BLINK_GAINS = (0.2, 1.5)
 # Trackers send a squint and a look down along with a blink, so neither may lower the upper lid much further.
 LID_DROPS = {"eyeSquint": 0.0, "eyeLookDown": 0.35}
-# How far both sides' keys together must be able to move a lip's middle, in metres, to bare the teeth as a laugh does.
-LIP_TRAVEL = {"mouthUpperUp": (UPPER_LIP_MIDDLE, 0.007), "mouthLowerDown": (LOWER_LIP_MIDDLE, 0.009)}
-STRONGEST_LIP_GAIN = 3
 
 
 def vertex_groups(model: MorphableModel) -> dict[str, np.ndarray]:
@@ -33,27 +27,20 @@ def vertex_groups(model: MorphableModel) -> dict[str, np.ndarray]:
     return {name: weights for name, weights in groups.items() if weights.any()}
 
 
-@lru_cache(maxsize=2)
-def key_gains(model: MorphableModel) -> np.ndarray:
-    """Return the (E,) factors by which each shape key amplifies the model's own expression."""
-    gains, moves = np.ones(len(model.expressions), np.float32), model.landmarks.at(model.expressions, model.triangles)
-    for start, (landmark, travel) in LIP_TRAVEL.items():
-        if (pair := np.char.startswith(model.expression_names, start)).any():
-            gains[pair] = np.clip(travel / abs(moves[pair, landmark, 1].sum()), 1, STRONGEST_LIP_GAIN)
-    return gains
-
-
 def model_pose(model: MorphableModel, pose: Pose) -> ModelPose:
-    return ModelPose(pose.camera, pose.expression * key_gains(model))
+    return ModelPose(pose.camera, pose.expression)
 
 
-def shape_keys(model: MorphableModel, neutral: np.ndarray) -> np.ndarray:
+def shape_keys(model: MorphableModel, neutral: np.ndarray, smile: np.ndarray | None = None) -> np.ndarray:
     """(E, V, 3) offsets from `neutral`, in the order of `model.expression_names`.
 
-    They are the model's own, at this head's size. Those with ARKit's names also turn this head's eyeballs about their
-    centres, keep its lids outside them, and close the lids in a blink."""
+    They are the model's own, at this head's size, with the person's (V, 3) correction to the `smile`. Those with
+    ARKit's names also turn this head's eyeballs about their centres, keep its lids outside them, and close the lids in
+    a blink."""
     size = np.float32(np.sqrt(sum(map(np.var, neutral.T)) / sum(map(np.var, model.mean.T))))
-    offsets = model.expressions * (size * key_gains(model))[:, None, None]
+    offsets = model.expressions * size
+    if smile is not None:
+        offsets[model.smile_keys] += model.smile_shares[..., None] * smile
     keys = dict(zip(model.expression_names, offsets))
     for eye, side, outwards in zip(EYES, ("Left", "Right"), (1, -1)):
         ball = np.flatnonzero(model.parts == eye)
@@ -67,7 +54,7 @@ def shape_keys(model: MorphableModel, neutral: np.ndarray) -> np.ndarray:
             falling = np.flatnonzero(key[:, 1] < 0)
             key[falling] *= 1 - (1 - share) * smoothstep(0, -LID_THICKNESS_M / 10, key[falling, 1:2])
         for name, key in keys.items():
-            if name.startswith("eye") and name.endswith(side):
+            if name.startswith(("eye", "cheekSquint", "mouthSmile")) and name.endswith(side):
                 pitch, yaw = GAZES.get(name.removeprefix("eyeLook").removesuffix(side), (0, 0))
                 turn = rotation_matrix(np.radians([pitch, outwards * yaw, 0]))
                 key[ball] = (neutral[ball] - centre) @ (turn.T - np.eye(3))
@@ -75,9 +62,16 @@ def shape_keys(model: MorphableModel, neutral: np.ndarray) -> np.ndarray:
     return offsets
 
 
-def posed(model: MorphableModel, neutral: np.ndarray, expression: np.ndarray) -> np.ndarray:
+def posed(
+    model: MorphableModel, neutral: np.ndarray, expression: np.ndarray, smile: np.ndarray | None = None
+) -> np.ndarray:
     """Return the head's vertices with its shape keys at these weights, as a finished head's `Pose` holds them."""
-    return neutral + np.einsum("e,evc->vc", expression.astype(np.float32), shape_keys(model, neutral))
+    return neutral + np.einsum("e,evc->vc", expression.astype(np.float32), shape_keys(model, neutral, smile))
+
+
+def smiling(model: MorphableModel, expression: np.ndarray, smile: np.ndarray) -> np.ndarray:
+    """Return the (V, 3) part of the person's correction to the `smile` that shows at these weights."""
+    return (expression[model.smile_keys].astype(np.float32) @ model.smile_shares)[:, None] * smile
 
 
 def _shut(blink: np.ndarray, lids: Opening, rest: np.ndarray) -> None:

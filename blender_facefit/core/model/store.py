@@ -16,7 +16,7 @@ import numpy as np
 
 from ..system.atomic import replacing
 from ..values.errors import FaceFitError
-from .morphable import BONES, MorphableModel, Part, Segment, Skeleton, SurfacePoints
+from .morphable import BONES, Dentition, MorphableModel, Part, Segment, Skeleton, SurfacePoints
 
 FORMAT_VERSION = 1
 # Each key has its allowed numpy dtype kinds and its shape. A letter is a size that the keys have to agree on.
@@ -41,6 +41,14 @@ SCHEMA: dict[str, tuple[str, tuple[int | str, ...]]] = {
 JOINTS: dict[str, tuple[str, tuple[int | str, ...]]] = dict.fromkeys(
     ("joint_regressor", "joint_weights"), ("f", (5, "V"))
 )
+SMILES: dict[str, tuple[str, tuple[int | str, ...]]] = {"smile_modes": ("f", ("S", "V", 3))}  # This is optional too.
+DENTITION: dict[str, tuple[str, tuple[int | str, ...]]] = {  # So are these, which go together.
+    "dentition_vertices": ("f", ("N", 3)),
+    "dentition_faces": ("i", ("Q", 4)),
+    "dentition_uvs": ("f", ("N", 2)),
+    "dentition_lower": ("b", ("N",)),
+    "dentition_band_places": ("f", ("B", 2)),
+}
 REGION, REGION_SCHEMA = "region_", ("f", ("V",))
 # The numbers stored in `parts` and `segments` are indices into these tuples.
 PARTS = (Part.SKIN, Part.EYE_LEFT, Part.EYE_RIGHT, Part.TEETH, Part.TONGUE, Part.MOUTH, Part.SOCKET)
@@ -74,6 +82,10 @@ def save_model(model: MorphableModel, path: Path) -> None:
     }
     if model.skeleton:
         arrays |= {"joint_regressor": model.skeleton.regressor, "joint_weights": model.skeleton.weights}
+    if len(model.smile_modes):
+        arrays["smile_modes"] = model.smile_modes
+    if teeth := model.dentition:
+        arrays |= dict(zip(DENTITION, (teeth.vertices, teeth.faces, teeth.uvs, teeth.lower, teeth.band_places)))
     with replacing(path) as draft:
         np.savez(draft, **arrays)
 
@@ -90,8 +102,8 @@ def read_model(path: Path) -> MorphableModel:
 
 def _from_version_1(arrays: Mapping[str, np.ndarray]) -> MorphableModel:
     regions = [key for key in arrays if key.startswith(REGION)]
-    joints = JOINTS if JOINTS.keys() & arrays.keys() else {}
-    _check(arrays, SCHEMA | joints | dict.fromkeys(regions, REGION_SCHEMA))
+    joints, smiles, teeth = (keys if keys.keys() & arrays.keys() else {} for keys in (JOINTS, SMILES, DENTITION))
+    _check(arrays, SCHEMA | joints | smiles | teeth | dict.fromkeys(regions, REGION_SCHEMA))
     return MorphableModel(
         name=str(arrays["name"]),
         mean=arrays["mean"],
@@ -109,6 +121,8 @@ def _from_version_1(arrays: Mapping[str, np.ndarray]) -> MorphableModel:
         colour_mean=arrays["colour_mean"],
         colour_modes=arrays["colour_modes"],
         skeleton=Skeleton(BONES, arrays["joint_regressor"], arrays["joint_weights"]) if joints else None,
+        smile_modes=arrays.get("smile_modes", arrays["expressions"][:0]),
+        dentition=Dentition(*(arrays[key] for key in teeth)) if teeth else None,
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from ..geometry.mesh import smoothstep
 from ..values.landmarks import LOWER_LIP_MIDDLE, UPPER_LIP_MIDDLE
 from .morphable import JAW_KEY, MorphableModel, Part
-from .openings import BITING_EDGES_M
+from .teeth import BITING_EDGES_M
 
 KEY = "tongueOut"
 GAP_M = 0.018  # the gap between the lips; a key is linear, and the tip reaches them at half weight

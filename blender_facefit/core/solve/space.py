@@ -23,10 +23,13 @@ class ShapeSpace:
     def size(self) -> int:
         return self.basis.shape[1]
 
+    @property
+    def has_expressions(self) -> bool:
+        return self.deformations is self.model.expressions
+
     @cached_property
     def deformation_basis(self) -> np.ndarray:
-        is_expression = self.deformations is self.model.expressions
-        return expression_columns(self.model) if is_expression else _columns(self.deformations)
+        return expression_columns(self.model) if self.has_expressions else _columns(self.deformations)
 
     @property
     def triangles(self) -> np.ndarray:
@@ -48,6 +51,11 @@ def _columns(modes: np.ndarray) -> np.ndarray:
 @lru_cache(maxsize=1)
 def expression_columns(model: MorphableModel) -> np.ndarray:
     return _columns(model.expressions)
+
+
+@lru_cache(maxsize=1)
+def smile_columns(model: MorphableModel) -> np.ndarray:
+    return _columns(model.smile_modes)
 
 
 @lru_cache(maxsize=1)

@@ -16,6 +16,7 @@ from .space import ShapeSpace
 # A camera's step: the relative change of its inverse distance, the principal point's slide, a turn and a shift.
 PERSPECTIVE, PRINCIPAL, TURN, SHIFT = 0, slice(1, 3), slice(3, 6), slice(6, 9)
 LENS_SIZE, POSE_SIZE = 3, 6
+FAINTEST_SMILE = 0.1  # A smile key with less weight shows too little of a correction to be worth its unknowns.
 LONGEST_ZOOM = 5  # One solve moves a camera at most this many times as far away, and so never past infinity.
 
 
@@ -24,6 +25,7 @@ class State:
     """`values` holds, in this order:
 
     - the shape's coefficients;
+    - if any view smiles, the coefficients of the person's own correction to the smile keys;
     - a log focal length and a deformation that the views have in common, and that priors may tie them to;
     - an intrinsics block for each lens;
     - for each view, its turn and shift and then its deformation, such as an expression.
@@ -35,6 +37,7 @@ class State:
     values: np.ndarray
     first_cameras: tuple[Camera, ...]
     lenses: tuple[int, ...]  # each view's intrinsics block
+    smile_size: int
 
     @staticmethod
     def start(
@@ -43,12 +46,17 @@ class State:
         deformations: Sequence[np.ndarray],
         shape: np.ndarray | tuple[()] = (),
         lenses: Sequence[int] = (),
+        smile: np.ndarray | tuple[()] = (),
     ) -> State:
-        """Build an initial state. `shape` is padded with zeros. Without `lenses`, each view has its own intrinsics."""
-        lenses = tuple(lenses or range(len(cameras)))
-        zeros = np.zeros(space.size - len(shape) + 1 + len(space.deformations) + LENS_SIZE * (max(lenses) + 1))
+        """Build an initial state. `shape` and `smile` are padded with zeros. Without `lenses`, each view has its own
+        intrinsics."""
+        lenses, model = tuple(lenses or range(len(cameras))), space.model
+        smiles = space.has_expressions and (np.array(deformations)[:, model.smile_keys] > FAINTEST_SMILE).any()
+        smile_size = len(model.smile_modes) if smiles or len(smile) else 0
+        shared = np.zeros(space.size + smile_size + 1 + len(space.deformations) + LENS_SIZE * (max(lenses) + 1))
+        shared[: len(shape)], shared[space.size : space.size + len(smile)] = shape, smile
         views = np.c_[np.zeros((len(cameras), POSE_SIZE)), deformations]
-        return State(space, np.r_[shape, zeros, views.ravel()], tuple(cameras), lenses)
+        return State(space, np.r_[shared, views.ravel()], tuple(cameras), lenses, smile_size)
 
     @staticmethod
     def posed(
@@ -73,8 +81,12 @@ class State:
         return slice(0, self.space.size)
 
     @property
+    def smile_block(self) -> slice:
+        return slice(self.space.size, self.space.size + self.smile_size)
+
+    @property
     def common_block(self) -> slice:
-        return slice(self.space.size, self.space.size + 1 + len(self.space.deformations))
+        return slice(self.smile_block.stop, self.smile_block.stop + 1 + len(self.space.deformations))
 
     def lens_block(self, view: int) -> slice:
         start = self.common_block.stop + LENS_SIZE * self.lenses[view]
@@ -101,6 +113,27 @@ class State:
         return self.values[self.shape_block]
 
     @property
+    def smile(self) -> np.ndarray:
+        return self.values[self.smile_block]
+
+    @cached_property
+    def own_smile(self) -> np.ndarray:
+        """(V, 3) the person's correction to the smile keys."""
+        modes = self.space.model.smile_modes[: self.smile_size].reshape(-1, *self.space.mean.shape)
+        return np.tensordot(self.smile.astype(np.float32), modes, 1)
+
+    @cached_property
+    def own_smile_columns(self) -> np.ndarray:
+        """(3V, 2) the part of that correction that each smile key carries."""
+        return (self.own_smile[..., None] * self.space.model.smile_shares.T[:, None]).reshape(self.own_smile.size, -1)
+
+    @cached_property
+    def smile_weights(self) -> np.ndarray:
+        """(views, V) how much of that correction each view shows at each vertex."""
+        model = self.space.model
+        return self.deformations[:, model.smile_keys].astype(np.float32) @ model.smile_shares
+
+    @property
     def deformations(self) -> np.ndarray:
         return self.values[self.shared_size :].reshape(len(self.lenses), -1)[:, POSE_SIZE:]
 
@@ -116,7 +149,8 @@ class State:
     @cached_property
     def meshes(self) -> np.ndarray:
         """(views, V, 3) the head with each view's deformation."""
-        return self.neutral + np.tensordot(self.deformations.astype(np.float32), self.space.deformations, 1)
+        meshes = self.neutral + np.tensordot(self.deformations.astype(np.float32), self.space.deformations, 1)
+        return meshes + self.smile_weights[..., None] * self.own_smile if self.smile_size else meshes
 
     @cached_property
     def cameras(self) -> list[Camera]:

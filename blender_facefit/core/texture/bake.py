@@ -101,8 +101,9 @@ def _skin(
     with ThreadPoolExecutor(1) as spare_core:
         filling = spare_core.submit(fill_in)
         photos = project_photos(blend.layers, blend.parts, -(-settings.size // GRID), part(step, 0.55, 0.7))
-    (albedo, fill), iris = filling.result(), _levels(settings.iris_colour) if settings.iris_colour else None
-    colour = complete(surface, photos, albedo, fill, blend, iris, part(step, 0.7, 0.8))
+    iris, enamel = (_levels(chosen) if chosen else None for chosen in (settings.iris_colour, settings.teeth_colour))
+    albedo, fill = filling.result()
+    colour = complete(surface, photos, albedo, fill, blend, iris, enamel, part(step, 0.7, 0.8))
     step = part(saying(progress, "Making the normal and roughness maps"), 0.8, 0.85)
     maps = (colour if settings.keep_light else without_sheen(colour), *make_relief(surface, colour, fill.hair, step))
     return Textures(*(cv2.resize(image, (settings.size,) * 2, interpolation=cv2.INTER_AREA) for image in maps))

@@ -24,7 +24,7 @@ from .fill import Fill
 from .layer import Layer
 from .photos import Blend
 from .surface import Surface
-from .teeth import measure_enamel, paint_teeth, tooth_places
+from .teeth import measure_enamel, mouth_occlusion, paint_teeth, tooth_places
 from .tiles import Tile, by_tiles
 
 # The lid margins' colours are factors on the skin's: the upper lies under the lashes, and the lower is pink.
@@ -67,13 +67,15 @@ def complete(
     fill: Fill,
     blend: Blend,
     iris: np.ndarray | None,
+    enamel: np.ndarray | None,
     progress: Step,
 ) -> np.ndarray:
-    """Compose the final albedo map. `iris` is the eye colour that the artist chose, if any."""
+    """Compose the final albedo map. `iris` and `enamel` are the colours that the artist chose, if any."""
     model, atlas = surface.model, surface.atlas
     points, teeth = atlas.spread(surface.vertices), atlas.spread(tooth_places(model, surface.vertices))
     centres = eye_centres(model, surface.vertices) if surface.has_eyeballs else np.empty((0, 3))
-    eyes, enamel = measure_eyes(blend.in_colour(), blend.tone), measure_enamel(blend.in_colour())
+    eyes = measure_eyes(blend.in_colour(), blend.tone)
+    enamel = measure_enamel(blend.in_colour()) if enamel is None else enamel
     if iris is not None:
         eyes = replace(eyes[0], rings=np.tile(iris, (3, 1))), replace(eyes[1], rings=np.tile(iris, (3, 1)))
     upper, lower = (
@@ -81,6 +83,7 @@ def complete(
     )
     skin, grey = 255 * np.exp(blend.tone), blend.is_monochrome
     uncovered = (1 - upper - lower).clip(0) * (1 - LIP_LINE * atlas.shares(surface.lip_line)[..., None])
+    uncovered *= atlas.shares(mouth_occlusion(model, surface.vertices))[..., None]
     margins = (
         upper * skin * UPPER_MARGIN + lower * skin * (LOWER_MARGIN @ LUMINANCE if grey else LOWER_MARGIN)
     ).astype(np.float32)

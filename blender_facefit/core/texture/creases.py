@@ -7,7 +7,7 @@ import numpy as np
 
 from ..geometry.mesh import smoothstep
 from ..imaging.colour import logarithm
-from ..imaging.kernels import minus, times
+from ..imaging.kernels import times
 from ..imaging.lighting import LUMINANCE
 from ..imaging.picture import sample
 from ..values.observation import Label
@@ -19,7 +19,6 @@ SMILING_M = (0.001, 0.005)  # how far the corners of the mouth have risen
 GRAIN_M, FOLD_M = 0.0004, 0.005  # Detail between these sizes is a fold's shadow or its lit ridge.
 FOLDS_REMOVED, RIDGES_REMOVED = 0.8, 0.5  # These are below 1 because a neutral face keeps a trace of its folds.
 MOUTH_CORNERS = [61, 291]
-LID_SHADE, LID_CLEANED = 0.3, 0.5  # how much darker than the cheeks a lid may be (log); the fraction of excess removed
 
 
 def unfold(surface: Surface, layer: Layer) -> Layer:
@@ -35,9 +34,3 @@ def unfold(surface: Surface, layer: Layer) -> Layer:
     removed = np.where(depth @ LUMINANCE > 0, np.float32(FOLDS_REMOVED), np.float32(RIDGES_REMOVED))
     removed *= smiling * surface.atlas.shares(surface.folds) * layer.share(Label.SKIN) ** 2 * (layer.trust > 0)
     return layer.brightened(times(depth, removed))
-
-
-def clean_lids(surface: Surface, layer: Layer, tone: np.ndarray) -> Layer:
-    """Lighten the lid skin that is folded behind the lashes, whose dark colour a blink would stretch over the lid."""
-    lacking = (-minus(layer.logs, tone - LID_SHADE)).clip(0)
-    return layer.brightened(times(lacking, LID_CLEANED * surface.atlas.shares(surface.tucked)))

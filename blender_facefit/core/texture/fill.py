@@ -16,7 +16,6 @@ from ..imaging.lighting import LUMINANCE
 from ..imaging.noise import noise
 from ..imaging.picture import sample
 from ..model.morphable import Part
-from ..values.landmarks import INNER_LIPS
 from ..values.observation import Label
 from .albedo import Albedo
 from .atlas import GRID
@@ -144,13 +143,10 @@ def _brows(prior: SkinPrior, blend: Blend) -> np.ndarray:
 
 
 def _linings(surface: Surface, tone: np.ndarray) -> np.ndarray:
-    """Return the (V, 3) log colours of the eye sockets and the inside of the mouth, which darkens with depth."""
+    """Return the (V, 3) log colours of the eye sockets and the inside of the mouth."""
     colours = np.zeros_like(surface.vertices)
-    depth = surface.marks[INNER_LIPS, 2].max() - surface.vertices[:, 2]
     for part, colour in LININGS.items():
-        rows = surface.model.parts == part
-        shade = 0.5 * min(0, float(tone @ LUMINANCE) + 0.45) - (part != Part.SOCKET) * smoothstep(0.01, 0.07, depth)
-        colours[rows] = np.log(colour) + shade[rows, None]
+        colours[surface.model.parts == part] = np.log(colour) + 0.5 * min(0, float(tone @ LUMINANCE) + 0.45)
     return colours
 
 

@@ -125,7 +125,7 @@ def blend_photos(
     def prepared(index: int) -> Layer:
         layer = replace(layers[index], gain=np.tile(exposures[index], (GRID, GRID, 1)))
         layer = layer if keep_light else light.remove_shading(surface, layer, *samples[index], own_tones[index])
-        layer = creases.clean_lids(surface, screen.clear_rims(surface, layer, tone), tone)
+        layer = screen.clear_rims(surface, layer, tone)
         layer = screen.face_on(surface, layer) if cropped else layer
         return layer if keep_light else creases.unfold(surface, layer)
 

@@ -61,7 +61,7 @@ class Shot:
 
 
 def take_shot(surface: Surface, observation: Observation, pose: Pose) -> Shot:
-    model, vertices, middle = surface.model, surface.posed(pose.expression), surface.marks.mean(0)
+    model, vertices, middle = surface.model, surface.posed(pose.expression, pose.smile), surface.marks.mean(0)
     scale = max(float(pose.camera.depth(middle)), NEAREST_M) / pose.camera.focal / PIXEL_M
     centre, reach = pose.camera.project(middle), MAX_SIDE / 2 / scale
     points = pose.camera.project(vertices).clip(centre - reach, centre + reach)

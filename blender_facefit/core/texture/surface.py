@@ -13,8 +13,8 @@ from ..imaging.shadows import light_transfer
 from ..model.auricles import auricles
 from ..model.morphable import MorphableModel, Part, Segment
 from ..model.openings import EYES, lids_of, sphere
-from ..model.rig import shape_keys
-from ..values.landmarks import BROW_TOPS, BROWS, EYE_RINGS, INNER_CORNER, INNER_LIPS, NOSE_BASE, NOSE_WINGS
+from ..model.rig import shape_keys, smiling
+from ..values.landmarks import BROW_TOPS, BROWS, EYE_RINGS, INNER_LIPS, NOSE_BASE, NOSE_WINGS
 from .atlas import atlas_of
 
 # Lines of landmarks along which a smile folds the skin: from the nose past the mouth, and beside and under the eyes.
@@ -31,7 +31,6 @@ FOLD_REACH_M, EYE_FOLD_REACH_M, NOSE_WING_M = (0.014, 0.007), (0.011, 0.005), (0
 STILL_M = 0.003  # An expression that moves the skin less than this does not change the shading.
 LIP_LINE_M = (0.0014, 0.0004)  # distances from the line between the lips, seen from the front
 MARGIN_M = (0.0022, 0.0012)  # A lid's moist margin fades in over these distances from the eyeball.
-LASH_LINE_M, BEHIND_LASHES_M = (0.002, 0.004), (0.0035, 0.002)  # from the upper lid's edge: eye shut, eye open
 
 
 class Surface(SmoothMesh):
@@ -89,7 +88,7 @@ class Surface(SmoothMesh):
         self.folds = np.maximum(self._along(FOLDS, FOLD_REACH_M), 0.7 * self._along(EYE_FOLDS, EYE_FOLD_REACH_M))
         self.folds *= (1 - lips) * smoothstep(*NOSE_WING_M, self.distance(self.marks[NOSE_WINGS]))
         self.folds *= model.segments != Segment.NOSE
-        self.upper_margins, self.lower_margins, self.tucked = self._lids()
+        self.upper_margins, self.lower_margins = self._lids()
         # `rims` is the skin that borders the teeth and the whites of the eyes.
         from_eyes = self.distance(self.marks[EYE_RINGS.ravel()], 0.005) if self.has_eyeballs else 1
         self.rims = smoothstep(0.0045, 0.003, np.minimum(from_mouth, from_eyes))
@@ -110,27 +109,21 @@ class Surface(SmoothMesh):
         return smoothstep(*reach, self.distance(np.concatenate(points), reach[0]))
 
     def _lids(self) -> np.ndarray:
-        """Return three zones: the moist margins of the upper and of the lower lids, and the skin that is hidden behind
-        the lashes except in a blink."""
-        model, zones = self.model, np.zeros((3, len(self.vertices)), np.float32)
+        """Return two zones: the moist margins of the upper and of the lower lids."""
+        model, zones = self.model, np.zeros((2, len(self.vertices)), np.float32)
         if not self.has_eyeballs:
             return zones
-        shut = self.posed(np.char.startswith(model.expression_names, "eyeBlink"))
         for eye, lids, ring in zip(EYES, lids_of(model), EYE_RINGS[::-1]):
             (centre, radius), (upper, lower) = sphere(self.vertices[model.parts == eye]), lids.weights
-
-            def from_edge(vertices: np.ndarray, edge: np.ndarray, rows: np.ndarray = lids.rows) -> np.ndarray:
-                marks = model.landmarks.at(vertices, model.triangles)[edge, :2]
-                return cKDTree(np.linspace(marks[:-1], marks[1:], 8).reshape(-1, 2)).query(vertices[rows, :2])[0]
-
-            edge = np.r_[ring[INNER_CORNER:], ring[0]]
+            edge = self.marks[np.r_[ring, ring[0]], :2]
+            from_edge = cKDTree(np.linspace(edge[:-1], edge[1:], 8).reshape(-1, 2)).query(self.vertices[lids.rows, :2])[
+                0
+            ]
             moist = smoothstep(*MARGIN_M, np.linalg.norm(self.vertices[lids.rows] - centre, axis=1) - radius)
-            moist *= smoothstep(*MARGIN_M, from_edge(self.vertices, np.r_[ring, ring[0]]) + MARGIN_M[1] / 2)
-            tucked = smoothstep(*LASH_LINE_M, from_edge(shut, edge)) * smoothstep(
-                *BEHIND_LASHES_M, from_edge(self.vertices, edge)
-            )
-            zones[:, lids.rows] = moist * upper, moist * lower, tucked * upper
+            moist *= smoothstep(*MARGIN_M, from_edge + MARGIN_M[1] / 2)
+            zones[:, lids.rows] = moist * upper, moist * lower
         return zones
 
-    def posed(self, expression: np.ndarray) -> np.ndarray:
-        return self.vertices + np.tensordot(expression.astype(np.float32), self.keys, 1)
+    def posed(self, expression: np.ndarray, smile: np.ndarray | None = None) -> np.ndarray:
+        posed = self.vertices + np.tensordot(expression.astype(np.float32), self.keys, 1)
+        return posed if smile is None else posed + smiling(self.model, expression, smile)

@@ -1,27 +1,28 @@
-"""Paints the enamel. If a model's teeth are two plain bands, it also paints the single teeth and the gums."""
+"""Paints the enamel, with the single teeth and the gums on a model's plain bands, and shades the mouth's inside."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
-from ..geometry.mesh import edges_of, smoothstep
+from ..geometry.mesh import smoothstep
 from ..imaging.lighting import LUMINANCE
 from ..model.morphable import MorphableModel, Part
+from ..values.landmarks import INNER_LIPS
 from ..values.observation import Label
 from .layer import Layer
 from .shot import PIXEL_M
 
-ENAMEL, GUM, GAP = np.array([0.97, 0.93, 0.86]), np.array([0.66, 0.36, 0.35]), np.array([0.3, 0.2, 0.16])
-# Adult crown widths from the middle backwards, and the height of the front ones, in millimetres.
-UPPER_WIDTHS, LOWER_WIDTHS = (8.5, 6.5, 7.5, 7, 7, 10, 9, 9), (5.3, 5.7, 7, 7, 7, 11, 10, 10)
-CROWN_MM = 10.5
-GAP_DEPTH, BACK_SHADE, BACK_M = 0.65, 0.4, (0.012, 0.045)  # darkening between teeth, and towards the throat
+ENAMEL, GUM, GAP = np.array([0.93, 0.89, 0.83]), np.array([0.78, 0.47, 0.46]), np.array([0.3, 0.2, 0.16])
+GAP_DEPTH, BACK_SHADE, BACK_M = 0.3, 0.4, (0.012, 0.045)  # darkening between teeth, and towards the throat
+# The light that is left in the mouth's corners and in the throat, as factors on sRGB. It falls over these shares of
+# the way to a corner, and over these depths behind the lips.
+CORNER_LIGHT, CORNERS, THROAT_LIGHT, THROAT_M = 0.42, (0.5, 0.9), 0.25, (0.008, 0.06)
+INNER_LIP_M = (0.003, 0.0005)  # distances from the line between the lips, over which skin comes to lie inside
 LIT_QUANTILE, DIMMEST_TEETH, LEAST_TEETH_M2 = 0.75, 0.5, 6e-5  # A darker or smaller opening shows no teeth.
-OWN_TINT = 0.5  # The measured tint counts half, as it includes red bounced off the lips, which a renderer adds again.
+# A renderer adds the lips' shadow and the red that they bounce, so part of each is taken out of the measured colour.
+OWN_TINT, UNSHADED, BRIGHTNESS = 0.8, 1.15, (0.8, 0.97)
 
 
 def tooth_places(model: MorphableModel, vertices: np.ndarray) -> np.ndarray:
@@ -31,25 +32,30 @@ def tooth_places(model: MorphableModel, vertices: np.ndarray) -> np.ndarray:
     if not len(teeth):
         return places
     places[teeth, 2] = vertices[teeth, 2].max() - vertices[teeth, 2]
-    edges = edges_of(model.triangles)
-    pieces = connected_components(sparse.coo_matrix((edges[:, 0] + 1, edges.T), (len(vertices),) * 2), False)[1]
-    bands = [teeth[pieces[teeth] == piece] for piece in np.unique(pieces[teeth])]
-    if len(bands) != 2:
-        return places
-    bands.sort(key=lambda band: -model.mean[band, 1].mean())
-    for band, widths, up in zip(bands, (UPPER_WIDTHS, LOWER_WIDTHS), (1, -1)):
-        x, y, z = 1000 * model.mean[band].T
-        arch = np.abs(x).max()
-        along = arch * np.arctan2(x, z - z.max() + arch)
-        near = np.abs(along[:, None] - along) < 4
-        edge = np.where(near, up * y, np.inf).min(1)
-        places[band, 0] = np.sign(along) * np.interp(np.abs(along), np.cumsum((0, *widths)), np.arange(len(widths) + 1))
-        places[band, 1] = (up * y - near @ edge / near.sum(1)) / CROWN_MM
+    if model.dentition:
+        places[teeth, :2] = model.dentition.band_places
     return places
 
 
+def mouth_occlusion(model: MorphableModel, vertices: np.ndarray) -> np.ndarray:
+    """Return the (V,) ambient occlusion inside the mouth, which game engines do not compute: the share of the light
+    that reaches the lips' inner sides, the lining and the tongue in an open mouth."""
+    marks = model.landmarks.at(vertices, model.triangles)
+    line = marks[INNER_LIPS[:11]]
+    x, y, z = vertices.T
+    behind = np.interp(x, line[:, 0], line[:, 2]) - z
+    to_corner = np.abs(x - line[:, 0].mean()) / (np.ptp(line[:, 0]) / 2)
+    inside = np.isin(model.parts, [Part.MOUTH, Part.TONGUE])
+    lips = smoothstep(
+        *INNER_LIP_M, np.hypot(y - np.interp(x, line[:, 0], line[:, 1]), (to_corner - 1).clip(0) * np.ptp(line[:, 0]))
+    )
+    lips *= (model.parts == Part.SKIN) * (behind < THROAT_M[1]) * smoothstep(-INNER_LIP_M[0], 0, behind)
+    corners = 1 - (1 - CORNER_LIGHT) * np.maximum(inside, lips) * smoothstep(*CORNERS, to_corner)
+    return corners * (1 - (1 - THROAT_LIGHT) * inside * smoothstep(*THROAT_M, behind))
+
+
 def measure_enamel(layers: Sequence[tuple[Layer, np.ndarray]]) -> np.ndarray:
-    """Return the (3,) enamel colour: a fixed brightness, with some of the tint that the photos show."""
+    """Return the (3,) enamel colour, from the well-lit teeth in the photos."""
     seen = np.concatenate(
         [ENAMEL[None], *(layer.shot.image[layer.shot.shows(Label.TEETH)] * gain for layer, gain in layers)]
     )
@@ -57,7 +63,9 @@ def measure_enamel(layers: Sequence[tuple[Layer, np.ndarray]]) -> np.ndarray:
     lit = seen[light >= np.quantile(light, LIT_QUANTILE)].mean(0)
     if len(seen) * PIXEL_M**2 < LEAST_TEETH_M2 or lit @ LUMINANCE < DIMMEST_TEETH:
         return ENAMEL
-    return (ENAMEL + OWN_TINT * (lit * (ENAMEL @ LUMINANCE) / (lit @ LUMINANCE) - ENAMEL)).clip(0, 1)
+    brightness = np.clip(UNSHADED * lit @ LUMINANCE, *BRIGHTNESS)
+    tint = (1 - OWN_TINT) * ENAMEL / (ENAMEL @ LUMINANCE) + OWN_TINT * lit / (lit @ LUMINANCE)
+    return (brightness * tint).clip(0, 1)
 
 
 def paint_teeth(places: np.ndarray, enamel: np.ndarray) -> np.ndarray:
@@ -67,5 +75,5 @@ def paint_teeth(places: np.ndarray, enamel: np.ndarray) -> np.ndarray:
     colours = enamel * (1 - 0.07 * off_centre**3 - 0.03 * height * np.array([0.6, 1, 1.8]))
     gap = smoothstep(0.88, 1.06, off_centre + 0.3 * smoothstep(0.2, 0, height) * off_centre**2)
     colours += GAP_DEPTH * gap * (GAP - colours)
-    colours += smoothstep(-0.04, 0.04, height - 1 + 0.38 * off_centre**2.5) * (GUM - colours)
+    colours += smoothstep(-0.04, 0.04, height - 1.1 + 0.2 * off_centre**2.5) * (GUM - colours)
     return colours * (1 - BACK_SHADE * smoothstep(*BACK_M, depth))

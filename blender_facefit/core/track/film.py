@@ -43,7 +43,7 @@ def write_film(path: Path, take: Take, performer: Performer, progress: Progress)
     if performer.layout and "colour" in maps:  # the sketch has the model's UVs
         back = UvLayout(performer.layout.target, performer.layout.source)
         maps["colour"] = resample(maps["colour"], texel_sources(back, len(maps["colour"]))[0])
-    sketch = Sketch(load_model(performer.model), performer.vertices, performer.hair, maps)
+    sketch = Sketch(load_model(performer.model), performer.vertices, performer.hair, maps, performer.smile)
     step = int(np.ceil(footage.rate / MOST_FRAMES_A_SECOND))
 
     def pair(frame: tuple[int, tuple[float, np.ndarray]]) -> av.VideoFrame:

@@ -24,6 +24,7 @@ from ..photos.video import Video
 from ..system.parallel import each
 from ..values.errors import FaceFitError
 from ..values.take import Likeness
+from .openings import eyes_showing, mouth_showing
 
 VIEW_PX, FACE_PX = 1920, 288
 MOMENTS, BATCH = 24, 4  # how many frames are surveyed before tracking, and how many at once
@@ -42,14 +43,17 @@ class FrameObservation:
     closer: np.ndarray  # landmarks from a window around the mouth; only their lip gap is reliable
     window: Window
     grey: np.ndarray  # the window's content
+    eyes_showing: np.ndarray
+    mouth_showing: float
 
     @staticmethod
     def of(pixels: np.ndarray, face: Face, landmarker: str) -> FrameObservation:
         window = face.window
         grey = look(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), window, FACE_PX)
         landmarks = with_irises(pixels, face.points, window.roll, [()])
+        closer = read_face(pixels, window.varied(*MOUTH_WINDOW), landmarker).points
         return FrameObservation(
-            landmarks, read_face(pixels, window.varied(*MOUTH_WINDOW), landmarker).points, window, grey
+            landmarks, closer, window, grey, eyes_showing(pixels, landmarks), mouth_showing(pixels, closer)
         )
 
 

@@ -16,7 +16,7 @@ from ..fit.terms.landmarks import bias_features
 from ..fit.terms.smile import smile_in, upright, usual_smile
 from ..geometry.camera import face_axes, view_direction
 from ..geometry.mesh import smoothstep
-from ..model import calibration, rig
+from ..model import calibration
 from ..model.morphable import JAW_KEY
 from ..values.landmarks import BROWS, COUNT, EYE_RINGS, INNER_LIPS, IRISES, NOSE_BASE, OUTER_LIPS
 from ..values.results import Pose
@@ -42,6 +42,10 @@ MISREAD_M = 0.004  # The further the net's gap for shut lips exceeds this, the l
 DWELLING, DWELL_M = (0.2, 0.35), 0.0004  # shares of the frames, with lips within this of one gap
 CLOSING_M = 0.0015  # The net follows a lid accurately once the gap is this much wider than shut.
 PARTING_M, OVERSTATED_M = 0.002, 0.0005  # the extra gap at which lips count as parted; the net's overestimate of it
+# The colours overrule the net. An eye shuts as what shows of it falls over these shares of what shows at rest, in views
+# with these cosines. The lips shut, from as far apart as this, as what shows between them falls over these shares.
+LIDS_COVER, LEAST_EYE, FRONTAL = (0.85, 0.3), 0.05, (0.85, 0.95)
+LIPS_MISREAD_M, ALL_LIP = 0.009, (0.25, 0.06)
 IRIS_ERROR_M = 0.0007  # the most by which the net misplaces an iris between its lids
 IRIS_SHOWS = (0.3, 0.7)  # shares of the eye's height at rest
 RIMS = np.r_[EYE_RINGS.ravel(), IRISES[:, 0], INNER_LIPS, OUTER_LIPS]
@@ -67,15 +71,16 @@ class FrameSolver:
         calm, poses, gaps = [observations[row] for row in rows], [placed[row] for row in rows], every_gap[rows]
         smile = np.array(np.median([smile_in(observation.landmarks) for observation in calm]))
         smiling = smoothstep(*SURE_SMILE, smile)
-        held = smile * smiling * usual_smile(head.model) / rig.key_gains(head.model)
+        held = smile * smiling * usual_smile(head.model)
         self._offsets = np.zeros((COUNT, 2))
         shut = min(_shut_lips(every_gap[:, 2], np.median(gaps[:, 2])), float(np.interp(smiling, (0, 1), SHUT_LIPS_M)))
         self._rest_gaps = np.r_[np.median(gaps[:, :2], 0), shut]
+        self._eyes_showing = np.median([observation.eyes_showing for observation in calm], 0)
         self._gap_noise = GAP_M + np.array([0, 0, max(shut - MISREAD_M, 0) / 2])
         # Someone who talks throughout has parted lips in the calmest frames too.
         jaw = (np.array(head.names) == JAW_KEY) / head.key_gaps[head.names.index(JAW_KEY), 2]
         for index, (observation, pose) in enumerate(zip(calm, poses)):
-            lacking = self._true_gaps(gaps[index])[2] - head.rest_gaps[2] - held @ head.key_gaps[:, 2]
+            lacking = self._true_gaps(observation, pose)[2] - head.rest_gaps[2] - held @ head.key_gaps[:, 2]
             pose = replace(pose, expression=held + jaw * max(lacking, 0))
             poses[index] = head.fit(pose, self._rough(observation, pose), 3, rigid=True)
         self._learn_skin(calm, poses)
@@ -127,20 +132,22 @@ class FrameSolver:
 
     def _rough(self, observation: FrameObservation, pose: Pose) -> Marks:
         """Return the net's landmarks, corrected for its bias on this face."""
-        gaps, trust = self._true_gaps(_gaps(observation, pose)), self._rig.in_view(pose.camera)
+        gaps, trust = self._true_gaps(observation, pose), self._rig.in_view(pose.camera)
         trust[IRISES] *= smoothstep(*IRIS_SHOWS, gaps[:2] / self._rig.rest_gaps[:2])[:, None]
         bias = np.tensordot(bias_features(pose.camera, 0), self._biases, 1)  # the bias common to all faces
         pixels = observation.landmarks[:, :2] - (self._offsets + bias) @ np.linalg.inv(face_axes(pose.camera)).T
         gains = np.tile(trust[:, None] / FIRST_M, 2)
         return Marks(np.arange(COUNT), pixels, gains, gaps, trust[UPPER].mean(1) / self._gap_noise)
 
-    def _true_gaps(self, read: np.ndarray) -> np.ndarray:
+    def _true_gaps(self, observation: FrameObservation, pose: Pose) -> np.ndarray:
         """Convert the net's gaps to the head's. The net never quite shuts eyes or lips, but reads open ones well."""
-        rest, (*eyes, lips) = self._rig.rest_gaps, self._rest_gaps
+        read, rest, (*eyes, lips) = _gaps(observation, pose), self._rig.rest_gaps, self._rest_gaps
         shut = np.minimum(SHUT_EYE_M, SHUT_EYE_SHARE * np.array(eyes))
         closing = (read[:2] - shut) / np.minimum(CLOSING_M, eyes - shut)
-        parted = max(read[2] - lips, 0)
-        lids = (rest[:2] + read[:2] - eyes).clip(0) * closing.clip(0, 1)
+        parted = max(read[2] - lips - LIPS_MISREAD_M * smoothstep(*ALL_LIP, np.array(observation.mouth_showing)), 0)
+        covered = smoothstep(*LIDS_COVER, (observation.eyes_showing + LEAST_EYE) / (self._eyes_showing + LEAST_EYE))
+        facing = smoothstep(*FRONTAL, view_direction(pose.camera)[2])
+        lids = (rest[:2] + read[:2] - eyes).clip(0) * closing.clip(0, 1) * (1 - facing * covered)
         own_share = np.clip(lips - rest[2] - OVERSTATED_M, -OVERSTATED_M, PARTING_M)
         return np.r_[lids, rest[2] + parted + own_share * smoothstep(0, PARTING_M, np.array(parted))]
 

@@ -23,13 +23,14 @@ from ..values.results import Pose
 # Standard deviations of a weight, chosen by eye. Many keys look alike from one side, and the plain one should win.
 SPREADS = {
     **dict.fromkeys(("jawOpen", "mouthSmile", "mouthPucker", "brow", "eyeBlink", "eyeLook"), 0.4),
-    **dict.fromkeys(("eyeWide", "mouthLowerDown", "mouthUpperUp", "mouthLeft", "mouthRight", "mouthFrown"), 0.15),
-    "mouthFunnel": 0.15,
+    **dict.fromkeys(("eyeWide", "mouthLowerDown", "mouthUpperUp", "mouthLeft", "mouthRight"), 0.25),
+    **dict.fromkeys(("mouthFunnel", "mouthFrown", "cheekSquint"), 0.15),
     "mouthClose": 0.25,
     "eyeSquint": 0.04,
 }
 OTHER_SPREAD = 0.08
-APART, OTHER_APART = {"eyeLook": 0.02, "browOuterUp": 0.25}, 0.1  # deviations of the difference between the sides
+# Standard deviations of the difference between the sides.
+APART, OTHER_APART = {"eyeLook": 0.04} | dict.fromkeys(("browOuterUp", "eyeBlink", "mouthSmile"), 0.25), 0.1
 OUTLIER_SIGMAS = 2.0
 KEY_ERROR = 0.1  # as a share of a landmark's move, since no face moves exactly as the keys do
 # The landmarks on either side of each gap: three across the right eye, the left eye and the mouth.
@@ -49,10 +50,12 @@ class Marks:
 
 
 class LandmarkRig:
-    def __init__(self, model: MorphableModel, neutral: np.ndarray) -> None:
+    def __init__(self, model: MorphableModel, neutral: np.ndarray, smile: np.ndarray | None = None) -> None:
         self.model, self.names = model, model.expression_names
         self.rest = model.landmarks.at(neutral, model.triangles).astype(float)
-        self.keys = model.landmarks.at(rig.shape_keys(model, neutral), model.triangles).astype(float)  # (E, 478, 3)
+        self.keys = model.landmarks.at(rig.shape_keys(model, neutral, smile), model.triangles).astype(
+            float
+        )  # (E, 478, 3)
         self._by_mark = np.ascontiguousarray(self.keys.transpose(1, 2, 0), np.float32)
         self._normals = unit(model.landmarks.at(vertex_normals(neutral, model.triangles), model.triangles))
         prior = shape_key_prior(model, by_name(model, SPREADS, OTHER_SPREAD), by_name(model, APART, OTHER_APART))

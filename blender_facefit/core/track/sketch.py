@@ -24,7 +24,12 @@ OPAQUE = 100  # A hair triangle with less alpha than this, out of 255, is left o
 
 class Sketch:
     def __init__(
-        self, model: MorphableModel, neutral: np.ndarray, hair: Hair | None, maps: Mapping[str, np.ndarray]
+        self,
+        model: MorphableModel,
+        neutral: np.ndarray,
+        hair: Hair | None,
+        maps: Mapping[str, np.ndarray],
+        smile: np.ndarray | None = None,
     ) -> None:
         """Prepare the head for drawing. `maps` are RGBA images by kind."""
         skin, strands = (
@@ -32,7 +37,7 @@ class Sketch:
             for kind in ("colour", "hair")
         )
         self._map = np.vstack([to_srgb(to_linear(skin[..., :3]) + SHEEN), strands[..., :3]])
-        self._rest, self._triangles, keys = neutral, model.triangles, rig.shape_keys(model, neutral)
+        self._rest, self._triangles, keys = neutral, model.triangles, rig.shape_keys(model, neutral, smile)
         texels, open_sky = _texels(model.triangle_uvs), cast_shadows(model, neutral).mean(1)
         if hair:
             corners = triangulate(hair.faces)

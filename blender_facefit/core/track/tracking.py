@@ -35,7 +35,10 @@ def track(path: Path, performer: Performer, progress: Progress) -> Take:
     """Track the face through a video. The performer is preferred to other people in it, but need not appear."""
     check_video(path)
     progress(0, f"Looking for the person in {path.name}")
-    landmark_rig, landmarker = LandmarkRig(load_model(performer.model), performer.vertices), performer.landmarker
+    landmark_rig, landmarker = (
+        LandmarkRig(load_model(performer.model), performer.vertices, performer.smile),
+        performer.landmarker,
+    )
     record = np.dtype(
         {
             "names": ["time", "turn", "place", "weights", "seen"],

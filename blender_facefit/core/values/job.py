@@ -62,6 +62,7 @@ class TextureSettings:
     best: bool = False  # project only the best-rated photo, whatever `photo` says
     iris_colour: tuple[float, float, float] | None = None  # linear RGB; None measures it from the photos
     hair_colour: tuple[float, float, float] | None = None
+    teeth_colour: tuple[float, float, float] | None = None
 
 
 @dataclass(frozen=True)

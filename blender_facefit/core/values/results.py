@@ -19,6 +19,7 @@ class Pose:
 
     camera: Camera
     expression: np.ndarray  # (E,) the weights of the head's shape keys, as `rig.posed` takes them
+    smile: np.ndarray | None = None  # the head's `Head.smile`, which is part of those keys
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,7 @@ class Head:
     advice: tuple[str, ...] = ()
     filled_in: tuple[str, ...] = ()  # the zones of the head that glasses or other things hid
     hair: Hair | None = None  # None for a bald head, and unless `Settings.hair` is "mesh"
+    smile: np.ndarray | None = None  # (V, 3) the person's correction to the smile keys, if a photo shows them smiling
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,7 @@ class Performer:
     likenesses: tuple[Likeness, ...]
     landmarker: str
     focal_mm: float | None  # the video's focal length, if the head was fitted to its frames
+    smile: np.ndarray | None = None  # as in `Head`
     hair: Hair | None = None  # This field and the next two are only for the preview.
     maps: dict[str, bytes] = field(default_factory=dict)  # as in `Delivery`
     layout: UvLayout | None = None  # set if the colour map was baked to the artist's UVs

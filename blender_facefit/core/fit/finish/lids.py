@@ -11,12 +11,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...geometry.camera import Camera, view_direction
-from ...model import calibration
-from ...model.morphable import MorphableModel
 from ...model.openings import move_eyes, move_lids
+from ...solve.state import State
 from ...values.landmarks import EYE_RINGS, IRISES
 from ...values.observation import Observation
-from ..terms.smile import smile_width
+from ..terms.smile import smile_width, usual_smile
 from .rims import Rims, openness
 from .warp import carried
 
@@ -38,19 +37,23 @@ def _warped(neutral: np.ndarray, marks: np.ndarray, moves: np.ndarray) -> np.nda
     return neutral + carried(neutral, marks, moves, [WARP_M])
 
 
-def fit_lids(model: MorphableModel, neutral: np.ndarray, views: Sequence[tuple[Observation, Camera]]) -> np.ndarray:
+def fit_lids(state: State, observations: Sequence[Observation]) -> np.ndarray:
     """Return the neutral head with its lids fitted to the photos. Blinks, smiles and side views get low weight."""
+    model, neutral, views = state.space.model, state.neutral, list(zip(observations, state.cameras))
     shown = [(seen, camera) for seen, camera in views if seen.landmarks is not None]
     if not shown:
         return neutral
     pinned = model.triangles[[pin.triangle for seen, _ in views for pin in seen.pins]]
     marks, offsets, weights = model.landmarks.at(neutral, model.triangles), [], []
+    narrowing = model.landmarks.at(np.tensordot(usual_smile(model), model.expressions, 1), model.triangles)[
+        EYE_RINGS, :2
+    ]
     for seen, camera in shown:
         rims, smile = Rims(seen, camera, marks), smile_width(seen)
         weight = rims.trust * _frontal(camera) * SMILING ** min(smile, 1)
         weight[np.c_[EYE_RINGS, IRISES]] *= openness(rims.heights)[:, None]
         moves = rims.offsets(marks) * [1, -1]
-        moves[EYE_RINGS] -= smile * calibration.read("smile_rest")["lids"]
+        moves[EYE_RINGS] -= smile * narrowing
         offsets.append(moves.clip(-FURTHEST_M, FURTHEST_M))
         weights.append(weight[:, None])
     sums, total = np.sum(np.multiply(offsets, weights), 0), np.sum(weights, 0)

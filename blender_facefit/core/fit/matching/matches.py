@@ -74,7 +74,7 @@ class Matches:
         return Reprojection(self.observed, loss=Cauchy(OUTLIER_SIGMAS * tolerance, weights))
 
 
-def _to_matches(state: State, pair: tuple[int, int], unwraps: Sequence[Unwrap], found: Flow) -> Matches:
+def to_matches(state: State, pair: tuple[int, int], unwraps: Sequence[Unwrap], found: Flow) -> Matches:
     model, chart = state.space.model, face_chart(state.space.model)
     columns, rows = found.texels.astype(int).T
     points, centres = chart.points[chart.rows[rows, columns]], np.c_[columns, rows] + 0.5
@@ -115,6 +115,6 @@ def match_searches(
     def matched(pair: tuple[int, int]) -> Matches | None:
         unwraps, descriptions = zip(*(prepared[view] for view in pair))
         found = matcher.match(descriptions[0], descriptions[1], reach)
-        return _to_matches(state, pair, unwraps, found) if found else None
+        return to_matches(state, pair, unwraps, found) if found else None
 
     return [partial(matched, pair) for pair in pairs]

@@ -13,7 +13,7 @@ from functools import lru_cache, partial
 import numpy as np
 
 from ...model.morphable import MorphableModel
-from .smile import usual_smile
+from .smile import smile_covariance, usual_smile
 
 # The expressions that landmarks tell reliably, and how much each one says that the rest of the face is moving too.
 RELIABLE = {
@@ -40,6 +40,7 @@ RESTLESS = {
 UNNOTICED = 0.1  # a weight this small is within the landmarks' errors
 NARROW_EYES = 0.5  # A blink weight this small may just be the shape of the eyes.
 FOLLOWING = 0.15  # how far the other blend shapes move along with a reliable one
+UNLIKE_STUDIO = 0.5  # the share of that which is added to the learned smiles' spread, since those were all posed
 SIDES_ALIKE = 0.85  # correlation between the left and right halves of an expression
 RARE = (*SIDEWAYS, "jawForward", "cheekPuff", "tongueOut")
 RARE_FOLLOWING = FOLLOWING / 4  # these seldom come with another expression
@@ -114,11 +115,14 @@ def expression_precision_root(model: MorphableModel, expression: np.ndarray | No
         )
     else:
         added = (expression.clip(0) if model.has_arkit_keys else expression) - smile * usual_smile(model)
-        spread = np.hypot(_spread(kinds, added, AT_REST, kinds.unnoticed), kinds.unit * kinds.following * smile)
+        unlearned = kinds.unit * kinds.following * smile * (UNLIKE_STUDIO if model.has_arkit_keys else 1)
+        spread = np.hypot(_spread(kinds, added, AT_REST, kinds.unnoticed), unlearned)
     each = np.arange(len(spread))
     correlation = np.eye(len(spread))
     correlation[each, kinds.twins] = np.where(kinds.twins == each, 1, SIDES_ALIKE)
-    return np.linalg.inv(np.linalg.cholesky(correlation)) / spread
+    return np.linalg.inv(
+        np.linalg.cholesky(correlation * np.outer(spread, spread) + smile**2 * smile_covariance(model))
+    )
 
 
 def likeness_weights(model: MorphableModel, expression: np.ndarray, usual: np.ndarray) -> np.ndarray:

@@ -17,7 +17,9 @@ from .smile import smile_width, usual_smile
 
 
 def shape_prior(state: State, stiffness: float) -> LinearTerm:
-    return gaussian_prior(state, state.shape_block, np.sqrt(stiffness) * np.eye(state.space.size))
+    """The coefficients of the shape and of the person's own smile are drawn from N(0, 1)."""
+    count = state.smile_block.stop
+    return gaussian_prior(state, slice(0, count), np.sqrt(stiffness) * np.eye(count))
 
 
 @dataclass

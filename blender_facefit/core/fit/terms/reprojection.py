@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from ...solve.solver import Cauchy, Jacobian, Term
+from ...solve.space import smile_columns
 from ...solve.state import PERSPECTIVE, SHIFT, State, projection_derivatives
 
 
@@ -65,8 +66,18 @@ def chain_rule(state: State, corners: np.ndarray, by_view: Mapping[int, tuple[np
     """The Jacobian of residuals, from their derivatives in each view by the (N, 3) corners and by the camera."""
     total = np.sum([by_corner for by_corner, _ in by_view.values()], axis=0)
     blocks, places = [_by_vertices(state, corners, total) @ state.space.basis], [state.shape_block]
+    model = state.space.model
+    if state.smile_size:
+        shown = [
+            by_corner * state.smile_weights[view][corners][:, None, :, None] for view, (by_corner, _) in by_view.items()
+        ]
+        blocks.append(_by_vertices(state, corners, np.sum(shown, axis=0)) @ smile_columns(model))
+        places = [slice(0, state.smile_block.stop)]
     for view, (by_corner, by_camera) in by_view.items():
-        by_deformation = _by_vertices(state, corners, by_corner) @ state.space.deformation_basis
+        by_vertex = _by_vertices(state, corners, by_corner)
+        by_deformation = by_vertex @ state.space.deformation_basis
+        if state.smile_size:
+            by_deformation[:, model.smile_keys] += by_vertex @ state.own_smile_columns
         blocks += [by_camera.reshape(len(by_deformation), -1), by_deformation]
         places += [state.lens_block(view), state.view_block(view)]
     return Jacobian(np.concatenate(blocks, 1, dtype=np.float32), tuple(places))

@@ -1,29 +1,23 @@
 """Smiles, as they were measured on people photographed both at rest and smiling.
 
-A fit alone can hardly tell a smile from a wide mouth, so its width is read from the landmarks first. Blend shapes also
-miss part of a real smile, and the fit puts that part into the identity, from where it is taken out afterwards.
+A fit alone can hardly tell a smile from a wide mouth, so its width is read from the landmarks first.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from functools import lru_cache
 
 import numpy as np
-from scipy.spatial import cKDTree
 
 from ...geometry.mesh import similarity, smoothstep
 from ...model import calibration
 from ...model.morphable import MorphableModel
-from ...solve.state import State
 from ...values.landmarks import NOSE_BASE
 from ...values.observation import Observation
 
-# Between these widths a smile comes to count: in one photo, and in all of them together.
-UNSURE, UNSURE_TOGETHER = (0.1, 0.35), (0.06, 0.16)
+UNSURE = (0.1, 0.35)  # Between these widths a smile comes to count.
 BROADEST = 1.2  # The linear estimate of a smile's width does not hold beyond this.
 MIMIC_NOISE_M = 0.002  # the noise of each landmark's move, when non-ARKit modes are fitted to a smile
-NOISE_M = 0.001  # the noise of each coordinate of the calibration's points
 LOWER_FACE_WEIGHT = 0.2  # the alignment weight of the landmarks below the nose, which a smile moves
 
 
@@ -56,12 +50,6 @@ def smile_width(observation: Observation) -> float:
     return float(np.clip(width, 0, BROADEST) * smoothstep(*UNSURE, np.array(width)))
 
 
-def all_smiling(observations: Iterable[Observation]) -> float:
-    """Return the confidence, 0 to 1, that every photo smiles. Several photos can reveal a fainter smile than one."""
-    widths = [smile_in(seen.landmarks) for seen in observations if seen.landmarks is not None] or [0]
-    return float(smoothstep(*UNSURE_TOGETHER, np.array(np.mean(widths) - np.std(widths))))
-
-
 @lru_cache(maxsize=2)
 def usual_smile(model: MorphableModel) -> np.ndarray:
     """Return the (E,) expression of a smile of width 1. Non-ARKit modes are fitted to its landmark displacements."""
@@ -73,17 +61,9 @@ def usual_smile(model: MorphableModel) -> np.ndarray:
     return np.linalg.solve(modes @ modes.T + MIMIC_NOISE_M**2 * np.eye(len(modes)), modes @ table["moves"].ravel())
 
 
-def relaxed(state: State, smiling: float) -> np.ndarray | None:
-    """Return the likeliest shape coefficients once the smile's leak into the shape is removed, or None for no change.
-
-    The leak hardly grows with the width: a faint smile goes wholly into the shape, and a broad one mostly does not.
-    """
-    if not smiling:
-        return None
-    table, size = calibration.read("smile_leak"), state.space.size
-    vertices = cKDTree(state.space.mean).query(table["points"])[1]
-    basis = state.space.basis.reshape(-1, 3, size)[vertices].reshape(-1, size).astype(float)
-    errors = smiling * table["errors"].reshape(-1, len(basis)).astype(float)
-    design = np.hstack([basis, errors[1:].T]) / NOISE_M
-    target = (basis @ state.shape - errors[0]) / NOISE_M
-    return np.linalg.solve(design.T @ design + np.eye(design.shape[1]), design.T @ target)[:size]
+@lru_cache(maxsize=2)
+def smile_covariance(model: MorphableModel) -> np.ndarray:
+    """Return the (E, E) covariance of the keys' weights about `usual_smile`. It is zero for non-ARKit modes."""
+    table = calibration.read("smile")
+    picks = (np.array(model.expression_names)[:, None] == table["names"]).astype(float)
+    return picks @ table["covariance"] @ picks.T

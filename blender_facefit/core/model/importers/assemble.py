@@ -11,8 +11,10 @@ from ...values.landmarks import IRISES, LOWER_LIP, UPPER_LIP
 from .. import calibration
 from ..morphable import MorphableModel, Part, SurfacePoints, mouth_opening
 from ..variation import typical_deviation
+from .blinks import unstretched_blinks
 from .regions import find_regions, find_segments
 from .registration import Warp, nearest_points, seen_landmarks, smooth_warp
+from .smiles import learned_smile
 from .source import Source, fit_sphere
 
 IRIS_RADIUS_M = 0.00585
@@ -71,7 +73,7 @@ def warp_to(source: Source) -> Warp:
 
 
 def assemble(name: str, source: Source, warp: Warp = np.asarray) -> MorphableModel:
-    surface = calibration.read("surface")
+    surface, (expressions, smile_modes) = calibration.read("surface"), learned_smile(source)
     landmarks = embed_landmarks(source, warp(surface["landmarks"]))
     marks = landmarks.at(source.mean, source.triangles)
     colours = _spread(warp(surface["points"]), surface["colours"].astype(np.float32), source.mean)
@@ -82,7 +84,7 @@ def assemble(name: str, source: Source, warp: Warp = np.asarray) -> MorphableMod
         name=name,
         mean=source.mean.astype(np.float32),
         identity=source.identity.astype(np.float32),
-        expressions=source.expressions.astype(np.float32),
+        expressions=expressions.astype(np.float32),
         expression_names=source.expression_names,
         faces=source.faces.astype(np.int32),
         uvs=source.uvs.astype(np.float32),
@@ -94,8 +96,10 @@ def assemble(name: str, source: Source, warp: Warp = np.asarray) -> MorphableMod
         threshold_deg=np.inf,
         colour_mean=colours[0],
         colour_modes=colours[1:],
+        smile_modes=smile_modes.astype(np.float32),
+        dentition=source.dentition,
     )
     thresholds = calibration.read("thresholds")
     # A model with no derived threshold of its own gets one in proportion to how much its random faces vary.
     threshold = thresholds[name] if name in thresholds else thresholds["ratio"] * typical_deviation(model)[-1]
-    return replace(model, threshold_deg=float(threshold))
+    return replace(model, expressions=unstretched_blinks(model), threshold_deg=float(threshold))

@@ -15,6 +15,9 @@ from .source import Rectangle, Source, fit_into, keep_faces, moved, read_vertice
 METRES_PER_UNIT = 0.01
 EYE_HEIGHT_M = 0.036
 IDENTITY_MODES = 100
+LOWER_LIP_RANGE = 1.6  # The kit's own key lowers the lip by only 6 mm, and a laugh bares more of the teeth.
+# The kit's mouthUpperUp wrinkles the nose too, which makes a smile a snarl. It is faded out over these heights.
+SNEER_CM = (0.6, -2.6)
 NEUTRAL = "generic_neutral_mesh"
 # Vertex ranges, from the kit's own documentation.
 FACE, BACK, MOUTH, SOCKETS = range(9409), range(9409, 11248), range(11248, 13294), range(13294, 14062)
@@ -44,6 +47,11 @@ def _arkit_name(name: str) -> str:
     return re.sub("_L$", "Left", re.sub("_R$", "Right", name))
 
 
+def gums(source: Source) -> np.ndarray:
+    """Return the (V,) mask of the gums in `read_source`'s mesh, where they count as the lining of the mouth."""
+    return (source.parts == Part.MOUTH) & (np.arange(len(source.parts)) >= GUMS.start)
+
+
 def read_source() -> Source:
     shapes = {}
     for name, content in assets.ict_files():
@@ -58,6 +66,9 @@ def read_source() -> Source:
     for name in sorted(shapes):
         if not name.startswith(("Pupil", "cheekRaiser")):  # ARKit has neither
             expressions[_arkit_name(name)] += shapes[name] - mean
+    for side in ("Left", "Right"):
+        expressions[f"mouthLowerDown{side}"] *= LOWER_LIP_RANGE
+        expressions[f"mouthUpperUp{side}"] *= smoothstep(*SNEER_CM, mean[:, 1:2])
     # The kit has no tongueOut: stretch the tongue forwards from its root. Centimetres.
     expressions["tongueOut"][TONGUE] = smoothstep(4, 9, mean[TONGUE, 2:]) * np.array([0, -0.3, 3.2])
 

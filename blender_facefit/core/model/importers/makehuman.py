@@ -13,8 +13,8 @@ from scipy import sparse
 
 from ...geometry.mesh import vertex_areas, vertex_normals
 from ...system import assets
-from ..calibration import DATA
-from ..morphable import Part
+from ..calibration import DATA, in_metres
+from ..morphable import Dentition, Part
 from .registration import nearest_points
 from .source import (
     Rectangle,
@@ -30,7 +30,8 @@ from .source import (
     with_eyeballs,
 )
 
-PRIOR_FILE = DATA / "makehuman_prior.npz"
+PRIOR_FILE, EXPRESSIONS_FILE = DATA / "makehuman_prior.npz", DATA / "makehuman_expressions.npz"
+TEETH_FILE = DATA / "makehuman_teeth.npz"
 BASE_MESH = "anny/data/mpfb2/3dobjs/base.obj"
 TARGETS = re.compile(
     r"anny/data/mpfb2/targets/"
@@ -39,7 +40,6 @@ TARGETS = re.compile(
 )
 EXPRESSIONS = re.compile(r"anny/data/faceunits01/targets/faceunits/\w+\.target")
 METRES_PER_UNIT = 0.1
-UPPER_TEETH_SHIFT = np.array([0, -0.0055, 0.002])  # metres: to the line of the lips, so that a smile shows them
 NECK_RINGS = 4
 NECK_SLOPE = 0.35
 # In the base mesh's units:
@@ -162,13 +162,19 @@ def refined(cage: Source) -> Source:
     return with_eyeballs(subdivide(cage))
 
 
-def read_source() -> Source:
+def registered_head() -> Source:
+    """The head with its learned mean and identity modes, and with MakeHuman's own expressions."""
     cage = read_cage()
     with np.load(PRIOR_FILE) as prior:
         fields = dictionary(cage, prior["bump_vertices"], prior["bump_widths"])
         mean, identity = cage.mean + np.tensordot(prior["mean"], fields, 1), np.tensordot(prior["modes"], fields, 1)
         head = refined(replace(cage, mean=mean, identity=identity))
-        mean = head.mean + prior["correction"]
-    jaw = np.linalg.norm(head.expressions[head.expression_names.index("jawOpen")], axis=1)
-    mean[(head.parts == Part.TEETH) & (jaw < 0.002)] += UPPER_TEETH_SHIFT
-    return replace(head, mean=mean)
+        return replace(head, mean=head.mean + prior["correction"])
+
+
+def read_source() -> Source:
+    head = registered_head()
+    with np.load(EXPRESSIONS_FILE) as transferred, np.load(TEETH_FILE) as teeth:
+        head.mean[head.parts == Part.TEETH] = teeth["bands"]
+        dentition = Dentition(*(teeth[name] for name in ("vertices", "faces", "uvs", "lower", "band_places")))
+        return replace(head, expressions=in_metres(transferred["moves"]), dentition=dentition)

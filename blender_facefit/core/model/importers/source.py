@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from ...geometry.mesh import triangulate, unit
-from ..morphable import Part
+from ..morphable import Dentition, Part
 
 Rectangle = tuple[float, float, float, float]  # left, bottom, right, top in UV space
 UV_MARGIN = 0.006
@@ -28,6 +28,7 @@ class Source:
     faces: np.ndarray
     uvs: np.ndarray
     parts: np.ndarray
+    dentition: Dentition | None = None
 
     @property
     def triangles(self) -> np.ndarray:
