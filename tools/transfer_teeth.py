@@ -22,7 +22,10 @@ from blender_facefit.core.model.importers.source import Source
 from blender_facefit.core.model.morphable import Part
 
 ARCH_CENTRE_M = 0.058  # the z about which angles around the arch are measured
-GUMS_RECEDE_M = 0.001  # The kit's crowns are short, and would bare the gums in most smiles.
+GUMS_RECEDE_M = 0.002  # The kit's crowns are short, and would bare the gums in most smiles.
+# Light diffuses through real enamel, which softens the gaps between teeth. So this share of each hollow is filled, down
+# to this depth.
+FILLED, HOLLOW_M = 0.65, 0.002
 GUMS_END_M = 0.055  # Behind this z, the gums of the two jaws join the throat.
 TEETH_A_SIDE = 7  # The wisdom teeth are left out.
 CROWN_M, ROOT_M, GUMS_M = 0.0105, 0.0135, 0.018  # from the biting edge: a crown, and where the roots and gums are cut
@@ -30,7 +33,7 @@ CROWN_M, ROOT_M, GUMS_M = 0.0105, 0.0135, 0.018  # from the biting edge: a crown
 ROW_HEIGHTS_M = np.array([0.0135, 0.009, 0.0045, 0.0012, 0.0045, 0.009, 0.0135])
 # Where its columns lie, in teeth from the midline. Each gap between two teeth has one, and the incisors have the most.
 COLUMN_COUNTS = np.r_[np.arange(6) / 3, np.arange(4, 2 * TEETH_A_SIDE + 1) / 2]
-INSET_M, SLICE_M = 0.0012, 0.0016  # how far a band lies inside the teeth; the half thickness of a measured slice
+INSET_M, SLICE_M = 0.0006, 0.0016  # how far a band lies inside the teeth; the half thickness of a measured slice
 # A tooth reads the texture only between these heights, and the gums at the last.
 ENAMEL_M, GUM_M = (0.0013, 0.0098), 0.013
 
@@ -91,7 +94,7 @@ def _band(scans: Source, arch: Arch) -> tuple[np.ndarray, np.ndarray, np.ndarray
         slices = [radius[np.abs(height - min(wanted, ROW_HEIGHTS_M[1])) < SLICE_M] for _, radius, height in teeth]
         outer, inner = (np.array([extreme(radii) for radii in slices]) for extreme in (np.max, np.min))
         middle, side = (outer + inner) / 2, np.sign(len(ROW_HEIGHTS_M) // 2 - row)
-        radii = middle + side * ((outer - inner) / 2 - INSET_M * (1 + (wanted > ROW_HEIGHTS_M[2]))).clip(1e-4)
+        radii = middle + side * ((outer - inner) / 2 - INSET_M * (1 + 3 * (wanted > ROW_HEIGHTS_M[2]))).clip(1e-4)
         radii = np.polynomial.Polynomial.fit(spans.mean(1) ** 2, radii, 3)(angles.clip(*spans.mean(1)[[0, -1]]) ** 2)
         y = arch.edge(angles**2) + arch.up * wanted
         rows.append(np.c_[radii * np.sin(angles), y, ARCH_CENTRE_M + radii * np.cos(angles)])
@@ -111,8 +114,11 @@ def main() -> None:
         places[grid, 0], places[grid, 1] = counts, ROW_HEIGHTS_M[:, None] / CROWN_M
         own = np.isin(np.arange(len(kept)), np.concatenate(arch.teeth)) | gums & (lower == (up < 0))
         scans.mean[own & gums, 1] += up * GUMS_RECEDE_M
-        angle, _, height = arch.cylindrical(scans.mean[own])
+        angle, radius, height = arch.cylindrical(scans.mean[own])
         kept[own] = (height < np.where(gums[own], GUMS_M, ROOT_M)) & (scans.mean[own, 2] > GUMS_END_M)
+        if_flat = np.interp(angle, angles, _polar(bands[grid[2]])[1] + INSET_M)
+        fill = FILLED * (if_flat - radius).clip(0, HOLLOW_M) * ~gums[own]
+        scans.mean[own] += fill[:, None] * np.c_[np.sin(angle), 0 * angle, np.cos(angle)]
         outside = RegularGridInterpolator((ROW_HEIGHTS_M[3::-1], angles), vertex_uvs[grid[3::-1]])
         uvs[own] = outside((np.where(gums[own], GUM_M, height.clip(*ENAMEL_M)), angle.clip(angles[0], angles[-1])))
     faces = scans.faces[kept[scans.faces].sum(1, where=scans.faces >= 0) > 2]

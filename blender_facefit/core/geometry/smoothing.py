@@ -55,3 +55,7 @@ class SmoothMesh:
         weights = weights[..., None]
         sums = self.blur(np.concatenate([values * weights, weights], -1), reach)
         return sums[..., :-1] / (sums[..., -1:] + doubt)
+
+    def relax(self, goals: np.ndarray, reach: np.ndarray) -> np.ndarray:
+        """Smooth (V, C) `goals` with a separate smoothing length, `reach`, at each vertex."""
+        return self._solver(reach.astype(float) ** -2)(goals)

@@ -13,6 +13,7 @@ from .resample import reduced
 WIDEST = 32000  # OpenCV cannot remap a wider image.
 LOG_OFFSET = 12  # keeps noise down in the dark
 LOGARITHM = np.log(np.arange(256, dtype=np.float32) + LOG_OFFSET)  # a look-up table by uint8 level
+CHROMA_GAIN = 3  # Shading changes the brightness of skin and lips, and hardly their hue.
 
 
 def matte(red: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -27,6 +28,12 @@ def sample(image: np.ndarray, pixels: np.ndarray, border: int = cv2.BORDER_REPLI
         return cv2.remap(image, grid, None, cv2.INTER_LINEAR, borderMode=border)  # type: ignore[call-overload]
     rows = (sample(image, pixels[None, start : start + WIDEST], border)[0] for start in range(0, len(pixels), WIDEST))
     return np.concatenate([np.zeros((0, *image.shape[2:]), image.dtype), *rows])
+
+
+def shade_and_hues(image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """Return a uint8 image's log brightness and two log hues at these (..., 2) pixels."""
+    red, green, blue = LOGARITHM[sample(image, pixels.reshape(-1, 2))].T
+    return np.c_[green, CHROMA_GAIN * (red - green), CHROMA_GAIN * (green - blue) / 2].reshape(*pixels.shape[:-1], 3)
 
 
 def _placed(pixels: np.ndarray, origin: np.ndarray, scales: Iterable[float]) -> np.ndarray:

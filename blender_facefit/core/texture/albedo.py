@@ -29,17 +29,17 @@ from .surface import Surface
 # against blue, and magenta against green. Pigment darkens skin and blood reddens it, where highlights lighten it.
 LEAST_STRAY = np.array(
     [
-        [0.01, 0.0, 0.03, 0.01],
-        [0.015, 0.0, 0.05, 0.01],
-        [0.02, 0.005, 0.08, 0.02],
-        [0.03, 0.02, 0.1, 0.03],
-        [0.1, 0.1, 0.15, 0.05],
-        [0.3, 0.3, 0.2, 0.1],
+        [0.005, 0.0, 0.03, 0.01],
+        [0.005, 0.0, 0.05, 0.01],
+        [0.006, 0.002, 0.08, 0.02],
+        [0.01, 0.006, 0.1, 0.03],
+        [0.03, 0.03, 0.15, 0.05],
+        [0.1, 0.1, 0.2, 0.1],
     ],
     np.float32,
 )
 STRAY_BY_BAND = (0.1, 0.25, 0.6, 1, 1, 1)  # Stray light is smooth, so little of it reaches the fine bands.
-HIGHLIGHT = 0.1  # the further k of what is both lighter and whiter (Shafer's dichromatic model)
+HIGHLIGHT = 0.06  # the further k of what is both lighter and whiter (Shafer's dichromatic model)
 STRAY_SHADING = 0.1  # Lightness carries the likeness, so its k is only this times the square of the hues'.
 SYMMETRY = (0, 0.5, 0.9, 0.9, 0.9, 0.9)  # by band: how far agreement between the two sides rules out light
 MOST_CONTRAST = np.array([4, 2, 2], np.float32)  # by channel: the person's s is at most this multiple of the prior's
@@ -161,9 +161,10 @@ def separate(surface: Surface, prior: SkinPrior, blend: Blend, keep_light: bool)
         # Hair thins out beyond its label, and must not be lightened into skin there.
         hair = smoothstep(0, HAIR_MARGIN, cv2.stackBlur(cover.hair + cover.beard + cover.brows / 2, HAIR_MARGIN_BOX))
         own[..., 0] -= hair * blend.trust * (own[..., 0] - seen[..., 0]).clip(0)
-        # Brows and lips follow only the broad light beside them.
+        # Brows and lips follow only the broad light beside them. Skin shows through brows, so they take its hue too.
         gain = times(own - seen, bare)
         gain[..., 0] += beside.clip(-MOST_BESIDE, MOST_BESIDE) * (cover.brows + cover.lips)
+        gain[..., 1:] += times((own - seen)[..., 1:].clip(-MOST_BESIDE, MOST_BESIDE), cover.brows)
         # A pixel that needs a large gain was too dark or too bright to hold any detail.
         detail /= 1 + ((gain * gain) @ np.full(3, LARGE_GAIN**-2, np.float32)) ** 2
 

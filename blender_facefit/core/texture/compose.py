@@ -24,7 +24,7 @@ from .fill import Fill
 from .layer import Layer
 from .photos import Blend
 from .surface import Surface
-from .teeth import measure_enamel, mouth_occlusion, paint_teeth, tooth_places
+from .teeth import find_front_teeth, measure_enamel, mouth_occlusion, paint_teeth, tooth_places, upper_fronts
 from .tiles import Tile, by_tiles
 
 # The lid margins' colours are factors on the skin's: the upper lies under the lashes, and the lower is pink.
@@ -76,6 +76,7 @@ def complete(
     centres = eye_centres(model, surface.vertices) if surface.has_eyeballs else np.empty((0, 3))
     eyes = measure_eyes(blend.in_colour(), blend.tone)
     enamel = measure_enamel(blend.in_colour()) if enamel is None else enamel
+    front_teeth, fronts = find_front_teeth(blend.in_colour()), atlas.shares(upper_fronts(model, surface.normals))
     if iris is not None:
         eyes = replace(eyes[0], rings=np.tile(iris, (3, 1))), replace(eyes[1], rings=np.tile(iris, (3, 1)))
     upper, lower = (
@@ -114,6 +115,8 @@ def complete(
                 colours[mask] = 255 * paint_eye(eye, here[box] - centre, ring - centre)[mask[box]]
         if (mask := parts == Part.TEETH).any():
             colours[mask] = 255 * paint_teeth(tile.enlarge(teeth)[mask], enamel)
+            if front_teeth:
+                colours[mask] *= 1 + (tile.enlarge(fronts)[mask] * (front_teeth.at(here[mask]) - 1))[:, None]
         return colours
 
     return by_tiles(paint, len(photos) // len(own), 3, progress)

@@ -18,6 +18,7 @@ from .surface import Surface
 SMILING_M = (0.001, 0.005)  # how far the corners of the mouth have risen
 GRAIN_M, FOLD_M = 0.0004, 0.005  # Detail between these sizes is a fold's shadow or its lit ridge.
 FOLDS_REMOVED, RIDGES_REMOVED = 0.8, 0.5  # These are below 1 because a neutral face keeps a trace of its folds.
+CREASE = (0.13, 0.3)  # the log darkness over which a fold becomes a crease
 MOUTH_CORNERS = [61, 291]
 
 
@@ -33,4 +34,6 @@ def unfold(surface: Surface, layer: Layer) -> Layer:
     depth = sample(broad - cv2.GaussianBlur(logs, (0, 0), GRAIN_M / PIXEL_M), layer.pixels)
     removed = np.where(depth @ LUMINANCE > 0, np.float32(FOLDS_REMOVED), np.float32(RIDGES_REMOVED))
     removed *= smiling * surface.atlas.shares(surface.folds) * layer.share(Label.SKIN) ** 2 * (layer.trust > 0)
-    return layer.brightened(times(depth, removed))
+    # A sharp crease is finer than the gain's cells, so it is filled in afresh.
+    creases = smoothstep(*CREASE, cv2.dilate(removed * (depth @ LUMINANCE), np.ones((3, 3))))
+    return layer.brightened(times(depth, removed)).doubted(1 - creases)

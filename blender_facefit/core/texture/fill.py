@@ -38,6 +38,7 @@ HAIR_STANDS_M = 0.009  # the hair's height above the skull
 COVERED = (0.1, 0.4)  # As hair covers this much of a zone's visible part, it comes to cover the unseen part too.
 BESIDE_SEEN = 0.2  # Where this much of the surroundings is seen, they and the zone have an equal say in the coverage.
 RAGGED, RAGGED_M = 0.05, 0.0008  # the noise in the coverage at a hairline, and its scale
+LIP_REDNESS, LIP_DOUBT = (-0.1, 0.1), 0.02  # The reddest lip nearby counts, since the label takes in some skin.
 BROW_EDGE = (0.3, 0.8)  # A guessed brow fades in over this range of the prior's probability.
 BROW_RISES, BROW_RISE_SCALE = np.arange(-7, 8, dtype=np.float32), 12  # in the brow map's pixels, which are millimetres
 BROW_DENSITY, BROW_CONTRAST, BROW_DARKER = 0.8, 0.12, 0.25  # The last two are in log colour.
@@ -173,7 +174,10 @@ def make_fill(surface: Surface, prior: SkinPrior, blend: Blend, albedo: Albedo, 
         blend.cover.lips, GLOSSY_QUANTILE, tone + (prior.lips @ LUMINANCE if blend.is_monochrome else prior.lips)
     )
     inner = np.maximum(model.regions["lips"], np.maximum(model.parts == Part.MOUTH, surface.rims) * surface.near_lips)
-    lay(np.tile(usual, (len(inner), 1)), atlas.shares(inner), albedo.grain)
+    shown, known = gathered(surface, seen, (blend.trust * blend.cover.lips) ** 2)
+    redness = smoothstep(*LIP_REDNESS, (shown - usual) @ [1, -1, 0])
+    lips = usual + surface.average(shown - usual, known * redness, NEAR_M, LIP_DOUBT)
+    lay(lips, atlas.shares(smoothstep(0.2, 0.7, inner)), albedo.grain)
 
     brows = _brows(prior, blend)
     usual = np.minimum((tone + (BROWN if hair is None else hair[:3])) / 2, tone - BROW_DARKER)
@@ -197,6 +201,6 @@ def make_fill(surface: Surface, prior: SkinPrior, blend: Blend, albedo: Albedo, 
         lay(logs, smoothstep(*HAIRLINE, atlas.spread(scalp) + ragged), hair[3])
         covered = np.maximum(covered, smoothstep(*HAIRLINE, scalp))
     # Where the photos show the cell, only its finest detail can be missing.
-    roots += times(exp(albedo.skin / 2) - roots, blend.trust * albedo.bare)
+    roots += times(exp(albedo.skin / 2) - roots, blend.trust * albedo.bare * (1 - atlas.shares(inner)))
     combed = np.maximum(atlas.shares(covered) * straightness(surface, [layer.shot for layer in blend.layers]), brows)
     return Fill(roots**2, contrast, covered.clip(0, 1), combed, brows)

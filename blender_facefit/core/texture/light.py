@@ -71,7 +71,7 @@ def remove_shading(surface: Surface, layer: Layer, logs: np.ndarray, trust: np.n
     shading = surface.blur(fit_shading(surface, transfer, logs, trust, tone), NEAR_M)
     hollows = (surface.blur(shading, FAR_M) - shading).clip(0)
     shading += np.maximum((1 - FOLD_SHADING) * surface.model.regions["face"], surface.near_lips)[:, None] * hollows
-    hair = cv2.blur(layer.share(Label.HAIR, Label.BEARD), (5, 5))
+    hair = cv2.blur(layer.share(Label.HAIR, Label.BEARD, Label.BROWS), (5, 5))
     gain = times(atlas.spread(-shading), 1 - (1 - HAIR_SHADING) * hair)
     # Brightening is capped: a pixel that is already bright was not in shadow, whatever the fitted lights predict.
     room = (tone @ LUMINANCE + HEADROOM - logarithm(cv2.blur(layer.seen @ LUMINANCE, (3, 3)))).clip(0)

@@ -118,7 +118,7 @@ def blend_photos(
     own_tones = np.array([tones.skin_tone(surface, layer.shot, *seen) for layer, seen in zip(layers, samples)])
     tone = tones.common_tone(surface, layers, own_tones)
     if not (keep_light or all(layer.shot.is_monochrome for layer in layers)):
-        tone = tones.without_cast(tone)
+        tone = tones.without_cast(tone, tones.cast_on_whites(layers, list(np.exp(tone - own_tones))))
 
     exposures = list(np.exp(tone - own_tones))
 

@@ -3,26 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
+from ..geometry.camera import Camera, view_direction
 from ..geometry.mesh import smoothstep
 from ..imaging.lighting import LUMINANCE
+from ..imaging.picture import sample
 from ..model.morphable import MorphableModel, Part
+from ..model.teeth import jaws
 from ..values.landmarks import INNER_LIPS
 from ..values.observation import Label
 from .layer import Layer
 from .shot import PIXEL_M
 
-ENAMEL, GUM, GAP = np.array([0.93, 0.89, 0.83]), np.array([0.78, 0.47, 0.46]), np.array([0.3, 0.2, 0.16])
-GAP_DEPTH, BACK_SHADE, BACK_M = 0.3, 0.4, (0.012, 0.045)  # darkening between teeth, and towards the throat
+ENAMEL, GUM, GAP = np.array([0.93, 0.89, 0.83]), np.array([0.88, 0.56, 0.55]), np.array([0.3, 0.2, 0.16])
+GAP_DEPTH, BACK_SHADE, BACK_M = 0.25, 0.4, (0.022, 0.05)  # darkening between teeth, and towards the throat
 # The light that is left in the mouth's corners and in the throat, as factors on sRGB. It falls over these shares of
 # the way to a corner, and over these depths behind the lips.
-CORNER_LIGHT, CORNERS, THROAT_LIGHT, THROAT_M = 0.42, (0.5, 0.9), 0.25, (0.008, 0.06)
+CORNER_LIGHT, CORNERS, THROAT_LIGHT, THROAT_M = 0.72, (0.5, 0.9), 0.25, (0.008, 0.06)
 INNER_LIP_M = (0.003, 0.0005)  # distances from the line between the lips, over which skin comes to lie inside
 LIT_QUANTILE, DIMMEST_TEETH, LEAST_TEETH_M2 = 0.75, 0.5, 6e-5  # A darker or smaller opening shows no teeth.
 # A renderer adds the lips' shadow and the red that they bounce, so part of each is taken out of the measured colour.
-OWN_TINT, UNSHADED, BRIGHTNESS = 0.8, 1.15, (0.8, 0.97)
+OWN_TINT, UNSHADED, BRIGHTNESS = 0.9, 1.2, (0.85, 0.97)
+FRONTAL, TOOTH_PIXEL_M, BROAD_M = 0.8, 0.00025, 0.003  # the least cosine of a view; the blur that leaves only the light
+FROM_LIPS_M, RATIOS = (0.0002, 0.0012), (0.6, 1.05)
+REDDER, DARK = (1.2, 1.08), 0.1  # What is this much redder than the teeth is lip or gum. DARK keeps down the noise.
 
 
 def tooth_places(model: MorphableModel, vertices: np.ndarray) -> np.ndarray:
@@ -66,6 +74,46 @@ def measure_enamel(layers: Sequence[tuple[Layer, np.ndarray]]) -> np.ndarray:
     brightness = np.clip(UNSHADED * lit @ LUMINANCE, *BRIGHTNESS)
     tint = (1 - OWN_TINT) * ENAMEL / (ENAMEL @ LUMINANCE) + OWN_TINT * lit / (lit @ LUMINANCE)
     return (brightness * tint).clip(0, 1)
+
+
+@dataclass(frozen=True)
+class FrontTeeth:
+    """The look of the upper front teeth in one photo, such as their edges, gaps and stains."""
+
+    camera: Camera
+    ratios: np.ndarray  # (h, w) of each pixel's brightness to that of the teeth around it; 1 outside the lips
+
+    def at(self, points: np.ndarray) -> np.ndarray:
+        return sample(self.ratios, self.camera.project(points))
+
+
+def find_front_teeth(layers: Sequence[tuple[Layer, np.ndarray]]) -> FrontTeeth | None:
+    """Return the teeth of the frontal photo that shows the most of them, if one shows enough."""
+    shots = [layer.shot for layer, _ in layers if view_direction(layer.shot.camera)[2] > FRONTAL]
+    openings = [(shot, shot.landmarks[INNER_LIPS]) for shot in shots if shot.landmarks is not None]
+    areas = [cv2.contourArea(lips.astype(np.float32)) * PIXEL_M**2 for _, lips in openings]
+    if max(areas, default=0) < 2 * LEAST_TEETH_M2:
+        return None
+    shot, lips = openings[np.argmax(areas)]
+    low, zoom = lips.min(0) - 2, PIXEL_M / TOOTH_PIXEL_M
+    width, height = np.ceil((lips.max(0) + 2 - low) * zoom).astype(int)
+    grid = low + (np.dstack(np.meshgrid(np.arange(width), np.arange(height))) + 0.5) / zoom
+    colours = sample(shot.observation.crop.pixels, shot.in_crop(grid)) / np.float32(255)
+    inside = cv2.fillPoly(np.zeros((height, width), np.uint8), [((lips - low) * zoom).astype(np.int32)], (1,))
+    inside = smoothstep(*FROM_LIPS_M, cv2.distanceTransform(inside, cv2.DIST_L2, 3) * np.float32(TOOTH_PIXEL_M))
+    # The light falls off towards the corners, so each pixel is compared with the brightest teeth near it.
+    weights = (inside * colours[..., 1] ** 6)[..., None]
+    sums, total = (cv2.GaussianBlur(each, (0, 0), BROAD_M / TOOTH_PIXEL_M) for each in (colours * weights, weights))
+    usual = (sums + 1e-9) / (total[..., None] + 1e-9)
+    inside *= smoothstep(0.7 * DIMMEST_TEETH, DIMMEST_TEETH, usual @ LUMINANCE)
+    ratios = (colours + DARK) / (usual + DARK)
+    inside *= smoothstep(*REDDER, cv2.dilate(ratios[..., 0] / ratios[..., 1], np.ones((3, 3))))
+    return FrontTeeth(shot.camera.cropped(low, zoom), 1 + inside * ((ratios @ LUMINANCE).clip(*RATIOS) - 1))
+
+
+def upper_fronts(model: MorphableModel, normals: np.ndarray) -> np.ndarray:
+    """Return (V,) weights of the upper teeth's outer sides, which no expression moves."""
+    return np.isin(np.arange(len(normals)), jaws(model)[0]) * smoothstep(-0.2, 0.2, normals[:, 2])
 
 
 def paint_teeth(places: np.ndarray, enamel: np.ndarray) -> np.ndarray:

@@ -8,11 +8,14 @@ import numpy as np
 
 from ..geometry.mesh import smoothstep, unit
 from ..geometry.smoothing import FAR_M, NEAR_M
-from ..imaging.colour import GAMMA, median, typical_skin
+from ..imaging.colour import GAMMA, logarithm, median, typical_skin
 from ..imaging.lighting import LUMINANCE
+from ..values.observation import Label
+from .eyes import WHITE
 from .layer import Layer, gathered
-from .shot import Shot
+from .shot import PIXEL_M, Shot
 from .surface import Surface
+from .teeth import ENAMEL
 
 # A hue is (log(red / green), log(green / blue)). These are any skin's hue in white light, and its spread in photos.
 SKIN_HUE, SKIN_HUE_SPREAD = np.array([0.27, 0.16]), np.array([0.13, 0.12])
@@ -21,9 +24,11 @@ SKIN_HUE, SKIN_HUE_SPREAD = np.array([0.27, 0.16]), np.array([0.13, 0.12])
 PALEST_HUE, WARMEST_HUE, WARMER_WHEN_DARK = np.array([0.1, 0.03]), np.array([0.24, 0.16]), np.array([0.16, 0.09])
 LEAST_BLOOD = 0.05  # The first hue exceeds the second by this much in any skin. Less than that is green light.
 CAST_KEPT = 0.35  # This fraction of the excess is kept, since some skin does lie beyond the limits.
+WHITEST, LEAST_WHITE_M2 = 0.9, 1e-4  # the quantile above which a pixel of the teeth or eyes is white; their least area
+WHITES_DOUBT = 0.03  # Teeth and eyes vary by this much in log(red / blue).
 BRIGHTEST = np.log(0.97)  # A tone whose strongest channel is brighter would leave the texture no room for detail.
 AMBIENT, LAMP_RISE = 0.35, 0.35  # Portrait light is this share of ambient light, and a lamp this far above the camera.
-LIT_SIDE, SIDE_SHOWN = 0.45, (0.02, 0.12)  # the brighter side's say, which fades in with its share of the visible skin
+LIT_SIDE, SIDE_SHOWN = 0.15, (0.02, 0.12)  # the brighter side's say, which fades in with its share of the visible skin
 OTHER_SKIN = 0.25  # its weight, relative to the cheeks
 OTHER_EXPOSURE = 0.5  # A photo whose log tone is this far from the median counts half.
 MONOCHROME_VOTE = 1e-6
@@ -56,12 +61,28 @@ def common_tone(surface: Surface, layers: Sequence[Layer], tones: np.ndarray) ->
     return np.average(tones, axis=0, weights=weights / (1 + (apart / OTHER_EXPOSURE) ** 2)).astype(np.float32)
 
 
-def without_cast(tone: np.ndarray) -> np.ndarray:
-    """Remove a colour cast and overexposure by pulling the tone towards the range of real skin."""
+def cast_on_whites(layers: Sequence[Layer], exposures: Sequence[np.ndarray]) -> np.ndarray | None:
+    """Return the (2,) hue that the light adds to the teeth or the eyes, whichever is less warm, or None if neither
+    shows."""
+    casts = []
+    for label, usual in ((Label.TEETH, ENAMEL), (Label.EYES, WHITE)):
+        seen = np.concatenate([one.shot.image[one.shot.shows(label)] * gain for one, gain in zip(layers, exposures)])
+        if len(seen) * PIXEL_M**2 > LEAST_WHITE_M2:
+            whitest = seen[seen[:, 2] >= np.quantile(seen[:, 2], WHITEST)].mean(0)
+            casts.append(-np.diff(logarithm(whitest / usual)))
+    return min(casts, key=sum, default=None)
+
+
+def without_cast(tone: np.ndarray, on_whites: np.ndarray | None = None) -> np.ndarray:
+    """Remove a colour cast and overexposure by pulling the tone towards the range of real skin. Warmth that is not also
+    `on_whites` is the skin's own, or the camera's saturation. Taking that out would turn teeth and grey hair blue."""
     hue, light = -np.diff(tone), float(tone @ LUMINANCE)
     likely = hue.clip(PALEST_HUE, WARMEST_HUE - WARMER_WHEN_DARK * light)
     likely += np.array([0.5, -0.5]) * max(LEAST_BLOOD - (likely[0] - likely[1]), 0)
-    logs = np.r_[0, -np.cumsum(likely + CAST_KEPT * (hue - likely))]
+    cast = (1 - CAST_KEPT) * (hue - likely)
+    if on_whites is not None and cast.sum() > 0:
+        cast *= np.clip((on_whites.sum() + WHITES_DOUBT) / cast.sum(), 0, 1)
+    logs = np.r_[0, -np.cumsum(hue - cast)]
     logs += light - logs @ LUMINANCE
     return (logs - max(logs.max() - BRIGHTEST, 0)).astype(np.float32)
 

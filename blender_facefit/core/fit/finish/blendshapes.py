@@ -23,6 +23,7 @@ from .rims import Rims, openness
 GAP_M, EDGE_M, IRIS_M = 0.0003, 0.0009, 0.0003  # for a lid or lip gap, a point on a lid or lip, and a pupil
 ELSEWHERE_M = 0.006  # ties every other landmark to its position in the joint fit
 SHUT_LIPS_M = (0.0008, 0.002)  # gaps between which lips come to count as parted
+ROLL_M = 0.0004  # Parted lips bulge past their landmarks, which narrows the gap that shows by this much.
 # These are standard deviations of a weight's change: for common keys, for other keys, and between the two sides.
 USUAL = {"eyeBlink": 0.2} | dict.fromkeys(("eye", "mouthSmile", "mouthUpperUp", "mouthLowerDown"), 0.4)
 USUAL |= dict.fromkeys(("mouthRoll", "mouthShrug", "mouthStretch", "mouthFunnel"), 0.12)
@@ -70,7 +71,7 @@ class BlendshapeSolver:
 
         goal, lips = gaps(rims.places), slice(LIDS.shape[1], None)
         shut = gaps(rims.project(self._marks))[lips]
-        goal[lips] = shut + np.interp(goal[lips].max(), SHUT_LIPS_M, [0, 1]) * (goal[lips] - shut)
+        goal[lips] = shut + np.interp(goal[lips].max(), SHUT_LIPS_M, [0, 1]) * (goal[lips] + ROLL_M - shut)
         sure = GAP_WEIGHTS * np.minimum(rims.trust[UPPER], rims.trust[LOWER]) / GAP_M
         by_key = np.c_[(slopes * weights[:, None]).reshape(len(start), -1), gaps(slopes) * sure]
         misses = np.r_[((wanted - now) * weights[:, None]).ravel(), (goal - gaps(now)) * sure]
