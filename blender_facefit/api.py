@@ -16,7 +16,7 @@ import numpy as np
 from .blender import events, job_runner, jobs, project
 from .blender.animation import takes
 from .blender.animation.take_state import why_no_arkit_keys
-from .blender.character import body, expressions, hair, head, heat, lashes, shape, studio, teeth
+from .blender.character import attachment, body, expressions, hair, head, heat, lashes, shape, studio, teeth
 from .blender.export.exporters import export_head
 from .blender.photos import gallery, masks, pins
 from .blender.project import Entry, Person, schema, stored
@@ -116,6 +116,11 @@ def set_body(person: Person, kind: str) -> bpy.types.Object | None:
     else:
         body.choose(person, kind)
     return body.of(person.head)
+
+
+def attach(person: Person, armature: bpy.types.Object, bone: str = "") -> None:
+    """Put the head on your own body's armature. `bone` is its head bone, if that has no usual name."""
+    attachment.attach(person, armature, bone)
 
 
 def add_pin(photo: Entry, at: Pixel, to: Pixel | None = None) -> int:

@@ -38,6 +38,7 @@ from .hair.mesh import make_mesh
 from .hair.sheet import Piece, Sheet
 from .merge.grade import best_for_texture
 from .merge.ranking import merge, prepare_merge
+from .model.hair_bones import find_chains
 from .model.library import load_model
 from .model.morphable import MorphableModel
 from .model.rig import model_pose
@@ -339,8 +340,9 @@ def complete_head(
         else grow_hair(model, head.vertices, shaping, head.poses, step, settings.hairstyle)
     )
     if sheets and settings.hair != "painted":
-        groom = make_groom(sheets) if settings.hair == "curves" else None
-        head = replace(head, hair=replace(make_mesh(sheets), style=settings.hairstyle, groom=groom))
+        mesh, groom = make_mesh(sheets), make_groom(sheets) if settings.hair == "curves" else None
+        chains = find_chains(model, head.vertices, mesh.vertices, mesh.roots)
+        head = replace(head, hair=replace(mesh, style=settings.hairstyle, groom=groom, chains=chains))
     return whole, head, sheets
 
 

@@ -308,7 +308,7 @@ def test_a_gltf_has_each_materials_index_of_refraction(head, tmp_path, suffix):
     export_head(head, tmp_path / f"h.{suffix}")
     tree = Document(tmp_path / f"h.{suffix}").tree
     iors = {material["name"]: material["extensions"]["KHR_materials_ior"]["ior"] for material in tree["materials"]}
-    assert iors == {"Head Skin": 1.36, "Head Eyes": 1.38, "Head Mouth": 1.15, "Head Lashes": 1.2, "Head Teeth": 1.4}
+    assert iors == {"Head Skin": 1.36, "Head Eyes": 1.38, "Head Mouth": 1.15, "Head Lashes": 1.2, "Head Teeth": 1.35}
     assert "KHR_materials_ior" in tree["extensionsUsed"]
 
 

@@ -11,6 +11,7 @@ from blender_facefit import api
 from blender_facefit.blender import jobs, objects
 from blender_facefit.blender.character import groom, hair, head
 from blender_facefit.blender.export import belongings
+from blender_facefit.blender.export.gltf import Document
 from blender_facefit.core.export.encode import delivery
 from blender_facefit.core.pipeline import reconstruct
 from blender_facefit.core.values.hairstyle import Hairstyle
@@ -68,9 +69,27 @@ def test_untouched_curves_are_grown_again_and_combed_ones_only_follow_the_skin(p
     thing.data.position_data[5].vector.x += 0.01
     combed = points(thing)
     assert np.abs(points(give(person, groomed)) - combed).max() < 1e-5
-    assert thing not in belongings.of(person.head) and thing.name in " ".join(belongings.losses([person.head]))
+    assert thing not in belongings.of(person.head)
     api.rebuild_hair(person)
     assert thing.hide_render and np.abs(points(groom.of(person.head)) - first).max() < 1e-4
+
+
+def test_an_exports_cards_follow_the_combing_and_the_scenes_do_not(person, groomed, give, tmp_path):
+    def exported():
+        api.export(person, tmp_path / "h.glb")
+        file = Document(tmp_path / "h.glb")
+        (part,) = next(mesh for mesh in file.tree["meshes"] if mesh["name"].endswith("Hair"))["primitives"]
+        return file.read(part["attributes"]["POSITION"])
+
+    thing, length = give(person, groomed), groomed.groom.points.shape[1]
+    before, cards = exported(), head.rest_positions(hair.of(person.head))
+    blown = np.linspace(0, 0.03, length)[np.arange(len(thing.data.points)) % length, None] * [0, 1, 0]
+    objects.write(thing.data.position_data, "vector", points(thing) + blown)
+    moves = exported() - before
+    assert moves[before[:, 1] < -0.05].mean(0) == pytest.approx([0, 0, -0.025], abs=0.005)
+    assert (head.rest_positions(hair.of(person.head)) == cards).all() and "cards" not in person.notice
+    thing.data.remove_curves(indices=[0])
+    assert np.abs(exported() - before).max() < 1e-6 and thing.name in person.notice
 
 
 def test_a_fit_without_curves_hides_them_and_deleted_ones_stay_deleted(person, result, groomed, give):

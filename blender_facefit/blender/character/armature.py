@@ -7,7 +7,7 @@ there, which preserves the artist's edits. Skin weights are written only once.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import bpy
 import numpy as np
@@ -63,25 +63,28 @@ def add(head: bpy.types.Object, model: MorphableModel) -> None:
     if EYE_BONES[0] in ends:
         _aim_eyes(head, rig, frame)
         _drop_warps(head)
-    bind(head, head, model, lambda: skeleton_of(model).weights)
+    bind(head, head, lambda: named(model, skeleton_of(model).weights))
 
 
-def bind(
-    thing: bpy.types.Object, head: bpy.types.Object, model: MorphableModel, weights: Callable[[], np.ndarray]
-) -> None:
-    """Skin a mesh to the head's rig with (J, N) weights. This happens only once, so the artist's changes stay."""
+def named(model: MorphableModel, weights: np.ndarray) -> dict[str, np.ndarray]:
+    """Return the rows of (J, N) skin weights by their bones' names."""
+    return dict(zip(skeleton_of(model).names, weights))
+
+
+def bind(thing: bpy.types.Object, head: bpy.types.Object, weights: Callable[[], Mapping[str, np.ndarray]]) -> None:
+    """Skin a mesh to the head's rig. This happens only once, so the artist's changes stay."""
     if not (rig := rig_of(head)) or bones.skins(thing) or BOUND in thing.data:
         return
     with objects.editable(thing):
-        write_weights(thing, model, weights())
+        write_weights(thing, weights())
     thing.data[BOUND] = True
     thing.modifiers.new("Rig", "ARMATURE").object = rig
     thing.modifiers.move(len(thing.modifiers) - 1, 0)  # It goes before the artist's modifiers, such as a subdivision.
 
 
-def write_weights(thing: bpy.types.Object, model: MorphableModel, weights: np.ndarray) -> None:
+def write_weights(thing: bpy.types.Object, weights: Mapping[str, np.ndarray]) -> None:
     """Add a vertex group for each bone."""
-    for name, values in zip(skeleton_of(model).names, weights):
+    for name, values in weights.items():
         bones.set_aside(thing, name)
         bones.set_weights(thing.vertex_groups.new(name=name), values)
 

@@ -28,6 +28,7 @@ MAP_UV, LOCK, ROOT_UV = "hair_map_uv", "lock_shape", "surface_uv_coordinate"  # 
 STRANDS, SHOWN, RADIUS_M = 28, 0.1, 0.00009  # the strands for each guide, their share in the viewport, and their radius
 CLUMP, FRIZZ_M = 0.45, 0.0004
 CURL_TURNS = 3  # The Curl group's frequency is in units of this many turns in a metre.
+CARRIERS, SOFTNESS_M = 6, 0.004  # the guide points that carry a card's vertex, by inverse squared distance
 SHADER = {"Roughness": 0.35, "Radial Roughness": 0.6, "Random Roughness": 0.2}
 
 KIND = followers.Follower("Hair Curves", "facefit_hair_curves", GROWN)
@@ -89,6 +90,28 @@ def following(owner: bpy.types.Object) -> Iterator[None]:
     _place(thing, points + moves.repeat(np.diff(offsets), 0), untouched)
 
 
+def combing(owner: bpy.types.Object, thing: bpy.types.Object, grown: str, points: np.ndarray) -> np.ndarray:
+    """Return how far the artist's combing carries these (N, 3) points of the hair's mesh, in the core's space. Each
+    goes with the guide points that were nearest to it."""
+    guides = schema.read_hair(grown)[0].groom
+    assert guides
+    to_core = np.array(head.frame(owner).inverted() @ thing.matrix_parent_inverse @ thing.matrix_basis)
+    combed = objects.to_core(_points(thing) @ to_core[:3, :3].T + to_core[:3, 3]).reshape(guides.points.shape)
+    moves = combed - guides.points
+    moves = (moves - moves[:, :1]).reshape(-1, 3)  # The roots have only followed the skin, as the mesh has.
+    tree = _tree(guides.points.reshape(-1, 3))
+    rows, gaps = np.array([[hit[1:] for hit in tree.find_n(point, CARRIERS)] for point in points.tolist()]).T
+    pulls = (gaps + SOFTNESS_M) ** -2
+    return np.einsum("kn,knc->nc", pulls / pulls.sum(0), moves[rows.astype(int)]).astype(np.float32)
+
+
+def is_combable(thing: bpy.types.Object, grown: str) -> bool:
+    """Whether the curves are still this record's guides, point for point."""
+    guides = schema.read_hair(grown)[0].groom if grown else None
+    is_own = thing.data.get(GROWN) == records.digest(grown.encode())
+    return bool(guides and is_own and len(thing.data.points) == guides.points[..., 0].size)
+
+
 def _points(thing: bpy.types.Object) -> np.ndarray:
     return objects.read_vectors(thing.data.position_data, "vector")
 
@@ -110,11 +133,16 @@ def _place(thing: bpy.types.Object, points: np.ndarray, seal: bool) -> None:
         thing.data[SEAL] = _digest(thing)
 
 
-def _nearest(vertices: np.ndarray, points: np.ndarray) -> list[int]:
+def _tree(vertices: np.ndarray) -> KDTree:
     tree = KDTree(len(vertices))
     for row, vertex in enumerate(vertices.tolist()):
         tree.insert(vertex, row)
     tree.balance()
+    return tree
+
+
+def _nearest(vertices: np.ndarray, points: np.ndarray) -> list[int]:
+    tree = _tree(vertices)
     return [tree.find(point)[1] for point in points.tolist()]
 
 

@@ -10,13 +10,13 @@ import bpy
 import numpy as np
 from mathutils import Matrix
 
-from ...core.model import skeleton
+from ...core.model import hair_bones
 from ...core.model.morphable import MorphableModel
 from ...core.values.expressions import VISEMES
 from .. import objects
 from ..aside import aside
 from ..project import schema
-from . import armature, binding, bones, edits, followers, groom, head, materials, sharing
+from . import armature, binding, bones, edits, followers, groom, hair_rig, head, materials, sharing
 
 TOPOLOGY = "facefit_topology"  # a mesh property: the digest of the topology that the hair was grown with
 TAKEN_OFF = "facefit_taken_off"  # an object property, set while the head is meant to have no hair mesh
@@ -40,7 +40,7 @@ def is_grown_from(thing: bpy.types.Object, grown: str) -> bool:
 
 def prepare(model: MorphableModel, grown: str) -> Iterator[None]:
     """Fill the hair's binding and weight caches in short steps, so that adding it later does not stall the UI."""
-    if grown:
+    if grown and not bpy.app.background:
         yield from binding.prepare(model, grown)
         yield from aside(_weights, model, grown)
 
@@ -57,7 +57,8 @@ def bind(owner: bpy.types.Object, model: MorphableModel, grown: str) -> None:
     """Skin the hair to the head's rig, if it still has the topology of this record."""
     thing = KIND.of(owner)
     if thing and grown and armature.BOUND not in thing.data and followers.fits(thing, grown):
-        armature.bind(thing, owner, model, lambda: _weights(model, grown))
+        armature.bind(thing, owner, lambda: _weights(model, grown))
+        hair_rig.place(owner, schema.read_hair(grown)[0].chains)
 
 
 def dress(thing: bpy.types.Object, image: bpy.types.Image | None) -> None:
@@ -93,9 +94,9 @@ def following(owner: bpy.types.Object, model: MorphableModel, before: str, after
 
 
 @lru_cache(maxsize=2)
-def _weights(model: MorphableModel, grown: str) -> np.ndarray:
+def _weights(model: MorphableModel, grown: str) -> dict[str, np.ndarray]:
     hair, scalp = schema.read_hair(grown)
-    return skeleton.carried(model, scalp, hair.vertices, hair.roots)
+    return hair_bones.skin_weights(model, scalp, hair.vertices, hair.roots, hair.chains)
 
 
 def _grow(owner: bpy.types.Object, model: MorphableModel, grown: str, thing: bpy.types.Object) -> None:
@@ -106,7 +107,8 @@ def _grow(owner: bpy.types.Object, model: MorphableModel, grown: str, thing: bpy
     mesh[TOPOLOGY] = followers.bound_topology(grown)
     _follow(owner, model, grown, thing, move=True)
     if armature.BOUND in mesh:
-        armature.write_weights(thing, model, _weights(model, grown))
+        armature.write_weights(thing, _weights(model, grown))
+        hair_rig.place(owner, hair.chains)
 
 
 def _follow(owner: bpy.types.Object, model: MorphableModel, bound: str, thing: bpy.types.Object, move: bool) -> None:
@@ -140,7 +142,7 @@ def _is_edited(thing: bpy.types.Object, owner: bpy.types.Object, model: Morphabl
         return True
     if np.abs(objects.read_uvs(mesh.uv_layers[0]) - schema.read_hair(grown)[0].uvs.reshape(-1, 2)).max() > SAME_UV:
         return True
-    names = skeleton.skeleton_of(model).names if armature.BOUND in mesh else ()
-    if tuple(thing.vertex_groups.keys()) != names:
+    weights = _weights(model, grown) if armature.BOUND in mesh else {}
+    if list(thing.vertex_groups.keys()) != list(weights):
         return True
-    return bool(names and np.abs(bones.read_weights(thing) - _weights(model, grown)).max() > 1 / bones.WEIGHT_LEVELS)
+    return bool(weights and np.abs(bones.read_weights(thing) - [*weights.values()]).max() > 1 / bones.WEIGHT_LEVELS)

@@ -38,7 +38,7 @@ def add(owner: bpy.types.Object, model: MorphableModel) -> None:
 def bind(owner: bpy.types.Object, model: MorphableModel) -> None:
     """Skin the lashes to the head's rig."""
     if (thing := of(owner)) and armature.BOUND not in thing.data and is_intact(thing):
-        armature.bind(thing, owner, model, lambda: lashes.weights(model))
+        armature.bind(thing, owner, lambda: armature.named(model, lashes.weights(model)))
 
 
 def following(owner: bpy.types.Object, model: MorphableModel) -> AbstractContextManager[None]:

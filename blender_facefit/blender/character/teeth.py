@@ -42,9 +42,8 @@ def bind(owner: bpy.types.Object, model: MorphableModel) -> None:
     if (thing := of(owner)) and model.dentition and armature.BOUND not in thing.data and is_intact(thing, model):
         bones, lower = skeleton_of(model), model.dentition.lower
         upper_weights = bones.weights[:, teeth.jaws(model)[0][:1]]
-        armature.bind(
-            thing, owner, model, lambda: np.where(lower, np.array(bones.names)[:, None] == JAW, upper_weights)
-        )
+        weights = np.where(lower, np.array(bones.names)[:, None] == JAW, upper_weights)
+        armature.bind(thing, owner, partial(armature.named, model, weights))
 
 
 def following(owner: bpy.types.Object, model: MorphableModel) -> AbstractContextManager[None]:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from bpy.types import Object
 
 from .. import project
-from ..character import bones, companions, groom, hair
+from ..character import bones, companions, groom, hair, head
 
 SHAPES = {"MESH", "CURVE", "SURFACE", "FONT", "META", "CURVES"}  # each of these is exported as a mesh
 WITHOUT_FACES = {"GPENCIL", "GREASEPENCIL", "POINTCLOUD", "VOLUME"}
@@ -41,10 +41,21 @@ def skin_of(thing: Object, owner: Object) -> Object | None:
     return min(armatures, key=lambda each: each == owner.get(project.RIG), default=None)
 
 
+def comb_cards(owner: Object, proxies: Mapping[Object, Object]) -> Iterator[str]:
+    """Bend the cards' proxy as the artist has combed the curves that it stands in for, or yield a note on why not."""
+    person, curves, cards = project.person_with(owner), groom.of(owner), hair.of(owner)
+    if not (person and curves and cards and groom.is_edited(curves)):
+        return
+    if not groom.is_combable(curves, person.hair_shape):
+        yield f"The cards cannot follow your changes to {curves.name}. Delete the cards to export the curves themselves"
+        return
+    placed = head.frame(cards)
+    moves = groom.combing(owner, curves, person.hair_shape, head.sculpted(proxies[cards], placed))
+    head.displace(proxies[cards], placed, moves, {})
+
+
 def losses(things: Sequence[Object]) -> Iterator[str]:
     """A note for the artist on each thing that the scene shows and the file will lack."""
-    if (curves := groom.of(things[0])) and curves not in things and groom.is_edited(curves):
-        yield f"The file has the hair's cards, without your grooming of {curves.name}. Delete the cards to export it"
     for thing in things:
         if len({modifier.object for modifier in bones.skins(thing)} & set(things)) > 1:
             kept = skin_of(thing, things[0])

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from pathlib import Path
 
 import bpy
@@ -46,6 +47,7 @@ def on_disk(
     # All the maps end up in one folder, where Windows and macOS ignore case.
     taken = {bpy.path.basename(image.filepath).casefold() for image in images - unsaved}
     see_through = {node.image for node in nodes if node.outputs["Alpha"].is_linked}
+    scratch = lru_cache(maxsize=1)(partial(np.empty, dtype=np.float32))  # Fresh pages cost more than filling them does.
     with ExitStack() as undo:
         for image in sorted(unsaved, key=lambda image: image.name_full):
             # A map that the artist has painted may have more colours than a palette holds.
@@ -55,7 +57,7 @@ def on_disk(
             while path.exists() or path.name.casefold() in taken:
                 path = path.with_stem(f"{path.stem}_")
             was_loaded = image.has_data
-            _write(image, path, packed, rebase if image in changed else None, is_normal=image in normals)
+            _write(image, path, packed, rebase if image in changed else None, scratch, is_normal=image in normals)
             copy = bpy.data.images.load(str(path))
             undo.callback(bpy.data.images.remove, copy)
             if image.colorspace_settings.is_data or not image.is_float:  # linear floats were saved as sRGB
@@ -68,6 +70,7 @@ def on_disk(
                     node.image = copy
                     if packing and image.get(textures.KIND) == "roughness":
                         undo.enter_context(_from_green(node))
+        scratch.cache_clear()
         yield
 
 
@@ -99,13 +102,19 @@ def _is_normal_map(node: bpy.types.Node) -> bool:
 
 
 def _write(
-    image: bpy.types.Image, path: Path, packing: Packing | None, change: Change | None, *, is_normal: bool
+    image: bpy.types.Image,
+    path: Path,
+    packing: Packing | None,
+    change: Change | None,
+    scratch: Callable[[tuple[int, ...]], np.ndarray],
+    *,
+    is_normal: bool,
 ) -> None:
     """Save a copy, since saving the image itself would clear the mark that says the artist has painted on it."""
     if not (packing or change or image.is_dirty) and image.packed_file.data.startswith(b"\x89PNG"):
         path.write_bytes(image.packed_file.data)
         return
-    pixels = np.empty((*image.size[:][::-1], 4), np.float32)
+    pixels = scratch((*image.size[:][::-1], 4))
     image.pixels.foreach_get(pixels.ravel())
     side = packing.sides.get(image.get(textures.KIND)) if packing else None
     while side and max(pixels.shape) > side and not any(length % 2 for length in pixels.shape):

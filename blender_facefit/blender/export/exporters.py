@@ -13,7 +13,6 @@ import bpy
 from ...core.export.lod.normals import rebased
 from ...core.export.staging import check_room
 from ...core.system.atomic import move, scratch_folder
-from ...core.system.parallel import release_memory
 from ...core.values.errors import FaceFitError
 from ...core.values.job import DENSITIES
 from .. import objects, project
@@ -171,6 +170,7 @@ def _write_draft(
                 stack.enter_context(objects.editable(thing))
             made, more_notes = stack.enter_context(proxies.made_for(things, frames))
             shown = {thing: proxy.thing for thing, proxy in made.items()}
+            notes += belongings.comb_cards(obj, shown)
             meshes, lod_notes = lod.coarse_meshes(obj, level, shown, lash_sides=2 if ribbons else 1)
             rebase = None
             if obj in meshes:
@@ -181,7 +181,6 @@ def _write_draft(
                 export_meshes.add_back_faces(shown[ribbons].data)
             packing = export_maps.PACKINGS[level] if draft.suffix == ".glb" else None
             stack.enter_context(export_maps.on_disk(list(shown.values()), maps, draft.stem, packing, rebase))
-            release_memory()  # of the maps' pixels
             per_metre = FBX_PER_METRE if exporter == _fbx else 1
             chosen = stack.enter_context(proxies.posed(made, frames, per_metre=per_metre, for_gltf=exporter == _gltf))
             stack.enter_context(bpy.context.temp_override(selected_objects=chosen))  # also outside a local view

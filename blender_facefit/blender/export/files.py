@@ -10,7 +10,6 @@ from pathlib import Path
 import bpy
 
 from ...core.export.staging import check_room
-from ...core.system.parallel import release_memory
 from ...core.values.delivery import Delivery, StandIn
 from ...core.values.errors import FaceFitError
 from .. import events, project, results
@@ -59,7 +58,6 @@ def save_scene(person: project.Person, folder: Path, formats: Sequence[str], hom
     Returns what the exports have to say, such as what a format could not hold."""
     earlier = person.notice.splitlines()
     for suffix in formats:
-        release_memory()
         path = folder / f"head.{suffix}"
         if suffix != "blend":
             exporters.export_head(person.head, path)

@@ -16,6 +16,7 @@ from urllib.parse import unquote
 import numpy as np
 
 from ...core.geometry.mesh import unit
+from ...core.system.parallel import each
 
 LEAST_TURN = np.radians(1)  # a normal that a morph target turns less is left out of its sparse accessor
 DEFAULT_IOR, IOR = 1.5, "KHR_materials_ior"
@@ -148,13 +149,18 @@ def _add_morph_normals(document: Document, primitives: list[dict[str, Any]]) -> 
     sums = _vertex_sums(at_rest, triangles, len(rest))
     # Adding the change, and not the new normal itself, keeps any custom normals.
     custom = normals - unit(sums)
-    for targets in zip(*(part["targets"] for part in primitives)):
+
+    def turns(targets: tuple[dict[str, int], ...]) -> np.ndarray:
         moves = joined([target["POSITION"] for target in targets])[firsts]
         moved = np.flatnonzero(moves.any(1)[triangles].any(1))
         differences = _weighted_normals(rest + moves, triangles[moved]) - at_rest[moved]
         turned = unit(sums + _vertex_sums(differences, triangles[moved], len(rest)))
         changes = unit(turned + custom) - normals
         changes[np.einsum("vc,vc->v", changes, changes) < LEAST_TURN**2] = 0
+        return changes
+
+    morphs = list(zip(*(part["targets"] for part in primitives)))
+    for targets, changes in zip(morphs, each(turns, morphs)):
         for target, rows in zip(targets, np.split(changes[welded], starts[1:-1])):
             target["NORMAL"] = document.add_sparse(rows)
 

@@ -14,6 +14,7 @@ from typing import Any
 import bpy
 
 from ...core.body.humanoid import SIDES
+from ...core.model.hair_bones import CHAINS, bone_names
 from ...core.values.avatar import USERS, USES, AvatarTerms
 from ...core.values.expressions import ARKIT_NAMES, PRESETS, VISEMES
 from .. import project
@@ -22,6 +23,9 @@ from ..project import Person
 from .gltf import Document
 
 EXTENSION, LICENCE = "VRMC_vrm", "https://vrm.dev/licenses/1.0/"
+SPRINGS, SPRING = "VRMC_springBone", {"stiffness": 1.2, "dragForce": 0.6, "hitRadius": 0.005}
+# Each capsule runs from one joint to another, and has a radius in metres.
+COLLIDERS = (("Neck", "Head", 0.045), *((f"{side}Shoulder", f"{side}Arm", 0.04) for side in SIDES))
 GAZE_DEG = (30, 20)  # how far the eyes turn sideways, and up or down
 # VRM's name for each of Mixamo's bones. The jaw is left out, since players that are given one let it hang open.
 TRUNK = {"Hips": "hips", "Spine": "spine", "Spine1": "chest", "Spine2": "upperChest", "Neck": "neck", "Head": "head"}
@@ -96,8 +100,33 @@ def complete(path: Path, person: Person) -> None:
             "custom": {name: _expression({name: 1}, targets) for name in ARKIT_NAMES},
         },
     }
-    tree["extensionsUsed"] = sorted({EXTENSION, *tree.get("extensionsUsed", ())})
+    if springs := _springs(nodes, joints):
+        tree["extensions"][SPRINGS] = springs
+    tree["extensionsUsed"] = sorted({*tree["extensions"], *tree.get("extensionsUsed", ())})
     document.save()
+
+
+def _springs(nodes: list[dict[str, Any]], joints: Mapping[str, int]) -> dict[str, Any] | None:
+    """Return the spring bones of long hair, with capsules that keep it out of the neck and the shoulders."""
+    chains = [names for names in map(bone_names, range(len(CHAINS))) if joints.keys() >= set(names)]
+    if not chains:
+        return None
+    capsules = [
+        {
+            "node": joints[bone],
+            "shape": {"capsule": {"offset": [0, 0, 0], "radius": radius, "tail": nodes[joints[end]]["translation"]}},
+        }
+        for bone, end, radius in COLLIDERS
+    ]
+    return {
+        "specVersion": "1.0",
+        "colliders": capsules,
+        "colliderGroups": [{"name": "Body", "colliders": list(range(len(capsules)))}],
+        "springs": [
+            {"name": names[0], "joints": [{"node": joints[name], **SPRING} for name in names], "colliderGroups": [0]}
+            for names in chains
+        ],
+    }
 
 
 def _meta(person: Person) -> dict[str, Any]:

@@ -6,7 +6,7 @@ Every key is spelled out here, so the core's classes can change freely. To chang
 
 from __future__ import annotations
 
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -86,6 +86,7 @@ def write_hair(hair: Hair, scalp: np.ndarray) -> str:
         | {key: values.astype(np.int32) for key, values in integers.items()}
         | {"style": np.array(astuple(hair.style))}
         | ({f"guide_{key}": values for key, values in vars(hair.groom).items()} if hair.groom else {})
+        | ({} if hair.chains is None else {"chains": hair.chains})
     )
 
 
@@ -96,8 +97,8 @@ def read_hair(text: str) -> tuple[Hair, np.ndarray]:
     groom = (
         Groom(record["guide_points"], record["guide_uvs"], record["guide_locks"]) if "guide_points" in record else None
     )
-    hair = Hair(record["vertices"], record["faces"], record["uvs"], record["ids"], record["roots"], style, groom)
-    return hair, record["scalp"]
+    mesh = Hair(record["vertices"], record["faces"], record["uvs"], record["ids"], record["roots"])
+    return replace(mesh, style=style, groom=groom, chains=record.get("chains")), record["scalp"]
 
 
 def write_binding(points: np.ndarray, skin: np.ndarray, topology: str) -> str:

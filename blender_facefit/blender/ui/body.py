@@ -9,7 +9,7 @@ from bpy.props import EnumProperty
 from .. import project
 from ..project import Person
 from ..project.properties import BODY_KINDS
-from .base import JobAction
+from .base import Action, JobAction
 from .widgets import Panel, paragraph
 
 if TYPE_CHECKING:
@@ -48,6 +48,25 @@ class FACEFIT_OT_set_body(JobAction):
         viewport.face_person(area, person)
 
 
+class FACEFIT_OT_attach(Action):
+    """Put the head on the neck of the selected armature, whose clips then move it"""
+
+    bl_idname, bl_label = "facefit.attach", "Attach to Armature"
+
+    @classmethod
+    def why_not(cls, context: bpy.types.Context, person: Person | None) -> str:
+        theirs = context.active_object
+        return project.why_no_head(person) or (
+            "" if theirs and theirs.type == "ARMATURE" else "Select your body's armature"
+        )
+
+    def act(self, context: bpy.types.Context, person: Person) -> None:
+        from ... import api
+
+        bone = context.active_pose_bone  # In Pose Mode, the artist can point at a head bone with an unusual name.
+        api.attach(person, context.active_object, bone.name if bone else "")
+
+
 class FACEFIT_PT_body(Panel):
     bl_label, step, needs_head = "Body", "BODY", True
 
@@ -58,6 +77,9 @@ class FACEFIT_PT_body(Panel):
             row.operator("facefit.set_body", text=label, depress=person.body == kind).kind = kind
         if person.body == "head":
             paragraph(layout, project.why_no_body(person) or "A body is always clothed, and has a humanoid skeleton.")
+            layout.separator()
+            paragraph(layout, "Or select a body's armature of your own:")
+            layout.operator("facefit.attach", icon="ARMATURE_DATA")
             return
         paragraph(layout, "These start as guesses. Set what you know.")
         column = layout.column(align=True)
@@ -69,4 +91,4 @@ class FACEFIT_PT_body(Panel):
         column.prop(person.figure, "trousers_colour")
 
 
-CLASSES = (FACEFIT_OT_set_body, FACEFIT_PT_body)
+CLASSES = (FACEFIT_OT_set_body, FACEFIT_OT_attach, FACEFIT_PT_body)

@@ -16,9 +16,9 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
 from ..geometry.mesh import smoothstep, triangulate, unit, vertex_normals
-from ..model.importers.makehuman import NECK_RINGS, NECK_TILE
 from ..model.importers.source import Source, fit_into, subdivide
 from ..model.library import load_model
+from ..model.neck import edge_loops
 from ..system.atomic import replacing
 from ..values.errors import FaceFitError
 from . import makehuman, template
@@ -108,7 +108,7 @@ def _template(bodies: makehuman.Bodies, top: Piece, others: list[Piece], shoes: 
         surfaces=whole.surfaces.astype(np.uint8),
         weights=whole.weights.astype(np.float16),
         collar=collar,
-        neck=_neck_rings(),
+        neck=edge_loops(load_model(template.MODEL)),
     )
 
 
@@ -298,14 +298,3 @@ def _subdivided(piece: Piece) -> Piece:
     weights, parts = np.repeat(piece.weights[..., None], 3, 2), np.zeros(piece.shapes.shape[1])
     fine = subdivide(Source(piece.shapes[0], piece.shapes, weights, (), piece.faces, piece.uvs, parts))
     return Piece(fine.identity, fine.expressions[..., 0], fine.faces, fine.uvs, np.repeat(piece.surfaces, 4))
-
-
-def _neck_rings() -> np.ndarray:
-    """Return the head's vertices in the strip of the neck, whose UVs are a regular grid."""
-    model, (left, bottom, right, top) = load_model(template.MODEL), NECK_TILE
-    inside = ((model.uvs > (left, bottom)) & (model.uvs < (right, top))).all((1, 2))
-    uvs, bands = model.uvs[inside].reshape(-1, 2), 2 * NECK_RINGS  # The head is subdivided once.
-    columns, rows = np.rint((uvs - uvs.min(0)) / np.ptp(uvs, axis=0) * (inside.sum() // bands, bands)).astype(int).T
-    grid = np.zeros((rows.max() + 1, columns.max() + 1), np.int32)
-    grid[rows, columns] = model.faces[inside].ravel()
-    return grid[:, :-1]

@@ -11,6 +11,8 @@ from ..geometry.mesh import edges_of, vertex_areas
 from ..model.derived import Arrays, kept_on_disk
 from ..model.morphable import MorphableModel, Part
 
+BLOCK_ROWS = 1024
+
 
 @dataclass(frozen=True, eq=False)
 class ShapeSpace:
@@ -82,7 +84,9 @@ def without_similarity(model: MorphableModel, basis: np.ndarray) -> np.ndarray:
     The cameras can undo any similarity, so no pixel sees one. Left in the basis, the prior alone would decide them,
     and it would shrink the head, because every feature of a smaller head lies nearer to the mean."""
     moves, amounts = _gauge(model)
-    basis -= moves @ (amounts @ basis)
+    amounts = amounts @ basis
+    for start in range(0, len(basis), BLOCK_ROWS):  # A block stays in the processor's cache.
+        basis[start : start + BLOCK_ROWS] -= moves[start : start + BLOCK_ROWS] @ amounts
     return basis
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import gc
 import os
 import sys
 from collections.abc import Callable, Iterable
@@ -16,6 +17,7 @@ Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 MAX_THREADS = 8
 THREAD_NAME = "facefit-each"
+RARE_COLLECTIONS = 100_000  # new objects between collections. Imports make many, and nearly none are garbage.
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # from malloc.h
 
 
@@ -43,12 +45,13 @@ def each(work: Callable[[Item], Outcome], items: Iterable[Item], progress: Step 
 def reuse_memory() -> None:
     """Make glibc reuse freed memory. By default it maps and clears fresh pages for each large array, a tenth of a job's
     time, and keeps a heap per thread. This affects the whole process, so only our own programs may call it."""
+    gc.set_threshold(RARE_COLLECTIONS)
     if sys.platform == "linux":
         for option, value in ((M_MMAP_THRESHOLD, 2**25), (M_TRIM_THRESHOLD, 2**28), (M_ARENA_MAX, 1)):
             ctypes.CDLL(None).mallopt(option, value)
 
 
 def release_memory() -> None:
-    """Return freed memory to the system. glibc would keep it, and the next stage's would come on top."""
+    """Return freed memory to the system. glibc would keep it, and Blender's would come on top."""
     if sys.platform == "linux":
         ctypes.CDLL(None).malloc_trim(0)

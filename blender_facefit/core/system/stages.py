@@ -8,7 +8,6 @@ from contextlib import contextmanager
 
 from threadpoolctl import threadpool_limits
 
-from .parallel import release_memory
 from .progress import Progress, Step, saying
 
 STAGES = {
@@ -20,7 +19,6 @@ STAGES = {
     "whole": 0.08,
     "texture": 0.32,
 }
-LARGE = ("observe", "whole", "texture")  # Memory is released after these stages; the others' is reused at once.
 
 
 class Stages:
@@ -42,8 +40,6 @@ class Stages:
         # The stages run photos side by side, which is faster than threads within each small matrix product.
         with threadpool_limits(1, "blas"):
             yield step
-        if stage in LARGE:
-            release_memory()
         self.timings[stage] = time.perf_counter() - started
 
     def progress_of(self, stage: str) -> Progress:

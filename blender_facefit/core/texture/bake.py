@@ -15,7 +15,6 @@ from ..hair.sheet import Sheet
 from ..imaging.colour import logarithm, median, without_sheen
 from ..imaging.lighting import to_srgb
 from ..model.morphable import MorphableModel
-from ..system.parallel import release_memory
 from ..system.progress import Progress, part, quietly, saying
 from ..values.job import TextureSettings
 from ..values.observation import Label
@@ -77,7 +76,6 @@ def make_textures(
     if not sheets:
         return textures
     del surface, blend
-    release_memory()
     usual, step = BROWN if hair is None else hair[:3], part(saying(progress, "Painting the hair"), 0.85, 1)
     image = paint_hair(model, vertices, sheets, sources, usual, settings.size, settings.keep_light, step)
     return replace(textures, hair=image)

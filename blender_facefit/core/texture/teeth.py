@@ -99,8 +99,8 @@ def find_front_teeth(layers: Sequence[tuple[Layer, np.ndarray]]) -> FrontTeeth |
     width, height = np.ceil((lips.max(0) + 2 - low) * zoom).astype(int)
     grid = low + (np.dstack(np.meshgrid(np.arange(width), np.arange(height))) + 0.5) / zoom
     colours = sample(shot.observation.crop.pixels, shot.in_crop(grid)) / np.float32(255)
-    inside = cv2.fillPoly(np.zeros((height, width), np.uint8), [((lips - low) * zoom).astype(np.int32)], (1,))
-    inside = smoothstep(*FROM_LIPS_M, cv2.distanceTransform(inside, cv2.DIST_L2, 3) * np.float32(TOOTH_PIXEL_M))
+    opening = cv2.fillPoly(np.zeros((height, width), np.uint8), [((lips - low) * zoom).astype(np.int32)], (1,))
+    inside = smoothstep(*FROM_LIPS_M, cv2.distanceTransform(opening, cv2.DIST_L2, 3) * np.float32(TOOTH_PIXEL_M))
     # The light falls off towards the corners, so each pixel is compared with the brightest teeth near it.
     weights = (inside * colours[..., 1] ** 6)[..., None]
     sums, total = (cv2.GaussianBlur(each, (0, 0), BROAD_M / TOOTH_PIXEL_M) for each in (colours * weights, weights))

@@ -79,6 +79,7 @@ class Hair:
     roots: np.ndarray  # (N,) the head's vertex whose shape keys each follows, or -1 where it stays still
     style: Hairstyle = AS_SEEN  # as it was asked for
     groom: Groom | None = None  # only if curves were asked for
+    chains: np.ndarray | None = None  # the joints of its bones, from `hair_bones.find_chains`
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from ...geometry.mesh import vertex_areas, vertex_normals
 from ...system import assets
 from ..calibration import DATA, in_metres
 from ..morphable import Dentition, Part
+from ..neck import CAP_TILE, NECK_RINGS, NECK_TILE
 from .registration import nearest_points
 from .source import (
     Rectangle,
@@ -40,14 +41,13 @@ TARGETS = re.compile(
 )
 EXPRESSIONS = re.compile(r"anny/data/faceunits01/targets/faceunits/\w+\.target")
 METRES_PER_UNIT = 0.1
-NECK_RINGS = 4
 NECK_SLOPE = 0.35
 # In the base mesh's units:
 ORIGIN = np.array([0, 7.284, 0.44])
 HEAD_BOTTOM = 6.0
 NECK_END, NECK_RADIUS = np.array([0, 5.9, 0.2]), 0.58
 
-HEAD_TILE, NECK_TILE, CAP_TILE = (0, 0.25, 1, 1), (0.25, 0.125, 1, 0.25), (0.9375, 0, 1, 0.0625)
+HEAD_TILE = (0, 0.25, 1, 1)
 MOUTH_TILE, SOCKET_TILES = (0.25, 0, 0.375, 0.125), ((0, 0.125, 0.125, 0.25), (0.125, 0.125, 0.25, 0.25))
 HELPERS: dict[str, tuple[Part, Rectangle]] = {
     "helper-l-eye": (Part.EYE_LEFT, (0, 0, 1, 1)),
