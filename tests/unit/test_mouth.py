@@ -67,6 +67,4 @@ def test_the_colours_tell_a_blink_and_shut_lips_where_the_landmarks_say_open(mod
 def test_the_throat_is_dark_and_the_face_is_not_shaded(model):
     light = mouth_occlusion(model, model.mean)
     throat = (model.parts == Part.MOUTH) & (model.mean[:, 2] < 0.05)
-    in_sight = model.mean[:, 2] > model.landmarks.at(model.mean, model.triangles)[[61, 291], 2].max() + 0.001
-    face = (model.parts == Part.SKIN) & (model.regions["lips"] == 0) & (in_sight | (np.abs(model.mean[:, 0]) > 0.026))
-    assert light[throat].max() < 0.3 and light[face].min() > 0.7
+    assert light[throat].max() < 0.3 and light[(model.parts == Part.SKIN) & (model.regions["lips"] == 0)].min() > 0.7

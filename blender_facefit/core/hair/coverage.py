@@ -117,6 +117,8 @@ def find_cover(rays: Rays, votes: np.ndarray, usual: np.ndarray, hem: float | No
     else:  # Short or tied hair ends at the nape, and whatever shows below that is a tail or a shadow.
         cover += free * (np.minimum(cover, usual) - cover)
     cover = np.where((cover <= 0.5) & (_pieces(cover <= 0.5) < LEAST_HOLE_M2) & ~rays.on_ear, 1, cover)
+    # Hair falls over an ear from above. A dark hollow under a bare rim is only a shadow.
+    cover = np.where(rays.on_ear, np.minimum.accumulate(np.where(rays.on_ear, cover, 1)), cover)
     rooted = ndimage.binary_propagation((cover > 0.5) & (rays.scalp > 0.5), mask=cover > 0.5)
     kept = rooted & (_pieces(rooted) > LEAST_HAIR_M2)
     cover = np.where(kept, cover, np.minimum(cover, 0.45) * ndimage.binary_dilation(kept, iterations=2))

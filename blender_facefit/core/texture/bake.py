@@ -72,7 +72,7 @@ def make_textures(
         Source(layer.shot.observation.hair_crop, layer.shot.photo_camera, exposure, np.exp(dye))
         for layer, exposure in blend.in_colour()
     ]
-    textures = _skin(surface, prior, blend, hair, settings, progress)
+    textures = _skin(surface, prior, blend, hair, cropped, settings, progress)
     if not sheets:
         return textures
     del surface, blend
@@ -86,6 +86,7 @@ def _skin(
     prior: SkinPrior,
     blend: Blend,
     hair: np.ndarray | None,
+    cropped: bool,
     settings: TextureSettings,
     progress: Progress,
 ) -> Textures:
@@ -94,7 +95,7 @@ def _skin(
 
     def fill_in() -> tuple[Albedo, Fill]:
         albedo = separate(surface, prior, blend, settings.keep_light)
-        return albedo, make_fill(surface, prior, blend, albedo, hair)
+        return albedo, make_fill(surface, prior, blend, albedo, hair, cropped=cropped)
 
     with ThreadPoolExecutor(1) as spare_core:
         filling = spare_core.submit(fill_in)

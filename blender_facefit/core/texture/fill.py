@@ -30,6 +30,7 @@ LININGS = {Part.SOCKET: (0.66, 0.4, 0.37), Part.MOUTH: (0.52, 0.24, 0.24), Part.
 PLAIN_CONTRAST = 0.01  # in log colour
 DETAIL_BOX = (9, 9)  # Anything finer than this box, in a shot's pixels, is detail.
 DENSE_STUBBLE, STUBBLE_GRAIN = (0.1, 0.9), 0.08  # a range of log brightness below the skin's; contrast per unit of it
+FAINT_STUBBLE = (0.08, 0.25)  # Stubble is painted in as it comes to be this much darker than the skin.
 GLOSSY_QUANTILE, BROW_QUANTILE = 0.5, 0.25  # Sheen brightens hair and lips, and skin shows through brows.
 LEAST_PATCH_M2, WELL_SEEN_M2, LEAST_CELLS = 1e-4, 0.003, 150
 BROWN, GREY_TONE = np.log([0.24, 0.19, 0.155]), 0.05  # in log colour
@@ -151,7 +152,9 @@ def _linings(surface: Surface, tone: np.ndarray) -> np.ndarray:
     return colours
 
 
-def make_fill(surface: Surface, prior: SkinPrior, blend: Blend, albedo: Albedo, hair: np.ndarray | None) -> Fill:
+def make_fill(
+    surface: Surface, prior: SkinPrior, blend: Blend, albedo: Albedo, hair: np.ndarray | None, *, cropped: bool
+) -> Fill:
     """Lay the linings, lips, brows, beard and hair over the bare skin. `hair` is its log colour and contrast."""
     model, atlas, tone = surface.model, surface.atlas, blend.tone
     seen, roots = logarithm(blend.colours * albedo.gain), exp(albedo.skin / 2)
@@ -198,8 +201,10 @@ def make_fill(surface: Surface, prior: SkinPrior, blend: Blend, albedo: Albedo, 
         lying = surface.areas * known * surface.crown
         usual = median(projected, lying) if lying.sum() > WELL_SEEN_M2 else hair[:3]
         logs = _extended(surface, seen, blend.trust * blend.cover.hair, usual)
-        lay(logs, smoothstep(*HAIRLINE, atlas.spread(scalp) + ragged), hair[3])
-        covered = np.maximum(covered, smoothstep(*HAIRLINE, scalp))
+        # Stubble that is hardly darker than the skin would draw a hairline on a bald head.
+        density = smoothstep(*FAINT_STUBBLE, (tone - hair[:3]) @ LUMINANCE) if cropped else 1
+        lay(logs, density * smoothstep(*HAIRLINE, atlas.spread(scalp) + ragged), hair[3])
+        covered = np.maximum(covered, density * smoothstep(*HAIRLINE, scalp))
     # Where the photos show the cell, only its finest detail can be missing.
     roots += times(exp(albedo.skin / 2) - roots, blend.trust * albedo.bare * (1 - atlas.shares(inner)))
     combed = np.maximum(atlas.shares(covered) * straightness(surface, [layer.shot for layer in blend.layers]), brows)

@@ -64,7 +64,7 @@ def fit_whole(
     keys = spread_views({key: pose.camera for key, pose in poses.items()})
     expressions = np.array([poses[key].expression for key in keys], np.float32)
     moves = np.tensordot(expressions, rig.shape_keys(model, head.vertices), 1)
-    space = ShapeSpace(model, head.vertices, modes.shape, modes.leans)
+    space = ShapeSpace(model, head.vertices + modes.mean, modes.shape, modes.leans)
     state = State.start(space, [poses[key].camera for key in keys], [np.zeros(len(modes.leans))] * len(keys))
     views = range(len(keys))
     priors: list[Term[State]] = [shape_prior(state, stiffness)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 
 from ...geometry.mesh import smoothstep, spread_evenly, unit, vertex_normals
+from ...model import calibration
 from ...model.auricles import auricles
 from ...model.derived import Arrays, kept_on_disk
 from ...model.morphable import MorphableModel, Part
@@ -25,10 +26,14 @@ EAR_SHIFT_M = np.array([0.003, 0.004, 0.004])  # outwards, up and forwards
 EAR_SIZE, EAR_LENGTH, EAR_TILT_RAD, EAR_FLARE, EAR_LEAN = 0.08, 0.05, 0.1, 0.25, 0.07
 NECK_PIVOT_M, NECK_EASE_M = -0.03, 0.02  # the height about which the neck leans, and how softly that sets in
 POSTURE_RAD = 0.1  # forwards: the person's own, in every photo
+# The last modes are the ears': first those that both share, then those in which they differ. Of each set, eight move
+# an ear as a whole, and the rest bend its rim.
+EAR_COLUMNS, RIM_COLUMNS = map(np.ravel, np.hsplit(np.arange(-2 * (8 + 3 * RIM[2]), 0).reshape(2, -1), [8]))
 
 
 @dataclass(frozen=True)
 class Modes:
+    mean: np.ndarray  # (V, 3) the usual change
     shape: np.ndarray  # (3V, N) for coefficients drawn from N(0, 1)
     leans: np.ndarray  # (2, V, 3) of the neck, by the radian: to the person's left, and forwards
     freedom: np.ndarray  # (V,) 0 on the face
@@ -69,10 +74,21 @@ def _ear_modes(points: np.ndarray, ear: np.ndarray) -> np.ndarray:
 
 @lru_cache(maxsize=1)
 def modes_of(model: MorphableModel) -> Modes:
+    """Return the modes with the ears' prior that `tools/learn_ears.py` has learned."""
+    modes, prior = generic_modes(model), calibration.read("ears")
+    if not modes.shape.size:
+        return modes
+    ears = modes.shape[:, EAR_COLUMNS]
+    modes.shape[:, EAR_COLUMNS] = ears @ prior["covariance_root"].astype(np.float32)
+    modes.shape[:, RIM_COLUMNS] *= prior["rim_deviation"]
+    return replace(modes, mean=(ears @ prior["mean"]).reshape(-1, 3).astype(np.float32))
+
+
+def generic_modes(model: MorphableModel) -> Modes:
     rows, moves, leans, freedom = _modes(model)
     shape = np.zeros((model.mean.size, moves.shape[1]), np.float32)
     shape[rows] = moves
-    return Modes(shape, leans, freedom)
+    return Modes(0 * model.mean, shape, leans, freedom)
 
 
 @kept_on_disk
