@@ -63,7 +63,7 @@ def test_the_skull_moves_with_their_head_bone_and_the_rim_with_their_neck(person
     mesh = bmesh.new()
     mesh.from_mesh(person.head.evaluated_get(bpy.context.evaluated_depsgraph_get()).data)
     mesh.verts.ensure_lookup_table()
-    assert all(mesh.verts[row].is_boundary for row in np.flatnonzero(rim))
+    assert np.mean([mesh.verts[row].is_boundary for row in np.flatnonzero(rim)]) == 1
 
 
 def test_an_armature_with_other_names_needs_its_head_bone_named(person, tmp_path):

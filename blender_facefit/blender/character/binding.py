@@ -12,6 +12,7 @@ from functools import lru_cache
 import numpy as np
 from mathutils import Vector
 from mathutils.bvhtree import BVHTree
+from mathutils.kdtree import KDTree
 
 from ...core.geometry.mesh import unit
 from ...core.model.morphable import MorphableModel, Part, SurfacePoints
@@ -51,6 +52,20 @@ def deformed(model: MorphableModel, binding: str, skin: np.ndarray) -> np.ndarra
     if (close := (gaps < reach) & _near_the_skin(model, binding)).any():
         points[close] = _pushed_out(model, skin, points[close])
     return points
+
+
+def point_tree(vertices: np.ndarray) -> KDTree:
+    tree = KDTree(len(vertices))
+    for row, vertex in enumerate(vertices.tolist()):
+        tree.insert(vertex, row)
+    tree.balance()
+    return tree
+
+
+def nearest_rows(vertices: np.ndarray, points: np.ndarray) -> list[int]:
+    """Return the index of the vertex that is nearest to each point."""
+    tree = point_tree(vertices)
+    return [tree.find(point)[1] for point in points.tolist()]
 
 
 @lru_cache(maxsize=2)

@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from types import MappingProxyType
 
 import bpy
@@ -149,17 +149,25 @@ def regrowing(
     model: MorphableModel,
     is_intact: Callable[[bpy.types.Object], bool],
     regrow: Callable[[bpy.types.Object, MorphableModel, bpy.types.Object, bool], None],
+    grown_on: Callable[[np.ndarray], np.ndarray],
 ) -> Iterator[None]:
-    """Wrap a change to the head, for a follower that is a function of the head's shape. With FaceFit's topology it
-    follows by `regrow`. With an edited topology, each vertex moves with the nearest skin."""
+    """Wrap a change to the head, for a follower whose vertices are a function `grown_on` of the head's. With FaceFit's
+    topology it follows by `regrow`. With an edited one, each vertex moves as the nearest of those would."""
     with kind.editing(owner) as thing:
         if thing is None:
             yield
             return
-        follow = (
-            partial(regrow, owner, model) if is_intact(thing) else partial(ride, owner, model, binding_of(thing, owner))
-        )
-        with following(thing, owner, partial(follow, thing)):
+        record = "" if is_intact(thing) else binding_of(thing, owner)
+
+        def follow(move: bool) -> None:
+            if not record:
+                return regrow(owner, model, thing, move)
+            (points, skin), placed = schema.read_binding(record), head.frame(owner)
+            before, after = grown_on(skin), grown_on(head.sculpted(owner, placed))
+            moves = (after - before)[binding.nearest_rows(before, points)]
+            return reshape(thing, owner, placed, points + moves, {}, move=move)
+
+        with following(thing, owner, follow):
             yield
 
 

@@ -13,13 +13,12 @@ from typing import Any
 import bpy
 import numpy as np
 from mathutils.bvhtree import BVHTree
-from mathutils.kdtree import KDTree
 
 from ...core.model.morphable import MorphableModel, Part
 from ...core.values.results import Groom
 from .. import objects
 from ..project import records, schema
-from . import edits, followers, head
+from . import binding, edits, followers, head
 
 GROWN = "facefit_groom"  # a property of the curves: the digest of the hair record that they were grown from
 SEAL = "facefit_seal"  # another: the digest of their points as FaceFit last left them, while they are unedited
@@ -85,7 +84,7 @@ def following(owner: bpy.types.Object) -> Iterator[None]:
     untouched, points, offsets = not is_edited(thing), _points(thing), np.empty(len(curves.curve_offset_data), np.int32)
     curves.curve_offset_data.foreach_get("value", offsets)
     to_head = np.array(thing.matrix_parent_inverse @ thing.matrix_basis)
-    rows = _nearest(before, points[offsets[:-1]] @ to_head[:3, :3].T + to_head[:3, 3])
+    rows = binding.nearest_rows(before, points[offsets[:-1]] @ to_head[:3, :3].T + to_head[:3, 3])
     moves = (after - before)[rows] @ np.linalg.pinv(to_head[:3, :3]).T
     _place(thing, points + moves.repeat(np.diff(offsets), 0), untouched)
 
@@ -99,7 +98,7 @@ def combing(owner: bpy.types.Object, thing: bpy.types.Object, grown: str, points
     combed = objects.to_core(_points(thing) @ to_core[:3, :3].T + to_core[:3, 3]).reshape(guides.points.shape)
     moves = combed - guides.points
     moves = (moves - moves[:, :1]).reshape(-1, 3)  # The roots have only followed the skin, as the mesh has.
-    tree = _tree(guides.points.reshape(-1, 3))
+    tree = binding.point_tree(guides.points.reshape(-1, 3))
     rows, gaps = np.array([[hit[1:] for hit in tree.find_n(point, CARRIERS)] for point in points.tolist()]).T
     pulls = (gaps + SOFTNESS_M) ** -2
     return np.einsum("kn,knc->nc", pulls / pulls.sum(0), moves[rows.astype(int)]).astype(np.float32)
@@ -131,19 +130,6 @@ def _place(thing: bpy.types.Object, points: np.ndarray, seal: bool) -> None:
     thing.data.update_tag()
     if seal:
         thing.data[SEAL] = _digest(thing)
-
-
-def _tree(vertices: np.ndarray) -> KDTree:
-    tree = KDTree(len(vertices))
-    for row, vertex in enumerate(vertices.tolist()):
-        tree.insert(vertex, row)
-    tree.balance()
-    return tree
-
-
-def _nearest(vertices: np.ndarray, points: np.ndarray) -> list[int]:
-    tree = _tree(vertices)
-    return [tree.find(point)[1] for point in points.tolist()]
 
 
 def _build(owner: bpy.types.Object) -> bpy.types.Object:

@@ -43,7 +43,9 @@ def bind(owner: bpy.types.Object, model: MorphableModel) -> None:
 
 def following(owner: bpy.types.Object, model: MorphableModel) -> AbstractContextManager[None]:
     """Wrap a change to the head, so that each lash moves as a regrown one would, which keeps it straight."""
-    return followers.regrowing(KIND, owner, model, is_intact, _regrow)
+    return followers.regrowing(
+        KIND, owner, model, is_intact, _regrow, lambda skin: lashes.grow(model, skin, model.expressions[:0])[0]
+    )
 
 
 def _regrow(owner: bpy.types.Object, model: MorphableModel, thing: bpy.types.Object, move: bool) -> None:

@@ -48,7 +48,9 @@ def bind(owner: bpy.types.Object, model: MorphableModel) -> None:
 
 def following(owner: bpy.types.Object, model: MorphableModel) -> AbstractContextManager[None]:
     """Wrap a change to the head, so that the teeth follow."""
-    return followers.regrowing(KIND, owner, model, partial(is_intact, model=model), _regrow)
+    return followers.regrowing(
+        KIND, owner, model, partial(is_intact, model=model), _regrow, partial(teeth.modelled_teeth, model)
+    )
 
 
 def dress(owner: bpy.types.Object, model: MorphableModel, image: bpy.types.Image, layout: UvLayout | None) -> None:

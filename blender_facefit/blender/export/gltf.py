@@ -145,15 +145,17 @@ def _add_morph_normals(document: Document, primitives: list[dict[str, Any]]) -> 
     _, firsts, welded = np.unique(np.hstack([rest, normals]), axis=0, return_index=True, return_inverse=True)
     welded, rest, normals = welded.ravel(), rest[firsts], normals[firsts]
     triangles = welded[np.concatenate(corners)].reshape(-1, 3)
-    at_rest = _weighted_normals(rest, triangles)
+    partners = _quad_partners(triangles)
+    at_rest = _weighted_normals(rest, triangles, triangles[partners])
     sums = _vertex_sums(at_rest, triangles, len(rest))
     # Adding the change, and not the new normal itself, keeps any custom normals.
     custom = normals - unit(sums)
 
     def turns(targets: tuple[dict[str, int], ...]) -> np.ndarray:
         moves = joined([target["POSITION"] for target in targets])[firsts]
-        moved = np.flatnonzero(moves.any(1)[triangles].any(1))
-        differences = _weighted_normals(rest + moves, triangles[moved]) - at_rest[moved]
+        touched = moves.any(1)[triangles].any(1)
+        moved = np.flatnonzero(touched | touched[partners])
+        differences = _weighted_normals(rest + moves, triangles[moved], triangles[partners[moved]]) - at_rest[moved]
         turned = unit(sums + _vertex_sums(differences, triangles[moved], len(rest)))
         changes = unit(turned + custom) - normals
         changes[np.einsum("vc,vc->v", changes, changes) < LEAST_TURN**2] = 0
@@ -165,12 +167,23 @@ def _add_morph_normals(document: Document, primitives: list[dict[str, Any]]) -> 
             target["NORMAL"] = document.add_sparse(rows)
 
 
-def _weighted_normals(vertices: np.ndarray, triangles: np.ndarray) -> np.ndarray:
-    """(T, 3 corners, 3) each triangle's normal times its angle at the corner, which is how Blender weights them."""
-    corners = vertices.take(triangles, 0)
+def _quad_partners(triangles: np.ndarray) -> np.ndarray:
+    """Return the other half of each triangle's quad, or itself. The exporter writes the two one after the other."""
+    rows, partners = np.arange(len(triangles) - 1), np.arange(len(triangles))
+    joined = (triangles[:-1, :, None] == triangles[1:, None]).sum((1, 2)) == 2
+    firsts = rows[joined & ((rows - np.maximum.accumulate(np.where(joined, 0, rows + 1))) % 2 == 0)]
+    partners[firsts], partners[firsts + 1] = firsts + 1, firsts
+    return partners
+
+
+def _weighted_normals(vertices: np.ndarray, triangles: np.ndarray, halves: np.ndarray) -> np.ndarray:
+    """(T, 3 corners, 3) each face's normal times the triangle's angle at the corner, which is how Blender weights them.
+    `halves` are the triangles that complete the faces."""
+    corners, others = vertices.take(triangles, 0), vertices.take(halves, 0)
+    areas = sum(np.cross(each[:, 1] - each[:, 0], each[:, 2] - each[:, 0]) for each in (corners, others))
     edges = unit(np.roll(corners, -1, 1) - corners)
     angles = np.arccos(np.clip(-np.einsum("tkc,tkc->tk", edges, np.roll(edges, 1, 1)), -1, 1))
-    return angles[..., None] * unit(np.cross(edges[:, 0], edges[:, 1]))[:, None]
+    return angles[..., None] * unit(areas)[:, None]
 
 
 def _vertex_sums(at_corners: np.ndarray, triangles: np.ndarray, count: int) -> np.ndarray:

@@ -12,10 +12,9 @@ from typing import Any
 import bpy
 import numpy as np
 from bpy.types import Mesh, Object
-from mathutils.kdtree import KDTree
 
 from .. import objects
-from ..character import bones, head, materials
+from ..character import binding, bones, head, materials
 
 SIDES = 3
 ROOT, ROOT_UV = "facefit_root", "surface_uv_coordinate"  # attributes of each strand: ours, and Blender's
@@ -98,11 +97,7 @@ def bind(proxy: Object, thing: Object, surface: Object) -> None:
     roots = np.where(roots.any(1, keepdims=True), roots, points)  # cards that the nodes made have no root
     roots, strands = np.unique(roots, axis=0, return_inverse=True)
     to_surface = np.array(surface.matrix_world.inverted_safe() @ thing.matrix_world)
-    tree = KDTree(len(rest))
-    for row, point in enumerate(rest.tolist()):
-        tree.insert(point, row)
-    tree.balance()
-    nearest = [tree.find(root)[1] for root in (roots @ to_surface[:3, :3].T + to_surface[:3, 3]).tolist()]
+    nearest = binding.nearest_rows(rest, roots @ to_surface[:3, :3].T + to_surface[:3, 3])
     rows = np.array(nearest, int)[strands.ravel()]
 
     for group, values in zip(surface.vertex_groups, bones.read_weights(surface)):

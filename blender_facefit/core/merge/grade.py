@@ -21,7 +21,7 @@ HIDDEN_SHARE = (0.15, 0.5)  # the occluded fraction of the brow, eye and lip lan
 FEATURES = {"eyes": EYE_RINGS.ravel(), "nose": np.r_[NOSE_TIP, NOSE_BASE, NOSE_WINGS], "lips": OUTER_LIPS}
 LEAST_IN_VIEW, LOST_FEATURES = 0.25, (1, 1)  # A feature is lost below this share. Two lost ones make a photo poor.
 STRAYING = (1, 1.3)  # the normal distance, as a share of the model's threshold
-OPEN_JAW, BROAD_SMILE = (0.35, 0.6), (1.2, np.inf)  # weights: of the jaw, and of the smile and dimple keys together
+OPEN_JAW, BROAD_SMILE = (0.35, 0.6), (1.9, np.inf)  # weights: of the jaw, and of the smile and dimple keys together
 
 
 @dataclass(frozen=True)

@@ -11,17 +11,23 @@ NECK_TILE, CAP_TILE = (0.25, 0.125, 1, 0.25), (0.9375, 0, 1, 0.0625)  # left, bo
 
 
 def _faces_in(model: MorphableModel, tile: tuple[float, ...]) -> np.ndarray:
-    return np.asarray(((model.uvs > tile[:2]) & (model.uvs < tile[2:])).all((1, 2)))
+    centres = model.uvs[:, :3].mean(1)
+    return np.asarray(((centres > tile[:2]) & (centres < tile[2:])).all(1))
 
 
 def edge_loops(model: MorphableModel) -> np.ndarray:
-    """Return the strip's vertices as (loops, columns), from its lower rim up. Its UVs are a regular grid."""
-    inside = _faces_in(model, NECK_TILE)
-    uvs, bands = model.uvs[inside].reshape(-1, 2), 2 * NECK_RINGS
-    columns, rows = np.rint((uvs - uvs.min(0)) / np.ptp(uvs, axis=0) * (inside.sum() // bands, bands)).astype(int).T
-    grid = np.zeros((rows.max() + 1, columns.max() + 1), np.int32)
-    grid[rows, columns] = model.faces[inside].ravel()
-    return grid[:, :-1]
+    """Return the strip's vertices as (loops, columns): from its lower rim up, and from the nape round by the right."""
+    quads = model.faces[_faces_in(model, NECK_TILE)]
+    rim = np.intersect1d(quads, model.faces[_faces_in(model, CAP_TILE)])
+    x, _, z = (model.mean[rim] - model.mean[rim].mean(0)).T
+    loops, across = [rim[np.argsort(np.arctan2(x - 1e-4, z))]], np.zeros(len(model.mean), int)
+    for _ in range(2 * NECK_RINGS):
+        band = np.isin(quads, loops[-1]).any(1)
+        starts, ends = quads[band], np.roll(quads[band], 1, 1)
+        rising = np.isin(starts, loops[-1]) & ~np.isin(ends, loops[-1])
+        across[starts[rising]] = ends[rising]
+        loops, quads = [*loops, across[loops[-1]]], quads[~band]
+    return np.array(loops, np.int32)
 
 
 def cap(model: MorphableModel) -> np.ndarray:

@@ -20,7 +20,8 @@ from .layer import Layer
 from .shot import PIXEL_M
 
 ENAMEL, GUM, GAP = np.array([0.93, 0.89, 0.83]), np.array([0.88, 0.56, 0.55]), np.array([0.3, 0.2, 0.16])
-GAP_DEPTH, BACK_SHADE, BACK_M = 0.25, 0.4, (0.022, 0.05)  # darkening between teeth, and towards the throat
+LAST_TOOTH = 6.5  # the middle of the last molar, which has no gap behind it
+GAP_DEPTH, BACK_SHADE, BACK_M = 0.3, 0.4, (0.022, 0.05)  # darkening between teeth, and towards the throat
 # The light that is left in the mouth's corners and in the throat, as factors on sRGB. It falls over these shares of
 # the way to a corner, and over these depths behind the lips.
 CORNER_LIGHT, CORNERS, THROAT_LIGHT, THROAT_M = 0.72, (0.5, 0.9), 0.25, (0.008, 0.06)
@@ -119,7 +120,7 @@ def upper_fronts(model: MorphableModel, normals: np.ndarray) -> np.ndarray:
 def paint_teeth(places: np.ndarray, enamel: np.ndarray) -> np.ndarray:
     """(..., 3) colours from interpolated `tooth_places`."""
     count, height, depth = np.moveaxis(places[..., None], -2, 0)
-    off_centre = np.abs(2 * (count % 1) - 1)
+    off_centre = np.abs(2 * (count.clip(-LAST_TOOTH, LAST_TOOTH) % 1) - 1)
     colours = enamel * (1 - 0.07 * off_centre**3 - 0.03 * height * np.array([0.6, 1, 1.8]))
     gap = smoothstep(0.88, 1.06, off_centre + 0.3 * smoothstep(0.2, 0, height) * off_centre**2)
     colours += GAP_DEPTH * gap * (GAP - colours)

@@ -28,7 +28,8 @@ WHITEST, LEAST_WHITE_M2 = 0.9, 1e-4  # the quantile above which a pixel of the t
 WHITES_DOUBT = 0.03  # Teeth and eyes vary by this much in log(red / blue).
 BRIGHTEST = np.log(0.97)  # A tone whose strongest channel is brighter would leave the texture no room for detail.
 AMBIENT, LAMP_RISE = 0.35, 0.35  # Portrait light is this share of ambient light, and a lamp this far above the camera.
-LIT_SIDE, SIDE_SHOWN = 0.15, (0.02, 0.12)  # the brighter side's say, which fades in with its share of the visible skin
+LIT_SIDE, SIDE_SHOWN = 0.6, (0.02, 0.12)  # the brighter side's say, which fades in with its share of the visible skin
+MODELLED = 0.25  # Portrait light makes one side this much brighter in log colour, and is exposed for both.
 OTHER_SKIN = 0.25  # its weight, relative to the cheeks
 OTHER_EXPOSURE = 0.5  # A photo whose log tone is this far from the median counts half.
 MONOCHROME_VOTE = 1e-6
@@ -50,7 +51,7 @@ def skin_tone(surface: Surface, shot: Shot, logs: np.ndarray, trust: np.ndarray)
         for side in (weights * left, weights * ~left)
     )
     hue = typical_skin(logs, weights)
-    return (hue - hue @ LUMINANCE + albedo + LIT_SIDE * brighter).astype(np.float32)
+    return (hue - hue @ LUMINANCE + albedo + LIT_SIDE * max(brighter - MODELLED, 0)).astype(np.float32)
 
 
 def common_tone(surface: Surface, layers: Sequence[Layer], tones: np.ndarray) -> np.ndarray:
