@@ -14,6 +14,7 @@ from ..imaging.colour import GAMMA, median
 from ..imaging.kernels import exp, times
 from ..imaging.lighting import LUMINANCE
 from ..imaging.picture import sample
+from ..model.auricles import auricles
 from ..model.morphable import MorphableModel
 from ..system.parallel import each
 from ..system.progress import Step, part, quietly
@@ -147,9 +148,11 @@ def paint_hair(
     points, triangles = caps(sheets)
     points, triangles = np.vstack([vertices, points]), np.vstack([model.triangles, len(vertices) + triangles])
     labels, side = [sheet.label for sheet in sheets], min(size, LARGEST_SIDE)
+    ears = (vertices[(auricles(model) > 0.5) & (way * vertices[:, 0] > 0)] for way in (1, -1))
+    lobes = np.array([ear[ear[:, 1].argmin()] for ear in ears])
     photos = {
         label: each(
-            partial(HairPhoto, vertices=points, triangles=triangles, label=label),
+            partial(HairPhoto, vertices=points, triangles=triangles, label=label, lobes=lobes),
             sources,
             part(progress, number / 4, (number + 1) / 4),
         )

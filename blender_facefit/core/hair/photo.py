@@ -25,6 +25,7 @@ FROM_WALL_M, FROM_SKIN_M = (0.001, 0.005), (0.001, 0.004)  # distances over whic
 WALL_CELLS = 24  # the side of the grid on which the background's local colour is estimated
 WALL_SHARE, ALIKE = (0.35, 0.7), 0.3  # a share of the way from hair to background; a negligible log colour step
 GAPS_M = (0.03, 0.012)  # The background shows between locks only this near the outline.
+EARRING_M, FROM_EARRING_M = 0.025, (0.011, 0.02)  # how far one hangs; distances from that line
 HIDDEN_M = (0.012, 0.006)
 
 
@@ -56,8 +57,11 @@ class HairPhoto:
     `pure` as a fourth channel. `sides` holds the shares of hair and of skin. `contrast` is the standard
     deviation of the detail, over an `area` in square metres."""
 
-    def __init__(self, source: Source, vertices: np.ndarray, triangles: np.ndarray, label: Label) -> None:
-        """Analyse the pixels that have `label`. The mesh holds everything that can occlude them."""
+    def __init__(
+        self, source: Source, vertices: np.ndarray, triangles: np.ndarray, label: Label, lobes: np.ndarray
+    ) -> None:
+        """Analyse the pixels that have `label`. The mesh holds everything that can occlude them, and `lobes` are the
+        (N, 3) tips of its ears."""
         picture = Picture(source.crop, 1 / (PIXEL_M * pixels_per_metre(source.camera)))
         self.camera = source.camera.cropped(source.crop.origin, picture.scale)
         pixel_m = 1 / pixels_per_metre(self.camera)
@@ -68,6 +72,11 @@ class HairPhoto:
 
         from_wall, from_skin = distance(hair + own < 0.5), distance(own > 0.5)
         pure = smoothstep(*FROM_WALL_M, from_wall) * smoothstep(*FROM_SKIN_M, from_skin)
+        # The segmentation takes earrings for hair, so the place where they hang is not read.
+        earrings = np.zeros(hair.shape, np.uint8)
+        for top in self.camera.project(lobes):
+            cv2.line(earrings, top.astype(int).tolist(), np.int32(top + [0, EARRING_M / pixel_m]).tolist(), (1,))
+        pure *= smoothstep(*FROM_EARRING_M, distance(earrings > 0))
         gains = source.exposure * (source.dye if label == Label.HAIR else 1)
         logs = cv2.LUT(picture.pixels, logarithm(np.outer(np.arange(256), gains / 255).astype(np.float32))[None])
         pure *= _unlike_the_wall(logs, pure, from_wall)

@@ -26,7 +26,7 @@ from .landmark_rig import LOWER, UPPER, LandmarkRig, Marks
 
 # Standard deviations in metres, chosen by eye. Of the net's points: for the first pose, and beside the flow.
 FIRST_M, LID_M, IRIS_M, LIP_M = 0.003, 0.002, 0.0003, 0.002
-FLOW_M, GAP_M = 0.0009, np.array([0.0004, 0.0004, 0.0006])
+FLOW_M, GAP_M = 0.0007, np.array([0.0004, 0.0004, 0.0006])
 SHARP = 0.03  # the log-brightness gradient per pixel above which optical flow is reliable
 ALIKE = (0.1, 0.5)  # correlations with the skin at rest between which it comes to count as the same skin
 # The flow is left out where skin moves and no key says so: the iris drags it along beside the eye, and the lip pulls
@@ -133,11 +133,12 @@ class FrameSolver:
     def _rough(self, observation: FrameObservation, pose: Pose) -> Marks:
         """Return the net's landmarks, corrected for its bias on this face."""
         gaps, trust = self._true_gaps(observation, pose), self._rig.in_view(pose.camera)
-        trust[IRISES] *= smoothstep(*IRIS_SHOWS, gaps[:2] / self._rig.rest_gaps[:2])[:, None]
+        irises = smoothstep(*IRIS_SHOWS, gaps[:2] / self._rig.rest_gaps[:2])
+        trust[IRISES] *= irises[:, None]
         bias = np.tensordot(bias_features(pose.camera, 0), self._biases, 1)  # the bias common to all faces
         pixels = observation.landmarks[:, :2] - (self._offsets + bias) @ np.linalg.inv(face_axes(pose.camera)).T
         gains = np.tile(trust[:, None] / FIRST_M, 2)
-        return Marks(np.arange(COUNT), pixels, gains, gaps, trust[UPPER].mean(1) / self._gap_noise)
+        return Marks(np.arange(COUNT), pixels, gains, gaps, trust[UPPER].mean(1) / self._gap_noise, 1 - irises.max())
 
     def _true_gaps(self, observation: FrameObservation, pose: Pose) -> np.ndarray:
         """Convert the net's gaps to the head's. The net never quite shuts eyes or lips, but reads open ones well."""

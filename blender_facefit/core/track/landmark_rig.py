@@ -22,17 +22,18 @@ from ..values.results import Pose
 
 # Standard deviations of a weight, chosen by eye. Many keys look alike from one side, and the plain one should win.
 SPREADS = {
+    "eyeLookUp": 0.2,
     **dict.fromkeys(("jawOpen", "mouthSmile", "mouthPucker", "brow", "eyeBlink", "eyeLook"), 0.4),
     **dict.fromkeys(("eyeWide", "mouthLowerDown", "mouthUpperUp", "mouthLeft", "mouthRight"), 0.25),
-    **dict.fromkeys(("mouthFunnel", "mouthFrown", "cheekSquint"), 0.15),
-    "mouthClose": 0.25,
-    "eyeSquint": 0.04,
+    **dict.fromkeys(("mouthFrown", "cheekSquint", "mouthClose"), 0.15),
+    **dict.fromkeys(("eyeSquint", "mouthFunnel"), 0.05),
 }
 OTHER_SPREAD = 0.08
 # Standard deviations of the difference between the sides.
 APART, OTHER_APART = {"eyeLook": 0.04} | dict.fromkeys(("browOuterUp", "eyeBlink", "mouthSmile"), 0.25), 0.1
+UNSEEN_GAZE = 0.05  # the standard deviation of the gaze while the lids hide the irises
 OUTLIER_SIGMAS = 2.0
-KEY_ERROR = 0.1  # as a share of a landmark's move, since no face moves exactly as the keys do
+KEY_ERROR = 0.25  # as a share of a landmark's move, since no face moves exactly as the keys do
 # The landmarks on either side of each gap: three across the right eye, the left eye and the mouth.
 UPPER = np.array([[160, 159, 158], [387, 386, 385], [82, 13, 312]])
 LOWER = np.array([[144, 145, 153], [373, 374, 380], [87, 14, 317]])
@@ -47,6 +48,7 @@ class Marks:
     gains: np.ndarray  # (N, 2) per metre along the face's right and down: the inverse of the noise
     gaps: np.ndarray  # (3,) metres between the lids of each eye, and between the lips
     gap_gains: np.ndarray  # (3,)
+    hidden_irises: float = 0  # 1 where the lids hide both irises
 
 
 class LandmarkRig:
@@ -60,6 +62,7 @@ class LandmarkRig:
         self._normals = unit(model.landmarks.at(vertex_normals(neutral, model.triangles), model.triangles))
         prior = shape_key_prior(model, by_name(model, SPREADS, OTHER_SPREAD), by_name(model, APART, OTHER_APART))
         self._precision = prior.T @ prior
+        self._gazes = np.flatnonzero(np.char.startswith(self.names, "eyeLook"))
         self.rest_gaps, self.key_gaps = (
             (points[..., UPPER, 1] - points[..., LOWER, 1]).mean(-1) for points in (self.rest, self.keys)
         )
@@ -84,6 +87,8 @@ class LandmarkRig:
         """Gauss-Newton steps, with Cauchy's loss from the second on. Weights stay from 0 to 1."""
         by_mark, by_gap = self._by_mark[marks.rows], self.key_gaps * marks.gap_gains
         known = np.c_[self._precision + by_gap @ by_gap.T, by_gap @ ((marks.gaps - self.rest_gaps) * marks.gap_gains)]
+        # Lids alone must not turn the eyes, or a squint would roll them up.
+        known[self._gazes, self._gazes] += (marks.hidden_irises / UNSEEN_GAZE) ** 2
         for step in range(steps):
             camera, weights = pose.camera, pose.expression
             points, axes = self.points(weights)[marks.rows], face_axes(camera)
