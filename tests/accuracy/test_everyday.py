@@ -12,6 +12,7 @@ from blender_facefit.core.fit.lens import expected_focal
 from blender_facefit.core.fit.single import fit_photo
 from blender_facefit.core.geometry.camera import focal_in_mm, pixels_per_metre, yaw_degrees
 from blender_facefit.core.geometry.mesh import similarity
+from blender_facefit.core.imaging.lips import traced_landmarks
 from blender_facefit.core.merge.grade import Grade, best_for_texture, grade
 from blender_facefit.core.model import rig
 from blender_facefit.core.photos.decode import read_photo
@@ -117,11 +118,11 @@ def test_real_glasses_and_hats_are_found_and_paint_and_beards_are_not(shared):
 
 
 def test_posed_as_its_photo_the_head_has_the_same_lids_and_lips(model, result):
-    for fit, pose in zip(result.fits, result.head.poses):
-        marks = model.landmarks.at(rig.posed(model, result.head.vertices, pose.expression), model.triangles)
+    for photo, pose in zip(result.photos, result.head.poses):
+        marks = model.landmarks.at(rig.posed(model, result.head.vertices, pose.expression, pose.smile), model.triangles)
         made, seen = (
             np.linalg.norm(p[[159, 386, 13]] - p[[145, 374, 14]], axis=1)
-            for p in (pose.camera.project(marks), fit.landmarks)
+            for p in (pose.camera.project(marks), traced_landmarks(look_at(photo)))
         )
         assert made == pytest.approx(seen, abs=0.0012 * pixels_per_metre(pose.camera))
         assert pose.expression.min() >= 0 and pose.expression.max() <= 1

@@ -80,7 +80,7 @@ def test_highlights_and_hair_mislead_neither_the_profiles_nor_the_forehead(model
 
 def test_a_frontal_photo_with_failed_landmarks_is_not_taken_for_a_profile(model, london):
     front, *sides = observe(photos(london, THREE, person="012"), SHAPE.landmarker, crop_side=SHAPE_CROP_SIDE)
-    observations = [corrupted(front, seed=2495261955), *sides]
+    observations = [corrupted(front, seed=0), *sides]
     fits = [fit_photo(model, seen, SHAPE) for seen in observations]
     head = make_face(model, observations, fits, merge(model, fits, SHAPE.segments), SHAPE)[0]
     assert is_doubtful(fits[0]) and abs(yaw_degrees(head.poses[0].camera)) < 15

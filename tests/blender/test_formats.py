@@ -14,7 +14,7 @@ import blender_facefit
 from blender_facefit import api
 from blender_facefit.blender import jobs, objects, project
 from blender_facefit.blender.animation import take_video
-from blender_facefit.blender.character import armature, companions, hair, head, shape
+from blender_facefit.blender.character import armature, companions, hair, head, shape, teeth
 from blender_facefit.blender.photos import cameras, masks, pins
 from blender_facefit.blender.project import properties, records, schema, stored
 from blender_facefit.core.fit.drag import pin_points
@@ -301,3 +301,11 @@ def test_no_stored_property_changes_its_name_default_or_numbers(add_on):
             assert [now.type, getattr(now, "default", None)] == [was["type"], was["default"]], name
             choices = {item.identifier: item.value for item in getattr(now, "enum_items", ())}
             assert choices.items() >= was["choices"].items(), name
+
+
+def test_clearing_a_version_4_head_gives_the_new_keys_and_teeth_and_keeps_the_old_head(version_4, model):
+    person, old = version_4, version_4.head
+    person.method, person.head = "merge", None
+    new = api.reconstruct(person)
+    assert new != old and teeth.of(new) and not teeth.of(old) and old.name in bpy.context.scene.objects
+    assert head.SCANNED_KEYS in new.data and head.SCANNED_KEYS not in old.data

@@ -9,7 +9,9 @@ import pytest
 from blender_facefit.core.export.preview import Portrait, cast_shadows, orbit
 from blender_facefit.core.fit.finish.bite import fit_bite
 from blender_facefit.core.fit.terms.smile import usual_smile
+from blender_facefit.core.geometry.camera import pixels_per_metre
 from blender_facefit.core.geometry.raster import render
+from blender_facefit.core.imaging.lips import ALONG, LOWER, MIDDLE, traced_landmarks
 from blender_facefit.core.model import rig, teeth
 from blender_facefit.core.model.morphable import Part
 from blender_facefit.core.model.openings import close_lips
@@ -50,6 +52,25 @@ def test_the_place_and_the_size_of_drawn_teeth_are_found(model, result, portrait
     found = fit_bite(model, neutral, [(replace(seen, crop=crop), Pose(CAMERA, smile))])
     assert found.upper_m == pytest.approx(bite.upper_m, abs=0.0007)
     assert found.width == pytest.approx(bite.width, abs=0.04)
+
+
+@pytest.mark.parametrize("miss_m", [-0.002, 0.0025])
+def test_a_parted_lip_is_traced_to_its_edge_where_the_landmarks_miss_it(model, result, portraits, miss_m):
+    posed = rig.posed(model, result.head.vertices, usual_smile(model) + keyed(model, jawOpen=0.15))
+    true, (seen,) = (
+        model.landmarks.at(posed, model.triangles),
+        observe([Photo(portraits[0])], "face-mesh", crop_side=SIDE),
+    )
+    labels = np.full((SIDE, SIDE), Label.TEETH, np.uint8)
+    crop = replace(seen.crop, pixels=drawn(model, result, posed), labels=labels, origin=np.zeros(2), scale=1.0)
+
+    def traced(miss):
+        marks = true.copy()
+        marks[LOWER, 1] -= miss * np.sqrt(1 - ALONG**2)
+        return traced_landmarks(replace(seen, crop=crop, landmarks=CAMERA.project(marks)))[LOWER[MIDDLE], 1].mean()
+
+    edge = CAMERA.project(true)[LOWER[MIDDLE], 1].mean()
+    assert traced(miss_m) == pytest.approx(edge, abs=0.001 * pixels_per_metre(CAMERA))
 
 
 def test_the_colours_tell_a_blink_and_shut_lips_where_the_landmarks_say_open(model, result):

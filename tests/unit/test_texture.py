@@ -316,6 +316,9 @@ def test_an_orange_cast_goes_and_a_natural_tone_stays():
         orange = tone + np.log([1.25, 1, 0.6])
         assert without_cast(tone) == pytest.approx(tone, abs=0.01)
         assert np.ptp(without_cast(orange) - tone) < 0.7 * np.ptp(orange - tone)
+        on_whites = -np.diff(orange - tone)
+        assert without_cast(orange, on_whites) == pytest.approx(without_cast(orange))
+        assert np.diff(without_cast(orange, 0 * on_whites)) == pytest.approx(np.diff(orange), abs=0.03)
 
 
 def test_the_two_front_teeth_are_apart(model):

@@ -156,7 +156,9 @@ def create(person: Person, grown: str) -> Iterator[None]:
 
 def _adjusted(person: Person, model: MorphableModel) -> np.ndarray:
     vertices, strengths = fitted(person), [part.strength for part in project.sliders(person).values()]
-    vertices = vertices + with_rigid_teeth(model, adjust.exaggerate(model, vertices, strengths) - vertices)
+    change = adjust.exaggerate(model, vertices, strengths) - vertices
+    # The teeth of a head from an earlier release are not the model's, and cannot be blended with those.
+    vertices = vertices + (change if has_cage(model, vertices) else with_rigid_teeth(model, change))
     vertices = adjust.symmetrise(model, vertices, person.symmetry)
     vertices = resized(model, vertices, person.teeth_size)
     return adjust.hold(model, vertices, schema.read_vertices(person.held), _locks(person)) if person.held else vertices

@@ -180,7 +180,7 @@ def _weighted_normals(vertices: np.ndarray, triangles: np.ndarray, halves: np.nd
     """(T, 3 corners, 3) each face's normal times the triangle's angle at the corner, which is how Blender weights them.
     `halves` are the triangles that complete the faces."""
     corners, others = vertices.take(triangles, 0), vertices.take(halves, 0)
-    areas = sum(np.cross(each[:, 1] - each[:, 0], each[:, 2] - each[:, 0]) for each in (corners, others))
+    areas = np.add(*(np.cross(each[:, 1] - each[:, 0], each[:, 2] - each[:, 0]) for each in (corners, others)))
     edges = unit(np.roll(corners, -1, 1) - corners)
     angles = np.arccos(np.clip(-np.einsum("tkc,tkc->tk", edges, np.roll(edges, 1, 1)), -1, 1))
     return angles[..., None] * unit(areas)[:, None]

@@ -147,6 +147,8 @@ def _restarted(
     if not (bad and good):
         return views
     expression = np.median([posed[key].expression for key in good], axis=0)
+    # In such a photo a segment passes by luck, so it keeps only those that the artist has forced in.
+    views = views | {key: replace(views[key], kept=views[key].kept & failed[key]) for key in bad}
     starts = {key: replace(views[key], pose=replace(posed[key], expression=expression)) for key in bad}
     poses = line_up(model, identity_space(model).vertices(shape), starts, settings).poses
     return views | {key: replace(views[key], pose=poses[key]) for key in bad}

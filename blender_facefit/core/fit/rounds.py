@@ -30,6 +30,7 @@ SHADING_WEIGHT, MATCH_WEIGHT, OUTLINE_WEIGHT, PROFILE_WEIGHT = 0.45, 0.15, 0.2, 
 # Landmarks and shading make much the same errors in every photo of a face, so past a few photos they count less each.
 # Their weights are divided by (photos / FEW_PHOTOS) to these powers.
 FEW_PHOTOS, LANDMARK_FALL, SHADING_FALL = 3, 0.7, 0.7
+LONE_SHADING_WEIGHT = 0.25  # With one photo, no parallax corrects the depth that shading gets wrong.
 REJECTED = 0.1  # the trust left to the landmarks of a segment that the merge dropped
 PROFILE_LANDMARKS = 0.2  # the trust left to a profile's landmarks, which drift
 PROFILE_REACH, PROFILE_TOLERANCE = 2, 3  # a profile line is unmistakable, so it may pull from further
@@ -97,7 +98,8 @@ def _view_terms(
     if plan.shading:
         blurred = view.images(visibility)[1]
         appearance = fit_appearance(model, blurred, visibility, bare)
-        yield image_term(state, index, blurred, appearance, SHADING_WEIGHT / crowd**SHADING_FALL)
+        weight = SHADING_WEIGHT / crowd**SHADING_FALL if len(state.cameras) > 1 else LONE_SHADING_WEIGHT
+        yield image_term(state, index, blurred, appearance, weight)
     reach = plan.outline_m * PROFILE_REACH**profile
     if reach and (outline := find_outline(index, visibility, view.images(visibility)[0], reach)):
         weight = OUTLINE_WEIGHT ** (1 - profile) * PROFILE_WEIGHT**profile

@@ -16,7 +16,7 @@ from .mesh import similarity, smoothstep, spread_evenly, unit
 FULL_FRAME_DIAGONAL_MM = 43.267
 FACE_CENTRE = np.array([0, -0.03, 0.08])  # in model space
 PROFILE_YAW_DEG, PROFILE_BLEND_DEG = 55, 8
-STEEP_YAW_DEG = 46
+STEEP_YAW_DEG = 51  # Three-quarter views of the London set read as up to 50, and its profiles as 57 or more.
 
 
 @dataclass(frozen=True)

@@ -74,8 +74,8 @@ class HairPhoto:
         pure = smoothstep(*FROM_WALL_M, from_wall) * smoothstep(*FROM_SKIN_M, from_skin)
         # The segmentation takes earrings for hair, so the place where they hang is not read.
         earrings = np.zeros(hair.shape, np.uint8)
-        for top in self.camera.project(lobes):
-            cv2.line(earrings, top.astype(int).tolist(), np.int32(top + [0, EARRING_M / pixel_m]).tolist(), (1,))
+        for x, y in self.camera.project(lobes).astype(int).tolist():
+            cv2.line(earrings, (x, y), (x, y + round(EARRING_M / pixel_m)), (1,))
         pure *= smoothstep(*FROM_EARRING_M, distance(earrings > 0))
         gains = source.exposure * (source.dye if label == Label.HAIR else 1)
         logs = cv2.LUT(picture.pixels, logarithm(np.outer(np.arange(256), gains / 255).astype(np.float32))[None])

@@ -47,6 +47,7 @@ PARTING_M, OVERSTATED_M = 0.002, 0.0005  # the extra gap at which lips count as 
 LIDS_COVER, LEAST_EYE, FRONTAL = (0.85, 0.3), 0.05, (0.85, 0.95)
 LIPS_MISREAD_M, ALL_LIP = 0.009, (0.25, 0.06)
 IRIS_ERROR_M = 0.0007  # the most by which the net misplaces an iris between its lids
+IRIS_YAW_BIAS = 0.5  # the share of it that is the net's. The rest is where the turned sitters were looking.
 IRIS_SHOWS = (0.3, 0.7)  # shares of the eye's height at rest
 RIMS = np.r_[EYE_RINGS.ravel(), IRISES[:, 0], INNER_LIPS, OUTER_LIPS]
 RIM_NOISE_M = np.repeat([LID_M, IRIS_M, LIP_M], [EYE_RINGS.size, 2, len(INNER_LIPS) + len(OUTER_LIPS)])
@@ -62,7 +63,8 @@ class FrameSolver:
         principal: np.ndarray,
         landmarker: str,
     ) -> None:
-        self._biases = calibration.read(landmarker)["bias"][:, 0]
+        self._biases = calibration.read(landmarker)["bias"][:, 0].copy()
+        self._biases[1, IRISES] *= IRIS_YAW_BIAS
         self._rig, self._chart, self._lens = head, Chart(head), (focal, principal)
         to_lids, to_nose = (cdist(head.rest[SKIN], head.rest[at]).min(1) for at in (EYE_RINGS.ravel(), [NOSE_BASE]))
         self._telling = (smoothstep(*BESIDE_EYE_M, to_lids) * smoothstep(*BESIDE_NOSE_M, to_nose))[:, None]
@@ -99,6 +101,7 @@ class FrameSolver:
         pixels, gains = np.r_[skin.pixels, rough.pixels[RIMS]], np.r_[skin.gains, gains]
         pose = self._rig.fit(pose, replace(rough, rows=np.r_[SKIN, RIMS], pixels=pixels, gains=gains), 2)
         in_view = self._rig.in_view(pose.camera) + 1e-6
+        pose = replace(pose, expression=self._rig.with_one_gaze(pose.expression))
         return pose, np.array([np.average(own[zone], weights=in_view[zone]) for zone in ZONES])
 
     def _calmest(self, observations: Sequence[FrameObservation], poses: Sequence[Pose]) -> np.ndarray:

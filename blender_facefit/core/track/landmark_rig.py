@@ -6,6 +6,7 @@ It has the joint fit's camera steps, but a loop of its own, since a frame has a 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -32,6 +33,7 @@ OTHER_SPREAD = 0.08
 # Standard deviations of the difference between the sides.
 APART, OTHER_APART = {"eyeLook": 0.04} | dict.fromkeys(("browOuterUp", "eyeBlink", "mouthSmile"), 0.25), 0.1
 UNSEEN_GAZE = 0.05  # the standard deviation of the gaze while the lids hide the irises
+OPPOSED = tuple(product((("Up", "Down"), ("In", "Out")), ("Left", "Right")))
 OUTLIER_SIGMAS = 2.0
 KEY_ERROR = 0.25  # as a share of a landmark's move, since no face moves exactly as the keys do
 # The landmarks on either side of each gap: three across the right eye, the left eye and the mouth.
@@ -63,6 +65,7 @@ class LandmarkRig:
         prior = shape_key_prior(model, by_name(model, SPREADS, OTHER_SPREAD), by_name(model, APART, OTHER_APART))
         self._precision = prior.T @ prior
         self._gazes = np.flatnonzero(np.char.startswith(self.names, "eyeLook"))
+        self._opposed = np.array([[self.names.index(f"eyeLook{way}{side}") for way in pair] for pair, side in OPPOSED])
         self.rest_gaps, self.key_gaps = (
             (points[..., UPPER, 1] - points[..., LOWER, 1]).mean(-1) for points in (self.rest, self.keys)
         )
@@ -72,6 +75,12 @@ class LandmarkRig:
 
     def project(self, pose: Pose) -> np.ndarray:
         return pose.camera.project(self.points(pose.expression))
+
+    def with_one_gaze(self, weights: np.ndarray) -> np.ndarray:
+        """Cancel the gaze keys against their opposites. Together they turn no eye, and only bend the lids."""
+        weights = weights.copy()
+        weights[self._opposed] -= weights[self._opposed].min(1, keepdims=True)
+        return weights
 
     def in_view(self, camera: Camera) -> np.ndarray:
         """Return each landmark's (478,) visibility, from 0 on the far side to 1."""

@@ -25,7 +25,9 @@ ELSEWHERE_M = 0.006  # ties every other landmark to its position in the joint fi
 SHUT_LIPS_M = (0.0008, 0.002)  # gaps between which lips come to count as parted
 ROLL_M = 0.0004  # Parted lips bulge past their landmarks, which narrows the gap that shows by this much.
 # These are standard deviations of a weight's change: for common keys, for other keys, and between the two sides.
-USUAL = {"eyeBlink": 0.2} | dict.fromkeys(("eye", "mouthSmile", "mouthUpperUp", "mouthLowerDown"), 0.4)
+USUAL = {"eyeBlink": 0.3, "eyeSquint": 0.2} | dict.fromkeys(
+    ("eye", "mouthSmile", "mouthUpperUp", "mouthLowerDown"), 0.4
+)
 USUAL |= dict.fromkeys(("mouthRoll", "mouthShrug", "mouthStretch", "mouthFunnel"), 0.12)
 UNUSUAL, LOPSIDED, CROSS_EYED = 0.04, 0.12, 0.02
 STATISTICAL = 1.0  # the standard deviation of a mode that is not an ARKit key

@@ -61,7 +61,7 @@ def refined_face(
         guide, view = next(iter(used.items()))  # Profiles need one posed view beside them.
         others[guide] = replace(view, pose=poses[guide], doubtful=False)
         poses = line_up(model, state.neutral, others, settings).poses | poses
-    vertices = fit_lids(state, observations)
+    vertices = fit_lids(state, [*used.values()])
     return _finish(model, vertices, _own_smile(state, observations), scale, poses, sureness, views, merged, settings)
 
 

@@ -11,10 +11,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...geometry.camera import Camera, view_direction
+from ...model.morphable import Segment
 from ...model.openings import move_eyes, move_lids
 from ...solve.state import State
 from ...values.landmarks import EYE_RINGS, IRISES
-from ...values.observation import Observation
+from ..rounds import View
 from ..terms.smile import smile_width, usual_smile
 from .rims import Rims, openness
 from .warp import carried
@@ -37,10 +38,15 @@ def _warped(neutral: np.ndarray, marks: np.ndarray, moves: np.ndarray) -> np.nda
     return neutral + carried(neutral, marks, moves, [WARP_M])
 
 
-def fit_lids(state: State, observations: Sequence[Observation]) -> np.ndarray:
-    """Return the neutral head with its lids fitted to the photos. Blinks, smiles and side views get low weight."""
-    model, neutral, views = state.space.model, state.neutral, list(zip(observations, state.cameras))
-    shown = [(seen, camera) for seen, camera in views if seen.landmarks is not None]
+def fit_lids(state: State, used: Sequence[View]) -> np.ndarray:
+    """Return the neutral head with its lids fitted to the photos. Blinks, smiles and side views get low weight, and a
+    photo whose eyes the merge dropped gets none."""
+    model, neutral, views = (
+        state.space.model,
+        state.neutral,
+        [(view.observation, camera) for view, camera in zip(used, state.cameras)],
+    )
+    shown = [pair for pair, view in zip(views, used) if pair[0].landmarks is not None and view.kept[Segment.EYES]]
     if not shown:
         return neutral
     pinned = model.triangles[[pin.triangle for seen, _ in views for pin in seen.pins]]

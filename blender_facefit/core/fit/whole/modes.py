@@ -26,9 +26,9 @@ EAR_SHIFT_M = np.array([0.003, 0.004, 0.004])  # outwards, up and forwards
 EAR_SIZE, EAR_LENGTH, EAR_TILT_RAD, EAR_FLARE, EAR_LEAN = 0.08, 0.05, 0.1, 0.25, 0.07
 NECK_PIVOT_M, NECK_EASE_M = -0.03, 0.02  # the height about which the neck leans, and how softly that sets in
 POSTURE_RAD = 0.1  # forwards: the person's own, in every photo
-# The last modes are the ears': first those that both share, then those in which they differ. Of each set, eight move
-# an ear as a whole, and the rest bend its rim.
-EAR_COLUMNS, RIM_COLUMNS = map(np.ravel, np.hsplit(np.arange(-2 * (8 + 3 * RIM[2]), 0).reshape(2, -1), [8]))
+# The last modes are the ears': first those that both share, then those in which they differ. Of the shared ones, eight
+# move an ear as a whole, and the rest bend its rim.
+EAR_COLUMNS, RIM_COLUMNS = np.split(np.arange(8 + 3 * RIM[2]) - 2 * (8 + 3 * RIM[2]), [8])
 
 
 @dataclass(frozen=True)
