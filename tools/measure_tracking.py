@@ -124,7 +124,8 @@ def wild(sheet: Path | None) -> None:
     for video in sorted(london.SHARED.glob("photos/wild/video-*/*.mp4")):
         (made, take, seconds), scores = tracked(video, [video]), []
         assert made.textures
-        subject = studio.stage(load_model(made.settings.model), made.head.vertices, made.textures, made.head.hair)
+        head = made.head
+        subject = studio.stage(load_model(made.settings.model), head.vertices, made.textures, head.hair, head.smile)
         bpy.context.scene.cycles.use_denoising = False  # which would take most of the time
         rows = np.linspace(0, len(take.times) - 1, JUDGED_FRAMES).astype(int)
         with closing(Video(video)) as frames:

@@ -11,6 +11,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 from blender_facefit.core.export.preview import framing_of, orbit
 from blender_facefit.core.model.library import load_model
 from blender_facefit.core.pipeline import reconstruct
+from blender_facefit.core.values.expressions import PRESETS
 from blender_facefit.core.values.job import Photo, Settings
 from tools.bench import london, studio
 
@@ -18,13 +19,10 @@ HEIGHT, WIDTH, PHOTO_WIDTH, ZOOM = 480, 400, 260, 1.05
 CREDIT = "Heads rendered in Cycles. The photos are CC0 or in the public domain."
 # The London Set's sitters agreed to illustrate research, which a README is not.
 PORTRAITS = [london.SHARED / "photos" / kind / "0.jpg" for kind in ("wild/full-neck", "wild/smile", "hard/bald")]
-SMILE = {
-    f"{key}{side}": value for side in ("Left", "Right") for key, value in (("mouthSmile", 0.55), ("cheekSquint", 0.3))
-}
 TAKES: tuple[tuple[float, tuple[studio.Lamp, ...], dict[str, float]], ...] = (
     (-22, studio.SOFT, {}),
     (38, studio.DUSK, {}),
-    (5, studio.SOFT, SMILE),
+    (5, studio.SOFT, dict(PRESETS["smile"])),
 )
 
 
@@ -32,7 +30,8 @@ def row(paths: list[Path]) -> np.ndarray:
     """The photos that went in, and the head that came out, under new light."""
     result = reconstruct([Photo(path) for path in paths], Settings())
     assert result.textures is not None
-    head = studio.stage(load_model(result.settings.model), result.head.vertices, result.textures, result.head.hair)
+    made = result.head
+    head = studio.stage(load_model(result.settings.model), made.vertices, result.textures, made.hair, made.smile)
     corner = (HEIGHT - np.array([WIDTH, HEIGHT]) / ZOOM) / 2
     renders = [
         studio.photograph(

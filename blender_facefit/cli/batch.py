@@ -44,7 +44,7 @@ def run(arguments: Namespace, host: Blender | None) -> None:
 def _people(folder: Path, out: Path) -> dict[str, Path]:
     """Return each subfolder, photo and video by the name of its output folder."""
     from ..core.export.contact_sheet import NAME
-    from ..core.photos.sources import _in_folder
+    from ..core.photos.sources import media_in
 
     if not folder.is_dir():
         raise WrongCall(f"{folder} is not a folder.")
@@ -54,7 +54,7 @@ def _people(folder: Path, out: Path) -> dict[str, Path]:
     people: dict[str, Path] = {}
     for source in (
         *(path for path in subfolders if not out.resolve().is_relative_to(path.resolve())),
-        *_in_folder(folder),
+        *media_in(folder),
     ):
         name = source.name if source.is_dir() else source.stem
         if name.casefold() in map(str.casefold, (*people, NAME)):  # Windows and macOS ignore case.

@@ -132,7 +132,8 @@ def test_the_zip_carries_the_notices_of_all_that_it_holds(linux_zip):
         assert tomllib.loads(archive.read("blender_manifest.toml").decode())["copyright"]
     assert "Lisa DeBruine and Benedict Jones" in notice and "CC BY 4.0" in notice
     carried = [net for net in assets.CATALOGUE if f"models/{net.name}" in names]
-    assert len(carried) + 1 == sum(name.startswith("models/") for name in names)  # and the head
+    others = {name for name in names if name.startswith("models/")} - {f"models/{net.name}" for net in carried}
+    assert len(others) == 3 and all("makehuman" in name for name in others) and assets.ANNY.credit in notice
     assert all(f"| {net.title} | {net.credit} |" in notice for net in carried)
     for library in ("av", "numpy", "scipy", "opencv-python-headless", "mediapipe", "pillow_heif"):
         assert f"| licences/{library}/ |" in notice

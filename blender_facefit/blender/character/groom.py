@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import bpy
 import numpy as np
@@ -17,6 +17,7 @@ from mathutils.bvhtree import BVHTree
 from ...core.model.morphable import MorphableModel, Part
 from ...core.values.results import Groom
 from .. import objects
+from ..node_trees import add_node, new_geometry_tree
 from ..project import records, schema
 from . import binding, edits, followers, head
 
@@ -174,34 +175,22 @@ def _node_tree(name: str) -> bpy.types.NodeTree:
     library = next(Path(bpy.utils.system_resource("DATAFILES")).glob("assets/*/procedural_hair_node_assets.blend"))
     with bpy.data.libraries.load(str(library)) as (_, wanted):
         wanted.node_groups = [title for title in titles if title not in bpy.data.node_groups]
-    tree = bpy.data.node_groups.new(name, "GeometryNodeTree")
-    for side in ("INPUT", "OUTPUT"):
-        tree.interface.new_socket("Geometry", in_out=side, socket_type="NodeSocketGeometry")
-
-    def node(kind: str, inputs: dict[Any, Any], **settings: Any) -> bpy.types.NodeOutputs:
-        made = tree.nodes.new("GeometryNodeGroup" if kind in titles else kind)
-        made.location = (220 * len(tree.nodes), 0)
-        for key, value in ({"node_tree": bpy.data.node_groups[kind]} if kind in titles else settings).items():
-            setattr(made, key, value)
-        for socket, value in inputs.items():
-            if isinstance(value, bpy.types.NodeSocket):
-                tree.links.new(value, made.inputs[socket])
-            else:
-                made.inputs[socket].default_value = value
-        return made.outputs
-
-    duplicate, clump, curl, frizz, profile = titles
+    tree = new_geometry_tree(name)
+    node = partial(add_node, tree)
+    duplicate, clump, curl, frizz, profile = (
+        partial(node, "GeometryNodeGroup", node_tree=bpy.data.node_groups[title]) for title in titles
+    )
     shape = node("GeometryNodeInputNamedAttribute", {"Name": LOCK}, data_type="FLOAT_VECTOR")[0]
     spread, radius, pitch = node("ShaderNodeSeparateXYZ", {0: shape})
     frequency = node("ShaderNodeMath", {0: 1 / CURL_TURNS, 1: pitch}, operation="DIVIDE")[0]
     curves = node("NodeGroupInput", {})[0]
-    curves = node(
-        duplicate, {0: curves, "Amount": STRANDS, "Viewport Amount": SHOWN, "Radius": spread, "Tip Roundness": 0.6}
+    curves = duplicate(
+        {0: curves, "Amount": STRANDS, "Viewport Amount": SHOWN, "Radius": spread, "Tip Roundness": 0.6}
     )[0]
-    curves = node(clump, {0: curves, "Factor": CLUMP})[0]
-    curves = node(curl, {0: curves, "Radius": radius, "Frequency": frequency, "Subdivision": 1})[0]
-    curves = node(frizz, {0: curves, "Distance": FRIZZ_M})[0]
-    curves = node(profile, {0: curves, "Radius": RADIUS_M})[0]
+    curves = clump({0: curves, "Factor": CLUMP})[0]
+    curves = curl({0: curves, "Radius": radius, "Frequency": frequency, "Subdivision": 1})[0]
+    curves = frizz({0: curves, "Distance": FRIZZ_M})[0]
+    curves = profile({0: curves, "Radius": RADIUS_M})[0]
     node("NodeGroupOutput", {0: node("GeometryNodeDeformCurvesOnSurface", {0: curves})[0]})
     return tree
 

@@ -7,6 +7,7 @@ bone weights and the shape keys of the skin at its root.
 from __future__ import annotations
 
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import bpy
@@ -15,6 +16,7 @@ from bpy.types import Mesh, Object
 
 from .. import objects
 from ..character import binding, bones, head, materials
+from ..node_trees import add_node, new_geometry_tree
 
 SIDES = 3
 ROOT, ROOT_UV = "facefit_root", "surface_uv_coordinate"  # attributes of each strand: ours, and Blender's
@@ -56,22 +58,9 @@ def as_mesh(thing: Object) -> Mesh:
 
 def add_meshing(thing: Object, undo: ExitStack, source: Object | None = None) -> None:
     """Add a last modifier that makes one mesh of the instances, curves and meshes of `source`, or of the object."""
-    tree = bpy.data.node_groups.new("FaceFit", "GeometryNodeTree")
+    tree = new_geometry_tree("FaceFit")
     undo.callback(bpy.data.node_groups.remove, tree)
-    for side in ("INPUT", "OUTPUT"):
-        tree.interface.new_socket("Geometry", in_out=side, socket_type="NodeSocketGeometry")
-
-    def node(kind: str, inputs: dict[Any, Any], **settings: Any) -> bpy.types.NodeOutputs:
-        made = tree.nodes.new(kind)
-        for name, value in settings.items():
-            setattr(made, name, value)
-        for socket, value in inputs.items():
-            if isinstance(value, bpy.types.NodeSocket):
-                tree.links.new(value, made.inputs[socket])
-            else:
-                made.inputs[socket].default_value = value
-        return made.outputs
-
+    node = partial(add_node, tree)
     given = node("GeometryNodeObjectInfo", {0: source}) if source else node("NodeGroupInput", {})
     parts = node("GeometryNodeSeparateComponents", {0: node("GeometryNodeRealizeInstances", {0: given["Geometry"]})[0]})
     first = {"Index": node("GeometryNodePointsOfCurve", {})[0], "Value": node("GeometryNodeInputPosition", {})[0]}

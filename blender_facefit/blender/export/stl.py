@@ -20,6 +20,7 @@ from ...core.export import solid
 from ...core.geometry.mesh import unit
 from .. import objects, project
 from ..character import body, hair, head, sharing
+from ..node_trees import new_geometry_tree
 from ..project import Person, stored
 
 Surface = tuple[np.ndarray, np.ndarray]  # (V, 3) vertices in the core's space, and (F, 3) or (F, 4) faces
@@ -121,10 +122,8 @@ def _solid_hair(locks: bpy.types.Object, owner: bpy.types.Object, skin: Surface,
 
 def _sphere_union(undo: ExitStack) -> bpy.types.NodeTree:
     """Return Geometry Nodes that give the surface of the union of a sphere at each vertex."""
-    tree = bpy.data.node_groups.new("FaceFit", "GeometryNodeTree")
+    tree = new_geometry_tree("FaceFit")
     undo.callback(bpy.data.node_groups.remove, tree)
-    for way in ("INPUT", "OUTPUT"):
-        tree.interface.new_socket("Geometry", in_out=way, socket_type="NodeSocketGeometry")
     kinds = ("NodeGroupInput", "GeometryNodePointsToVolume", "GeometryNodeVolumeToMesh", "NodeGroupOutput")
     nodes = [tree.nodes.new(kind) for kind in kinds]
     for source, target in pairwise(nodes):

@@ -31,7 +31,7 @@ def gather(
     """List each file once, and each video as its best frames. Unreadable files stay in, to be reported later."""
     unique: dict[Path, Path] = {}
     for path in paths:
-        for file in _in_folder(path) if path.is_dir() else [path]:
+        for file in media_in(path) if path.is_dir() else [path]:
             unique.setdefault(file.resolve(), file)
     if not unique:
         raise FaceFitError(f"There is no photo or video in {', '.join(map(str, paths))}. Subfolders are not searched.")
@@ -47,7 +47,7 @@ def gather(
     return [Photo(file, frame) for file in unique.values() for frame in (frames(file) if file in videos else [None])]
 
 
-def _in_folder(folder: Path) -> list[Path]:
+def media_in(folder: Path) -> list[Path]:
     """List a folder's photos and videos, without hidden files, FaceFit's output, or a photo's raw file or live clip."""
     ours = written_files(folder) or {}
     files = [file for file in folder.iterdir() if file.is_file() and file.name[0] != "." and file.name not in ours]
