@@ -137,6 +137,14 @@ def test_a_photo_for_texture_only_is_posed_but_leaves_the_shape_alone(london, th
     assert head.vertices == pytest.approx(three_views.head.vertices, abs=1e-6)
 
 
+def test_a_profile_whose_likeliest_start_misses_is_still_posed(london):
+    given = photos(london, ["front", "left", "left_profile"], person="025")
+    extra = [replace(photo, for_shape=False) for photo in photos(london, ["right", "right_profile"], person="025")]
+    front, *_, profile = (pose.camera for pose in reconstruct([*given, *extra], SHAPE).head.poses)
+    assert yaw_degrees(profile) == pytest.approx(-80, abs=10)
+    assert pixels_per_metre(profile) == pytest.approx(pixels_per_metre(front), rel=0.1)
+
+
 @pytest.mark.parametrize("method", ["merge", "joint"])
 def test_each_method_alone_poses_every_photo(model, portraits, result, method):
     head = reconstruct([Photo(path) for path in portraits], replace(SHAPE, method=method)).head

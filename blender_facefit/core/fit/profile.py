@@ -55,7 +55,7 @@ FULL_EDGE = 0.04  # a step in log colour for each pixel, past which a stronger e
 DIRECTION_POWER = 4  # the exponent on the squared cosine, so that an edge scores mostly in its own direction's map
 ROUGH_SKIN_LOSS = 0.7  # the share of its score that skin loses where it is full of edges, as hair and cloth are
 BESIDE_LINE_M = 0.008  # how far within the line skin is looked for, and beyond it the background
-CANDIDATES, SAME_PLACE_M = 2, 0.01  # how many are aligned and rated, if they lie this far apart
+CANDIDATES = 4  # the most that are aligned and rated
 ALIGNING_REACHES_M = (0.009, 0.006, 0.004)  # how far off an edge may be, in each round
 ALIGNING_WEIGHT, TOLERANCE_M = 0.05, 0.001  # the outline's weight; the reach per unit of robust tolerance
 ON_EDGE_SIGMAS = 4  # a point this far from its edge counts half
@@ -130,10 +130,7 @@ def candidates(head: State, observation: Observation, bare: np.ndarray, count: i
                 pixel = np.array([column + 0.5, row + 0.5]) / picture.scale + crop.origin
                 found.append((float(score[row, column]), side, tilt, pixel, pixels_per_metre))
     found.sort(key=lambda item: -item[0])
-    _, side, _, pixel, scale = found[0]
-    # Candidates close to the best one are dropped, since they would converge to the same pose.
-    others = [one for one in found[1:count] if one[1] != side or np.hypot(*one[3] - pixel) > SAME_PLACE_M * scale]
-    return [ModelPose(_side_camera(*item[1:], observation), expression) for item in (found[0], *others)]
+    return [ModelPose(_side_camera(*item[1:], observation), expression) for item in found[:count]]
 
 
 def _align(
@@ -179,9 +176,15 @@ def _rated(
 
 
 def _search(head: State, known: Markings, bare: np.ndarray, observation: Observation) -> tuple[float, float, ModelPose]:
-    rated = partial(_rated, head, known, bare, observation)
-    best = max(map(rated, candidates(head, observation, bare, CANDIDATES)), key=itemgetter(0))
-    return max(best, rated(_turned_back(best[2])), key=itemgetter(0))
+    """Rate the candidates, each at two yaws, until one convinces. A start that is a little off can catch on the wrong
+    edge, so the next one is worth trying even if it lies close by."""
+    rated, tried = partial(_rated, head, known, bare, observation), []
+    for start in candidates(head, observation, bare, CANDIDATES):
+        tried.append(first := rated(start))
+        tried.append(rated(_turned_back(first[2])))
+        if (best := max(tried, key=itemgetter(0)))[0] >= OVERRULING_SCORE:
+            break
+    return best
 
 
 def place(state: State, others: Sequence[Observation], known: Markings, bare: np.ndarray, view: View) -> View | None:
