@@ -13,6 +13,7 @@ from .curl import Locks
 
 LOOSE = 0.45  # the fraction of the hair's thickness that lies outside the cap
 APART_M = 0.001  # Cards need this much room. Renderers draw black where they coincide with the cap.
+CROP_M = 0.0025  # Up to this much of a close crop is all cards.
 
 
 class Piece(IntEnum):
@@ -40,8 +41,9 @@ class Sheet:
 
 
 def cap_depth(thickness: np.ndarray, locks: Locks) -> np.ndarray:
-    """Return how far the cap lies under the outer surface."""
-    return (LOOSE * thickness).clip(0, locks.depth)
+    """Return how far the cap lies under the outer surface. A close crop's cap lies nearly on the skin, which leaves
+    room for the cards that soften its outline."""
+    return np.maximum(LOOSE * thickness, np.minimum(thickness - APART_M / 2, CROP_M)).clip(0, locks.depth)
 
 
 def normals_of(points: np.ndarray) -> np.ndarray:
