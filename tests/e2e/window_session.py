@@ -24,8 +24,8 @@ def pinned_point_on_screen():
     """Of the head object itself, by Blender's own projection."""
     stored, photo = window.add_on("blender.project.stored"), person().photos[0]
     (pin,) = stored.pins(photo)
-    model = stored.model(person())
-    posed = window.add_on("core.model.rig").posed(model, vertices(), stored.pose(photo, model).expression)
+    model, smile = stored.model(person()), window.add_on("blender.character.shape").own_smile(person())
+    posed = window.add_on("core.model.rig").posed(model, vertices(), stored.pose(photo, model).expression, smile)
     point = window.add_on("blender.objects").to_blender(pin.weights @ posed[model.triangles[pin.triangle]])
     return np.array(window.over(point))
 
